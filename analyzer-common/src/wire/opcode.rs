@@ -1,0 +1,223 @@
+//! The opcode table: one word of [`Traits`] for each first byte of the base transport header.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(transparent)]
+pub struct Opcode(u8);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Service {
+    Rc,
+    Uc,
+    Rd,
+    Ud,
+    Xrc,
+    Other,
+}
+
+/// What a packet is for. The order is that of a flow's operation counters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    Send,
+    Write,
+    Read,
+    /// Also FLUSH and ATOMIC WRITE: one PSN, and a response of its own.
+    Atomic,
+    ReadResponse,
+    Acknowledge,
+    Cnp,
+    /// Reserved and vendor opcodes, and all of RD, whose opcodes Mellanox DC borrows.
+    Unknown,
+}
+
+impl Opcode {
+    #[inline(always)]
+    pub const fn new(byte: u8) -> Self {
+        Self(byte)
+    }
+
+    #[inline(always)]
+    pub const fn get(self) -> u8 {
+        self.0
+    }
+
+    #[inline(always)]
+    pub fn traits(self) -> Traits {
+        static TABLE: [Traits; 256] = {
+            let mut table = [Traits(0); 256];
+            let mut byte = 0;
+            while byte < 256 {
+                table[byte] = Opcode(byte as u8).describe();
+                byte += 1;
+            }
+            table
+        };
+        TABLE[usize::from(self.0)]
+    }
+
+    pub const fn service(self) -> Service {
+        match self.0 >> 5 {
+            0 => Service::Rc,
+            1 => Service::Uc,
+            2 => Service::Rd,
+            3 => Service::Ud,
+            5 => Service::Xrc,
+            _ => Service::Other,
+        }
+    }
+
+    const fn describe(self) -> Traits {
+        use Operation::*;
+        const F: u16 = Traits::STARTS;
+        const M: u16 = 0;
+        const L: u16 = Traits::ENDS;
+        const O: u16 = F | L;
+        const RETH: u16 = Traits::RETH;
+        const AETH: u16 = Traits::AETH;
+
+        // The operation, its position in a message, and the bytes of extension headers on RC.
+        let (operation, flags, extension) = match self.0 & 0x1f {
+            0x00 => (Send, F, 0),
+            0x01 => (Send, M, 0),
+            0x02 => (Send, L, 0),
+            0x03 | 0x16 => (Send, L, 4),
+            0x04 => (Send, O, 0),
+            0x05 | 0x17 => (Send, O, 4),
+            0x06 => (Write, F | RETH, 16),
+            0x07 => (Write, M, 0),
+            0x08 => (Write, L, 0),
+            0x09 => (Write, L, 4),
+            0x0a => (Write, O | RETH, 16),
+            0x0b => (Write, O | RETH, 20),
+            0x0c => (Read, O | RETH, 16),
+            0x0d => (ReadResponse, F | AETH, 4),
+            0x0e => (ReadResponse, M, 0),
+            0x0f => (ReadResponse, L | AETH, 4),
+            0x10 => (ReadResponse, O | AETH, 4),
+            0x11 => (Acknowledge, O | AETH, 4),
+            // An atomic's answer carries data and cannot be coalesced, so it is sequenced like a READ's.
+            0x12 => (ReadResponse, O | AETH, 12),
+            0x13 | 0x14 => (Atomic, O, 28),
+            0x1c => (Atomic, O, 20),
+            0x1d => (Atomic, O, 16),
+            _ => (Unknown, 0, 0),
+        };
+        let is_request = (operation as u8) <= Atomic as u8;
+        match (self.service(), self.0 & 0x1f) {
+            (Service::Other, _) if self.0 == 0x80 || self.0 == 0x81 => Traits::new(Cnp, 0, 0),
+            (Service::Xrc, _) if is_request => Traits::new(operation, flags | Traits::XRCETH, extension + 4),
+            (Service::Rc | Service::Xrc, _) => Traits::new(operation, flags, extension),
+            (Service::Uc, ..=0x0b) => Traits::new(operation, flags | Traits::UNRELIABLE, extension),
+            (Service::Ud, 0x04 | 0x05) => Traits::new(Send, O | Traits::DATAGRAM, extension + 8),
+            _ => Traits::new(Unknown, 0, 0),
+        }
+    }
+}
+
+/// Everything that follows from an opcode, packed so that the probe gets it with one load.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(transparent)]
+pub struct Traits(u16);
+
+impl Traits {
+    const OPERATION: u16 = 0b111;
+    const STARTS: u16 = 1 << 3;
+    const ENDS: u16 = 1 << 4;
+    const RETH: u16 = 1 << 5;
+    const AETH: u16 = 1 << 6;
+    const XRCETH: u16 = 1 << 7;
+    const UNRELIABLE: u16 = 1 << 8;
+    const DATAGRAM: u16 = 1 << 9;
+    const EXTENSION_SHIFT: u16 = 10;
+
+    const fn new(operation: Operation, flags: u16, extension: u16) -> Self {
+        Self(operation as u16 | flags | extension << Self::EXTENSION_SHIFT)
+    }
+
+    #[inline(always)]
+    pub const fn operation(self) -> Operation {
+        match self.0 & Self::OPERATION {
+            0 => Operation::Send,
+            1 => Operation::Write,
+            2 => Operation::Read,
+            3 => Operation::Atomic,
+            4 => Operation::ReadResponse,
+            5 => Operation::Acknowledge,
+            6 => Operation::Cnp,
+            _ => Operation::Unknown,
+        }
+    }
+
+    /// A request of a connected queue pair, which takes PSNs in order.
+    #[inline(always)]
+    pub const fn is_sequenced_request(self) -> bool {
+        self.0 & (0b100 | Self::DATAGRAM) == 0
+    }
+
+    /// First or Only.
+    #[inline(always)]
+    pub const fn starts(self) -> bool {
+        self.0 & Self::STARTS != 0
+    }
+
+    /// Last or Only.
+    #[inline(always)]
+    pub const fn ends(self) -> bool {
+        self.0 & Self::ENDS != 0
+    }
+
+    /// UC: sequenced, but never acknowledged or resent.
+    #[inline(always)]
+    pub const fn is_unreliable(self) -> bool {
+        self.0 & Self::UNRELIABLE != 0
+    }
+
+    #[inline(always)]
+    pub const fn is_datagram(self) -> bool {
+        self.0 & Self::DATAGRAM != 0
+    }
+
+    #[inline(always)]
+    pub const fn has_aeth(self) -> bool {
+        self.0 & Self::AETH != 0
+    }
+
+    /// Where the RETH of a READ or WRITE starts, counted from the end of the base transport header.
+    #[inline(always)]
+    pub const fn reth_offset(self) -> Option<usize> {
+        if self.0 & Self::RETH == 0 {
+            None
+        } else if self.0 & Self::XRCETH == 0 {
+            Some(0)
+        } else {
+            Some(4)
+        }
+    }
+
+    #[inline(always)]
+    pub const fn extension_len(self) -> u16 {
+        self.0 >> Self::EXTENSION_SHIFT
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn extension_lengths_follow_the_transport() {
+        let lengths =
+            [(0x0e, 0), (0x0b, 20), (0x12, 12), (0x2b, 20), (0x65, 12), (0xa7, 4), (0xb1, 4), (0xb4, 32)];
+        for (opcode, length) in lengths {
+            assert_eq!(Opcode::new(opcode).traits().extension_len(), length, "{opcode:#x}");
+        }
+    }
+
+    #[test]
+    fn rd_reserved_and_vendor_opcodes_are_never_sequenced() {
+        for opcode in (0x40..0x60).chain(0xc0..=0xff).chain([0x15, 0x18, 0x2c, 0x31, 0x60, 0x82]) {
+            assert_eq!(Opcode::new(opcode).traits().operation(), Operation::Unknown, "{opcode:#x}");
+        }
+    }
+}

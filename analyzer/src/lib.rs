@@ -1,0 +1,24 @@
+//! An eBPF/XDP analyzer for RoCEv2. The interface is the command line; see the README.
+//!
+//! Imports point one way: `cli` knows everything; sources and outputs know `analysis` and `model`; `analysis`
+//! knows only `model`.
+#![allow(dead_code)] // TEMPORARY while the modules come together
+
+mod alert;
+mod analysis;
+mod cli;
+mod config;
+mod demo;
+mod host;
+mod metrics;
+mod model;
+mod remote;
+mod report;
+mod source;
+mod tui;
+
+/// For this project's own tests and benchmarks; not a stable interface.
+#[doc(hidden)]
+pub mod synth;
+
+pub use cli::run;

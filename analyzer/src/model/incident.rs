@@ -1,0 +1,124 @@
+use std::fmt;
+use std::sync::Arc;
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+use super::{Address, FlowId, Name, Psn, Qpn, Seen, Timestamp};
+
+/// One cause and all that followed from it. `src` sent the harmed data and `dst` should have got it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Incident {
+    /// Counts from 1 in order of settling; 0 while pending.
+    pub id: u64,
+    pub kind: Kind,
+    pub severity: Severity,
+    /// Of a `loss`, when the wire shows it.
+    #[serde(rename = "where")]
+    pub side: Option<Side>,
+    pub time: Timestamp,
+    /// In a file, the frame that first showed it, counting from 1.
+    pub frame: Option<u64>,
+    pub flow: Option<FlowId>,
+    pub src: Address,
+    pub dst: Address,
+    /// On `dst`. Null when only the answers to the flow were seen.
+    pub qpn: Option<Qpn>,
+    /// On `src`: the QPN that the sender's error log names.
+    pub peer_qpn: Option<Qpn>,
+    pub vni: Option<u32>,
+    pub worker: Name,
+    pub peer_worker: Name,
+    pub seen: Arc<Seen>,
+    pub udp_source_port: Option<u16>,
+    /// The first PSN concerned.
+    pub psn: Psn,
+    /// How many PSNs were skipped; 0 where no hole was seen.
+    pub missing: u32,
+    pub naks: u32,
+    pub rewinds: u32,
+    pub resent_packets: u64,
+    pub resent_bytes: u64,
+    pub time_lost_s: f64,
+    /// The completion status of a `fatal-nak`, such as `REM_ACCESS_ERR`.
+    pub status: Option<String>,
+    /// The reject code of `rejected`.
+    pub reason: Option<u16>,
+    /// The monitor lost something that could have changed this verdict.
+    pub uncertain: bool,
+    /// What happened, in a sentence or two.
+    pub summary: String,
+    /// What the application is told, now or if this goes on.
+    pub application_error: Option<String>,
+    pub usual_causes: Option<String>,
+    /// In order; the first few and the last.
+    pub evidence: Vec<Evidence>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Evidence {
+    pub time: Timestamp,
+    pub frame: Option<u64>,
+    pub text: String,
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ValueEnum,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    Loss,
+    Reorder,
+    CaptureLoss,
+    #[default]
+    Gap,
+    Timeout,
+    Stall,
+    Rnr,
+    FatalNak,
+    Rejected,
+    Protocol,
+}
+
+impl Kind {
+    pub fn is_violation(self) -> bool {
+        matches!(self, Self::Gap | Self::Loss | Self::Reorder | Self::Timeout | Self::Stall | Self::Protocol)
+    }
+
+    /// What people read; `Display` is what programs read.
+    pub fn label(self) -> String {
+        if self == Self::CaptureLoss { "mirror missed".to_owned() } else { self.to_string() }
+    }
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ValueEnum,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Severity {
+    Info,
+    #[default]
+    Warning,
+    Critical,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Side {
+    BeforeTap,
+    AfterTap,
+}
+
+macro_rules! display_as_flag_value {
+    ($($name:ty),*) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+            }
+        }
+    )*};
+}
+
+display_as_flag_value!(Kind, Severity, Side);

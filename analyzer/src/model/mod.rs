@@ -1,0 +1,26 @@
+//! The one immutable [`Snapshot`] that every output reads. Serialized, it is the JSON report.
+
+mod connection;
+mod feed;
+mod flow;
+mod health;
+mod incident;
+mod latency;
+mod recording;
+mod snapshot;
+mod tap;
+mod time;
+mod worker;
+
+pub use connection::*;
+pub use feed::*;
+pub use flow::*;
+pub use health::*;
+pub use incident::*;
+pub use latency::*;
+pub use recording::*;
+pub use rocemon_common::wire::{Address, Mac, Psn, Qpn};
+pub use snapshot::*;
+pub use tap::*;
+pub use time::*;
+pub use worker::*;

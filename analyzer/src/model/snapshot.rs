@@ -1,0 +1,172 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Capture, Congestion, Connection, Flow, FlowDetail, FlowId, Health, Histogram, Incident, Kind, Monitor,
+    MulticastGroup, Pair, Rates, Severity, Timestamp, Worker,
+};
+
+/// The version of the JSON report and events. Fields are added without changing it, never removed.
+pub const SCHEMA: u32 = 1;
+
+/// Everything known at one moment. Every counter runs from the start and never goes back, whatever expires.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Snapshot {
+    pub schema: u32,
+    pub source: Source,
+    /// The first frame's time in replay, the start of the run live. Null before either.
+    pub started: Option<Timestamp>,
+    pub time: Timestamp,
+    pub health: Health,
+    pub totals: Totals,
+    pub rates: Rates,
+    /// Exact, even when `incidents` is capped. Kinds that never occurred are absent.
+    pub kinds: BTreeMap<Kind, KindTotal>,
+    pub latency: Histogram,
+    pub capture: Capture,
+    pub monitor: Monitor,
+    pub congestion: Congestion,
+    /// Worst first.
+    pub workers: Vec<Worker>,
+    /// Traffic between each sender and receiver.
+    pub pairs: Vec<Pair>,
+    /// In order of first appearance. When there are more than asked for, troubled ones are kept first.
+    pub flows: Vec<Flow>,
+    pub flows_omitted: u64,
+    /// Those whose set-up was seen, oldest first.
+    pub connections: Vec<Arc<Connection>>,
+    pub multicast_groups: Vec<MulticastGroup>,
+    /// Settled, in order of time. When capped, the least severe and oldest make room.
+    pub incidents: Vec<Arc<Incident>>,
+    pub incidents_omitted: u64,
+    /// The newest holes and recoveries that still await a verdict, each with the kind it would get now.
+    pub pending: Vec<Incident>,
+    pub pending_total: u64,
+    /// One point a second, oldest first, for the last ten minutes.
+    pub history: Vec<HistoryPoint>,
+    /// The flow that [`Scope::focus`] asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub focus: Option<FlowDetail>,
+}
+
+/// How much of the per-flow detail a snapshot should hold. Rows cost memory, and most readers need none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Scope {
+    pub max_flows: usize,
+    pub focus: Option<FlowId>,
+}
+
+impl Scope {
+    /// Workers, totals and incidents only.
+    pub const SUMMARY: Self = Self { max_flows: 0, focus: None };
+    pub const FULL: Self = Self { max_flows: 131_072, focus: None };
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Source {
+    pub engine: EngineKind,
+    pub files: Vec<String>,
+    pub interfaces: Vec<Interface>,
+    /// What the reader should know about the source: a cut file, a fallback, a demo without root.
+    pub notes: Vec<String>,
+    /// Present while a capture is played on screen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub playback: Option<Playback>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum EngineKind {
+    #[default]
+    Userspace,
+    Kernel,
+}
+
+/// A watched interface.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Interface {
+    pub name: String,
+    /// How the probe is attached: `native XDP`, `tc`. Null while the interface is absent.
+    pub mode: Option<String>,
+    /// Why the mode is not native XDP.
+    pub reason: Option<String>,
+    pub up: bool,
+    /// Frames the device dropped before the probe could see them, since the run began.
+    pub device_drops: u64,
+    /// How often it went down or away.
+    pub outages: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Playback {
+    pub paused: bool,
+    /// Capture seconds played each second; null is as fast as the input comes.
+    pub speed: Option<f64>,
+    /// From 0 to 1; null for a pipe.
+    pub progress: Option<f64>,
+    pub ended: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Totals {
+    pub frames: u64,
+    pub packets: u64,
+    pub bytes: u64,
+    /// Payload bytes, each counted once however often it was sent.
+    pub goodput_bytes: u64,
+    pub messages: u64,
+    pub resent_packets: u64,
+    pub resent_bytes: u64,
+    pub violations: u64,
+    pub incidents: u64,
+    pub time_lost_s: f64,
+    pub mirror_duplicates: u64,
+    pub seq_naks: u64,
+    pub rnr_naks: u64,
+    pub cnps: u64,
+    pub ce_packets: u64,
+    pub pause_frames: u64,
+    pub bad_icrc: u64,
+    pub switchml_violations: u64,
+    /// Flows ever tracked, expired ones included.
+    pub flows: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct KindTotal {
+    pub info: u64,
+    pub warning: u64,
+    pub critical: u64,
+    pub time_lost_s: f64,
+}
+
+impl KindTotal {
+    pub fn count(&self) -> u64 {
+        self.info + self.warning + self.critical
+    }
+
+    pub fn of(&mut self, severity: Severity) -> &mut u64 {
+        match severity {
+            Severity::Info => &mut self.info,
+            Severity::Warning => &mut self.warning,
+            Severity::Critical => &mut self.critical,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HistoryPoint {
+    pub time: Timestamp,
+    pub bytes_per_s: f64,
+    pub packets_per_s: f64,
+    /// Of severity `warning` or worse.
+    pub incidents_per_s: f64,
+}

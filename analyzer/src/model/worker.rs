@@ -1,0 +1,102 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Address, Latency, Mac, SwitchMlCounters, Timestamp};
+
+/// A worker's name, shared by every row that mentions it. It comes from the user's file: treat it as text.
+pub type Name = Arc<str>;
+
+/// Faults are charged to the worker whose data was harmed: `violations` to its sender, and
+/// `violations_received` to its receiver.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Worker {
+    pub name: Name,
+    pub labels: BTreeMap<String, String>,
+    pub addresses: Vec<Address>,
+    pub mac: Option<Mac>,
+    pub pkey: Option<u16>,
+    pub state: WorkerState,
+    pub sent: Traffic,
+    pub received: Traffic,
+    /// Flows it sends on that are tracked now.
+    pub flows: u64,
+    pub violations: u64,
+    pub violations_received: u64,
+    pub incidents: u64,
+    /// Holes that only the tap had.
+    pub capture_losses: u64,
+    pub resent_packets: u64,
+    pub time_lost_s: f64,
+    /// The DSCP and VLAN priority of most of its bytes.
+    pub dscp: Option<u8>,
+    pub priority: Option<u8>,
+    /// Marks on packets it sent.
+    pub ce_packets: u64,
+    /// CNPs that told it to slow down.
+    pub cnps: u64,
+    /// From its requests to their acknowledgements, as seen at the tap.
+    pub latency: Option<Latency>,
+    pub last_sent: Option<Timestamp>,
+    /// Present for the workers of `--workers switchml`.
+    pub switchml: Option<SwitchMlWorker>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum WorkerState {
+    #[default]
+    Ok,
+    /// It has sent nothing for a while.
+    Quiet,
+    /// Its message rate is well below its peers'.
+    Straggler,
+    /// It had a recent incident of severity `warning`.
+    Degraded,
+    /// It had a recent `critical` incident.
+    Failing,
+    /// It resends and gets no answer.
+    Retrying,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Traffic {
+    pub packets: u64,
+    pub bytes: u64,
+    pub goodput_bytes: u64,
+    pub messages: u64,
+    pub rates: Rates,
+}
+
+/// Over about the last second while running; over the whole run in a final report.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rates {
+    pub packets_per_s: f32,
+    pub bytes_per_s: f32,
+    pub goodput_bytes_per_s: f32,
+    pub messages_per_s: f32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SwitchMlWorker {
+    pub id: u8,
+    pub counters: SwitchMlCounters,
+}
+
+/// What one worker sent to another.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pair {
+    pub sender: Name,
+    pub receiver: Name,
+    pub packets: u64,
+    pub bytes: u64,
+    pub bytes_per_s: f32,
+    pub violations: u64,
+    pub ce_packets: u64,
+}

@@ -1,0 +1,1 @@
+//! Reaching a running `live` through its Unix socket.

@@ -1,0 +1,97 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ipnet::IpNet;
+
+use crate::analysis::workers::WorkerRules;
+use crate::model::{EngineKind, Qpn, Timestamp};
+
+/// What live and replay have in common.
+#[derive(Clone, Debug)]
+pub struct AnalysisOptions {
+    pub workers: WorkerRules,
+    /// RoCEv2's UDP port.
+    pub port: u16,
+    /// The TCP port on which programs swap QPNs.
+    pub setup_port: u16,
+    /// From 16 to [`Self::MOST_FLOWS`].
+    pub max_flows: u32,
+    /// How long a hole waits for evidence before it becomes a `gap`.
+    pub gap_wait: Duration,
+    /// How long an idle flow stays in the table when there is room.
+    pub flow_expiry: Duration,
+    pub filter: Filter,
+    /// Keep header rings, and hand out each incident's headers.
+    pub record: bool,
+}
+
+impl AnalysisOptions {
+    pub const MOST_FLOWS: u32 = 4_000_000;
+}
+
+impl Default for AnalysisOptions {
+    fn default() -> Self {
+        Self {
+            workers: WorkerRules::default(),
+            port: 4791,
+            setup_port: 18515,
+            max_flows: 131_072,
+            gap_wait: Duration::from_secs(5),
+            flow_expiry: Duration::from_secs(600),
+            filter: Filter::default(),
+            record: false,
+        }
+    }
+}
+
+/// A packet must match one entry of each list that is not empty. Each holds at most eight.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    /// Source or destination.
+    pub hosts: Vec<IpNet>,
+    /// Destination QPN.
+    pub qpns: Vec<Qpn>,
+    pub vlans: Vec<u16>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ReplayOptions {
+    /// `-` is standard input.
+    pub files: Vec<PathBuf>,
+    pub engine: EngineKind,
+    pub icrc: bool,
+    pub from: Option<TimeBound>,
+    pub until: Option<TimeBound>,
+    /// Play at the recorded pace and obey playback commands. A pipe is still taken as fast as it comes.
+    pub paced: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TimeBound {
+    At(Timestamp),
+    AfterStart(Duration),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct LiveOptions {
+    pub interfaces: Vec<String>,
+    pub mode: AttachMode,
+    /// Drop frames once they are counted, on a dedicated mirror port.
+    pub consume: bool,
+    /// Wait for interfaces that are not there yet.
+    pub wait: bool,
+    /// Show the verifier's whole log when the kernel refuses the probe.
+    pub verifier_log: bool,
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Deserialize, serde::Serialize,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum AttachMode {
+    /// Native XDP, or else tc.
+    #[default]
+    Auto,
+    Xdp,
+    Tc,
+}

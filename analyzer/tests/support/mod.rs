@@ -1,0 +1,17 @@
+//! What the integration tests share.
+#![allow(dead_code, reason = "each test file uses a different part")]
+
+pub mod process;
+pub mod wire;
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+pub fn host(number: u8) -> IpAddr {
+    IpAddr::from([10, 0, 0, number])
+}
+
+/// One of the project's sample captures.
+pub fn sample(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../captures").join(name)
+}

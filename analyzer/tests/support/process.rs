@@ -1,0 +1,109 @@
+//! Running the real program.
+
+use std::io::{BufRead, BufReader, Read, Seek};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::Value;
+
+/// Only a bound on hangs, generous enough for an emulated machine.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+pub fn rocemon() -> Command {
+    Command::new(std::env::var_os("ROCEMON_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_rocemon").into()))
+}
+
+/// Runs a command that must succeed and print JSON.
+pub fn json_of(command: &mut Command) -> Value {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !holds() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// A rocemon in the background, killed when dropped.
+pub struct Running {
+    child: Child,
+    stdout: std::fs::File,
+    lines: mpsc::Receiver<String>,
+    pub stderr: String,
+}
+
+pub struct Ended {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Running {
+    pub fn start(command: &mut Command) -> Self {
+        let stdout = tempfile::tempfile().unwrap();
+        let mut child = command.stdout(stdout.try_clone().unwrap()).stderr(Stdio::piped()).spawn().unwrap();
+        let (sender, lines) = mpsc::channel();
+        let stderr = BufReader::new(child.stderr.take().unwrap());
+        std::thread::spawn(move || stderr.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        Self { child, stdout, lines, stderr: String::new() }
+    }
+
+    /// `rocemon live --format json` with further arguments, once it listens.
+    pub fn live(arguments: &[&str]) -> Self {
+        let mut running = Self::start(rocemon().args(["live", "--format", "json"]).args(arguments));
+        running.wait_for("listening on");
+        running
+    }
+
+    /// The next line of stderr that holds `text`.
+    pub fn wait_for(&mut self, text: &str) -> String {
+        loop {
+            let Ok(line) = self.lines.recv_timeout(PATIENCE) else {
+                panic!("rocemon never said {text:?}; it said:\n{}", self.stderr)
+            };
+            self.stderr += &format!("{line}\n");
+            if line.contains(text) {
+                return line;
+            }
+        }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.pid() as i32), signal).unwrap();
+    }
+
+    pub fn end(mut self, signal: Signal) -> Ended {
+        self.signal(signal);
+        eventually("rocemon ends", || self.child.try_wait().unwrap().is_some());
+        let mut stdout = String::new();
+        self.stdout.rewind().unwrap();
+        self.stdout.read_to_string(&mut stdout).unwrap();
+        let rest: String = self.lines.iter().map(|line| line + "\n").collect();
+        Ended { status: self.child.wait().unwrap(), stdout, stderr: self.stderr.clone() + &rest }
+    }
+
+    /// Ends it with SIGINT and returns its JSON report.
+    pub fn report(self) -> Value {
+        let ended = self.end(Signal::SIGINT);
+        assert!(ended.status.success(), "{}", ended.stderr);
+        serde_json::from_str(&ended.stdout).unwrap()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,28 @@
+//! A private network for tests that need root. Mark them `#[ignore = "needs root"]`; `cargo xtask test` runs them.
+
+use std::process::Command;
+
+use nix::sched::{CloneFlags, unshare};
+pub use rocemon::synth::RawSocket;
+
+/// Moves this test's thread, and every thread and process it starts, into a new network namespace.
+pub fn enter_namespace() {
+    unshare(CloneFlags::CLONE_NEWNET).expect("this test needs root");
+    // Without IPv6 the kernel sends nothing of its own, so frame counts are exact.
+    let _ = std::fs::write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1");
+    ip("link set dev lo up");
+}
+
+pub fn ip(arguments: &str) -> String {
+    let output = Command::new("ip").args(arguments.split_whitespace()).output().unwrap();
+    assert!(output.status.success(), "ip {arguments}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// Makes the veth pair `switch{number}` and `mirror{number}`, and returns a socket on the switch's end.
+pub fn mirror(number: u32) -> RawSocket {
+    ip(&format!("link add name switch{number} mtu 9000 type veth peer name mirror{number} mtu 9000"));
+    ip(&format!("link set dev switch{number} up"));
+    ip(&format!("link set dev mirror{number} up"));
+    RawSocket::open(&format!("switch{number}")).unwrap()
+}
