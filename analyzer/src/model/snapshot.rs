@@ -36,6 +36,8 @@ pub struct Snapshot {
     /// In order of first appearance. When there are more than asked for, troubled ones are kept first.
     pub flows: Vec<Flow>,
     pub flows_omitted: u64,
+    /// The latest flows to leave the table, oldest first. Empty when the scope asks for no flows.
+    pub expired_flows: Vec<Arc<Flow>>,
     /// Those whose set-up was seen, oldest first.
     pub connections: Vec<Arc<Connection>>,
     pub multicast_groups: Vec<MulticastGroup>,
