@@ -15,6 +15,7 @@ mod model;
 mod remote;
 mod report;
 mod source;
+mod text;
 mod tui;
 
 /// For this project's own tests and benchmarks; not a stable interface.

@@ -1,0 +1,15 @@
+//! Words and numbers for people, the same in every output. Knows only `model`.
+#![allow(unused_imports)] // TEMPORARY until the outputs land
+
+mod ends;
+mod repeats;
+pub mod saved;
+mod terminal;
+mod units;
+mod wireshark;
+
+pub use ends::{End, host, qpn};
+pub use repeats::{Repeats, fold_repeats};
+pub use terminal::{safe, shorten};
+pub use units::{bit_rate, bytes, compact, count, duration, micros, percent, plural};
+pub use wireshark::wireshark_filter;

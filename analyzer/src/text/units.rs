@@ -1,0 +1,101 @@
+pub use crate::model::brief as duration;
+
+/// Exact: `1,234,567`.
+pub fn count(number: u64) -> String {
+    let digits = number.to_string();
+    let mut grouped = String::with_capacity(digits.len() + digits.len() / 3);
+    for (index, digit) in digits.chars().enumerate() {
+        if index > 0 && (digits.len() - index).is_multiple_of(3) {
+            grouped.push(',');
+        }
+        grouped.push(digit);
+    }
+    grouped
+}
+
+/// `1 packet`, `1,200 packets`, `2 losses`.
+pub fn plural(number: u64, noun: &str) -> String {
+    let ending = match number {
+        1 => "",
+        _ if noun.ends_with('s') => "es",
+        _ => "s",
+    };
+    format!("{} {noun}{ending}", count(number))
+}
+
+/// At most five characters: `0.5`, `950`, `12.4k`, `3.20M`.
+pub fn compact(value: f64) -> String {
+    if value > 0.0 && value < 9.95 && value.fract() != 0.0 {
+        return format!("{value:.1}");
+    }
+    let (digits, prefix) = scaled(value);
+    digits + prefix
+}
+
+/// In powers of ten: `950 B`, `359 kB`.
+pub fn bytes(number: u64) -> String {
+    let (digits, prefix) = scaled(number as f64);
+    format!("{digits} {prefix}B")
+}
+
+/// Takes bytes a second and gives bits, as links are rated: `12.4 Gb/s`.
+pub fn bit_rate(bytes_per_s: f64) -> String {
+    let (digits, prefix) = scaled(bytes_per_s * 8.0);
+    format!("{digits} {prefix}b/s")
+}
+
+/// A latency given in microseconds.
+pub fn micros(microseconds: f32) -> String {
+    duration(f64::from(microseconds) / 1e6)
+}
+
+/// A share from 0 to 1. Only nothing reads as `0%`, and only everything as `100%`.
+pub fn percent(share: f64) -> String {
+    match share * 100.0 {
+        100.0.. => "100%".to_owned(),
+        99.99.. => ">99.99%".to_owned(),
+        value @ 99.0.. => format!("{value:.2}%"),
+        value @ 1.0.. => format!("{value:.1}%"),
+        value @ 0.01.. => format!("{value:.2}%"),
+        value if value > 0.0 => "<0.01%".to_owned(),
+        _ => "0%".to_owned(),
+    }
+}
+
+/// Three significant digits and their SI prefix; whole numbers below a thousand.
+fn scaled(value: f64) -> (String, &'static str) {
+    let mut value = if value.is_finite() { value.max(0.0) } else { 0.0 };
+    let mut prefix = "";
+    for larger in ["k", "M", "G", "T", "P", "E"] {
+        if value < 999.5 {
+            break;
+        }
+        (value, prefix) = (value / 1000.0, larger);
+    }
+    let decimals = if prefix.is_empty() { 0 } else { usize::from(value < 99.95) + usize::from(value < 9.995) };
+    (format!("{value:.decimals$}"), prefix)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_are_grouped_in_threes() {
+        assert_eq!([0, 999, 1000, 1_234_567].map(count), ["0", "999", "1,000", "1,234,567"]);
+        assert_eq!([plural(1, "flow"), plural(0, "flow"), plural(2, "loss")], ["1 flow", "0 flows", "2 losses"]);
+    }
+
+    #[test]
+    fn rounding_carries_into_the_next_prefix() {
+        let values = [0.0, 0.5, 3.0, 999.4, 999.6, 99_960.0, f64::NAN];
+        assert_eq!(values.map(compact), ["0", "0.5", "3", "999", "1.00k", "100k", "0"]);
+        assert_eq!([bytes(359_504), bytes(u64::MAX), bit_rate(50e9)], ["360 kB", "18.4 EB", "400 Gb/s"]);
+    }
+
+    #[test]
+    fn nearly_all_is_not_all() {
+        let shares = [0.0, 1e-9, 0.005, 0.5, 0.9996, 0.999_999, 1.0];
+        assert_eq!(shares.map(percent), ["0%", "<0.01%", "0.50%", "50.0%", "99.96%", ">99.99%", "100%"]);
+    }
+}
