@@ -80,8 +80,12 @@ mod tests {
         ];
         let rows = fold_repeats(&incidents);
         let summary: Vec<_> = rows.iter().map(|row| (row.worst.kind, row.count, row.time_lost_s)).collect();
-        let expected =
-            [(Kind::FatalNak, 1, 0.0), (Kind::Timeout, 1, 1.0), (Kind::Loss, 2, 0.75), (Kind::Loss, 1, 0.625)];
+        let expected = [
+            (Kind::FatalNak, 1, 0.0),
+            (Kind::Timeout, 1, 1.0),
+            (Kind::Loss, 2, 0.75),
+            (Kind::Loss, 1, 0.625),
+        ];
         assert_eq!(summary, expected);
         assert_eq!(rows[2].worst.time_lost_s, 0.5);
     }

@@ -72,7 +72,8 @@ fn scaled(value: f64) -> (String, &'static str) {
         }
         (value, prefix) = (value / 1000.0, larger);
     }
-    let decimals = if prefix.is_empty() { 0 } else { usize::from(value < 99.95) + usize::from(value < 9.995) };
+    let decimals =
+        if prefix.is_empty() { 0 } else { usize::from(value < 99.95) + usize::from(value < 9.995) };
     (format!("{value:.decimals$}"), prefix)
 }
 
@@ -83,7 +84,10 @@ mod tests {
     #[test]
     fn counts_are_grouped_in_threes() {
         assert_eq!([0, 999, 1000, 1_234_567].map(count), ["0", "999", "1,000", "1,234,567"]);
-        assert_eq!([plural(1, "flow"), plural(0, "flow"), plural(2, "loss")], ["1 flow", "0 flows", "2 losses"]);
+        assert_eq!(
+            [plural(1, "flow"), plural(0, "flow"), plural(2, "loss")],
+            ["1 flow", "0 flows", "2 losses"]
+        );
     }
 
     #[test]

@@ -1,13 +1,28 @@
-//! Capture files and pipes, as a stream of frames.
+//! Capture files and pipes, as one stream of frames in order of time.
+//!
+//! Each input has a thread (`input`) that reads, decompresses (`compression`) and indexes (`reader`, `pcap`,
+//! `pcapng`, `link`) a few buffers that go round between it and the analysis. Frames are lent straight from
+//! those buffers. Nothing is memory-mapped, so a file that shrinks under us merely ends early.
 
-use std::ops::ControlFlow;
-use std::path::PathBuf;
-use std::time::Duration;
+mod chunk;
+mod compression;
+mod fault;
+mod foreign;
+mod input;
+mod lane;
+mod link;
+mod merge;
+mod order;
+mod pcap;
+mod pcapng;
+pub(crate) mod reader;
+#[cfg(test)]
+mod tests;
 
-use anyhow::Result;
 use rocemon_common::wire::Link;
 
 use crate::model::Timestamp;
+pub use merge::Captures;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Frame<'a> {
@@ -36,38 +51,4 @@ pub struct Problem {
     pub message: String,
     /// Worth exit status 2; a cut last record is not.
     pub damage: bool,
-}
-
-/// Several captures, merged by time.
-pub struct Captures;
-
-impl Captures {
-    /// Fails only when nothing can be read at all. Never waits for a pipe.
-    pub fn open(_paths: &[PathBuf]) -> Result<Self> {
-        anyhow::bail!("the reader is not built yet")
-    }
-
-    /// Hands `visit` the next frames, a buffer's worth at most. A frame it breaks on is offered again next time.
-    /// Fails only when it turns out that no input is a readable capture.
-    pub fn read(
-        &mut self,
-        _patience: Duration,
-        _visit: impl FnMut(&Frame<'_>) -> ControlFlow<()>,
-    ) -> Result<Status> {
-        Ok(Status::Ended)
-    }
-
-    /// The name of each interface met so far: the capture's own name for it, or else the file's.
-    pub fn interfaces(&self) -> &[String] {
-        &[]
-    }
-
-    /// Bytes read from disk and, unless an input is a pipe, how many there are.
-    pub fn progress(&self) -> (u64, Option<u64>) {
-        (0, None)
-    }
-
-    pub fn take_problems(&mut self) -> Vec<Problem> {
-        Vec::new()
-    }
 }

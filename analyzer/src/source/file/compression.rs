@@ -1,0 +1,95 @@
+//! gzip, zstd and xz, recognised by content.
+
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+
+use flate2::bufread::MultiGzDecoder;
+use lzma_rust2::{Action, Status, XzStream};
+
+/// Decompression may use a window of 128 MiB, enough for `xz -9`, `zstd -22` and `zstd --long`.
+const LARGEST_WINDOW_LOG: u32 = 27;
+
+/// A decoder drops what it produced in the call that meets damage, so no call may produce much.
+const LARGEST_STEP: usize = 16 << 10;
+
+/// The content of `source`, and whether it was compressed.
+pub fn decompress<'a>(mut source: impl Read + 'a) -> io::Result<(Box<dyn Read + 'a>, bool)> {
+    let mut magic = Vec::new();
+    source.by_ref().take(6).read_to_end(&mut magic)?;
+    let whole = Cursor::new(magic.clone()).chain(source);
+    let buffered = |whole| BufReader::with_capacity(64 << 10, whole);
+    let (format, decoder): (_, Box<dyn Read>) = match magic[..] {
+        [0x1f, 0x8b, ..] => ("gzip", Box::new(MultiGzDecoder::new(buffered(whole)))),
+        // The second is a skippable frame, with which pzstd starts.
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            let mut decoder = zstd::Decoder::with_buffer(buffered(whole))?;
+            decoder.window_log_max(LARGEST_WINDOW_LOG)?;
+            ("zstd", Box::new(decoder))
+        }
+        [0xfd, b'7', b'z', b'X', b'Z', 0] => ("xz", Box::new(Xz::new(buffered(whole)))),
+        _ => return Ok((Box::new(whole), false)),
+    };
+    Ok((Box::new(Decoder { format, decoder }), true))
+}
+
+struct Decoder<'a> {
+    format: &'static str,
+    decoder: Box<dyn Read + 'a>,
+}
+
+impl Read for Decoder<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let step = buffer.len().min(LARGEST_STEP);
+        self.decoder.read(&mut buffer[..step]).map_err(|error| {
+            let format = self.format;
+            // zstd tells its errors apart by their text alone.
+            let message =
+                if error.kind() == io::ErrorKind::OutOfMemory || error.to_string().contains("memory") {
+                    format!(
+                        "{format} would need more than the limit of 128 MiB to decompress it; \
+                     pipe it through `{format} -dc` into `rocemon replay -`"
+                    )
+                } else {
+                    format!("{format} cannot decompress it ({error})")
+                };
+            io::Error::new(error.kind(), message)
+        })
+    }
+}
+
+/// The crate's own reader waits for whole 64 KiB pieces, so it would lose the end of a cut file and lag on a pipe.
+struct Xz<R> {
+    source: R,
+    stream: XzStream,
+}
+
+impl<R: BufRead> Xz<R> {
+    fn new(source: R) -> Self {
+        const TABLES_KIB: u32 = 1024;
+        Self { source, stream: XzStream::new_mem_limit(true, (1 << (LARGEST_WINDOW_LOG - 10)) + TABLES_KIB) }
+    }
+}
+
+impl<R: BufRead> Read for Xz<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        // First drain what is already decoded: asking the source may block.
+        let mut produced = self.stream.process(&[], buffer, Action::Run)?.bytes_produced;
+        while produced == 0 {
+            let input = self.source.fill_buf()?;
+            if input.is_empty() {
+                return match self.stream.process(&[], buffer, Action::Finish) {
+                    Ok(last) if last.bytes_produced > 0 || last.status == Status::StreamEnd => {
+                        Ok(last.bytes_produced)
+                    }
+                    _ => Err(io::ErrorKind::UnexpectedEof.into()),
+                };
+            }
+            let step = self.stream.process(input, buffer, Action::Run)?;
+            self.source.consume(step.bytes_consumed);
+            produced = step.bytes_produced;
+            if produced == 0 && step.bytes_consumed == 0 {
+                return Err(io::Error::new(io::ErrorKind::InvalidData, "the stream does not advance"));
+            }
+        }
+        Ok(produced)
+    }
+}

@@ -1,0 +1,137 @@
+//! One file or pipe, and the thread that reads it.
+
+use std::fs::{File, Metadata};
+use std::io::{self, ErrorKind, IsTerminal, Read};
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{Receiver, Sender};
+
+use rustix::event::{PollFd, PollFlags, poll};
+
+use super::chunk::Chunk;
+use super::reader::{Ending, Reader};
+use crate::model::Timestamp;
+use crate::text::safe;
+
+#[derive(Clone)]
+pub struct Input {
+    path: PathBuf,
+    pub name: String,
+    /// Device and inode.
+    pub identity: (u64, u64),
+    /// `None` for a pipe.
+    pub size: Option<u64>,
+    /// No frame is due earlier, so it need not be opened before.
+    pub start: Timestamp,
+}
+
+/// What the reading thread sends.
+pub enum Delivery {
+    Chunk(Chunk),
+    End(Ending),
+}
+
+impl Input {
+    pub fn name_of(path: &Path) -> String {
+        if is_stdin(path) { "stdin".to_owned() } else { safe(&path.to_string_lossy()).into_owned() }
+    }
+
+    /// Looks at the start of a file. A pipe is left alone, since even opening one may block.
+    pub fn examine(path: &Path) -> Result<Self, Ending> {
+        let metadata = metadata_of(path).map_err(Ending::unreadable)?;
+        if metadata.is_dir() {
+            return Err(Ending::unreadable("this is a directory; name the captures in it, as in DIR/*.pcap"));
+        } else if is_stdin(path) && io::stdin().is_terminal() {
+            return Err(Ending::unreadable("this is a terminal; pipe a capture in, or name a file"));
+        }
+        // `/dev/stdin` may be a regular file, and reading that twice is harmless; `-` shares its position.
+        let size = (metadata.is_file() && !is_stdin(path)).then_some(metadata.len());
+        let (name, identity) = (Self::name_of(path), (metadata.dev(), metadata.ino()));
+        let mut input = Self { path: path.to_owned(), name, identity, size, start: Timestamp::default() };
+        if size.is_some() {
+            input.start = input.first_time()?;
+        }
+        Ok(input)
+    }
+
+    fn first_time(&self) -> Result<Timestamp, Ending> {
+        const STEP: usize = 32 << 10;
+        const MOST_STEPS: usize = 32;
+        let mut reader = self.reader(Arc::default())?;
+        let mut chunk = Chunk::default();
+        for _ in 0..MOST_STEPS {
+            match reader.fill(&mut chunk, STEP) {
+                Some(ending) if ending.unreadable => return Err(ending),
+                _ if !chunk.index.records.is_empty() => return Ok(chunk.index.due(0)),
+                Some(_) => break,
+                None => {}
+            }
+        }
+        Ok(Timestamp::default())
+    }
+
+    fn reader(&self, bytes_read: Arc<AtomicU64>) -> Result<Reader<'static>, Ending> {
+        let file = if is_stdin(&self.path) { stdin() } else { File::open(&self.path) };
+        let file = file.map_err(Ending::unreadable)?;
+        if self.size.is_none() {
+            // A larger pipe rides out our pauses, so that tcpdump drops less. Where it is refused, no matter.
+            let _ = rustix::pipe::fcntl_setpipe_size(&file, 1 << 20);
+        }
+        Reader::new(Source { file, bytes_read }, self.size.is_none())
+    }
+
+    /// Fills each empty chunk to the size that comes with it, until the input or the analysis ends.
+    pub fn pump(
+        &self,
+        bytes_read: Arc<AtomicU64>,
+        empty: &Receiver<(Chunk, usize)>,
+        full: &Sender<Delivery>,
+    ) {
+        let ending = self.reader(bytes_read).map_or_else(Some, |mut reader| {
+            empty.iter().find_map(|(mut chunk, size)| {
+                let ending = reader.fill(&mut chunk, size);
+                if full.send(Delivery::Chunk(chunk)).is_ok() { ending } else { Some(Ending::default()) }
+            })
+        });
+        let _ = full.send(Delivery::End(ending.unwrap_or_default()));
+    }
+}
+
+fn is_stdin(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+/// Without the standard library's buffer and lock.
+fn stdin() -> io::Result<File> {
+    Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
+}
+
+fn metadata_of(path: &Path) -> io::Result<Metadata> {
+    if is_stdin(path) { stdin()?.metadata() } else { path.metadata() }
+}
+
+/// Counts what it reads, and waits out signals and a pipe that another program left non-blocking.
+struct Source {
+    file: File,
+    bytes_read: Arc<AtomicU64>,
+}
+
+impl Read for Source {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            match self.file.read(buffer) {
+                Ok(length) => {
+                    self.bytes_read.fetch_add(length as u64, Ordering::Relaxed);
+                    return Ok(length);
+                }
+                Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => {
+                    let _ = poll(&mut [PollFd::new(&self.file, PollFlags::IN)], None);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}

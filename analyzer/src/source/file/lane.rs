@@ -1,0 +1,115 @@
+//! The analysis's end of an input that is being read.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant};
+use std::{io, mem, thread};
+
+use foldhash::HashMap;
+
+use super::Frame;
+use super::chunk::Chunk;
+use super::input::{Delivery, Input};
+use super::reader::Ending;
+use crate::model::Timestamp;
+
+/// How many go round between a reading thread and the analysis.
+const CHUNKS: usize = 4;
+
+pub struct Lane {
+    pub input: Input,
+    chunk: Chunk,
+    /// The next record of `chunk`.
+    pub position: usize,
+    chunk_size: usize,
+    /// From the input's own interface numbers to those of [`Interfaces`].
+    interfaces: Vec<u32>,
+    /// Since when it has had nothing to give.
+    pub dry_since: Option<Instant>,
+    full: Receiver<Delivery>,
+    empty: Sender<(Chunk, usize)>,
+}
+
+/// The names of all inputs' interfaces, each once.
+#[derive(Default)]
+pub struct Interfaces {
+    pub names: Vec<String>,
+    numbers: HashMap<String, u32>,
+}
+
+impl Interfaces {
+    fn number_of(&mut self, name: &str) -> u32 {
+        *self.numbers.entry(name.to_owned()).or_insert_with(|| {
+            self.names.push(name.to_owned());
+            self.names.len() as u32 - 1
+        })
+    }
+}
+
+impl Lane {
+    /// The more lanes are open beside it, the smaller its chunks, so that hundreds of inputs fit in memory.
+    pub fn start(input: Input, beside: usize, bytes_read: Arc<AtomicU64>) -> io::Result<Self> {
+        let chunk_size = ((1 << 20) / (beside + 1).next_power_of_two()).clamp(16 << 10, 512 << 10);
+        let (empty, empty_chunks) = mpsc::channel();
+        let (deliveries, full) = mpsc::channel();
+        for _ in 1..CHUNKS {
+            let _ = empty.send((Chunk::default(), chunk_size));
+        }
+        let own = input.clone();
+        // Never joined: it may be blocked on a pipe for good.
+        let reading = move || own.pump(bytes_read, &empty_chunks, &deliveries);
+        thread::Builder::new().name("reader".to_owned()).spawn(reading)?;
+        let (chunk, interfaces) = Default::default();
+        Ok(Self { input, chunk, position: 0, chunk_size, interfaces, dry_since: None, full, empty })
+    }
+
+    /// How many records the current chunk has.
+    pub fn len(&self) -> usize {
+        self.chunk.index.records.len()
+    }
+
+    pub fn is_dry(&self) -> bool {
+        self.position == self.len()
+    }
+
+    #[inline(always)]
+    pub fn due(&self, position: usize) -> Timestamp {
+        self.chunk.index.due(position)
+    }
+
+    #[inline(always)]
+    pub fn frames(&self, positions: Range<usize>) -> impl Iterator<Item = Frame<'_>> {
+        self.chunk.index.records[positions].iter().map(|record| Frame {
+            time: record.time(),
+            link: record.link,
+            data: record.data(&self.chunk.bytes),
+            interface: self.interfaces[record.interface as usize],
+        })
+    }
+
+    /// Swaps a used-up chunk for the next, if one comes in time. That one may hold no frame either.
+    pub fn refill(&mut self, patience: Duration, interfaces: &mut Interfaces) -> Option<Ending> {
+        match self.full.recv_timeout(patience) {
+            Ok(Delivery::Chunk(chunk)) => {
+                for name in &chunk.index.new_interfaces {
+                    let name = if name.is_empty() { &self.input.name } else { name };
+                    self.interfaces.push(interfaces.number_of(name));
+                }
+                let _ = self.empty.send((mem::replace(&mut self.chunk, chunk), self.chunk_size));
+                self.position = 0;
+                self.dry_since.take_if(|_| !self.chunk.index.records.is_empty());
+                None
+            }
+            Ok(Delivery::End(ending)) => Some(ending),
+            Err(RecvTimeoutError::Timeout) => {
+                self.dry_since.get_or_insert_with(Instant::now);
+                None
+            }
+            Err(RecvTimeoutError::Disconnected) => {
+                Some(Ending::unreadable("its reader stopped unexpectedly"))
+            }
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The classic format. Real files break the rules about lengths and fractions, so only nonsense is refused.
+
+use super::chunk::{Index, Record};
+use super::fault::{Fault, LARGEST_RECORD};
+use super::link::LinkType;
+use super::order::Order;
+
+const FILE_HEADER_LEN: usize = 24;
+
+/// Tools that wrap frames forget to raise the wire length, but not for frames longer than any jumbo.
+const LARGEST_OVERLONG_FRAME: usize = 16 << 10;
+
+pub struct Pcap {
+    order: Order,
+    nanos_per_tick: u64,
+    record_header_len: usize,
+    /// Known once the file header is in.
+    pub link_type: Option<LinkType>,
+}
+
+impl Pcap {
+    pub fn recognise(magic: &[u8; 4]) -> Option<Self> {
+        Order::BOTH.into_iter().find_map(|order| {
+            let (nanos_per_tick, record_header_len) = match order.u32(magic, 0) {
+                0xa1b2_c3d4 => (1000, 16),
+                0xa1b2_3c4d => (1, 16),
+                // The "modified" format of some routers' tcpdump.
+                0xa1b2_cd34 => (1000, 24),
+                _ => return None,
+            };
+            Some(Self { order, nanos_per_tick, record_header_len, link_type: None })
+        })
+    }
+
+    /// Indexes the whole records from `at` on, and leaves `at` on the first that is incomplete or bad.
+    pub fn index(&mut self, bytes: &[u8], at: &mut usize, index: &mut Index) -> Result<(), Fault> {
+        let Some(link_type) = self.link_type else { return self.start(bytes, at, index) };
+        let order = self.order;
+        while let Some(header) = bytes[*at..].first_chunk::<16>() {
+            let length = order.u32(header, 8) as usize;
+            if length == 0 || length > LARGEST_OVERLONG_FRAME {
+                self.check_unusual(header)?;
+            }
+            let start = *at + self.record_header_len;
+            if start + length > bytes.len() {
+                break;
+            }
+            let nanos = u64::from(order.u32(header, 0)) * 1_000_000_000
+                + u64::from(order.u32(header, 4)) * self.nanos_per_tick;
+            index.records.push(Record::new(bytes, start..start + length, link_type, nanos, 0));
+            *at = start + length;
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, bytes: &[u8], at: &mut usize, index: &mut Index) -> Result<(), Fault> {
+        let Some(header) = bytes.first_chunk::<FILE_HEADER_LEN>() else { return Ok(()) };
+        // The upper half holds flags about the frame check sequence.
+        let link_type = LinkType(self.order.u32(header, 20) as u16);
+        if !link_type.is_known() {
+            return Err(Fault::UnknownLink(link_type));
+        }
+        self.link_type = Some(link_type);
+        index.new_interfaces.push(String::new());
+        *at = FILE_HEADER_LEN;
+        self.index(bytes, at, index)
+    }
+
+    #[cold]
+    fn check_unusual(&self, header: &[u8; 16]) -> Result<(), Fault> {
+        let (length, wire_len) = (self.order.u32(header, 8) as usize, self.order.u32(header, 12) as usize);
+        if length > LARGEST_RECORD {
+            Err(Fault::Oversized(length))
+        } else if length > wire_len {
+            Err(Fault::Malformed("a record claims more bytes than its frame had"))
+        } else if header == &[0; 16] {
+            Err(Fault::Malformed("there are zeros where a record should start"))
+        } else {
+            Ok(())
+        }
+    }
+}

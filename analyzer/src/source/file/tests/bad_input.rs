@@ -1,0 +1,134 @@
+use std::time::Duration;
+
+use super::build::{COMPRESSORS, Pcapng, gzip, pcap, pcap_as, pcapng, xz};
+use super::{Packet, drain, packets, read, save};
+use crate::source::file::Captures;
+use crate::source::file::order::Order;
+
+type Format = fn(&[Packet]) -> Vec<u8>;
+
+fn refusal(file: &[u8]) -> String {
+    read(&[file]).unwrap_err().to_string()
+}
+
+#[test]
+fn a_file_cut_anywhere_gives_the_frames_before_and_the_offset() {
+    let all = packets(3);
+    for format in [pcap as Format, pcapng] {
+        let (whole, offset) = (format(&all), format(&all[..2]).len());
+        for length in offset + 1..whole.len() {
+            let got = read(&[&whole[..length]]).unwrap();
+            assert_eq!(got.packets, all[..2]);
+            let [problem] = &got.problems[..] else { panic!("{:?}", got.problems) };
+            assert!(
+                !problem.damage && problem.message.contains(&format!("0.cap: cut short at offset {offset} "))
+            );
+        }
+    }
+}
+
+#[test]
+fn damage_gives_the_frames_before_and_the_offset() {
+    let all = packets(40);
+    let huge = (17u32 << 20).to_le_bytes();
+    let past_the_end = 1_000_000u32.to_le_bytes();
+    let cases: [(Format, usize, &[u8], &str); 9] = [
+        (pcap, 8, &huge, "16 MiB"),
+        (pcap, 8, &past_the_end, "more bytes than its frame"),
+        (pcap, 0, &[0; 64], "zeros"),
+        (pcapng, 4, &huge, "16 MiB"),
+        (pcapng, 4, &past_the_end, "more bytes than its frame"),
+        (pcapng, 0, &[0; 64], "too short"),
+        (pcapng, 4, &[64, 0], "lengths"),
+        (pcapng, 8, &[1], "interface"),
+        (pcapng, 20, &[0, 1], "too short"),
+    ];
+    for (format, field, bytes, cause) in cases {
+        let (mut file, offset) = (format(&all), format(&all[..20]).len());
+        file[offset + field..][..bytes.len()].copy_from_slice(bytes);
+        let got = read(&[file]).unwrap();
+        let problem = &got.problems[0];
+        assert_eq!(got.packets, all[..20], "{cause}");
+        assert!(
+            problem.damage && problem.message.contains(&format!("damaged at offset {offset}:")),
+            "{problem:?}"
+        );
+        assert!(problem.message.contains(cause), "{problem:?}");
+    }
+}
+
+#[test]
+fn a_cut_compressed_file_gives_what_can_be_decompressed() {
+    let all = packets(4000);
+    for compress in COMPRESSORS {
+        let file = compress(&pcap(&all));
+        let got = read(&[&file[..file.len() * 3 / 4]]).unwrap();
+        assert!(got.packets.len() > 1500 && all.starts_with(&got.packets), "{}", got.packets.len());
+        assert!(!got.problems[0].damage && got.problems[0].message.contains("of the decompressed data"));
+    }
+}
+
+#[test]
+fn a_wrong_checksum_is_damage() {
+    let mut file = gzip(&pcap(&packets(100)));
+    let checksum = file.len() - 8;
+    file[checksum] ^= 1;
+    let got = read(&[file]).unwrap();
+    assert_eq!(got.packets, packets(100));
+    assert!(got.problems[0].damage && got.problems[0].message.contains("gzip"));
+}
+
+#[test]
+fn a_window_over_the_limit_is_refused() {
+    let zstd_with_a_gibibyte_window = b"\x28\xb5\x2f\xfd\x00\xa0\x09\0\0x";
+    assert!(refusal(zstd_with_a_gibibyte_window).contains("limit of 128 MiB"));
+
+    let mut file = xz(&pcap(&packets(1)));
+    let header_len = usize::from(file[12]) * 4;
+    let header = &mut file[12..][..header_len + 4];
+    let filter = header.windows(2).position(|bytes| bytes == [0x21, 1]).unwrap();
+    header[filter + 2] = 36;
+    let checksum = crc32fast::hash(&header[..header_len]);
+    header[header_len..].copy_from_slice(&checksum.to_le_bytes());
+    assert!(refusal(&file).contains("limit of 128 MiB"));
+}
+
+#[test]
+fn what_is_no_capture_is_named() {
+    let wifi = Pcapng::section(Order::Big).interface(105, &[]).packets(0, &packets(2000)).bytes;
+    let cases: [(&[u8], &str); 10] = [
+        (b"", "empty"),
+        (&gzip(b""), "empty"),
+        (b"12:00:00.000000 IP 10.0.0.1.49152 > 10.0.0.2.4791: UDP\n", "this is text"),
+        (b"snoop\0\0\0\0\0\0\x02\0\0\0\x04", "snoop capture; convert it with `editcap"),
+        (b"GMBU\0\x02\x01\0", "Network Monitor"),
+        (b"BZh91AY&SY", "bzcat"),
+        (&[1, 2, 3, 4, 5], "starts with 01 02 03 04"),
+        (&pcap(&[])[..20], "header"),
+        (&pcap_as(Order::Big, 0xa1b2_c3d4, 105, &packets(1)), "link type 105 (IEEE802_11)"),
+        (&wifi, "link type 105"),
+    ];
+    for (file, cause) in cases {
+        let message = refusal(file);
+        assert!(message.contains("0.cap: ") && message.contains(cause), "{message}");
+    }
+    assert!(Captures::open(&["/".into()]).err().unwrap().to_string().contains("directory"));
+}
+
+#[test]
+fn one_bad_file_does_not_stop_the_others() {
+    let got = read(&[b"text".to_vec(), pcap(&packets(5))]).unwrap();
+    assert_eq!(got.packets, packets(5));
+    assert!(got.problems[0].damage);
+}
+
+#[test]
+fn a_file_that_shrinks_while_it_is_read_ends_early() {
+    let all = packets(40_000);
+    let (_folder, paths) = save(&[pcap(&all)]);
+    let mut captures = Captures::open(&paths).unwrap();
+    captures.read(Duration::from_secs(60), |_| 0).unwrap();
+    std::fs::write(&paths[0], b"").unwrap();
+    let got = drain(&mut captures, usize::MAX).unwrap();
+    assert!((1..all.len()).contains(&got.packets.len()) && all.starts_with(&got.packets));
+}

@@ -1,0 +1,60 @@
+mod bad_input;
+mod build;
+mod formats;
+mod merging;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::{Captures, Problem, Status};
+
+/// A frame's time in nanoseconds, and its bytes.
+type Packet = (u64, Vec<u8>);
+
+#[derive(Debug, Default)]
+struct Read {
+    packets: Vec<Packet>,
+    /// Of each packet.
+    interfaces: Vec<String>,
+    problems: Vec<Problem>,
+}
+
+/// Takes `most` frames of each batch at most. A frame without a time gets 0.
+fn drain(captures: &mut Captures, most: usize) -> Result<Read> {
+    let (mut packets, mut numbers) = (Vec::new(), Vec::new());
+    let mut status = Status::More;
+    while status != Status::Ended {
+        status = captures.read(Duration::from_millis(20), |frames| {
+            for frame in frames.iter().take(most) {
+                packets.push((frame.time.unwrap_or_default().0, frame.data.to_vec()));
+                numbers.push(frame.interface as usize);
+            }
+            frames.len().min(most)
+        })?;
+    }
+    let interfaces = numbers.into_iter().map(|number| captures.interfaces()[number].clone()).collect();
+    Ok(Read { packets, interfaces, problems: captures.take_problems() })
+}
+
+/// Saves the files as `0.cap`, `1.cap` and so on.
+fn save(files: &[impl AsRef<[u8]>]) -> (tempfile::TempDir, Vec<PathBuf>) {
+    let folder = tempfile::tempdir().unwrap();
+    let paths: Vec<_> = (0..files.len()).map(|number| folder.path().join(format!("{number}.cap"))).collect();
+    for (path, bytes) in paths.iter().zip(files) {
+        std::fs::write(path, bytes).unwrap();
+    }
+    (folder, paths)
+}
+
+fn read(files: &[impl AsRef<[u8]>]) -> Result<Read> {
+    let (_folder, paths) = save(files);
+    drain(&mut Captures::open(&paths)?, usize::MAX)
+}
+
+/// Frames of different lengths and contents, a microsecond apart.
+fn packets(count: u64) -> Vec<Packet> {
+    let frame = |number: u64| number.to_be_bytes().repeat(30)[..60 + number as usize % 131].to_vec();
+    (0..count).map(|number| (1_700_000_000_000_000_000 + number * 1000, frame(number))).collect()
+}
