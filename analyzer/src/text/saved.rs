@@ -40,7 +40,20 @@ pub fn decode(bytes: &[u8]) -> Result<String> {
 
 /// The line, counting from 1, that holds a byte offset.
 pub fn line_at(text: &str, offset: usize) -> usize {
-    1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+    Lines::of(text).at(offset)
+}
+
+/// Where a text's lines end, for a reader that needs the line of many offsets.
+pub struct Lines(Vec<usize>);
+
+impl Lines {
+    pub fn of(text: &str) -> Self {
+        Self(text.match_indices('\n').map(|(end, _)| end).collect())
+    }
+
+    pub fn at(&self, offset: usize) -> usize {
+        1 + self.0.partition_point(|&end| end < offset)
+    }
 }
 
 /// A byte order mark, where there is one, overrides this when decoding.

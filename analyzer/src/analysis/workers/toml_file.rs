@@ -1,0 +1,168 @@
+//! The TOML form. It is walked by hand, so that every mistake is reported with its own line.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, anyhow, bail};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::directory::{Directory, OnClash};
+use super::pattern::{Bits, Pattern};
+use crate::model::Qpn;
+use crate::text::saved::Lines;
+
+const KEYS: [&str; 9] =
+    ["name", "addresses", "peer", "pkey", "qpn", "qpn_mask", "local_qpn", "local_qpn_mask", "labels"];
+
+type Value<'a> = Spanned<DeValue<'a>>;
+
+pub fn parse(text: &str, resolve: bool) -> Result<Directory> {
+    let file = TomlFile { lines: Lines::of(text), resolve };
+    let document = DeTable::parse(text).map_err(|error| {
+        let line = file.lines.at(error.span().map_or(0, |span| span.start));
+        anyhow!("line {line}: not valid TOML: {}", error.message())
+    })?;
+    let mut directory = Directory::default();
+    for (key, value) in document.get_ref() {
+        let is_workers = matches!(&**key.get_ref(), "worker" | "workers");
+        let Some(workers) = value.get_ref().as_array().filter(|_| is_workers) else {
+            bail!("{}: start each worker with a `[[worker]]` line", file.line_of(key));
+        };
+        workers.iter().try_for_each(|worker| file.add(worker, &mut directory))?;
+    }
+    Ok(directory)
+}
+
+struct TomlFile {
+    lines: Lines,
+    resolve: bool,
+}
+
+#[derive(Default)]
+struct Entry {
+    name: String,
+    labels: BTreeMap<String, String>,
+    addresses: Vec<Bits>,
+    peers: Vec<Bits>,
+    pkey: Option<u16>,
+    remote: QpnCondition,
+    local: QpnCondition,
+}
+
+#[derive(Default)]
+struct QpnCondition {
+    qpn: Option<Qpn>,
+    mask: Option<Qpn>,
+}
+
+impl TomlFile {
+    fn line_of<T>(&self, item: &Spanned<T>) -> String {
+        format!("line {}", self.lines.at(item.span().start))
+    }
+
+    fn add(&self, worker: &Value<'_>, directory: &mut Directory) -> Result<()> {
+        let here = || self.line_of(worker);
+        let table = worker.get_ref().as_table().context("a worker is a table of keys").with_context(here)?;
+        let mut entry = Entry::default();
+        for (key, value) in table {
+            match &**key.get_ref() {
+                "addresses" | "address" | "subnets" | "subnet" => {
+                    entry.addresses.extend(self.addresses(value)?)
+                }
+                "peer" | "peers" => entry.peers.extend(self.addresses(value)?),
+                other => entry.set(other, value.get_ref()).with_context(|| self.line_of(key))?,
+            }
+        }
+        entry.add_to(directory, self.lines.at(worker.span().start)).with_context(here)
+    }
+
+    /// One, or a list.
+    fn addresses(&self, value: &Value<'_>) -> Result<Vec<Bits>> {
+        let items = value.get_ref().as_array().map_or(std::slice::from_ref(value), |list| &list[..]);
+        if items.is_empty() {
+            bail!("{}: the list is empty; leave the key out to match any address", self.line_of(value));
+        }
+        let mut addresses = Vec::new();
+        for item in items {
+            let found = scalar(item.get_ref()).and_then(|text| Bits::addresses(text.trim(), self.resolve));
+            addresses.extend(found.with_context(|| self.line_of(item))?);
+        }
+        Ok(addresses)
+    }
+}
+
+impl Entry {
+    fn set(&mut self, key: &str, value: &DeValue<'_>) -> Result<()> {
+        let qpn = || scalar(value)?.parse().map(Some).map_err(|why| anyhow!("`{key}` is wrong: {why}"));
+        match key {
+            "name" => self.name = scalar(value)?,
+            "qpn" => self.remote.qpn = qpn()?,
+            "qpn_mask" => self.remote.mask = qpn()?,
+            "local_qpn" => self.local.qpn = qpn()?,
+            "local_qpn_mask" => self.local.mask = qpn()?,
+            "pkey" => {
+                let pkey = qpn().ok().flatten().and_then(|number| u16::try_from(number.get()).ok());
+                self.pkey = Some(pkey.context("a partition key is a number up to 0xffff")?);
+            }
+            "labels" => {
+                for (label, value) in value.as_table().context("write labels as `labels = { rank = 0 }`")? {
+                    self.labels.insert(label.get_ref().to_string(), scalar(value.get_ref())?);
+                }
+            }
+            _ => match KEYS.into_iter().min_by_key(|known| strsim::damerau_levenshtein(known, key)) {
+                Some(near) if strsim::normalized_damerau_levenshtein(near, key) > 0.5 => {
+                    bail!("unknown key {key:?}; did you mean `{near}`?")
+                }
+                _ => bail!(
+                    "unknown key {key:?}; the keys are {}, and anything else goes in `labels`",
+                    KEYS.join(", ")
+                ),
+            },
+        }
+        Ok(())
+    }
+
+    fn add_to(self, directory: &mut Directory, line: usize) -> Result<()> {
+        let worker = directory.add_worker(&self.name, self.labels)?;
+        let common = Pattern {
+            pkey: self.pkey.map(Bits::pkey).unwrap_or_default(),
+            remote_qpn: self.remote.bits("qpn")?,
+            local_qpn: self.local.bits("local_qpn")?,
+            ..Pattern::default()
+        };
+        if self.addresses.is_empty() && self.peers.is_empty() && common.masks() == Pattern::default().masks()
+        {
+            bail!("{:?} needs at least one of `addresses`, `peer`, `pkey`, `qpn` and `local_qpn`", self.name);
+        }
+        let or_any = |list: Vec<Bits>| if list.is_empty() { vec![Bits::default()] } else { list };
+        let peers = or_any(self.peers);
+        for address in or_any(self.addresses) {
+            for &peer in &peers {
+                directory.add_rule(worker, &Pattern { address, peer, ..common }, line, OnClash::Refuse)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl QpnCondition {
+    fn bits(&self, key: &str) -> Result<Bits> {
+        match (self.qpn, self.mask) {
+            (Some(qpn), mask) => Ok(Bits::qpn(qpn, mask.unwrap_or(Qpn::new(u32::MAX)))),
+            (None, None) => Ok(Bits::default()),
+            (None, Some(_)) => bail!("`{key}_mask` needs a `{key}`"),
+        }
+    }
+}
+
+/// Quoted or not, a number means the same.
+fn scalar(value: &DeValue<'_>) -> Result<String> {
+    Ok(match value {
+        DeValue::String(text) => text.to_string(),
+        DeValue::Integer(number) => i128::from_str_radix(number.as_str(), number.radix())?.to_string(),
+        DeValue::Float(number) => number.as_str().to_owned(),
+        DeValue::Boolean(truth) => truth.to_string(),
+        DeValue::Datetime(time) => time.to_string(),
+        other => bail!("expected one value, not this {}", other.type_str()),
+    })
+}
