@@ -1,8 +1,16 @@
 //! A snapshot as text, JSON or CSV.
 
-use std::io::{self, Write};
+mod csv;
+mod status;
+#[cfg(test)]
+mod tests;
+mod text;
 
-use crate::model::Snapshot;
+use std::io::{self, BufWriter, Write};
+
+use crate::model::{Flow, Snapshot};
+use crate::text::plural;
+pub use status::status_line;
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Deserialize, serde::Serialize,
@@ -28,12 +36,30 @@ pub enum Table {
 }
 
 /// Text may hold colours: write it through `anstream`, which drops them where they do not belong.
-pub fn write(snapshot: &Snapshot, _format: Format, _table: Table, out: &mut dyn Write) -> io::Result<()> {
-    serde_json::to_writer(&mut *out, snapshot)?;
-    writeln!(out)
+pub fn write(snapshot: &Snapshot, format: Format, table: Table, out: &mut dyn Write) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(64 << 10, out);
+    match format {
+        Format::Text => out.write_all(text::render(snapshot).as_bytes())?,
+        Format::Json => {
+            serde_json::to_writer(&mut out, snapshot)?;
+            writeln!(out)?;
+        }
+        Format::Csv => csv::write(snapshot, table, &mut out)?,
+    }
+    out.flush()
 }
 
-/// The line a second that `live` prints when it has no terminal.
-pub fn status_line(snapshot: &Snapshot) -> String {
-    snapshot.health.headline.clone()
+/// For stderr, when a CSV table is capped: unlike text and JSON, it has no place to say so itself.
+pub fn csv_omissions(snapshot: &Snapshot, table: Table) -> Option<String> {
+    let (omitted, row) = match table {
+        Table::Workers => return None,
+        Table::Flows => (snapshot.totals.flows.saturating_sub(all_flows(snapshot).count() as u64), "flow"),
+        Table::Incidents => (snapshot.incidents_omitted, "incident"),
+    };
+    (omitted > 0).then(|| format!("the table is capped, and leaves out {}", plural(omitted, row)))
+}
+
+/// Those that have expired, then those still tracked.
+fn all_flows(snapshot: &Snapshot) -> impl Iterator<Item = &Flow> {
+    snapshot.expired_flows.iter().map(|flow| &**flow).chain(&snapshot.flows)
 }

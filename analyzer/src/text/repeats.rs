@@ -1,4 +1,5 @@
 use std::cmp::Ordering;
+use std::hash::Hash;
 
 use foldhash::HashMap;
 
@@ -23,8 +24,7 @@ pub fn fold_repeats<'a>(incidents: impl IntoIterator<Item = &'a Incident>) -> Ve
     let mut rows: Vec<Repeats<'a>> = Vec::new();
     let mut row_of = HashMap::default();
     for incident in incidents {
-        let key = (incident.src, incident.dst, incident.qpn, incident.vni, incident.kind, incident.side);
-        let index = *row_of.entry(key).or_insert(rows.len());
+        let index = *row_of.entry(row_key(incident)).or_insert(rows.len());
         if index == rows.len() {
             rows.push(Repeats::before(incident));
         }
@@ -34,7 +34,16 @@ pub fn fold_repeats<'a>(incidents: impl IntoIterator<Item = &'a Incident>) -> Ve
     rows
 }
 
+fn row_key(incident: &Incident) -> impl Eq + Hash + use<> {
+    let qpn = incident.qpn.ok_or(incident.peer_qpn);
+    (incident.src, incident.dst, qpn, incident.vni, incident.kind, incident.side)
+}
+
 impl<'a> Repeats<'a> {
+    pub fn holds(&self, incident: &Incident) -> bool {
+        row_key(self.worst) == row_key(incident)
+    }
+
     fn before(incident: &'a Incident) -> Self {
         let (first, last) = (incident.time, incident.time);
         Self { worst: incident, count: 0, first, last, missing: 0, resent_packets: 0, time_lost_s: 0.0 }

@@ -1,0 +1,79 @@
+//! The two tables that SwitchML's operators know, with its counters beside our verdicts.
+
+use super::page::{Page, first_few, known, left, right};
+use super::traffic::{name, state};
+use crate::model::{Flow, Snapshot, SwitchMlCounters, Worker};
+use crate::report::all_flows;
+use crate::text::{count, qpn};
+
+const MOST_WORKERS: usize = 144;
+const MOST_QUEUE_PAIRS: usize = 32;
+/// The switch sets this many table rows aside for each worker.
+const QUEUE_PAIRS_PER_WORKER: u32 = 512;
+
+struct QueuePair<'a> {
+    worker: u8,
+    number: u16,
+    counters: SwitchMlCounters,
+    flow: &'a Flow,
+}
+
+pub fn write(snapshot: &Snapshot, page: &mut Page) {
+    write_workers(&snapshot.workers, page);
+    write_queue_pairs(snapshot, page);
+    page.paragraph(
+        0,
+        "PACKETS, MESSAGES and DISCARDED (its sequence violations) count as the switch does. VIOLATIONS are \
+         rocemon's own: one for each cause.",
+    );
+}
+
+fn write_workers(all: &[Worker], page: &mut Page) {
+    let mut workers: Vec<&Worker> = all.iter().collect();
+    workers.sort_by_key(|worker| worker.switchml.map_or(u8::MAX, |own| own.id));
+    workers.truncate(MOST_WORKERS);
+    let columns = [
+        left("WORKER", |worker: &&Worker| name(&worker.name)),
+        left("STATE", |worker: &&Worker| state(worker)),
+        left("MAC", |worker: &&Worker| known(worker.mac, |mac| mac.to_string())),
+        left("ADDRESS", |worker: &&Worker| first_few(worker.addresses.iter().map(ToString::to_string))),
+        left("PKEY", |worker: &&Worker| known(worker.pkey, |pkey| format!("{pkey:#06x}"))),
+        right("SENT", |worker: &&Worker| count(worker.sent.packets)),
+        right("BYTES", |worker: &&Worker| count(worker.sent.bytes)),
+        right("RECEIVED", |worker: &&Worker| count(worker.received.packets)),
+        right("BYTES", |worker: &&Worker| count(worker.received.bytes)),
+    ];
+    page.table(&columns, &workers);
+    page.more(workers.len(), all.len() as u64, "worker", "--format csv --table workers");
+}
+
+fn write_queue_pairs(snapshot: &Snapshot, page: &mut Page) {
+    let mut rows: Vec<QueuePair<'_>> = all_flows(snapshot).filter_map(QueuePair::of).collect();
+    let all = rows.len() as u64;
+    rows.sort_by_key(|row| (row.counters.violations + row.flow.trouble().violations == 0, row.index()));
+    rows.truncate(MOST_QUEUE_PAIRS);
+    rows.sort_by_key(QueuePair::index);
+    let columns = [
+        right("INDEX", |row: &QueuePair<'_>| row.index().to_string()),
+        right("WORKER", |row: &QueuePair<'_>| row.worker.to_string()),
+        right("QP", |row: &QueuePair<'_>| row.number.to_string()),
+        left("SWITCH QPN", |row: &QueuePair<'_>| qpn(row.flow.qpn)),
+        right("PACKETS", |row: &QueuePair<'_>| count(row.counters.packets)),
+        right("MESSAGES", |row: &QueuePair<'_>| count(row.counters.messages)),
+        right("DISCARDED", |row: &QueuePair<'_>| count(row.counters.violations)),
+        right("VIOLATIONS", |row: &QueuePair<'_>| count(row.flow.trouble().violations)),
+    ];
+    page.table(&columns, &rows);
+    page.more(rows.len(), all, "queue pair", "--format csv --table flows");
+}
+
+impl<'a> QueuePair<'a> {
+    fn of(flow: &'a Flow) -> Option<Self> {
+        let (worker, number) = flow.qpn.switchml()?;
+        Some(Self { worker, number, counters: *flow.switchml.as_deref()?, flow })
+    }
+
+    fn index(&self) -> u32 {
+        u32::from(self.worker) * QUEUE_PAIRS_PER_WORKER + u32::from(self.number)
+    }
+}
