@@ -1,0 +1,183 @@
+//! Keeps the probe on every watched interface for the length of a run.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use aya::Ebpf;
+
+use super::coverage::Coverage;
+use super::device::Device;
+use super::hooks::Attacher;
+use super::watched::Watched;
+use super::{filters, netlink};
+use crate::model::Interface;
+use crate::source::LiveOptions;
+
+/// Drop counters change without an announcement, so they are read this often.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// Names are kept for this many indexes, of which a recreated device takes a new one each time.
+const MOST_NAMES: usize = 1024;
+const MOST_LISTED: usize = 32;
+
+/// The probe's hold on the watched interfaces. Dropping it lets go of them all.
+pub struct Attachments {
+    watched: Vec<Watched>,
+    attacher: Attacher,
+    consume: bool,
+    announcements: netlink::Socket,
+    /// `None` once released.
+    next_poll: Option<Instant>,
+    names: BTreeMap<u32, String>,
+    /// From the start, for the first refresh to hand out.
+    notices: Vec<String>,
+    /// What went wrong at the last look, so that it is not said again each second.
+    errors: Vec<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Changes {
+    pub notices: Vec<String>,
+    /// Indexes that went down, away or came back: frames may have been missed there.
+    pub blind: Vec<u32>,
+}
+
+impl Attachments {
+    /// Loads the programs it needs from `object` and attaches them.
+    pub fn attach(object: &mut Ebpf, options: &LiveOptions) -> Result<Self> {
+        // Before the first look, so that no change falls between the two.
+        let announcements =
+            netlink::Socket::open(libc::RTMGRP_LINK as u32).context("cannot open a netlink socket")?;
+        let (watched, devices) = find_interfaces(options)?;
+        let mut this = Self {
+            watched,
+            attacher: Attacher::new(options)?,
+            consume: options.consume,
+            announcements,
+            next_poll: Some(Instant::now() + POLL_INTERVAL),
+            names: BTreeMap::new(),
+            notices: Vec::new(),
+            errors: Vec::new(),
+        };
+        if let Ok(count @ 1..) = filters::remove_abandoned() {
+            this.notices.push(format!("removed tc filters that a killed rocemon left behind: {count}"));
+        }
+        this.attacher.prepare(object, &devices);
+
+        let mut changes = Changes::default();
+        if let Some(error) = this.follow(object, &devices, &[], &mut changes).into_iter().next() {
+            return Err(error);
+        }
+        this.notices.append(&mut changes.notices);
+        for (watched, device) in this.watched.iter_mut().zip(&devices) {
+            let name = &watched.status.name;
+            match device {
+                None => this.notices.push(format!("waiting for {name} to appear")),
+                Some(device) if device.up => watched.status.up = true,
+                Some(_) => this.notices.push(format!("{name} is down or has no carrier; waiting for it")),
+            }
+        }
+        Ok(this)
+    }
+
+    /// Follows interfaces that go and come. Called every 20 ms, so nearly free when nothing changed.
+    pub fn refresh(&mut self, object: &mut Ebpf) -> Changes {
+        let mut changes = Changes { notices: std::mem::take(&mut self.notices), blind: Vec::new() };
+        let Some(next_poll) = self.next_poll else { return changes };
+        let heard = self.announcements.announcements();
+        if heard.as_ref().is_some_and(Vec::is_empty) && Instant::now() < next_poll {
+            return changes;
+        }
+        self.next_poll = Some(Instant::now() + POLL_INTERVAL);
+
+        let announced = heard.iter().flatten().filter_map(Device::parse);
+        let dipped: Vec<u32> = announced.filter(|device| !device.up).map(|device| device.index).collect();
+        let devices: io::Result<Vec<_>> =
+            self.watched.iter().map(|it| Device::named(&it.status.name)).collect();
+        let errors = match devices.context("cannot read the state of the interfaces") {
+            Ok(devices) => self.follow(object, &devices, &dipped, &mut changes),
+            Err(error) => vec![error],
+        };
+        let errors: Vec<String> = errors.iter().map(|error| format!("{error:#}; trying again")).collect();
+        changes.notices.extend(errors.iter().filter(|error| !self.errors.contains(error)).cloned());
+        self.errors = errors;
+        self.watched.iter_mut().for_each(|watched| watched.resume(&mut changes));
+        changes.blind.sort_unstable();
+        changes.blind.dedup();
+        changes
+    }
+
+    /// Stops listening, after a last reading of the drop counters. [`Attachments::interfaces`] is final then.
+    pub fn release(&mut self) {
+        if self.next_poll.take().is_some() {
+            self.watched.iter_mut().for_each(Watched::release);
+        }
+    }
+
+    pub fn interfaces(&self) -> Vec<Interface> {
+        self.watched.iter().map(|watched| watched.status.clone()).collect()
+    }
+
+    /// The name of every interface index that has been attached to.
+    pub fn names(&self) -> Vec<(u32, String)> {
+        self.names.clone().into_iter().collect()
+    }
+
+    /// Brings each interface's hooks in line with its device, and returns what could not be done.
+    fn follow(
+        &mut self,
+        object: &mut Ebpf,
+        devices: &[Option<Device>],
+        dipped: &[u32],
+        changes: &mut Changes,
+    ) -> Vec<anyhow::Error> {
+        // All let go before any attaches, since a renamed device can pass from one to another.
+        for (watched, device) in self.watched.iter_mut().zip(devices) {
+            let dipped = watched.index().is_some_and(|index| dipped.contains(&index));
+            watched.observe(device.as_ref(), dipped, changes);
+        }
+        let present: Vec<&Device> = devices.iter().flatten().collect();
+        let mut errors = Vec::new();
+        for (watched, device) in self.watched.iter_mut().zip(devices) {
+            let Some(device) = device else { continue };
+            let attach = |coverage: &Coverage| {
+                // The description may date from before our own XDP program was taken off.
+                let fresh = Device::named(&device.name)?.filter(|fresh| fresh.index == device.index);
+                self.attacher.attach(object, fresh.as_ref().unwrap_or(device), coverage)
+            };
+            errors.extend(watched.cover(Coverage::of(device, &present, self.consume), attach, changes).err());
+            self.names.insert(device.index, watched.status.name.clone());
+        }
+        if self.names.len() > MOST_NAMES {
+            self.names.retain(|index, _| present.iter().any(|device| device.index == *index));
+        }
+        errors
+    }
+}
+
+/// Each interface once, however often and by whichever of its names it was asked for.
+fn find_interfaces(options: &LiveOptions) -> Result<(Vec<Watched>, Vec<Option<Device>>)> {
+    let (mut watched, mut devices) = (Vec::<Watched>::new(), Vec::<Option<Device>>::new());
+    for name in &options.interfaces {
+        let device = Device::named(name).with_context(|| format!("cannot look up interface {name:?}"))?;
+        if device.is_none() && !options.wait {
+            bail!("there is no interface {name:?}; this host has: {} (--wait waits for it)", list_devices()?);
+        }
+        let is_same = |other: &Device| device.as_ref().is_some_and(|device| device.index == other.index);
+        if !watched.iter().any(|it| it.status.name == *name) && !devices.iter().flatten().any(is_same) {
+            watched.push(Watched::new(name));
+            devices.push(device);
+        }
+    }
+    Ok((watched, devices))
+}
+
+fn list_devices() -> Result<String> {
+    let mut names: Vec<String> = Device::all()?.iter().map(|it| it.name.escape_debug().to_string()).collect();
+    if names.len() > MOST_LISTED {
+        let rest = names.split_off(MOST_LISTED);
+        names.push(format!("and {} more", rest.len()));
+    }
+    Ok(names.join(", "))
+}

@@ -1,0 +1,176 @@
+//! Putting the probe on one device, by the best means it has.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use aya::Ebpf;
+use aya::programs::links::FdLink;
+use aya::programs::tc::TcAttachOptions;
+use aya::programs::{LinkOrder, ProgramError, SchedClassifier, TcAttachType, XdpMode};
+
+use super::coverage::Coverage;
+use super::device::{Device, Framing};
+use super::filters::Filter;
+use super::programs::Programs;
+use super::promiscuous::{Membership, PacketSocket};
+use super::told_kernel_lacks;
+use crate::source::{AttachMode, LiveOptions};
+
+/// Above this, drivers differ in whether a frame fits one buffer.
+const LARGEST_SAFE_FLAT_MTU: u32 = 3000;
+const XDP_TAKEN: &str = "another XDP program is attached";
+
+enum Hook {
+    Xdp { _link: FdLink },
+    Tcx { _link: FdLink },
+    Filter(Filter),
+}
+
+/// All that holds the probe on one device. Dropping it leaves the device as it was found.
+pub struct Hooks {
+    pub mode: String,
+    /// Why the mode is not native XDP.
+    pub reason: Option<String>,
+    /// What these hooks will miss.
+    pub warning: Option<String>,
+    // Dropped before `incoming`, which may have made the qdisc and removes it if it is empty.
+    outgoing: Option<Hook>,
+    incoming: Option<Hook>,
+    _promiscuous: Option<Membership>,
+}
+
+impl Hooks {
+    /// Another program has taken the probe off the device.
+    pub fn were_removed(&self, device: &Device) -> bool {
+        self.incoming.iter().chain(&self.outgoing).any(|hook| match hook {
+            Hook::Xdp { .. } => !device.has_xdp,
+            Hook::Tcx { .. } => false,
+            Hook::Filter(filter) => filter.was_removed(),
+        })
+    }
+}
+
+pub struct Attacher {
+    mode: AttachMode,
+    programs: Programs,
+    packet_socket: PacketSocket,
+}
+
+impl Attacher {
+    pub fn new(options: &LiveOptions) -> Result<Self> {
+        Ok(Self {
+            mode: options.mode,
+            programs: Programs { verifier_log: options.verifier_log },
+            packet_socket: PacketSocket::open()
+                .context("cannot open a packet socket for promiscuous mode")?,
+        })
+    }
+
+    /// Loads now what these devices will need, since loading takes privileges that attaching does not.
+    /// One that is absent may turn out to be anything.
+    pub fn prepare(&self, object: &mut Ebpf, devices: &[Option<Device>]) {
+        let any_absent = devices.iter().any(Option::is_none);
+        let mut framings: Vec<Framing> = devices.iter().flatten().map(|device| device.framing).collect();
+        if any_absent {
+            framings.extend([Framing::Ethernet, Framing::Bare]);
+        }
+        let xdp = self.mode != AttachMode::Tc
+            && (any_absent || devices.iter().flatten().any(|device| admits_xdp(device).is_ok()));
+        Programs::preload(object, xdp, &framings);
+        if xdp && any_absent {
+            // Settles on the program for this kernel. A refusal comes up again when the device does.
+            let _ = self.programs.xdp(object);
+        }
+    }
+
+    pub fn attach(&self, object: &mut Ebpf, device: &Device, coverage: &Coverage) -> Result<Hooks> {
+        let promiscuous =
+            (device.framing == Framing::Ethernet).then(|| self.packet_socket.make_promiscuous(device.index));
+        let mut hooks = Hooks {
+            mode: "native XDP".to_owned(),
+            reason: None,
+            warning: None,
+            outgoing: None,
+            incoming: None,
+            _promiscuous: promiscuous.transpose().context("cannot make it promiscuous")?,
+        };
+        if let Coverage::Through(other) = coverage {
+            hooks.mode = format!("through {other}");
+            hooks.reason = Some(format!("its frames also cross {other}, and are counted once, there"));
+            return Ok(hooks);
+        }
+
+        if self.mode != AttachMode::Tc {
+            match self.attach_xdp(object, device) {
+                Ok(hook) => hooks.incoming = Some(hook),
+                Err(reason) if self.mode == AttachMode::Xdp => bail!("no native XDP: {reason:#}"),
+                Err(reason) => hooks.reason = Some(format!("{reason:#}")),
+            }
+        }
+        if hooks.incoming.is_none() {
+            hooks.mode = "tc".to_owned();
+            let program = self.programs.tc(object, device.framing)?;
+            hooks.incoming = Some(attach_tc(program, device, TcAttachType::Ingress)?);
+        }
+        if *coverage == Coverage::BothWays {
+            let program = self.programs.tc(object, device.framing);
+            match program.and_then(|program| attach_tc(program, device, TcAttachType::Egress)) {
+                Ok(hook) => hooks.outgoing = Some(hook),
+                Err(error) => hooks.warning = Some(format!("outgoing frames are not watched: {error:#}")),
+            }
+        }
+        Ok(hooks)
+    }
+
+    fn attach_xdp(&self, object: &mut Ebpf, device: &Device) -> Result<Hook> {
+        admits_xdp(device)?;
+        let (program, has_frags) = self.programs.xdp(object)?;
+        let id = program
+            .attach_to_if_index(device.index, XdpMode::Driver)
+            .map_err(|error| why_not_xdp(error, device, has_frags))?;
+        // Aya falls back to an attachment that would outlive a killed process. This undoes that kind.
+        let link = program.take_link(id)?.try_into().ok().context("this kernel has no XDP links")?;
+        Ok(Hook::Xdp { _link: link })
+    }
+}
+
+fn admits_xdp(device: &Device) -> Result<()> {
+    ensure!(device.framing != Framing::Bare, "the device has no Ethernet header");
+    ensure!(device.framing != Framing::Loopback, "loopback has no native XDP");
+    ensure!(!device.has_xdp, XDP_TAKEN);
+    Ok(())
+}
+
+fn why_not_xdp(error: ProgramError, device: &Device, has_frags: bool) -> anyhow::Error {
+    let (mtu, is_jumbo) = (device.mtu, device.mtu > LARGEST_SAFE_FLAT_MTU);
+    let code = error_code(&error);
+    let error = match error {
+        ProgramError::SyscallError(error) => error.io_error.into(),
+        other => anyhow::Error::from(other),
+    };
+    match code {
+        Some(libc::EBUSY | libc::EEXIST) => anyhow!(XDP_TAKEN),
+        _ if is_jumbo && !has_frags => anyhow!("XDP at MTU {mtu} needs frags, which came with Linux 5.18"),
+        Some(libc::EOPNOTSUPP) if is_jumbo => anyhow!("the driver has no native XDP, or none at MTU {mtu}"),
+        Some(libc::EOPNOTSUPP) => anyhow!("the driver has no native XDP"),
+        _ => anyhow!("the driver refused XDP at MTU {mtu}: {error:#}"),
+    }
+}
+
+fn attach_tc(program: &mut SchedClassifier, device: &Device, direction: TcAttachType) -> Result<Hook> {
+    if !told_kernel_lacks("tcx") {
+        // First in line, since a program that passes a frame for good hides it from those behind.
+        let first = TcAttachOptions::TcxOrder(LinkOrder::first());
+        match program.attach_with_options(&device.name, direction, first) {
+            Ok(id) => return Ok(Hook::Tcx { _link: program.take_link(id)?.try_into()? }),
+            Err(error) if error_code(&error) == Some(libc::EINVAL) => {}
+            Err(error) => return Err(error).context("cannot attach to tc"),
+        }
+    }
+    Filter::add(program, device, direction).map(Hook::Filter)
+}
+
+fn error_code(error: &ProgramError) -> Option<i32> {
+    match error {
+        ProgramError::SyscallError(error) => error.io_error.raw_os_error(),
+        _ => None,
+    }
+}
