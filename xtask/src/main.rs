@@ -1,5 +1,6 @@
 //! The project's chores: `cargo xtask --help`.
 
+mod artifacts;
 mod bench;
 mod dist;
 mod fuzz;
