@@ -1,0 +1,275 @@
+//! Which series there are. `docs/metrics.md` lists them, and a test holds it to that.
+
+use std::collections::BTreeMap;
+use std::fmt::Result;
+
+use clap::ValueEnum;
+use serde::Serialize;
+
+use super::page::{Labels, Page, Value, labels};
+use crate::model::{
+    Capture, Class, Congestion, Flow, Interface, Kind, Monitor, Severity, Snapshot, Status, Timestamp,
+    Totals, Traffic, Worker,
+};
+
+/// A series' name, its help, and how to read it from a row.
+type Column<Row, V = u64> = (&'static str, &'static str, fn(&Row) -> V);
+
+pub fn write(page: &mut Page, snapshot: &Snapshot, flow_series: usize) -> Result {
+    process(page, snapshot)?;
+    totals(page, &snapshot.totals)?;
+    verdicts(page, snapshot)?;
+    page.histogram(
+        "ack_latency_seconds",
+        "From a sampled request to its ACK, at the tap.",
+        &snapshot.latency,
+    )?;
+    workers(page, &snapshot.workers)?;
+    congestion(page, &snapshot.congestion)?;
+    capture(page, &snapshot.capture)?;
+    interfaces(page, &snapshot.source.interfaces)?;
+    monitor(page, &snapshot.monitor)?;
+    if flow_series > 0 { flows(page, snapshot, flow_series) } else { Ok(()) }
+}
+
+fn process(page: &mut Page, snapshot: &Snapshot) -> Result {
+    page.gauges("build_info", "The version.", [(labels!("version" => env!("CARGO_PKG_VERSION")), true)])?;
+    page.gauge("snapshot_timestamp_seconds", "When these values were taken.", seconds(snapshot.time))?;
+    let started = snapshot.started.map(|time| (Labels::new(), seconds(time)));
+    page.gauges("start_timestamp_seconds", "When the run began.", started)
+}
+
+fn totals(page: &mut Page, totals: &Totals) -> Result {
+    [
+        ("frames", "Frames seen, RoCE or not.", totals.frames),
+        ("packets", "RoCE packets, resent ones too.", totals.packets),
+        ("bytes", "Bytes of RoCE packets, from the IP header on.", totals.bytes),
+        ("goodput_bytes", "Payload bytes, each counted once.", totals.goodput_bytes),
+        ("messages", "RDMA messages, each counted once.", totals.messages),
+        ("resent_packets", "Packets sent again.", totals.resent_packets),
+        ("resent_bytes", "Bytes sent again.", totals.resent_bytes),
+        ("violations", "Incidents that are sequence violations.", totals.violations),
+        ("seq_naks", "Sequence-error NAKs.", totals.seq_naks),
+        ("rnr_naks", "Receiver-not-ready NAKs.", totals.rnr_naks),
+        ("cnps", "Congestion notification packets.", totals.cnps),
+        ("ce_packets", "Packets marked congestion experienced.", totals.ce_packets),
+        ("pause_frames", "PFC and link pause frames.", totals.pause_frames),
+        ("mirror_duplicates", "Second copies made by the mirror.", totals.mirror_duplicates),
+        ("switchml_violations", "Packets that SwitchML's rule would discard.", totals.switchml_violations),
+        ("flows_seen", "Flows ever tracked.", totals.flows),
+    ]
+    .into_iter()
+    .try_for_each(|(name, help, count)| page.counter(name, help, count))
+}
+
+fn verdicts(page: &mut Page, snapshot: &Snapshot) -> Result {
+    let kinds = Kind::value_variants()
+        .iter()
+        .map(|kind| (kind, snapshot.kinds.get(kind).copied().unwrap_or_default()));
+    let by_severity = kinds.clone().flat_map(|(kind, mut total)| {
+        let severities = Severity::value_variants().iter();
+        severities
+            .map(move |&severity| (labels!("kind" => kind, "severity" => severity), *total.of(severity)))
+    });
+    page.counters("incidents", "Settled incidents.", by_severity)?;
+    let time_lost = kinds.map(|(kind, total)| (labels!("kind" => kind), total.time_lost_s));
+    page.counters("time_lost_seconds", "Time that connections spent recovering.", time_lost)?;
+    page.gauge("pending_incidents", "Holes and recoveries that await a verdict.", snapshot.pending_total)?;
+
+    use Status::{Critical, Degraded, Healthy, NoTraffic, Stopped, Unsure};
+    let statuses = [NoTraffic, Healthy, Unsure, Stopped, Degraded, Critical]
+        .map(|status| (labels!("status" => json_name(status)), status == snapshot.health.status));
+    page.gauges("health", "1 for the present verdict on the last minute.", statuses)
+}
+
+fn workers(page: &mut Page, workers: &[Worker]) -> Result {
+    let named = || workers.iter().map(|worker| (labels!("worker" => worker.name), worker));
+    let both_ways = |worker: &Worker, sent: u64, received: u64| {
+        [("sent", sent), ("received", received)]
+            .map(|(direction, count)| (labels!("worker" => worker.name, "direction" => direction), count))
+    };
+    let traffic: [Column<Traffic>; _] = [
+        ("worker_packets", "RoCE packets.", |it| it.packets),
+        ("worker_bytes", "Bytes of RoCE packets.", |it| it.bytes),
+        ("worker_goodput_bytes", "Payload bytes, each counted once.", |it| it.goodput_bytes),
+        ("worker_messages", "RDMA messages.", |it| it.messages),
+    ];
+    for (name, help, read) in traffic {
+        let samples = workers.iter().flat_map(|it| both_ways(it, read(&it.sent), read(&it.received)));
+        page.counters(name, help, samples)?;
+    }
+    let violations = workers.iter().flat_map(|it| both_ways(it, it.violations, it.violations_received));
+    page.counters("worker_violations", "Sequence violations in its data.", violations)?;
+
+    let counters: [Column<Worker, Value>; _] = [
+        ("worker_incidents", "Incidents in data it sent.", |it| it.incidents.into()),
+        ("worker_capture_losses", "Holes that only the tap had.", |it| it.capture_losses.into()),
+        ("worker_resent_packets", "Packets it sent again.", |it| it.resent_packets.into()),
+        ("worker_time_lost_seconds", "Time its connections spent recovering.", |it| it.time_lost_s.into()),
+        ("worker_ce_packets", "Its packets that were marked congestion experienced.", |it| {
+            it.ce_packets.into()
+        }),
+        ("worker_cnps", "CNPs that told it to slow down.", |it| it.cnps.into()),
+    ];
+    for (name, help, read) in counters {
+        page.counters(name, help, named().map(|(labels, worker)| (labels, read(worker))))?;
+    }
+    let gauges: [Column<Worker, Option<Value>>; _] = [
+        ("worker_flows", "Tracked flows that it sends on.", |it| Some(it.flows.into())),
+        ("worker_last_sent_timestamp_seconds", "When it last sent.", |it| {
+            Some(seconds(it.last_sent?).into())
+        }),
+        ("worker_ack_latency_median_seconds", "Its median ACK latency.", |it| {
+            Some((f64::from(it.latency?.median_us) / 1e6).into())
+        }),
+        ("worker_ack_latency_p99_seconds", "Its 99th percentile of ACK latency.", |it| {
+            Some((f64::from(it.latency?.p99_us) / 1e6).into())
+        }),
+    ];
+    for (name, help, read) in gauges {
+        page.gauges(name, help, named().filter_map(|(labels, worker)| Some((labels, read(worker)?))))?;
+    }
+    let states =
+        workers.iter().map(|it| (labels!("worker" => it.name, "state" => json_name(it.state)), true));
+    page.gauges("worker_state", "Its present state.", states)?;
+    let described = named().map(|(labels, worker)| ([labels, free_labels(worker)].concat(), true));
+    page.gauges("worker_info", "Its labels from the workers file.", described)
+}
+
+/// The prefix keeps them apart from ours and from Prometheus's `job` and `instance`.
+fn free_labels(worker: &Worker) -> Labels {
+    let mut labels = BTreeMap::new();
+    for (key, value) in &worker.labels {
+        let key = key.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        labels.entry(format!("label_{key}")).or_insert_with(|| value.clone());
+    }
+    labels.into_iter().collect()
+}
+
+fn congestion(page: &mut Page, congestion: &Congestion) -> Result {
+    let classes = |read: fn(&Class) -> u64| {
+        let classes = congestion.classes.iter();
+        classes.map(move |it| (labels!("dscp" => it.dscp, "priority" => or_empty(it.priority)), read(it)))
+    };
+    page.counters("class_bytes", "Data bytes by DSCP and VLAN priority.", classes(|it| it.bytes))?;
+    page.counters("class_ce_packets", "CE marks by DSCP and VLAN priority.", classes(|it| it.ce_packets))?;
+    page.gauges(
+        "class_flows_without_ecn",
+        "Flows that are not ECN-capable.",
+        classes(|it| it.flows_without_ecn),
+    )?;
+    let pauses = congestion.pauses.iter().map(|it| {
+        let priority = it.priority.map_or("link".to_owned(), |priority| priority.to_string());
+        (labels!("sender" => it.sender, "priority" => priority), it.pauses)
+    });
+    page.counters("pauses", "Requests to pause a priority, or the whole link.", pauses)
+}
+
+fn capture(page: &mut Page, capture: &Capture) -> Result {
+    page.counter(
+        "capture_missed_packets",
+        "Packets that their receiver got and the tap did not.",
+        capture.missed_psns,
+    )?;
+    page.counter("capture_filtered_frames", "Frames that the filters left out.", capture.filtered)?;
+    let other = capture.other.iter().map(|(kind, &count)| (labels!("kind" => kind), count));
+    page.counters("capture_other_frames", "Frames that are not RoCE.", other)?;
+    let malformed = capture.malformed.iter().map(|(reason, &count)| (labels!("reason" => reason), count));
+    page.counters("capture_malformed_frames", "Frames that could not be parsed.", malformed)?;
+    let erspan =
+        capture.erspan.iter().map(|it| (labels!("source" => it.source, "session" => it.session), it.missed));
+    page.counters("capture_erspan_missed_frames", "Frames lost between the switch and here.", erspan)?;
+    page.gauge(
+        "capture_one_way_pairs",
+        "Pairs of hosts seen in one direction only.",
+        capture.one_way.len() as u64,
+    )?;
+    let one_in = u64::from(capture.sampled_one_in.unwrap_or(1));
+    page.gauge("capture_sampled_one_in", "Above 1 if the mirror samples, so that holes go unjudged.", one_in)
+}
+
+fn interfaces(page: &mut Page, interfaces: &[Interface]) -> Result {
+    let each = |read: fn(&Interface) -> u64| {
+        interfaces.iter().map(move |it| (labels!("interface" => it.name), read(it)))
+    };
+    page.gauges("interface_up", "1 while it is up and the probe is on it.", each(|it| it.up.into()))?;
+    page.counters("interface_outages", "Times it went down or away.", each(|it| it.outages))?;
+    page.counters("interface_drops", "Frames it dropped before the probe ran.", each(|it| it.device_drops))?;
+    let modes = interfaces
+        .iter()
+        .map(|it| (labels!("interface" => it.name, "mode" => or_empty(it.mode.as_ref())), true));
+    page.gauges("interface_info", "How the probe is attached.", modes)
+}
+
+fn monitor(page: &mut Page, monitor: &Monitor) -> Result {
+    page.gauge("flows_tracked", "Flows in the table.", monitor.flows_tracked)?;
+    page.gauge("flows_capacity", "Flows that the table holds.", monitor.flow_capacity)?;
+    page.counter("flows_expired", "Idle flows that left the table.", monitor.flows_expired)?;
+    page.counter("signals", "Records that the probe passed up.", monitor.signals)?;
+    let by_cause = |(cause, count): (&str, u64)| (labels!("cause" => cause), count);
+    let losses = [
+        ("table-full", monitor.untracked_packets),
+        ("ring-full", monitor.signals_dropped),
+        ("contended", monitor.contended_packets),
+        ("device", monitor.device_drops),
+        ("connections-full", monitor.connections_dropped),
+        ("holes-full", monitor.holes_settled_early),
+    ];
+    page.counters("monitor_losses", "What rocemon itself missed.", losses.map(by_cause))?;
+
+    let alerts = &monitor.alerts;
+    page.counter("alerts", "Alerts raised.", alerts.raised)?;
+    page.counter("alerts_folded", "Alerts that the rate limit folded into later ones.", alerts.folded)?;
+    page.counter("hook_runs", "Runs of the alert hook.", alerts.hook_runs)?;
+    page.counter("webhook_deliveries", "Alerts posted to the webhook.", alerts.webhook_deliveries)?;
+    page.counter("recordings", "Files that the flight recorder wrote.", alerts.recordings)?;
+    let failures = [
+        ("hook", alerts.hook_failures),
+        ("hook-timeout", alerts.hook_timeouts),
+        ("webhook", alerts.webhook_failures),
+        ("queue-full", alerts.dropped),
+        ("events", alerts.event_write_failures),
+        ("recording", alerts.recording_failures),
+    ];
+    page.counters(
+        "alert_failures",
+        "Alerts, events and recordings that did not arrive.",
+        failures.map(by_cause),
+    )
+}
+
+fn flows(page: &mut Page, snapshot: &Snapshot, most: usize) -> Result {
+    let (troubled, healthy): (Vec<&Flow>, Vec<&Flow>) =
+        snapshot.flows.iter().partition(|flow| flow.trouble().violations > 0);
+    // With the id among the labels, a QPN that is used again starts a new series and resets none.
+    let labelled = |flow: &Flow| labels!("flow" => flow.id.0, "src" => flow.src, "dst" => flow.dst, "qpn" => flow.qpn.get(), "worker" => flow.worker);
+    let chosen: Vec<(Labels, &Flow)> =
+        troubled.into_iter().chain(healthy).take(most).map(|flow| (labelled(flow), flow)).collect();
+    let counters: [Column<Flow, Value>; _] = [
+        ("flow_packets", "RoCE packets.", |it| it.packets.into()),
+        ("flow_bytes", "Bytes of RoCE packets.", |it| it.bytes.into()),
+        ("flow_messages", "RDMA messages.", |it| it.messages.into()),
+        ("flow_violations", "Sequence violations.", |it| it.trouble().violations.into()),
+        ("flow_resent_packets", "Packets sent again.", |it| it.trouble().resent_packets.into()),
+        ("flow_time_lost_seconds", "Time spent recovering.", |it| it.trouble().time_lost_s.into()),
+    ];
+    for (name, help, read) in counters {
+        page.counters(name, help, chosen.iter().map(|(labels, flow)| (labels.clone(), read(flow))))?;
+    }
+    let left_out = (snapshot.flows.len() - chosen.len()) as u64 + snapshot.flows_omitted;
+    page.gauge("flows_without_series", "Flows past the cap on per-flow series.", left_out)
+}
+
+fn seconds(time: Timestamp) -> f64 {
+    time.since(Timestamp::default()).as_secs_f64()
+}
+
+/// To Prometheus an empty label is an absent one.
+fn or_empty(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+/// A variant's name as the JSON report spells it.
+fn json_name(variant: impl Serialize) -> String {
+    or_empty(serde_json::to_value(variant).unwrap_or_default().as_str())
+}
