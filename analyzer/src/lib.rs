@@ -12,6 +12,7 @@ mod demo;
 mod host;
 mod metrics;
 mod model;
+mod privilege;
 mod remote;
 mod report;
 mod source;

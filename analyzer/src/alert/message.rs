@@ -1,0 +1,101 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::model::{Incident, RecordedFrame, Settled, Severity, Timestamp};
+use crate::synth::{Packet, op, syndrome};
+use crate::text::{self, End};
+
+/// What a hook reads and a webhook posts: the incident's own fields, and a few more.
+#[derive(Clone, Debug, Serialize)]
+pub struct Alert {
+    #[serde(flatten)]
+    pub incident: Arc<Incident>,
+    /// All of it in one line.
+    pub text: String,
+    /// How many other alerts the rate limit held back in favour of this one.
+    pub folded: u64,
+    #[serde(serialize_with = "lossily")]
+    pub recording: Option<PathBuf>,
+    /// The host that rocemon runs on.
+    pub collector: String,
+}
+
+impl Alert {
+    pub fn new(incident: Arc<Incident>, folded: u64) -> Self {
+        let mut text = verdict(&incident);
+        if folded > 0 {
+            text += &format!(" ({} folded into this one)", text::plural(folded, "more alert"));
+        }
+        let collector = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        Self { incident, text, folded, recording: None, collector }
+    }
+
+    /// What is unknown is empty, not unset, so that `set -u` scripts work.
+    pub fn environment(&self) -> [(&'static str, String); 14] {
+        fn or_empty(value: Option<impl ToString>) -> String {
+            value.map(|value| value.to_string()).unwrap_or_default()
+        }
+        let incident = &self.incident;
+        [
+            ("ROCEMON_KIND", incident.kind.to_string()),
+            ("ROCEMON_SEVERITY", incident.severity.to_string()),
+            ("ROCEMON_WHERE", or_empty(incident.side)),
+            ("ROCEMON_SRC", incident.src.to_string()),
+            ("ROCEMON_DST", incident.dst.to_string()),
+            ("ROCEMON_QPN", or_empty(incident.qpn)),
+            ("ROCEMON_PEER_QPN", or_empty(incident.peer_qpn)),
+            ("ROCEMON_PSN", incident.psn.get().to_string()),
+            ("ROCEMON_MISSING", incident.missing.to_string()),
+            ("ROCEMON_WORKER", text::safe(&incident.worker).into_owned()),
+            ("ROCEMON_PEER_WORKER", text::safe(&incident.peer_worker).into_owned()),
+            ("ROCEMON_TEXT", self.text.clone()),
+            ("ROCEMON_FOLDED", self.folded.to_string()),
+            ("ROCEMON_RECORDING", or_empty(self.recording.as_ref().map(|path| path.display()))),
+        ]
+    }
+}
+
+fn lossily<S: serde::Serializer>(path: &Option<PathBuf>, out: S) -> Result<S::Ok, S::Error> {
+    path.as_ref().map(|path| path.to_string_lossy()).serialize(out)
+}
+
+/// `warning loss (before-tap), A to B: what happened`.
+pub fn verdict(incident: &Incident) -> String {
+    let [sender, receiver] = End::of_incident(incident);
+    let side = incident.side.map(|side| format!(" ({side})")).unwrap_or_default();
+    let summary = text::safe(&incident.summary);
+    format!("{} {}{side}, {sender} to {receiver}: {summary}", incident.severity, incident.kind)
+}
+
+/// A made-up fatal NAK between documentation addresses, which says that it is a test.
+pub fn sample() -> Settled {
+    let (sender, receiver) = ([192, 0, 2, 1].into(), [192, 0, 2, 2].into());
+    let (qpn, peer_qpn, psn, time) = (62, 75, 1000, Timestamp::now());
+    let write = Packet { ack_request: true, ..Packet::new(sender, receiver, op::WRITE_ONLY, qpn, psn) };
+    let nak =
+        Packet { syndrome: syndrome::REMOTE_ACCESS, ..Packet::new(receiver, sender, op::ACK, peer_qpn, psn) };
+    let frame = |packet: Packet, shows_incident| RecordedFrame {
+        time,
+        data: packet.headers(),
+        wire_len: packet.wire_len() as u32,
+        shows_incident,
+    };
+    let incident = Incident {
+        kind: crate::model::Kind::FatalNak,
+        severity: Severity::Critical,
+        time,
+        src: sender.into(),
+        dst: receiver.into(),
+        qpn: Some(qpn.into()),
+        peer_qpn: Some(peer_qpn.into()),
+        psn: write.psn,
+        worker: "test-sender".into(),
+        peer_worker: "test-receiver".into(),
+        status: Some("REM_ACCESS_ERR".to_owned()),
+        summary: "This is a test from `rocemon alert-test`; nothing is wrong.".to_owned(),
+        ..Incident::default()
+    };
+    Settled { incident: Arc::new(incident), headers: vec![frame(write, false), frame(nak, true)] }
+}

@@ -1,0 +1,175 @@
+//! `--record`: a small pcapng for each alert, in a folder of bounded size.
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::fs;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use pcap_file::DataLink;
+use pcap_file::pcapng::PcapNgWriter;
+use pcap_file::pcapng::blocks::enhanced_packet::{EnhancedPacketBlock, EnhancedPacketOption};
+use pcap_file::pcapng::blocks::interface_description::{
+    InterfaceDescriptionBlock, InterfaceDescriptionOption, InterfaceTsResolution,
+};
+use pcap_file::pcapng::blocks::opt_common::CommonOption;
+
+use crate::model::{Incident, RecordedFrame};
+use crate::privilege::Account;
+
+const PREFIX: &str = "rocemon-";
+const SUFFIX: &str = ".pcapng";
+
+/// A file takes whole blocks of the disk, and the cap is on the disk.
+const BLOCK: u64 = 4096;
+
+pub struct Recorder {
+    folder: PathBuf,
+    limit: u64,
+    kept: Mutex<Kept>,
+}
+
+/// The recordings in the folder with their sizes, oldest first. Other files there are never touched.
+#[derive(Default)]
+struct Kept {
+    files: VecDeque<(String, u64)>,
+    bytes: u64,
+}
+
+impl Recorder {
+    pub fn open(folder: &Path, limit: u64) -> Result<Self> {
+        Self::survey(folder, limit).with_context(|| format!("cannot record in {}", folder.display()))
+    }
+
+    fn survey(folder: &Path, limit: u64) -> Result<Self> {
+        ensure!(limit >= BLOCK, "--record-limit is less than one recording takes");
+        fs::create_dir_all(folder)?;
+        rustix::fs::access(folder, rustix::fs::Access::WRITE_OK)?;
+        let mut found = Vec::new();
+        for entry in fs::read_dir(folder)?.flatten() {
+            if let (Ok(name), Ok(metadata)) = (entry.file_name().into_string(), entry.metadata())
+                && is_recording(&name)
+            {
+                found.push((metadata.modified()?, name, metadata.len().next_multiple_of(BLOCK)));
+            }
+        }
+        found.sort();
+        let bytes = found.iter().map(|(.., size)| size).sum();
+        let files = found.into_iter().map(|(_, name, size)| (name, size)).collect();
+        Ok(Self { folder: std::path::absolute(folder)?, limit, kept: Mutex::new(Kept { files, bytes }) })
+    }
+
+    /// The file appears whole or not at all, and only `owner` can read it.
+    pub fn write(
+        &self,
+        incident: &Incident,
+        frames: &[RecordedFrame],
+        owner: Option<&Account>,
+    ) -> Result<PathBuf> {
+        ensure!(!frames.is_empty(), "no headers were kept for its connection");
+        let content = pcapng(incident, frames)?;
+        let size = (content.len() as u64).next_multiple_of(BLOCK);
+        ensure!(size <= self.limit, "it alone is larger than --record-limit");
+
+        let kept = &mut *self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+        let name = name_of(incident);
+        let path = self.folder.join(&name);
+        // A second replay of the same capture makes the same names.
+        if path.exists() {
+            kept.files.retain(|(other, _)| *other != name);
+            kept.bytes = kept.files.iter().map(|(_, size)| size).sum();
+        }
+        self.make_room(kept, size)?;
+
+        fs::create_dir_all(&self.folder)?;
+        let mut draft = tempfile::Builder::new().prefix(".draft-").tempfile_in(&self.folder)?;
+        draft.write_all(&content)?;
+        let file = draft.persist(&path)?;
+        kept.files.push_back((name, size));
+        kept.bytes += size;
+        if let Some(owner) = owner {
+            std::os::unix::fs::fchown(file, Some(owner.uid), Some(owner.gid))?;
+        }
+        Ok(path)
+    }
+
+    fn make_room(&self, kept: &mut Kept, size: u64) -> Result<()> {
+        while kept.bytes + size > self.limit
+            && let Some((oldest, freed)) = kept.files.front()
+        {
+            if let Err(error) = fs::remove_file(self.folder.join(oldest)) {
+                ensure!(error.kind() == ErrorKind::NotFound, "cannot delete {oldest} to make room: {error}");
+            }
+            kept.bytes -= freed;
+            kept.files.pop_front();
+        }
+        Ok(())
+    }
+}
+
+/// `rocemon-20260301T140500.123456Z-loss-17.pcapng`.
+fn name_of(incident: &Incident) -> String {
+    let time = incident.time.to_string().replace(['-', ':'], "");
+    format!("{PREFIX}{time:.22}Z-{}-{}{SUFFIX}", incident.kind, incident.id)
+}
+
+fn is_recording(name: &str) -> bool {
+    let middle = name.strip_prefix(PREFIX).and_then(|rest| rest.strip_suffix(SUFFIX));
+    let parts = middle.and_then(|middle| Some((middle.split_once("Z-")?.0, middle.rsplit_once('-')?.1)));
+    parts.is_some_and(|(time, id)| time.len() == 22 && id.parse::<u64>().is_ok())
+}
+
+fn pcapng(incident: &Incident, frames: &[RecordedFrame]) -> Result<Vec<u8>> {
+    let mut writer = PcapNgWriter::new(Vec::new())?;
+    let mut options = vec![InterfaceDescriptionOption::IfTsResol(InterfaceTsResolution::NANO)];
+    options.extend(
+        incident.seen.interface.as_deref().map(|name| InterfaceDescriptionOption::IfName(name.into())),
+    );
+    writer.write_pcapng_block(InterfaceDescriptionBlock {
+        linktype: DataLink::ETHERNET,
+        snaplen: 0,
+        options,
+    })?;
+    for frame in frames {
+        let verdict =
+            || EnhancedPacketOption::Common(CommonOption::Comment(super::message::verdict(incident).into()));
+        writer.write_pcapng_block(EnhancedPacketBlock {
+            interface_id: 0,
+            timestamp: Duration::from_nanos(frame.time.0),
+            original_len: frame.wire_len.max(frame.data.len() as u32),
+            data: Cow::Borrowed(&frame.data),
+            options: frame.shows_incident.then(verdict).into_iter().collect(),
+        })?;
+    }
+    Ok(writer.into_inner())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_oldest_recordings_make_room_across_restarts_and_other_files_stay() {
+        let folder = tempfile::tempdir().unwrap();
+        let bystander = folder.path().join("rocemon-keep-me.pcapng");
+        fs::write(&bystander, [0; 20_000]).unwrap();
+        let sample = crate::alert::sample();
+        let mut paths = Vec::new();
+        for ids in [[1, 2], [3, 3], [4, 5]] {
+            let recorder = Recorder::open(folder.path(), 3 * BLOCK).unwrap();
+            for id in ids {
+                let incident = Incident { id, ..Incident::clone(&sample.incident) };
+                paths.push(recorder.write(&incident, &sample.headers, None).unwrap());
+            }
+        }
+        assert_eq!(
+            paths.iter().map(|path| path.exists()).collect::<Vec<_>>(),
+            [false, false, true, true, true, true]
+        );
+        assert!(bystander.exists());
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 4);
+    }
+}

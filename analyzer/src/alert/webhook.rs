@@ -1,0 +1,104 @@
+//! `--webhook`. A webhook's URL is its password, so no message here holds more of it than the host.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use ureq::http::{StatusCode, Uri};
+use ureq::tls::{RootCerts, TlsConfig};
+
+use super::message::Alert;
+
+/// The pauses before the second, third and fourth try.
+const BACK_OFF: [Duration; 3] = [Duration::from_millis(500), Duration::from_secs(1), Duration::from_secs(2)];
+
+pub struct Webhook {
+    url: Uri,
+    agent: ureq::Agent,
+}
+
+struct Refusal {
+    why: String,
+    worth_retrying: bool,
+}
+
+impl Webhook {
+    pub fn new(url: &str, timeout: Duration) -> Result<Self> {
+        let is_web = |url: &Uri| {
+            matches!(url.scheme_str(), Some("http" | "https"))
+                && url.host().is_some_and(|host| !host.is_empty())
+        };
+        let url = url.trim().parse().ok().filter(is_web);
+        let url = url.context("--webhook needs a URL that starts with https:// or http://")?;
+        #[allow(deprecated, reason = "the other provider is a far larger C build")]
+        let tls = TlsConfig::builder()
+            .root_certs(RootCerts::PlatformVerifier)
+            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+        let config = ureq::Agent::config_builder()
+            .tls_config(tls.build())
+            .proxy(ureq::Proxy::try_from_env().filter(|_| !is_local(&url)))
+            .timeout_global(Some(timeout))
+            .max_redirects(0)
+            .max_idle_connections(0)
+            .http_status_as_error(false)
+            .user_agent(concat!("rocemon/", env!("CARGO_PKG_VERSION")));
+        Ok(Self { url, agent: config.build().new_agent() })
+    }
+
+    /// All of the URL that may be shown.
+    pub fn name(&self) -> String {
+        let port = self.url.port().map(|port| format!(":{port}")).unwrap_or_default();
+        format!(
+            "{}://{}{port}",
+            self.url.scheme_str().unwrap_or_default(),
+            self.url.host().unwrap_or_default()
+        )
+    }
+
+    pub fn post(&self, alert: &Alert, retry: bool) -> Result<(), String> {
+        let body = serde_json::to_vec(alert).map_err(|error| error.to_string())?;
+        let mut pauses = BACK_OFF.iter().filter(|_| retry);
+        loop {
+            let Err(refusal) = self.try_post(&body) else { return Ok(()) };
+            match pauses.next().filter(|_| refusal.worth_retrying) {
+                Some(&pause) => std::thread::sleep(pause),
+                None => return Err(refusal.why),
+            }
+        }
+    }
+
+    fn try_post(&self, body: &[u8]) -> Result<(), Refusal> {
+        let response = self.agent.post(&self.url).content_type("application/json").send(body);
+        let status =
+            response.map_err(|error| Refusal { why: describe(&error), worth_retrying: true })?.status();
+        if status.is_success() {
+            return Ok(());
+        }
+        let advice = if status.is_redirection() { ", and redirects are not followed" } else { "" };
+        let is_busy = [StatusCode::TOO_MANY_REQUESTS, StatusCode::REQUEST_TIMEOUT].contains(&status);
+        Err(Refusal {
+            why: format!("it answered {status}{advice}"),
+            worth_retrying: is_busy || status.is_server_error(),
+        })
+    }
+}
+
+/// A proxy cannot reach this host's loopback.
+fn is_local(url: &Uri) -> bool {
+    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+/// Some of the library's messages quote the URL, so only those known not to are passed on.
+fn describe(error: &ureq::Error) -> String {
+    use ureq::Error;
+    match error {
+        Error::Timeout(_) => "it did not answer in time".to_owned(),
+        Error::Io(error) => error.to_string(),
+        Error::HostNotFound | Error::ConnectionFailed | Error::Tls(_) | Error::Rustls(_) => error.to_string(),
+        Error::ConnectProxyFailed(_) | Error::InvalidProxyUrl => {
+            "the proxy did not let it through".to_owned()
+        }
+        _ => "it did not answer in HTTP".to_owned(),
+    }
+}

@@ -1,0 +1,81 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::ValueHint;
+
+use super::flags::{ConfigFlag, Output};
+use super::output;
+use super::signals::Signals;
+use crate::model::{Feed, Request, Update};
+use crate::remote::{self, Attachment};
+use crate::report::Format;
+use crate::tui;
+
+const EXAMPLES: &str = "\
+Without a terminal, or with --format json or csv, it prints the report so far.
+
+Examples:
+  sudo rocemon attach
+  sudo rocemon attach -i eth1 --format json > so-far.json";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Attach {
+    #[command(flatten)]
+    config: ConfigFlag,
+    #[command(flatten)]
+    process: Process,
+    #[command(flatten)]
+    output: Output,
+}
+
+/// Which running `live` is meant.
+#[derive(clap::Args)]
+pub struct Process {
+    /// The socket of the running `live` [default: the only one there is]
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::FilePath)]
+    socket: Option<PathBuf>,
+    /// Of several that are running, the one whose first interface is IFACE
+    #[arg(short, long, value_name = "IFACE", value_delimiter = ',')]
+    interface: Vec<String>,
+}
+
+impl Process {
+    pub fn socket(self) -> Result<PathBuf> {
+        self.socket.map_or_else(|| remote::address::find(self.interface.first().map(String::as_str)), Ok)
+    }
+}
+
+impl Attach {
+    pub fn run(self) -> Result<ExitCode> {
+        let socket = self.process.socket()?;
+        if self.output.format != Format::Text || !output::has_terminal() {
+            output::report(&remote::fetch(&socket, None)?, self.output, std::io::stdout())?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let mut feed = Stoppable { attachment: Attachment::open(&socket)?, signals: Signals::catch()? };
+        tui::run(&mut feed, tui::Options { ascii: self.output.ascii })?;
+        if let Some(ended) = feed.attachment.ended {
+            ended.with_context(|| format!("lost the rocemon at {}", socket.display()))?;
+            output::diagnose(&format!("the rocemon at {} has ended", socket.display()));
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Closes the screen on a signal, so that the terminal is restored.
+struct Stoppable {
+    attachment: Attachment,
+    signals: Signals,
+}
+
+impl Feed for Stoppable {
+    fn poll(&mut self) -> Option<Update> {
+        if self.signals.take_stop() { Some(Update::Closed) } else { self.attachment.poll() }
+    }
+
+    fn request(&mut self, request: Request) {
+        self.attachment.request(request);
+    }
+}

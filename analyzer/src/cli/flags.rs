@@ -1,0 +1,180 @@
+//! The flags that several commands share.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::{Args, ValueEnum, ValueHint, value_parser};
+use ipnet::IpNet;
+
+use crate::alert;
+use crate::analysis::workers::WorkerRules;
+use crate::config::values;
+use crate::model::{Kind, Qpn, Snapshot};
+use crate::report::{Format, Table};
+use crate::source::{AnalysisOptions, Filter};
+
+/// What `live`, `replay` and `demo` all take.
+#[derive(Clone, Args)]
+pub struct Common {
+    #[command(flatten)]
+    pub config: ConfigFlag,
+    #[command(flatten)]
+    pub output: Output,
+    /// Exit with status 1 if any of these kinds occurred, separated by commas
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', ignore_case = true, value_parser = FailOn::parser())]
+    #[arg(help_heading = "Output")]
+    pub fail_on: Vec<FailOn>,
+    #[command(flatten)]
+    pub analysis: Analysis,
+    #[command(flatten)]
+    pub filter: FilterFlags,
+    #[command(flatten)]
+    pub alerts: alert::Options,
+}
+
+impl Common {
+    pub fn analysis_options(&self) -> Result<AnalysisOptions> {
+        let FilterFlags { host, qpn, vlan } = self.filter.clone();
+        for (flag, count) in [("host", host.len()), ("qpn", qpn.len()), ("vlan", vlan.len())] {
+            ensure!(count <= 8, "--{flag} takes at most 8 values, and has {count}");
+        }
+        let filter = Filter { hosts: host, qpns: qpn, vlans: vlan };
+        Ok(AnalysisOptions { filter, record: self.alerts.record.is_some(), ..self.analysis.options()? })
+    }
+}
+
+#[derive(Clone, Args)]
+pub struct ConfigFlag {
+    /// Read settings from a TOML file whose keys are the long flags; flags win
+    #[arg(short, long = "config", id = "config", value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub path: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Args)]
+#[command(next_help_heading = "Output")]
+pub struct Output {
+    /// The form of the report; with json or csv, stdout holds the report and nothing else
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub format: Format,
+    /// Which table --format csv gives
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub table: Table,
+    /// Draw the screen with ASCII characters only
+    #[arg(long)]
+    pub ascii: bool,
+}
+
+#[derive(Clone, Args)]
+#[command(next_help_heading = "Analysis")]
+pub struct Analysis {
+    /// What a worker is: address, switchml, or a file of names (TOML, hosts or CSV)
+    #[arg(long, value_name = "address|switchml|FILE", default_value = "address", value_hint = ValueHint::FilePath)]
+    pub workers: String,
+    /// Use DNS to name workers
+    #[arg(long)]
+    pub resolve: bool,
+    /// RoCEv2's UDP port
+    #[arg(long, default_value_t = AnalysisOptions::default().port, value_parser = value_parser!(u16).range(1..))]
+    pub port: u16,
+    /// The TCP port on which programs swap QPNs
+    #[arg(long, value_name = "PORT", default_value_t = AnalysisOptions::default().setup_port)]
+    pub setup_port: u16,
+    /// How many flows the table holds
+    #[arg(long, value_name = "N", default_value_t = AnalysisOptions::default().max_flows)]
+    #[arg(value_parser = value_parser!(u32).range(16..=i64::from(AnalysisOptions::MOST_FLOWS)))]
+    pub max_flows: u32,
+    /// How long a hole waits for evidence before it is reported as a gap
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = values::positive_duration)]
+    pub gap_wait: Duration,
+    /// How long an idle flow stays in the table when there is room
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = values::positive_duration)]
+    pub flow_expiry: Duration,
+}
+
+impl Analysis {
+    pub fn worker_rules(&self) -> Result<WorkerRules> {
+        WorkerRules::load(&self.workers, self.resolve)
+    }
+
+    pub fn options(&self) -> Result<AnalysisOptions> {
+        let &Self { port, setup_port, max_flows, gap_wait, flow_expiry, .. } = self;
+        let workers = self.worker_rules()?;
+        Ok(AnalysisOptions {
+            workers,
+            port,
+            setup_port,
+            max_flows,
+            gap_wait,
+            flow_expiry,
+            ..Default::default()
+        })
+    }
+}
+
+#[derive(Clone, Args)]
+#[command(next_help_heading = "Filters (up to 8 values each, repeated or separated by commas)")]
+pub struct FilterFlags {
+    /// Only packets from or to this address or subnet
+    #[arg(long, value_name = "ADDRESS", value_delimiter = ',', value_parser = values::subnet)]
+    host: Vec<IpNet>,
+    /// Only packets to this QPN, in decimal or 0x hex; give both ends' QPNs to see the answers too
+    #[arg(long, value_delimiter = ',', value_parser = str::parse::<Qpn>)]
+    qpn: Vec<Qpn>,
+    /// Only packets in this VLAN
+    #[arg(long, value_name = "ID", value_delimiter = ',', value_parser = value_parser!(u16).range(..4096))]
+    vlan: Vec<u16>,
+}
+
+/// What `live` and `demo` take, since they run until they are stopped.
+#[derive(Clone, Args)]
+#[command(next_help_heading = "Running")]
+pub struct Service {
+    /// Stop after this long, such as 10s or 2h
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    pub duration: Option<Duration>,
+    /// Print a line a second, even on a terminal
+    #[arg(long)]
+    pub no_tui: bool,
+    /// Without the screen, print only diagnostics and the final report
+    #[arg(short, long)]
+    pub quiet: bool,
+    /// Serve Prometheus metrics at /metrics; a bare port binds to loopback
+    #[arg(long, value_name = "ADDRESS:PORT", value_parser = crate::metrics::parse_address)]
+    pub metrics: Option<std::net::SocketAddr>,
+    /// Also give metrics for up to N single flows, troubled ones first
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = value_parser!(u32).range(..=100_000))]
+    pub metrics_flows: u32,
+    /// Where `attach` and `why` reach this process [default for live: in /run/rocemon]
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::FilePath)]
+    pub socket: Option<PathBuf>,
+    /// Let this group use the socket
+    #[arg(long, value_name = "GROUP")]
+    pub socket_group: Option<String>,
+    /// Make no socket
+    #[arg(long)]
+    pub no_socket: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum FailOn {
+    Kind(Kind),
+    /// Any incident of severity `warning` or worse.
+    Any,
+}
+
+impl FailOn {
+    fn parser() -> impl TypedValueParser<Value = Self> {
+        let kinds = Kind::value_variants().iter().filter_map(Kind::to_possible_value);
+        PossibleValuesParser::new(kinds.chain([PossibleValue::new("any")]))
+            .map(|name| Kind::from_str(&name, true).map_or(Self::Any, Self::Kind))
+    }
+
+    pub fn occurred(self, snapshot: &Snapshot) -> bool {
+        match self {
+            Self::Kind(kind) => snapshot.kinds.get(&kind).is_some_and(|total| total.count() > 0),
+            Self::Any => snapshot.kinds.values().any(|total| total.warning + total.critical > 0),
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! `rocemon why`: what happened to one host or queue pair.
+
+mod answer;
+mod history;
+mod sentences;
+
+use std::str::FromStr;
+use std::time::Duration;
+
+pub use answer::Answer;
+pub use history::{History, is_events_file};
+use serde::{Deserialize, Serialize};
+
+use crate::config::values;
+use crate::model::{Address, Connection, Qpn, Snapshot, Timestamp};
+use crate::text::End;
+
+pub struct Question {
+    pub subject: Subject,
+    pub since: Option<When>,
+    pub until: Option<When>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Subject {
+    pub host: Option<Host>,
+    /// Of either end.
+    pub qpn: Option<Qpn>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Host {
+    Address(Address),
+    Subnet(ipnet::IpNet),
+    Worker(String),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum When {
+    At(Timestamp),
+    /// Before now, or in a capture before its end.
+    Ago(Duration),
+}
+
+impl Subject {
+    /// With a host, all of that host's connections are of interest, in case the QPN is not found among them.
+    fn concerns(&self, ends: [End<'_>; 2]) -> bool {
+        match (&self.host, self.qpn) {
+            (Some(host), _) => ends.iter().any(|end| host.is(end)),
+            (None, Some(qpn)) => ends.iter().any(|end| end.qpn == Some(qpn)),
+            (None, None) => true,
+        }
+    }
+
+    /// Takes out of a snapshot all that cannot be part of the answer.
+    pub fn narrow(&self, snapshot: &mut Snapshot) {
+        snapshot.flows.retain(|flow| self.concerns(End::of_flow(flow)));
+        snapshot.expired_flows.retain(|flow| self.concerns(End::of_flow(flow)));
+        snapshot.incidents.retain(|incident| self.concerns(End::of_incident(incident)));
+        snapshot.pending.retain(|incident| self.concerns(End::of_incident(incident)));
+        // A set-up has addresses but no names, so those come from the workers.
+        let mut names = foldhash::HashMap::default();
+        for worker in &snapshot.workers {
+            let is_asked = |address| self.concerns([End { worker: &worker.name, address, qpn: None }; 2]);
+            names.extend(worker.addresses.iter().filter(|&&at| is_asked(at)).map(|&at| (at, &*worker.name)));
+        }
+        snapshot.connections.retain(|connection| {
+            let named = |end: End<'_>| End {
+                worker: names.get(&end.address).unwrap_or(&""),
+                address: end.address,
+                qpn: end.qpn,
+            };
+            self.concerns(ends_of(connection).map(named))
+        });
+        (snapshot.workers, snapshot.pairs, snapshot.history) = Default::default();
+    }
+}
+
+fn ends_of(connection: &Connection) -> [End<'static>; 2] {
+    [
+        End { worker: "", address: connection.client, qpn: connection.client_qpn },
+        End { worker: "", address: connection.server, qpn: connection.server_qpn },
+    ]
+}
+
+impl Host {
+    fn is(&self, end: &End<'_>) -> bool {
+        match self {
+            Self::Address(address) => end.address == *address,
+            Self::Subnet(subnet) => end.address.ip().is_some_and(|ip| subnet.contains(&ip)),
+            Self::Worker(name) => end.worker.eq_ignore_ascii_case(name),
+        }
+    }
+}
+
+impl FromStr for Host {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.trim();
+        // NCCL writes a peer as 10.0.0.2<41523>.
+        let address = text.split('<').next().unwrap_or(text).parse().map(Self::Address);
+        match address.or_else(|_| values::subnet(text).map(Self::Subnet)) {
+            Ok(host) => Ok(host),
+            Err(_) if (1..=255).contains(&text.len()) => Ok(Self::Worker(text.to_owned())),
+            Err(_) => Err("expected an address, a subnet or a worker's name"),
+        }
+    }
+}
+
+impl std::fmt::Display for Host {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Address(address) => address.fmt(f),
+            Self::Subnet(subnet) => subnet.fmt(f),
+            Self::Worker(name) => crate::text::safe(name).fmt(f),
+        }
+    }
+}
+
+impl When {
+    fn seen_from(self, now: Timestamp) -> Timestamp {
+        match self {
+            Self::At(time) => time,
+            Self::Ago(ago) => now.minus(ago),
+        }
+    }
+}
+
+impl FromStr for When {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let ago = || values::duration(text.trim().trim_end_matches("ago")).ok().map(Self::Ago);
+        values::timestamp(text).map(Self::At).or_else(ago).ok_or(values::TIME_FORMS)
+    }
+}

@@ -1,0 +1,187 @@
+//! An answer in words.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::answer::{Answer, Story};
+use super::{History, Subject};
+use crate::model::{Connection, ConnectionState, Incident, PairedBy, Severity, Timestamp, Topic};
+use crate::text::{self, Repeats, plural, safe};
+
+/// Kinds of incident told for one connection.
+const MOST_ROWS: usize = 4;
+
+/// `2026-03-01 14:05:00.123 UTC`: the date too, as the question may come days later.
+fn moment(time: Timestamp) -> String {
+    format!("{:.10} {} UTC", time.to_string(), time.time_of_day())
+}
+
+fn name_of(subject: &Subject) -> String {
+    match (&subject.host, subject.qpn.map(text::qpn)) {
+        (Some(host), Some(qpn)) => format!("QP {qpn} to or from {host}"),
+        (Some(host), None) => host.to_string(),
+        (None, Some(qpn)) => format!("QP {qpn}"),
+        (None, None) => "any host".to_owned(),
+    }
+}
+
+/// `known` counts the connections that match at any time, and `stories` are those within the window.
+pub fn headline(
+    subject: &Subject,
+    stories: &[Story],
+    known: usize,
+    lacks_qpn: bool,
+    history: &History,
+) -> String {
+    let name = name_of(subject);
+    if stories.is_empty() {
+        let when = if known > 0 { " in that time" } else { "" };
+        return match history.snapshot {
+            Some(_) => format!("No traffic of {name} was seen{when}."),
+            None => format!("No incident of {name} was logged{when}."),
+        };
+    }
+    let troubled = stories.iter().filter(|story| story.trouble().0 >= Some(Severity::Warning)).count();
+    let found = match (stories.len(), troubled) {
+        (1, 0) => "1 connection, with no fault".to_owned(),
+        (1, _) => "1 connection, which had trouble".to_owned(),
+        (all, 0) => format!("{}, none with a fault", plural(all as u64, "connection")),
+        (all, troubled) => format!("{}, {troubled} with trouble", plural(all as u64, "connection")),
+    };
+    match &subject.host {
+        Some(host) if lacks_qpn => format!(
+            "Nothing is known of {name}; a sender's own QPN shows only in the answers it gets. {host} had {found}."
+        ),
+        _ => format!("Found for {name}: {found}."),
+    }
+}
+
+pub fn earlier(incidents: &[&Arc<Incident>]) -> Option<String> {
+    let latest = incidents.iter().max_by_key(|incident| incident.time)?;
+    let count = plural(incidents.len() as u64, "incident");
+    Some(format!(
+        "{count} came before --since, the latest ({}) at {}.",
+        latest.kind.label(),
+        moment(latest.time)
+    ))
+}
+
+/// Why "no fault" might not be the whole truth, and what else is known of the job.
+pub fn blind_spots(history: &History, since: Option<Timestamp>) -> Vec<String> {
+    let Some(snapshot) = &history.snapshot else {
+        return vec!["An events file holds only incidents, so healthy connections do not show.".to_owned()];
+    };
+    let late_start = snapshot.started.filter(|&started| since.is_some_and(|since| since < started));
+    let late_start = late_start.map(|started| format!("Nothing is known from before {}.", moment(started)));
+    let findings = snapshot.health.findings.iter().filter(|finding| finding.topic != Topic::Congestion);
+    let silence = (snapshot.totals.packets == 0).then(|| snapshot.health.headline.clone());
+    late_start.into_iter().chain(silence).chain(findings.map(|finding| finding.text.clone())).collect()
+}
+
+pub fn story(story: &Story, history: &History) -> Vec<String> {
+    let mut sentences: Vec<String> = story.set_up.iter().map(|set_up| life(set_up)).collect();
+    sentences.extend(traffic(story, history.now));
+
+    let mut rows = text::fold_repeats(story.incidents.iter().map(|incident| &**incident));
+    let worst = rows.first().map(|row| row.worst).filter(|worst| worst.severity > Severity::Info);
+    let untold: u64 = rows.iter().skip(MOST_ROWS).map(|row| row.count).sum();
+    rows.truncate(MOST_ROWS);
+    rows.sort_by_key(|row| row.worst.time);
+    sentences.extend(rows.iter().map(incident));
+    if untold > 0 {
+        sentences.push(format!("It had {} besides.", plural(untold, "lesser incident")));
+    }
+    if let Some(worst) = worst {
+        let parts =
+            [("The application is told", &worst.application_error), ("Usual causes", &worst.usual_causes)];
+        let told = parts.into_iter().filter_map(|(label, text)| Some((label, text.as_deref()?)));
+        sentences.extend(told.map(|(label, text)| format!("{label}: {}.", text.trim_end_matches('.'))));
+    }
+    if !story.pending.is_empty() {
+        sentences
+            .push(format!("A verdict is still awaited on {}.", plural(story.pending.len() as u64, "hole")));
+    } else if story.incidents.is_empty() {
+        sentences.push("No loss, resend or error was seen on it in that time.".to_owned());
+    }
+    sentences
+}
+
+fn life(connection: &Connection) -> String {
+    let how = if connection.set_up_by == PairedBy::Tcp { "TCP" } else { "RDMA CM" };
+    let at = |event: Option<&crate::model::ConnectionEvent>| {
+        event.map(|event| format!(" at {}", moment(event.time))).unwrap_or_default()
+    };
+    let (first, last) = (at(connection.timeline.first()), at(connection.timeline.last()));
+    let client = connection.client;
+    match connection.state {
+        ConnectionState::Requested => {
+            format!("{client} asked for it over {how}{first}, and was never accepted.")
+        }
+        ConnectionState::Established => format!("{client} set it up over {how}{first}."),
+        ConnectionState::Closed => format!("{client} set it up over {how}{first}, and it was closed{last}."),
+        ConnectionState::Rejected => {
+            let reason = connection.reject_reason.as_deref().unwrap_or("no reason given");
+            format!("{client} asked for it over {how}{first}, and was refused: {reason}.")
+        }
+    }
+}
+
+fn traffic(story: &Story, now: Timestamp) -> Vec<String> {
+    let mut sentences = Vec::new();
+    for (from, to) in [(&story.ends[0], &story.ends[1]), (&story.ends[1], &story.ends[0])] {
+        let flows = story.flows.iter().filter(|flow| flow.dst == to.address && Some(flow.qpn) == to.qpn);
+        let sender = text::host(&from.worker, from.address);
+        let Some(last) = flows.clone().map(|flow| flow.last_seen).max() else {
+            sentences.extend(
+                story.flows.first().map(|_| format!("No packets from {sender} are known to belong to it.")),
+            );
+            continue;
+        };
+        let sum = |field: fn(&crate::model::Flow) -> u64| flows.clone().map(field).sum();
+        let silence = now.since(last);
+        let silence = match silence.as_secs() {
+            0..5 => String::new(),
+            _ => format!(", and nothing in the {} since", text::duration(silence.as_secs_f64())),
+        };
+        sentences.push(format!(
+            "{sender} sent {} ({}, {}), the last at {}{silence}.",
+            plural(sum(|flow| flow.packets), "packet"),
+            text::bytes(sum(|flow| flow.bytes)),
+            plural(sum(|flow| flow.messages), "message"),
+            moment(last),
+        ));
+    }
+    sentences
+}
+
+fn incident(row: &Repeats<'_>) -> String {
+    let Incident { time, severity, kind, summary, .. } = row.worst;
+    let mut sentence = format!("At {}, {} ({severity}): {summary}", moment(*time), kind.label());
+    if row.count > 1 {
+        let (first, last) = (moment(row.first), moment(row.last));
+        sentence += &format!(" This was the worst of {}, from {first} to {last}", text::count(row.count));
+        if row.time_lost_s > 0.0 {
+            sentence += &format!(", which cost {} in all", text::duration(row.time_lost_s));
+        }
+        sentence.push('.');
+    }
+    sentence
+}
+
+impl fmt::Display for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", self.headline)?;
+        for story in &self.connections {
+            writeln!(f, "\n{} <-> {}", story.ends[0].end(), story.ends[1].end())?;
+            story.sentences.iter().try_for_each(|sentence| writeln!(f, "  {}", safe(sentence)))?;
+        }
+        if self.connections_omitted > 0 {
+            let more = plural(self.connections_omitted as u64, "more connection");
+            writeln!(f, "\nNot shown: {more}, none worse than these. --host and --qpn pick one.")?;
+        }
+        if !self.notes.is_empty() {
+            writeln!(f)?;
+        }
+        self.notes.iter().try_for_each(|note| writeln!(f, "{}", safe(note)))
+    }
+}
