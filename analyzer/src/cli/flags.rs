@@ -48,7 +48,7 @@ impl Common {
 #[derive(Clone, Args)]
 pub struct ConfigFlag {
     /// Read settings from a TOML file whose keys are the long flags; flags win
-    #[arg(short, long = "config", id = "config", value_name = "FILE", value_hint = ValueHint::FilePath)]
+    #[arg(short = 'c', long = "config", id = "config", value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub path: Option<PathBuf>,
 }
 
