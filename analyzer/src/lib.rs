@@ -24,3 +24,5 @@ mod tui;
 pub mod synth;
 
 pub use cli::run;
+#[doc(hidden)]
+pub use tui::time_screen;

@@ -1,10 +1,120 @@
 //! Sample traffic, for trying rocemon without RDMA hardware.
 
-use anyhow::Result;
+mod cm;
+mod connection;
+mod isolated;
+mod job;
+mod player;
+mod veth;
 
-use crate::source::{AnalysisOptions, Session};
+use std::io::{self, BufWriter};
+use std::os::fd::AsRawFd;
 
-/// An endless made-up job. Call it before starting threads: with privileges it enters a network namespace.
-pub fn open(_options: &AnalysisOptions) -> Result<Box<dyn Session>> {
-    anyhow::bail!("the demo is not built yet")
+use anyhow::{Context, Result};
+
+use self::isolated::Isolated;
+use self::player::Player;
+use crate::analysis::workers::WorkerRules;
+use crate::model::{Scope, Snapshot, Timestamp};
+use crate::source::live::require_privileges;
+use crate::source::{Advance, AnalysisOptions, LiveOptions, ReplayOptions, Session, open_live, open_replay};
+use crate::synth::{PcapWriter, RawSocket};
+
+const SWITCH: &str = "switch0";
+const MIRROR: &str = "mirror0";
+
+/// An endless made-up job: through the real probe where this process may load it, else through the
+/// userspace engine.
+pub fn open(options: &AnalysisOptions) -> Result<Box<dyn Session>> {
+    let mut options = options.clone();
+    if matches!(options.workers, WorkerRules::Address) {
+        options.workers = WorkerRules::from_text(&job::workers_file())?;
+    }
+    let without_probe = match require_privileges().map(|()| through_probe(&options)) {
+        Ok(Ok(demo)) => return Ok(Box::new(demo)),
+        Ok(Err(error)) => format!("{error:#}"),
+        Err(_) => "the XDP probe needs root".to_owned(),
+    };
+    Ok(Box::new(through_pipe(&options, &without_probe)?))
+}
+
+fn through_probe(options: &AnalysisOptions) -> Result<Demo> {
+    let options = options.clone();
+    let (engine, socket) = Isolated::open(move || {
+        veth::create(SWITCH, MIRROR).context("cannot make a veth pair")?;
+        let live = LiveOptions { interfaces: vec![MIRROR.to_owned()], ..LiveOptions::default() };
+        Ok((open_live(&options, &live)?, RawSocket::open(SWITCH)?))
+    })?;
+    Ok(Demo {
+        player: Player::start(move |_, frame| socket.send(frame))?,
+        engine: Box::new(engine),
+        piped: false,
+        note: "demo: made-up traffic through the real probe, in a private network namespace".to_owned(),
+        announced: false,
+    })
+}
+
+fn through_pipe(options: &AnalysisOptions, reason: &str) -> Result<Demo> {
+    let (reader, writer) = io::pipe()?;
+    let mut capture = PcapWriter::new(BufWriter::new(writer))?;
+    let player = Player::start(move |time: Timestamp, frame| capture.write(time.0, frame))?;
+    let files = vec![format!("/proc/self/fd/{}", reader.as_raw_fd()).into()];
+    Ok(Demo {
+        engine: open_replay(options, &ReplayOptions { files, ..ReplayOptions::default() })?,
+        player,
+        piped: true,
+        note: format!("demo: made-up traffic through the userspace engine ({reason})"),
+        announced: false,
+    })
+}
+
+struct Demo {
+    engine: Box<dyn Session>,
+    player: Player,
+    piped: bool,
+    note: String,
+    announced: bool,
+}
+
+impl Session for Demo {
+    fn advance(&mut self) -> Result<Advance> {
+        self.player.check()?;
+        let mut advance = Advance { progress: None, ..self.engine.advance()? };
+        if !std::mem::replace(&mut self.announced, true) {
+            advance.notices.push(self.note.clone());
+        }
+        Ok(advance)
+    }
+
+    /// Lets the transfers under way complete, since cutting them off would invent gaps.
+    fn finish(&mut self) -> Result<Advance> {
+        self.player.wind_down();
+        let mut all = Advance::default();
+        let mut over = false;
+        while !over {
+            let all_sent = self.player.has_ended();
+            let advance = self.advance()?;
+            over = if self.piped { advance.ended } else { all_sent };
+            all.settled.extend(advance.settled);
+            all.notices.extend(advance.notices);
+        }
+        let last = self.engine.finish()?;
+        all.settled.extend(last.settled);
+        all.notices.extend(last.notices);
+        Ok(all)
+    }
+
+    fn snapshot(&mut self, scope: Scope) -> Snapshot {
+        let mut snapshot = self.engine.snapshot(scope);
+        snapshot.source.notes.push(self.note.clone());
+        snapshot.source.playback = None;
+        if self.piped {
+            snapshot.source.files = vec!["demo".to_owned()];
+        }
+        snapshot
+    }
+
+    fn set_workers(&mut self, rules: WorkerRules) {
+        self.engine.set_workers(rules);
+    }
 }

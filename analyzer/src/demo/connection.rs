@@ -1,0 +1,160 @@
+//! One RC connection of the demo, and the frames a tap sees of each thing it does.
+
+use std::time::Duration;
+
+use super::cm::{End, Message};
+use crate::model::Psn;
+use crate::synth::{Packet, op, syndrome};
+
+const MTU: u32 = 4096;
+/// The mirror keeps enough of each frame for a CM message.
+const MIRRORED_BYTES: usize = 352;
+const PACKET_TIME: Duration = Duration::from_nanos(340);
+const ROUND_TRIP: Duration = Duration::from_micros(6);
+const CONGESTED_ROUND_TRIP: Duration = Duration::from_micros(180);
+const ACK_TIMEOUT: Duration = Duration::from_millis(70);
+const VLAN: u16 = 100;
+const DATA_PRIORITY: u16 = 3;
+const CNP_PRIORITY: u16 = 6;
+const CNP_TOS: u8 = 48 << 2 | 2;
+const CE: u8 = 3;
+
+/// What befalls one message. The numbers index its packets.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fate {
+    Delivered,
+    /// Lost before the tap: the receiver NAKs and the sender goes back.
+    Lost(u32),
+    /// With nothing after it to show the hole, only the sender's timer recovers the last packet.
+    LastLost,
+    /// Delivered, but the mirror dropped its copy.
+    Unmirrored(u32),
+    /// Queued in a switch, which marks some of its packets.
+    Congested,
+}
+
+pub struct Connection {
+    client: End,
+    server: End,
+    psn: Psn,
+    messages: u32,
+    /// The IPv4 IDs of the client and the server.
+    ip_ids: [u16; 2],
+    /// When it will have done all it was asked so far.
+    pub clock: Duration,
+    /// What the tap saw and when, until the job takes it.
+    pub seen: Vec<(Duration, Vec<u8>)>,
+}
+
+impl Connection {
+    pub fn open(client: End, server: End, clock: Duration) -> Self {
+        let (psn, seen) = (server.first_psn, Vec::new());
+        let mut connection = Self { client, server, psn, messages: 0, ip_ids: [1, 1], clock, seen };
+        connection.converse(&[Message::Req, Message::Rep, Message::Rtu]);
+        connection
+    }
+
+    pub fn close(&mut self) {
+        self.converse(&[Message::Dreq, Message::Drep]);
+    }
+
+    /// An RDMA WRITE of at least three whole packets, through to its acknowledgement.
+    pub fn write(&mut self, packets: u32, fate: Fate) {
+        let (dropped, resend_from) = match fate {
+            Fate::Lost(index) => (Some(index), index),
+            Fate::LastLost => (Some(packets - 1), 0),
+            Fate::Unmirrored(index) => (Some(index), packets),
+            Fate::Delivered | Fate::Congested => (None, packets),
+        };
+        for index in (0..packets).filter(|&index| Some(index) != dropped) {
+            let mut packet = self.write_packet(index, packets);
+            if fate == Fate::Congested && index % 8 == 1 {
+                packet.tos |= CE;
+            }
+            self.emit(PACKET_TIME, packet);
+        }
+        match fate {
+            Fate::Lost(index) => self.answer(self.psn.plus(index), syndrome::SEQUENCE),
+            Fate::LastLost => self.clock += ACK_TIMEOUT,
+            Fate::Congested => self.notify_congestion(),
+            Fate::Delivered | Fate::Unmirrored(_) => {}
+        }
+        for index in resend_from..packets {
+            let wait = if index == resend_from { ROUND_TRIP } else { PACKET_TIME };
+            self.emit(wait, self.write_packet(index, packets));
+        }
+        self.complete(packets);
+    }
+
+    /// The short SEND that tells the receiver its data has arrived.
+    pub fn signal(&mut self) {
+        let send = self.request(op::SEND_ONLY, self.psn);
+        self.emit(PACKET_TIME, Packet { payload_len: 64, ack_request: true, ..send });
+        self.complete(1);
+    }
+
+    fn write_packet(&self, index: u32, packets: u32) -> Packet {
+        let is_last = index == packets - 1;
+        let opcode = match index {
+            0 => op::WRITE_FIRST,
+            _ if is_last => op::WRITE_LAST,
+            _ => op::WRITE_MIDDLE,
+        };
+        let packet = self.request(opcode, self.psn.plus(index));
+        Packet { payload_len: MTU as u16, length: packets * MTU, ack_request: is_last, ..packet }
+    }
+
+    fn complete(&mut self, packets: u32) {
+        self.psn = self.psn.plus(packets);
+        self.messages += 1;
+        self.answer(self.psn.minus(1), syndrome::ACK);
+    }
+
+    fn answer(&mut self, psn: Psn, syndrome: u8) {
+        let packet = between(self.server, self.client, op::ACK, psn);
+        self.emit(ROUND_TRIP, Packet { syndrome, msn: self.messages, ..packet });
+    }
+
+    fn notify_congestion(&mut self) {
+        let cnp = between(self.server, self.client, op::CNP, Psn::new(0));
+        let vlan = Some(CNP_PRIORITY << 13 | VLAN);
+        self.emit(CONGESTED_ROUND_TRIP, Packet { payload_len: 16, tos: CNP_TOS, vlan, ..cnp });
+    }
+
+    fn request(&self, opcode: u8, psn: Psn) -> Packet {
+        between(self.client, self.server, opcode, psn)
+    }
+
+    /// The client speaks first, and the two take turns.
+    fn converse(&mut self, messages: &[Message]) {
+        let (mut from, mut to) = (self.client, self.server);
+        for message in messages {
+            self.emit(Duration::from_micros(400), message.packet(from, to));
+            (from, to) = (to, from);
+        }
+    }
+
+    fn emit(&mut self, after: Duration, mut packet: Packet) {
+        let ip_id = &mut self.ip_ids[usize::from(packet.src == self.server.address)];
+        *ip_id = ip_id.wrapping_add(1);
+        packet.ip_id = *ip_id;
+        packet.source_port = 0xc000 | self.client.qpn.get().wrapping_mul(self.server.qpn.get()) as u16;
+        packet.vlan.get_or_insert(DATA_PRIORITY << 13 | VLAN);
+        self.clock += after;
+        self.seen.push((self.clock, packet.cut(MIRRORED_BYTES)));
+    }
+}
+
+fn between(from: End, to: End, opcode: u8, psn: Psn) -> Packet {
+    Packet::new(from.address.into(), to.address.into(), opcode, to.qpn.get(), psn.get())
+}
+
+/// A switch port pausing the data priority for this many quanta; zero resumes it.
+pub fn pause_frame(quanta: u16) -> Vec<u8> {
+    let addresses = [0x01, 0x80, 0xc2, 0, 0, 0x01, 0x02, 0, 0, 0, 0x1e, 0x01];
+    let mut frame = [&addresses[..], &[0x88, 0x08, 0x01, 0x01, 0, 1 << DATA_PRIORITY]].concat();
+    frame.resize(frame.len() + 2 * usize::from(DATA_PRIORITY), 0);
+    frame.extend(quanta.to_be_bytes());
+    frame.resize(60, 0);
+    frame
+}

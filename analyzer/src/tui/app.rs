@@ -1,0 +1,263 @@
+//! What the user is looking at, and what each key does to it.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use ratatui::buffer::Buffer;
+use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+use super::baseline::Baseline;
+use super::chrome::Chrome;
+use super::filter::Filter;
+use super::keys::Action;
+use super::save::Saver;
+use super::theme::Look;
+use super::views::{self, Link, Scene, Tab, View};
+use crate::model::{FlowDetail, FlowId, Request, Snapshot};
+
+const NOTICE_TIME: Duration = Duration::from_secs(6);
+const NOTICES_KEPT: usize = 50;
+const LONGEST_FILTER: usize = 200;
+
+/// A view opened with Enter.
+struct Page {
+    link: Link,
+    view: Box<dyn View>,
+    filter: String,
+}
+
+pub struct App {
+    look: Look,
+    latest: Arc<Snapshot>,
+    /// What `latest` was when the screen froze.
+    frozen: Option<Arc<Snapshot>>,
+    baseline: Option<Baseline>,
+    /// The frozen or latest snapshot, less the baseline.
+    shown: Arc<Snapshot>,
+    /// Kept apart because a flow's page may be opened while the screen is frozen.
+    detail: Option<FlowDetail>,
+    tabs: Vec<Box<dyn View>>,
+    tab: Tab,
+    /// One filter serves all tabs, so that a worker can be followed through them.
+    tab_filter: String,
+    pages: Vec<Page>,
+    /// Where Enter leads, as last drawn.
+    link: Option<Link>,
+    is_typing: bool,
+    /// Oldest first.
+    notices: VecDeque<String>,
+    notice_until: Option<Instant>,
+    saver: Saver,
+    has_quit: bool,
+}
+
+impl App {
+    /// Reports are saved in `folder`.
+    pub fn new(look: Look, folder: PathBuf) -> Self {
+        Self {
+            look,
+            latest: Arc::default(),
+            frozen: None,
+            baseline: None,
+            shown: Arc::default(),
+            detail: None,
+            tabs: Tab::ALL.map(Tab::view).into(),
+            tab: Tab::Overview,
+            tab_filter: String::new(),
+            pages: Vec::new(),
+            link: None,
+            is_typing: false,
+            notices: VecDeque::new(),
+            notice_until: None,
+            saver: Saver::new(folder),
+            has_quit: false,
+        }
+    }
+
+    pub fn has_quit(&self) -> bool {
+        self.has_quit
+    }
+
+    pub fn receive(&mut self, snapshot: Arc<Snapshot>) {
+        self.latest = snapshot;
+        let flow_of = |detail: &Option<FlowDetail>| detail.as_ref().map(|detail| detail.flow.id);
+        if self.frozen.is_none() {
+            self.refresh();
+        } else if flow_of(&self.latest.focus) != flow_of(&self.detail) {
+            self.detail.clone_from(&self.latest.focus);
+        }
+    }
+
+    pub fn notify(&mut self, text: String) {
+        if self.notices.len() == NOTICES_KEPT {
+            self.notices.pop_front();
+        }
+        self.notices.push_back(text);
+        self.notice_until = Some(Instant::now() + NOTICE_TIME);
+    }
+
+    /// Whether the passing of time has changed the screen.
+    pub fn tick(&mut self, now: Instant) -> bool {
+        let saved = self.saver.outcome().map(|outcome| self.notify(outcome));
+        saved.is_some() || self.notice_until.take_if(|until| *until <= now).is_some()
+    }
+
+    /// Draw between one key and the next: a table learns its rows only by being drawn.
+    pub fn press(&mut self, key: KeyEvent) -> Option<Request> {
+        self.notice_until = None;
+        if self.is_typing && self.edit_filter(key) {
+            return None;
+        }
+        let focus = self.focus();
+        let request = self.act(Action::of(key)?, key.code);
+        request.or((self.focus() != focus).then(|| Request::Focus(self.focus())))
+    }
+
+    pub fn draw(&mut self, buffer: &mut Buffer) {
+        let trail = self.pages.iter().map(|page| page.link.title()).collect();
+        let (view, filter) = match self.pages.last_mut() {
+            Some(page) => (&mut page.view, &page.filter),
+            None => (&mut self.tabs[self.tab as usize], &self.tab_filter),
+        };
+        let snapshot = &*self.shown;
+        let scene = Scene {
+            snapshot,
+            detail: self.detail.as_ref(),
+            filter: Filter::new(filter, &snapshot.workers),
+            notices: &self.notices,
+        };
+        let chrome = Chrome {
+            snapshot,
+            tab: self.tab,
+            trail,
+            filter,
+            is_typing: self.is_typing,
+            is_frozen: self.frozen.is_some(),
+            reset_at: self.baseline.as_ref().map(Baseline::time),
+            notice: self.notice_until.and(self.notices.back()).map(String::as_str),
+            actions: view.actions(),
+        };
+        let is_waiting = chrome.trail.is_empty() && self.tab != Tab::Tap && views::waiting::applies(snapshot);
+        self.link = None;
+        chrome.draw(buffer, |area, buffer| {
+            if is_waiting {
+                views::waiting::draw(snapshot, area, buffer);
+            } else {
+                self.link = view.draw(&scene, area, buffer);
+            }
+        });
+        self.look.apply(buffer);
+    }
+
+    fn act(&mut self, action: Action, key: KeyCode) -> Option<Request> {
+        match action {
+            Action::Quit => self.has_quit = true,
+            Action::Help if self.pages.last().is_some_and(|page| page.link == Link::Help) => self.go_back(),
+            Action::Help => self.open(Link::Help),
+            Action::Open => {
+                self.view().act(action);
+                self.link.take().into_iter().for_each(|link| self.open(link));
+            }
+            Action::Back => self.go_back(),
+            Action::NextTab | Action::PreviousTab | Action::GoToTab => self.change_tab(action, key),
+            Action::Filter => self.is_typing = self.view().actions().contains(&action),
+            Action::Freeze => self.freeze(self.frozen.is_none()),
+            Action::Reset => {
+                self.baseline = Some(Baseline::new(self.latest.clone()));
+                self.freeze(false);
+            }
+            Action::Save => self.saver.start(self.frozen.as_ref().unwrap_or(&self.latest).clone()),
+            Action::Playback(command) => {
+                self.latest.source.playback?;
+                self.freeze(false);
+                return Some(Request::Playback(command));
+            }
+            _ => self.view().act(action),
+        }
+        None
+    }
+
+    /// Whether the key was part of the typing. Arrows still move among the rows that match.
+    fn edit_filter(&mut self, key: KeyEvent) -> bool {
+        let control = key.modifiers.contains(KeyModifiers::CONTROL);
+        let filter = self.filter();
+        match key.code {
+            KeyCode::Char('u') if control => filter.clear(),
+            KeyCode::Char('h') if control => drop(filter.pop()),
+            KeyCode::Backspace => drop(filter.pop()),
+            KeyCode::Char(typed) if !control => {
+                filter.extend((filter.len() < LONGEST_FILTER).then_some(typed))
+            }
+            KeyCode::Enter => self.is_typing = false,
+            KeyCode::Esc => {
+                filter.clear();
+                self.is_typing = false;
+            }
+            KeyCode::Up | KeyCode::Down => return false,
+            _ => {
+                self.is_typing = false;
+                return false;
+            }
+        }
+        true
+    }
+
+    fn open(&mut self, link: Link) {
+        // A flow and its incidents lead to each other; going round returns rather than piles up.
+        match self.pages.iter().position(|page| page.link == link) {
+            Some(index) => self.pages.truncate(index + 1),
+            None => self.pages.push(Page { view: link.view(), link, filter: String::new() }),
+        }
+    }
+
+    fn go_back(&mut self) {
+        if std::mem::take(self.filter()).is_empty() {
+            self.pages.pop();
+        }
+    }
+
+    fn change_tab(&mut self, action: Action, key: KeyCode) {
+        let tabs = Tab::offered(&self.shown);
+        let index = match (action, key.as_char().and_then(|digit| digit.to_digit(10))) {
+            (_, Some(number)) => number as usize - 1,
+            (Action::NextTab, _) => (self.tab as usize + 1) % tabs.len(),
+            _ => (self.tab as usize + tabs.len() - 1) % tabs.len(),
+        };
+        if let Some(&tab) = tabs.get(index) {
+            self.tab = tab;
+            self.pages.clear();
+        }
+    }
+
+    fn freeze(&mut self, frozen: bool) {
+        self.frozen = frozen.then(|| self.latest.clone());
+        if !frozen {
+            self.refresh();
+        }
+    }
+
+    fn refresh(&mut self) {
+        self.shown = self.latest.clone();
+        if let Some(baseline) = &self.baseline {
+            baseline.subtract_from(Arc::make_mut(&mut self.shown));
+        }
+        self.detail.clone_from(&self.shown.focus);
+    }
+
+    fn view(&mut self) -> &mut dyn View {
+        &mut **self.pages.last_mut().map_or(&mut self.tabs[self.tab as usize], |page| &mut page.view)
+    }
+
+    fn filter(&mut self) -> &mut String {
+        self.pages.last_mut().map_or(&mut self.tab_filter, |page| &mut page.filter)
+    }
+
+    fn focus(&self) -> Option<FlowId> {
+        self.pages.iter().rev().find_map(|page| match page.link {
+            Link::Flow(id, _) => Some(id),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,233 @@
+//! What surrounds every view: the source, the verdict and the tabs above; our own losses and the keys below.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Clear, Widget};
+
+use super::keys::Action;
+use super::theme::{self, ACCENT, CRITICAL, FAINT, PLAIN, SLOW, STRONG, WARNING};
+use super::views::{Tab, tap};
+use super::widgets::{self, clock, put, put_ends, span, wrap};
+use crate::model::{EngineKind, Playback, PlaybackCommand, Snapshot, Source, Timestamp};
+use crate::text;
+
+/// From this width on, the verdict gets one line rather than two.
+const ONE_LINE_VERDICT: u16 = 150;
+const PLAYBACK_HINTS: [PlaybackCommand; 4] = [
+    PlaybackCommand::TogglePause,
+    PlaybackCommand::NextIncident,
+    PlaybackCommand::Faster,
+    PlaybackCommand::Slower,
+];
+
+pub struct Chrome<'a> {
+    pub snapshot: &'a Snapshot,
+    pub tab: Tab,
+    /// The titles of the pages opened from the tab.
+    pub trail: Vec<String>,
+    pub filter: &'a str,
+    pub is_typing: bool,
+    pub is_frozen: bool,
+    pub reset_at: Option<Timestamp>,
+    pub notice: Option<&'a str>,
+    /// Those of the view that are worth a hint.
+    pub actions: &'a [Action],
+}
+
+impl Chrome<'_> {
+    pub fn draw(&self, buffer: &mut Buffer, draw_view: impl FnOnce(Rect, &mut Buffer)) {
+        let area = buffer.area;
+        let from = |height| u16::from(area.height >= height);
+        let verdict_height = 1 + from(20) * u16::from(area.width < ONE_LINE_VERDICT);
+        let [title, verdict, tabs, body, status, hints] = Layout::vertical([
+            Constraint::Length(from(12)),
+            Constraint::Length(verdict_height),
+            Constraint::Length(from(8)),
+            Constraint::Fill(1),
+            Constraint::Length(from(10)),
+            Constraint::Length(from(6)),
+        ])
+        .areas(area);
+        self.draw_title(title, buffer);
+        self.draw_verdict(verdict, buffer);
+        self.draw_tabs(tabs, buffer);
+        draw_view(body, buffer);
+        self.draw_notice(body, buffer);
+        put(self.status(), status, buffer);
+        self.draw_hints(hints, buffer);
+    }
+
+    fn draw_title(&self, area: Rect, buffer: &mut Buffer) {
+        let snapshot = self.snapshot;
+        let mut right = Line::default();
+        if self.is_frozen {
+            right.extend([span(" FROZEN ", theme::badge(ACCENT)), span(" ", PLAIN)]);
+        }
+        right.extend(snapshot.source.playback.into_iter().flat_map(playback));
+        match (self.reset_at, snapshot.started) {
+            (Some(time), _) => right.push_span(span(format!("reset {} · ", clock(time)), ACCENT)),
+            (None, Some(started)) => {
+                let elapsed = snapshot.time.since(started).as_secs_f64();
+                let elapsed =
+                    if elapsed < 1.0 { text::duration(elapsed) } else { widgets::seconds(elapsed as u64) };
+                right.push_span(span(format!("{elapsed} · "), FAINT));
+            }
+            (None, None) => {}
+        }
+        if snapshot.started.is_some() {
+            right.push_span(span(format!("{} UTC", clock(snapshot.time)), FAINT));
+        }
+        let mut left = Line::from(span("rocemon ", ACCENT.patch(STRONG)));
+        left.extend(source(&snapshot.source));
+        put_ends(left, right, area, buffer);
+    }
+
+    fn draw_verdict(&self, area: Rect, buffer: &mut Buffer) {
+        let (word, style) = theme::status(self.snapshot.health.status);
+        let [badge, rest] =
+            Layout::horizontal([Constraint::Length(word.len() as u16 + 3), Constraint::Fill(1)]).areas(area);
+        put(span(format!(" {word} "), theme::badge(style)), badge, buffer);
+        widgets::put_wrapped(&self.snapshot.health.headline, STRONG, rest, buffer);
+    }
+
+    fn draw_tabs(&self, area: Rect, buffer: &mut Buffer) {
+        let current = theme::badge(ACCENT);
+        if let Some((page, path)) = self.trail.split_last() {
+            let page = span(format!(" {page} "), current);
+            let path = format!(
+                " {} › {}",
+                self.tab.title(),
+                path.iter().map(|title| title.clone() + " › ").collect::<String>()
+            );
+            let room = usize::from(area.width).saturating_sub(page.width());
+            return put(vec![span(text::shorten(&path, room), FAINT), page], area, buffer);
+        }
+        let line = |letters: usize| {
+            let tabs = Tab::offered(self.snapshot).iter().flat_map(|&tab| {
+                let (number, title) = (tab as usize + 1, tab.title());
+                if tab == self.tab {
+                    vec![span(format!(" {number} {title} "), current)]
+                } else {
+                    vec![span(format!(" {number}"), ACCENT), span(format!(" {title:.letters$} "), PLAIN)]
+                }
+            });
+            tabs.collect::<Line>()
+        };
+        let fitting =
+            [12, 8, 5, 4].into_iter().map(line).find(|line| line.width() <= usize::from(area.width));
+        put(fitting.unwrap_or_else(|| line(0)), area, buffer);
+    }
+
+    /// Over the foot of the view, so that nothing moves when it comes or goes.
+    fn draw_notice(&self, body: Rect, buffer: &mut Buffer) {
+        let Some(notice) = self.notice else { return };
+        let height = (wrap(notice, body.width.saturating_sub(2)).len() as u16).min(3).min(body.height);
+        let area = Rect { y: body.bottom() - height, height, ..body };
+        Clear.render(area, buffer);
+        buffer.set_style(area, theme::badge(FAINT));
+        widgets::put_wrapped(notice, PLAIN, widgets::inset(area), buffer);
+    }
+
+    /// What the user must know before trusting the rest, worst first.
+    fn status(&self) -> Line<'static> {
+        let Snapshot { monitor, capture, pending_total, .. } = self.snapshot;
+        let (losses, failures) = (tap::monitor_losses(monitor), tap::failed_deliveries(&monitor.alerts));
+        let mut parts: Vec<(String, Style)> = Vec::new();
+        if !losses.is_empty() {
+            parts.push((format!("monitor lost {}", losses.join(", ")), CRITICAL));
+        }
+        if failures > 0 {
+            parts.push((format!("alert failures: {}", text::count(failures)), CRITICAL));
+        }
+        if *pending_total > 0 {
+            parts.push((format!("{} pending", text::count(*pending_total)), WARNING));
+        }
+        if let Some(one_in) = capture.sampled_one_in {
+            parts.push((format!("tap samples 1 in {one_in}: no verdicts"), WARNING));
+        } else if let Some(share) = capture.completeness {
+            let style = if share < 0.99 { WARNING } else { FAINT };
+            parts.push((format!("tap saw {}", text::percent(share)), style));
+        }
+        if !capture.one_way.is_empty() {
+            parts.push((
+                format!("{} seen one way", text::plural(capture.one_way.len() as u64, "host pair")),
+                SLOW,
+            ));
+        }
+        if losses.is_empty() {
+            parts.push(("monitor lost nothing".to_owned(), FAINT));
+        }
+        widgets::joined(parts.into_iter().map(|(text, style)| span(text, style)))
+    }
+
+    fn draw_hints(&self, area: Rect, buffer: &mut Buffer) {
+        let mut left = Line::default();
+        if self.is_typing {
+            left.extend([span("/", ACCENT), span(self.filter, STRONG), span(" ", theme::badge(PLAIN))]);
+            let advice = "  name, label=value, address, subnet, QPN or verdict";
+            left.push_span(span(
+                if self.filter.is_empty() { advice } else { "  Enter keeps, Esc clears" },
+                FAINT,
+            ));
+            return put(left, area, buffer);
+        }
+        if !self.filter.is_empty() {
+            left.extend([span(format!(" /{} ", self.filter), theme::badge(SLOW)), span(" ", PLAIN)]);
+        }
+        let right: Line = [Action::Help, Action::Quit].into_iter().flat_map(hint).collect();
+        let can_go_back = !self.trail.is_empty() || !self.filter.is_empty();
+        let is_playing = self.snapshot.source.playback.is_some_and(|playback| !playback.ended);
+        let actions = (can_go_back.then_some(Action::Back).into_iter())
+            .chain(self.is_frozen.then_some(Action::Freeze))
+            .chain(PLAYBACK_HINTS.into_iter().filter(|_| is_playing).map(Action::Playback))
+            .chain(self.actions.iter().copied())
+            .chain((!self.is_frozen).then_some(Action::Freeze))
+            .chain([Action::Reset, Action::Save]);
+        for hint in actions.map(hint) {
+            if left.width() + hint.width() + right.width() < usize::from(area.width) {
+                left.extend(hint);
+            }
+        }
+        put_ends(left, right, area, buffer);
+    }
+}
+
+fn hint(action: Action) -> Line<'static> {
+    let spans = action.binding().into_iter().flat_map(|binding| {
+        let key = binding.key_names().next().unwrap_or_default();
+        [span(key, ACCENT.patch(STRONG)), span(format!(" {}  ", binding.hint), PLAIN)]
+    });
+    spans.collect()
+}
+
+fn source(source: &Source) -> Line<'static> {
+    let interfaces = source.interfaces.iter().map(|interface| match (&interface.mode, interface.up) {
+        (Some(mode), true) => span(format!("{} ({mode})", interface.name), PLAIN),
+        (Some(_), false) => span(format!("{} (down)", interface.name), CRITICAL),
+        (None, _) => span(format!("{} (absent)", interface.name), CRITICAL),
+    });
+    let engine = if source.engine == EngineKind::Kernel { "kernel" } else { "userspace" };
+    let files = source.files.first().map(|first| {
+        let name = if first == "-" { "standard input" } else { first.rsplit('/').next().unwrap_or(first) };
+        let more =
+            if source.files.len() > 1 { format!(" +{}", source.files.len() - 1) } else { String::new() };
+        span(format!("{name}{more} ({engine} engine)"), PLAIN)
+    });
+    widgets::joined(interfaces.chain(files))
+}
+
+fn playback(playback: Playback) -> Vec<Span<'static>> {
+    let state = match playback {
+        Playback { ended: true, .. } => return vec![span(" END ", theme::badge(FAINT)), span(" ", PLAIN)],
+        Playback { paused: true, .. } => span(" PAUSED ", theme::badge(WARNING)),
+        _ => span("▶", ACCENT),
+    };
+    let speed = playback.speed.map(|speed| match speed {
+        ..1.0 => format!(" 1/{:.0}×", 1.0 / speed),
+        _ => format!(" {speed:.0}×"),
+    });
+    let progress = playback.progress.map(|share| format!(" {:.0}%", (share * 100.0).floor()));
+    vec![state, span(format!("{}{} ", speed.unwrap_or_default(), progress.unwrap_or_default()), ACCENT)]
+}

@@ -1,0 +1,100 @@
+//! ECN marks, CNPs and pauses: who is told to slow down, and in which class.
+
+use std::cmp::Reverse;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+
+use super::flows::Selection;
+use super::{Link, Scene, View, workers};
+use crate::model::{Class, Pause, Snapshot, Topic, Worker};
+use crate::text;
+use crate::tui::keys::Action;
+use crate::tui::theme::{PLAIN, SLOW, WARNING};
+use crate::tui::widgets::{Column, Document, Rows, Table, halves, span, take_bottom, take_top};
+
+#[derive(Default)]
+pub struct Congestion {
+    table: Table,
+}
+
+impl View for Congestion {
+    fn draw(&mut self, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
+        let (snapshot, third) = (scene.snapshot, usize::from(area.height / 3));
+        let summary = summary(snapshot, area.width);
+        let summary_height = summary.height().min(third);
+        summary.draw(take_top(&mut area, summary_height), buffer);
+
+        let mut rows = workers::matching(scene);
+        rows.sort_by_key(|worker| Reverse((worker.cnps, worker.ce_packets)));
+        let (classes, pauses) = (&snapshot.congestion.classes, &snapshot.congestion.pauses);
+        let spare = usize::from(area.height).saturating_sub(2 + rows.len().max(1));
+        let wanted = 2 + classes.len().max(pauses.len()).max(1);
+        let [left, right] = halves(take_bottom(&mut area, wanted.min(third).max(spare)));
+        draw_classes(classes, left, buffer);
+        draw_pauses(pauses, right, buffer);
+
+        let content = Rows { title: "Senders", rows, columns: columns(), empty: scene.nothing("None.") };
+        let name = &self.table.draw(content, |worker| &worker.name, area, buffer)?.name;
+        Some(Link::Flows(Selection::Congested(name.clone()), name.to_string()))
+    }
+
+    fn act(&mut self, action: Action) {
+        self.table.act(action);
+    }
+}
+
+fn summary(snapshot: &Snapshot, width: u16) -> Document {
+    let mut summary = Document::new(width, 6);
+    let totals = &snapshot.totals;
+    let counts = [(totals.ce_packets, "CE mark"), (totals.cnps, "CNP"), (totals.pause_frames, "pause frame")];
+    summary.fact("In all", &counts.map(|(count, noun)| text::plural(count, noun)).join(", "));
+    for finding in snapshot.health.findings.iter().filter(|finding| finding.topic == Topic::Congestion) {
+        summary.styled_fact("Note", &finding.text, SLOW);
+    }
+    summary
+}
+
+fn columns<'a>() -> Vec<Column<'a, Worker>> {
+    let marked = |worker: &Worker| worker.ce_packets as f64 / worker.sent.packets.max(1) as f64;
+    let mut columns = vec![
+        Column::name("WORKER", |worker: &Worker| &worker.name),
+        Column::code("DSCP", |worker: &Worker| worker.dscp).rank(1),
+        Column::code("PRIO", |worker: &Worker| worker.priority).rank(1),
+        Column::bit_rate("SENDING", |worker: &Worker| worker.sent.rates.bytes_per_s).rank(2),
+        Column::bit_rate("RECEIVING", |worker: &Worker| worker.received.rates.bytes_per_s).rank(3),
+        Column::count("CE", |worker: &Worker| worker.ce_packets).styled(SLOW),
+        Column::number("MARKED", 6, marked, text::percent).styled(SLOW).rank(1),
+        Column::count("CNPS", |worker: &Worker| worker.cnps).styled(SLOW),
+    ];
+    columns.extend(Column::latency(|worker: &Worker| worker.latency).map(|column| column.rank(4)));
+    columns
+}
+
+fn draw_classes(classes: &[Class], area: Rect, buffer: &mut Buffer) {
+    let columns = vec![
+        Column::code("DSCP", |class: &Class| Some(class.dscp)),
+        Column::code("PRIO", |class: &Class| class.priority),
+        Column::count("FLOWS", |class: &Class| class.flows).rank(1),
+        Column::bytes("BYTES", |class: &Class| class.bytes).rank(1),
+        Column::count("NO ECN", |class: &Class| class.flows_without_ecn).styled(WARNING).rank(2),
+        Column::count("CE", |class: &Class| class.ce_packets).styled(SLOW).rank(3),
+    ];
+    let content = Rows { title: "Classes", rows: classes.iter().collect(), columns, empty: "No data yet." };
+    Table::preview(&content, area, buffer);
+}
+
+fn draw_pauses(pauses: &[Pause], area: Rect, buffer: &mut Buffer) {
+    let priority =
+        |pause: &Pause| span(pause.priority.map_or("link".to_owned(), |class| class.to_string()), PLAIN);
+    let columns = vec![
+        Column::words("SENDER", |pause: &Pause| span(pause.sender.to_string(), PLAIN), |_| 0).prose(),
+        Column::words("PRIO", priority, |_| 0),
+        Column::count("PAUSES", |pause: &Pause| pause.pauses).styled(SLOW),
+        Column::count("RESUMES", |pause: &Pause| pause.resumes).rank(1),
+    ];
+    let mut rows: Vec<_> = pauses.iter().collect();
+    rows.sort_by_key(|pause| Reverse(pause.pauses));
+    let empty = "None seen; most mirrors never pass them on.";
+    Table::preview(&Rows { title: "Pauses", rows, columns, empty }, area, buffer);
+}

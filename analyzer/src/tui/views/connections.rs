@@ -1,0 +1,154 @@
+//! The connections whose set-up was seen, with the selected one's timeline, and multicast groups.
+
+use foldhash::HashMap;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+
+use super::flows::Selection;
+use super::{Link, Scene, View, listed};
+use crate::model::{
+    Address, Connection, ConnectionState, MulticastGroup, PairedBy, Qpn, Snapshot, Timestamp,
+};
+use crate::text;
+use crate::tui::keys::Action;
+use crate::tui::theme::{ACCENT, CRITICAL, FAINT, GOOD, PLAIN};
+use crate::tui::widgets::{Column, Document, Rows, Table, span, take_bottom};
+
+const NO_SET_UP: &str = "No connection has been set up while watching. RDMA CM and TCP set-up messages show \
+                         here; connections that were open already are under Flows.";
+
+#[derive(Default)]
+pub struct Connections {
+    table: Table,
+}
+
+impl View for Connections {
+    fn draw(&mut self, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
+        let (snapshot, height) = (scene.snapshot, usize::from(area.height));
+        let groups = &snapshot.multicast_groups;
+        if !groups.is_empty() {
+            draw_groups(groups, take_bottom(&mut area, (2 + groups.len()).min(height / 4)), buffer);
+        }
+        let timeline_area = take_bottom(&mut area, (height * 2 / 5).min(10));
+
+        let names = Names::new(snapshot);
+        let matches = |connection: &&Connection| {
+            scene.filter.keeps(|word| {
+                let names_end =
+                    |(address, qpn)| word.names_end(names.of(address).unwrap_or(""), address, qpn);
+                ends(connection).into_iter().any(names_end) || word.is_in(state(connection.state).0)
+            })
+        };
+        let mut rows: Vec<_> = snapshot.connections.iter().rev().map(AsRef::as_ref).filter(matches).collect();
+        rows.sort_by_key(|connection| connection.state != ConnectionState::Rejected);
+        let content =
+            Rows { title: "Connections", rows, columns: columns(&names), empty: scene.nothing(NO_SET_UP) };
+        let selected = self.table.draw(content, |connection| connection.id, area, buffer)?;
+        timeline(selected, &names, area.width).draw(timeline_area, buffer);
+        let title = format!("{} → {}", names.spell(selected.client), names.spell(selected.server));
+        Some(Link::Flows(Selection::Connection(ends(selected)), title))
+    }
+
+    fn act(&mut self, action: Action) {
+        self.table.act(action);
+    }
+}
+
+/// The worker at each address; none where several share it.
+struct Names<'a>(HashMap<Address, Option<&'a str>>);
+
+impl<'a> Names<'a> {
+    fn new(snapshot: &'a Snapshot) -> Self {
+        let mut names = HashMap::default();
+        for worker in &snapshot.workers {
+            for &address in &worker.addresses {
+                names.entry(address).and_modify(|name| *name = None).or_insert(Some(&*worker.name));
+            }
+        }
+        Self(names)
+    }
+
+    fn of(&self, address: Address) -> Option<&str> {
+        *self.0.get(&address)?
+    }
+
+    fn spell(&self, address: Address) -> String {
+        self.of(address).map_or_else(|| address.to_string(), str::to_owned)
+    }
+}
+
+fn ends(connection: &Connection) -> [(Address, Option<Qpn>); 2] {
+    [(connection.client, connection.client_qpn), (connection.server, connection.server_qpn)]
+}
+
+fn state(state: ConnectionState) -> (&'static str, Style) {
+    match state {
+        ConnectionState::Requested => ("requested", ACCENT),
+        ConnectionState::Established => ("established", GOOD),
+        ConnectionState::Rejected => ("rejected", CRITICAL),
+        ConnectionState::Closed => ("closed", FAINT),
+    }
+}
+
+fn columns<'a>(names: &'a Names) -> Vec<Column<'a, Connection>> {
+    let host = |title, address: fn(&Connection) -> Address| {
+        let key = move |row: &Connection| u128::from_be_bytes(address(row).octets());
+        Column::words(title, move |row| span(names.spell(address(row)), PLAIN), key)
+    };
+    let asked = |row: &Connection| row.timeline.first().map_or(Timestamp::default(), |event| event.time);
+    let transport =
+        |row: &Connection| span(row.transport.map(|kind| kind.to_string()).unwrap_or_default(), PLAIN);
+    vec![
+        Column::time("ASKED", asked).rank(1),
+        Column::words(
+            "STATE",
+            |row: &Connection| span(state(row.state).0, state(row.state).1),
+            |row| row.state as u128,
+        ),
+        host("CLIENT", |row| row.client),
+        Column::qpn("QP", |row: &Connection| row.client_qpn).rank(2),
+        host("SERVER", |row| row.server),
+        Column::qpn("ITS QP", |row: &Connection| row.server_qpn).rank(2),
+        Column::code("PORT", |row: &Connection| row.service_port).rank(3),
+        Column::words("TYPE", transport, |row| row.transport.unwrap_or_default() as u128).rank(4),
+        Column::code("MTU", |row: &Connection| row.path_mtu).rank(4),
+        Column::code("RETRIES", |row: &Connection| row.retry_count).rank(5),
+        Column::duration("TIMEOUT", |row: &Connection| row.ack_timeout_s.unwrap_or(0.0)).rank(5),
+        Column::name("REJECTED FOR", |row: &Connection| row.reject_reason.as_deref().unwrap_or(""))
+            .prose()
+            .rank(6),
+    ]
+}
+
+fn timeline(connection: &Connection, names: &Names, width: u16) -> Document {
+    let mut timeline = Document::new(width, 12);
+    let settings = [
+        Some(if connection.set_up_by == PairedBy::Tcp { "over TCP" } else { "RDMA CM" }.to_owned()),
+        connection.retry_count.map(|count| format!("retry count {count}")),
+        connection.rnr_retry_count.map(|count| format!("RNR retry count {count}")),
+        connection.ack_timeout_s.map(|seconds| format!("timeout {}", text::duration(seconds))),
+    ];
+    timeline.heading("Timeline", &listed(settings));
+    timeline.styled_fact("Rejected", connection.reject_reason.as_deref().unwrap_or_default(), CRITICAL);
+    for event in &connection.timeline {
+        let to = if event.from == connection.client { connection.server } else { connection.client };
+        let text = format!("{} → {}: {}", names.spell(event.from), names.spell(to), event.message);
+        timeline.fact(&event.time.time_of_day(), &text);
+    }
+    timeline
+}
+
+fn draw_groups(groups: &[MulticastGroup], area: Rect, buffer: &mut Buffer) {
+    let columns = vec![
+        Column::address("GROUP", |group: &MulticastGroup| Some(group.group)),
+        Column::count("SENDERS", |group: &MulticastGroup| group.senders.len() as u64),
+        Column::count("PACKETS", |group: &MulticastGroup| group.packets),
+        Column::bytes("BYTES", |group: &MulticastGroup| group.bytes),
+    ];
+    Table::preview(
+        &Rows { title: "Multicast groups", rows: groups.iter().collect(), columns, empty: "" },
+        area,
+        buffer,
+    );
+}

@@ -1,0 +1,139 @@
+//! One flow: its ends, its PSNs over time, what it carries, and its incidents.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Rect};
+
+use super::{Link, Scene, View, incidents, listed, some, worker};
+use crate::model::{Flow, FlowDetail, FlowId, Incident, PairedBy, Seen, Share, Traffic};
+use crate::text::{self, End};
+use crate::tui::keys::Action;
+use crate::tui::theme::{ACCENT, FAINT, PLAIN, STRONG, WARNING};
+use crate::tui::widgets::{Document, Table, psn_plot, put, section, span, take_bottom, take_top};
+
+const SHARE_LABEL_WIDTH: usize = 14;
+
+pub struct FlowPage {
+    id: FlowId,
+    incidents: Table,
+}
+
+impl FlowPage {
+    pub fn new(id: FlowId) -> Self {
+        Self { id, incidents: Table::default() }
+    }
+}
+
+impl View for FlowPage {
+    fn draw(&mut self, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
+        let (snapshot, height) = (scene.snapshot, usize::from(area.height));
+        let detail = scene.detail.filter(|detail| detail.flow.id == self.id);
+        let expired = snapshot.expired_flows.iter().map(|flow| &**flow);
+        let flow = snapshot.flows.iter().chain(expired).find(|flow| flow.id == self.id);
+        let facts = facts(flow.or(detail.map(|detail| &detail.flow)), area.width, height >= 26);
+        let facts_height = facts.height().min(height / 2);
+        facts.draw(take_top(&mut area, facts_height), buffer);
+
+        let is_ours = |incident: &Incident| incident.flow == Some(self.id);
+        let entries = incidents::unfolded(scene, is_ours);
+        if let Some(detail) = detail {
+            let wanted = if entries.is_empty() { 2 } else { (2 + entries.len()).min((height / 4).max(4)) };
+            let incidents_area = take_bottom(&mut area, wanted);
+            draw_detail(detail, std::mem::replace(&mut area, incidents_area), buffer);
+        }
+        incidents::draw_each(&mut self.incidents, &entries, scene, area, buffer)
+    }
+
+    fn act(&mut self, action: Action) {
+        self.incidents.act(action);
+    }
+}
+
+fn facts(flow: Option<&Flow>, width: u16, is_roomy: bool) -> Document {
+    let mut facts = Document::new(width, 7);
+    let Some(flow) = flow else {
+        facts.prose("This flow is no longer tracked.", FAINT);
+        return facts;
+    };
+    let [sender, receiver] = End::of_flow(flow);
+    facts.prose(&format!("{sender} → {receiver}"), STRONG);
+    let class = [
+        Some(flow.transport.to_string()),
+        flow.path_mtu.map(|mtu| format!("MTU {mtu}")),
+        Some(format!("DSCP {}", flow.dscp)),
+        (!flow.ecn_capable).then(|| "no ECN".to_owned()),
+        Some(seen(&flow.seen, flow.udp_source_port, flow.vni)).filter(|seen| !seen.is_empty()),
+    ];
+    facts.fact("Is", &listed(class));
+    let Flow { packets, bytes, goodput_bytes, messages, rates, .. } = *flow;
+    facts.fact("Sent", &worker::traffic(&Traffic { packets, bytes, goodput_bytes, messages, rates }));
+    let trouble = flow.trouble();
+    let faults =
+        [some(trouble.violations, "violation"), worker::cost(trouble.resent_packets, trouble.time_lost_s)];
+    facts.styled_fact("Faults", &listed(faults), WARNING);
+    facts.fact("Path", &worker::path(flow.latency, trouble.ce_packets, trouble.cnps, trouble.capture_losses));
+    if is_roomy {
+        let pairing = flow.paired_by.map_or("not paired with its other direction", |by| match by {
+            PairedBy::Cm => "paired by RDMA CM",
+            PairedBy::Tcp => "paired by its TCP set-up",
+            PairedBy::Psn => "paired by matching PSNs",
+        });
+        let [first, last] = [flow.first_seen, flow.last_seen].map(|time| time.time_of_day());
+        facts.fact("Seen", &format!("{first} to {last}, {pairing}"));
+        facts.fact("NIC", &nic_counters(flow));
+    }
+    facts
+}
+
+/// Where it was seen, for tracing its path.
+pub fn seen(seen: &Seen, udp_source_port: Option<u16>, vni: Option<u32>) -> String {
+    listed([
+        seen.priority.map(|priority| format!("priority {priority}")),
+        seen.vlan.map(|vlan| format!("VLAN {vlan}")),
+        vni.map(|vni| format!("VNI {vni}")),
+        udp_source_port.map(|port| format!("UDP port {port}")),
+        seen.erspan_source.map(|source| format!("mirrored by {source}")),
+        seen.erspan_session.map(|session| format!("ERSPAN session {session}")),
+        seen.interface.as_ref().map(|interface| format!("on {interface}")),
+    ])
+}
+
+fn nic_counters(flow: &Flow) -> String {
+    let counters = flow.trouble().nic_counters;
+    let all = [
+        ("packet_seq_err ", counters.packet_seq_err),
+        ("rnr_nak_retry_err ", counters.rnr_nak_retry_err),
+        ("out_of_sequence about ", counters.estimated.out_of_sequence),
+        ("duplicate_request about ", counters.estimated.duplicate_request),
+        ("local_ack_timeout_err about ", counters.estimated.local_ack_timeout_err),
+        ("implied_nak_seq_err about ", counters.estimated.implied_nak_seq_err),
+    ];
+    listed(all.map(|(name, count)| (count > 0).then(|| format!("{name}{}", text::count(count)))))
+}
+
+fn draw_detail(detail: &FlowDetail, area: Rect, buffer: &mut Buffer) {
+    let columns = [Constraint::Fill(1), Constraint::Length((area.width / 3).clamp(22, 44))];
+    let [plot, mut side] = Layout::horizontal(columns).spacing(1).areas(area);
+    psn_plot::draw(&detail.trace, plot, buffer);
+    let room = usize::from(side.height);
+    let sizes = 1 + detail.message_sizes.len();
+    let operations = (1 + detail.operations.len()).min((room / 2).max(room.saturating_sub(sizes)));
+    draw_shares("Packets by opcode", &detail.operations, take_top(&mut side, operations), buffer);
+    draw_shares("Messages by size", &detail.message_sizes, side, buffer);
+}
+
+/// In their own order; when they do not all fit, the smallest are left out.
+fn draw_shares(title: &str, shares: &[Share], area: Rect, buffer: &mut Buffer) {
+    let area = section(title, if shares.is_empty() { "none" } else { "" }, area, buffer);
+    let mut largest: Vec<(usize, &Share)> = shares.iter().enumerate().collect();
+    largest.sort_by(|a, b| b.1.share.total_cmp(&a.1.share));
+    largest.truncate(area.height.into());
+    largest.sort_by_key(|&(index, _)| index);
+    let label_width = shares.iter().map(|share| share.label.len()).max().unwrap_or(0).min(SHARE_LABEL_WIDTH);
+    let bar_width = usize::from(area.width).saturating_sub(label_width + 9);
+    for ((_, Share { label, share }), row) in largest.into_iter().zip(area.rows()) {
+        let label = text::shorten(label, label_width);
+        let bar = "■".repeat((share.clamp(0.0, 1.0) * bar_width as f32).ceil() as usize);
+        let figure = format!(" {label:label_width$} {:>6} ", text::percent((*share).into()));
+        put(vec![span(figure, PLAIN), span(bar, ACCENT)], row, buffer);
+    }
+}

@@ -1,0 +1,137 @@
+//! The table of flows: all of them, or those of a worker, a connection or a cell of the map.
+
+use std::cmp::Reverse;
+
+use foldhash::HashSet;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+
+use super::{Link, Scene, View};
+use crate::model::{Address, Flow, Name, Qpn};
+use crate::text;
+use crate::tui::filter::Word;
+use crate::tui::keys::Action;
+use crate::tui::theme::{PLAIN, SLOW, WARNING};
+use crate::tui::widgets::{Column, Rows, Table, span};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Selection {
+    All,
+    /// Sent or received by this worker.
+    Worker(Name),
+    /// Sent by this worker, shown for their marks and CNPs.
+    Congested(Name),
+    Between {
+        senders: HashSet<Name>,
+        receivers: HashSet<Name>,
+    },
+    /// To either of a connection's queue pairs.
+    Connection([(Address, Option<Qpn>); 2]),
+}
+
+impl Selection {
+    fn holds(&self, flow: &Flow) -> bool {
+        match self {
+            Self::All => true,
+            Self::Worker(name) => flow.worker == *name || flow.peer_worker == *name,
+            Self::Congested(name) => flow.worker == *name,
+            Self::Between { senders, receivers } => {
+                senders.contains(&flow.worker) && receivers.contains(&flow.peer_worker)
+            }
+            Self::Connection([a, b]) => [(a, b), (b, a)]
+                .iter()
+                .any(|(from, to)| flow.src == from.0 && (flow.dst, Some(flow.qpn)) == **to),
+        }
+    }
+}
+
+pub struct Flows {
+    selection: Selection,
+    table: Table,
+}
+
+impl Flows {
+    pub fn new(selection: Selection) -> Self {
+        Self { selection, table: Table::default() }
+    }
+}
+
+impl View for Flows {
+    fn draw(&mut self, scene: &Scene, area: Rect, buffer: &mut Buffer) -> Option<Link> {
+        let title = match scene.snapshot.flows_omitted {
+            0 => "Flows".to_owned(),
+            omitted => format!("Flows ({} more are not listed)", text::count(omitted)),
+        };
+        self.table.draw(rows(&title, &self.selection, scene), |flow| flow.id, area, buffer).map(link)
+    }
+
+    fn act(&mut self, action: Action) {
+        self.table.act(action);
+    }
+}
+
+pub fn preview(worker: &Name, scene: &Scene, area: Rect, buffer: &mut Buffer) {
+    let title = format!("Flows of {worker}");
+    Table::preview(&rows(&title, &Selection::Worker(worker.clone()), scene), area, buffer);
+}
+
+pub fn link(flow: &Flow) -> Link {
+    Link::to_flow(flow.id, &flow.worker, &flow.peer_worker, flow.qpn)
+}
+
+pub fn matches(flow: &Flow, word: &Word) -> bool {
+    word.names_end(&flow.worker, flow.src, flow.peer_qpn)
+        || word.names_end(&flow.peer_worker, flow.dst, Some(flow.qpn))
+        || word.transport == Some(flow.transport)
+}
+
+fn rows<'a>(title: &'a str, selection: &Selection, scene: &Scene<'a>) -> Rows<'a, Flow> {
+    let is_wanted = |flow: &&Flow| selection.holds(flow) && scene.filter.keeps(|word| matches(flow, word));
+    let mut rows: Vec<&Flow> = scene.snapshot.flows.iter().filter(is_wanted).collect();
+    let for_congestion = matches!(selection, Selection::Congested(_));
+    // Flows that carry only acknowledgements come last.
+    rows.sort_by_cached_key(|flow| {
+        let trouble = flow.trouble.as_ref().map(|trouble| match for_congestion {
+            true => trouble.ce_packets + trouble.cnps,
+            false => trouble.violations.max(trouble.incidents.saturating_sub(trouble.capture_losses).min(1)),
+        });
+        Reverse(trouble.unwrap_or(0) << 1 | u64::from(flow.goodput_bytes > 0))
+    });
+    Rows {
+        title,
+        rows,
+        columns: columns(for_congestion),
+        empty: scene.nothing("No such flow is being tracked."),
+    }
+}
+
+fn columns<'a>(for_congestion: bool) -> Vec<Column<'a, Flow>> {
+    let (fault_rank, congestion_rank) = if for_congestion { (8, 0) } else { (0, 8) };
+    let transport = |flow: &Flow| span(flow.transport.to_string(), PLAIN);
+    let mut columns = vec![
+        Column::name("FROM", |flow: &Flow| &flow.worker),
+        Column::qpn("QP", |flow: &Flow| flow.peer_qpn).rank(2),
+        Column::name("TO", |flow: &Flow| &flow.peer_worker),
+        Column::qpn("TO QP", |flow: &Flow| Some(flow.qpn)),
+        Column::words("TYPE", transport, |flow| flow.transport as u128).rank(3),
+        Column::bit_rate("RATE", |flow: &Flow| flow.rates.bytes_per_s).rank(1),
+        Column::bit_rate("GOODPUT", |flow: &Flow| flow.rates.goodput_bytes_per_s).rank(7),
+        Column::count("PACKETS", |flow: &Flow| flow.packets).rank(1),
+        Column::count("MSGS", |flow: &Flow| flow.messages).rank(2 + fault_rank),
+        Column::bytes("BYTES", |flow: &Flow| flow.bytes).rank(4),
+        Column::count("VIOL", |flow: &Flow| flow.trouble().violations).styled(WARNING).rank(fault_rank),
+        Column::count("RESENT", |flow: &Flow| flow.trouble().resent_packets)
+            .styled(WARNING)
+            .rank(5 + fault_rank),
+        Column::duration("COST", |flow: &Flow| flow.trouble().time_lost_s)
+            .styled(WARNING)
+            .rank(3 + fault_rank),
+        Column::count("CE", |flow: &Flow| flow.trouble().ce_packets).styled(SLOW).rank(congestion_rank),
+        Column::count("CNPS", |flow: &Flow| flow.trouble().cnps).styled(SLOW).rank(congestion_rank),
+        Column::code("DSCP", |flow: &Flow| Some(flow.dscp)).rank(2 + congestion_rank),
+        Column::code("PRIO", |flow: &Flow| flow.seen.priority).rank(2 + congestion_rank),
+        Column::code("PORT", |flow: &Flow| flow.udp_source_port).rank(3 + congestion_rank),
+    ];
+    columns.extend(Column::latency(|flow: &Flow| flow.latency).map(|column| column.rank(6)));
+    columns
+}

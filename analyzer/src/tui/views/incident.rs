@@ -1,0 +1,105 @@
+//! One incident: what happened, what it means, and the evidence.
+
+use std::sync::Arc;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::Line;
+
+use super::incidents::{is_pending, severity, verdict};
+use super::{Link, Scene, View, flow, listed, some, worker};
+use crate::model::{Incident, Snapshot};
+use crate::text::{self, End};
+use crate::tui::keys::Action;
+use crate::tui::theme::{self, ACCENT, FAINT, PLAIN, STRONG, WARNING};
+use crate::tui::widgets::{Document, Scroll, span};
+
+pub struct IncidentPage {
+    incident: Arc<Incident>,
+    scroll: Scroll,
+}
+
+impl IncidentPage {
+    pub fn new(incident: Arc<Incident>) -> Self {
+        Self { incident, scroll: Scroll::default() }
+    }
+
+    /// A page opened on a pending hole turns into its verdict.
+    fn follow(&mut self, snapshot: &Snapshot) {
+        let place = |incident: &Incident| (incident.src, incident.dst, incident.flow, incident.time);
+        let wanted = place(&self.incident);
+        if let Some(settled) = snapshot.incidents.iter().rev().find(|settled| place(settled) == wanted) {
+            self.incident = settled.clone();
+        } else if let Some(pending) = snapshot.pending.iter().find(|pending| place(pending) == wanted) {
+            self.incident = Arc::new(pending.clone());
+        }
+    }
+}
+
+impl View for IncidentPage {
+    fn draw(&mut self, scene: &Scene, area: Rect, buffer: &mut Buffer) -> Option<Link> {
+        if is_pending(&self.incident) {
+            self.follow(scene.snapshot);
+        }
+        let incident = &*self.incident;
+        self.scroll.draw(describe(incident, area.width), area, buffer);
+        Some(Link::to_flow(incident.flow?, &incident.worker, &incident.peer_worker, incident.qpn?))
+    }
+
+    fn act(&mut self, action: Action) {
+        self.scroll.act(action);
+    }
+
+    fn actions(&self) -> &'static [Action] {
+        &[Action::Down, Action::Open]
+    }
+}
+
+fn describe(incident: &Incident, width: u16) -> Document {
+    let mut page = Document::new(width, 12);
+    let (word, style) = severity(incident);
+    let frame = incident.frame.map(|frame| format!("frame {frame}"));
+    page.line(Line::from(vec![
+        span(" ", PLAIN),
+        span(format!(" {} ", verdict(incident)), theme::badge(style)),
+        span(format!(" {word}"), style),
+        span(format!(" at {}", listed([Some(incident.time.time_of_day() + " UTC"), frame])), FAINT),
+    ]));
+    page.prose(&incident.summary, STRONG);
+    if incident.uncertain {
+        page.styled_fact(
+            "In doubt",
+            "the monitor itself lost something that could change this verdict",
+            WARNING,
+        );
+    }
+    let [sender, receiver] = End::of_incident(incident);
+    page.fact("From", &sender.to_string());
+    page.fact("To", &receiver.to_string());
+    let effects = [
+        some(incident.missing.into(), "PSN").map(|psns| psns + " missing"),
+        some(incident.naks.into(), "NAK"),
+        some(incident.rewinds.into(), "rewind"),
+        worker::cost(incident.resent_packets, incident.time_lost_s),
+    ];
+    page.fact("Cost", &listed(effects));
+    page.fact("The job sees", incident.application_error.as_deref().unwrap_or_default());
+    page.fact("Usual causes", incident.usual_causes.as_deref().unwrap_or_default());
+    page.fact("Seen", &flow::seen(&incident.seen, incident.udp_source_port, incident.vni));
+
+    page.heading("Evidence", "");
+    for (index, evidence) in incident.evidence.iter().enumerate() {
+        let when = match index {
+            0 => evidence.time.time_of_day(),
+            _ => format!(
+                "{:>12}",
+                format!("+{}", text::duration(evidence.time.since(incident.evidence[0].time).as_secs_f64()))
+            ),
+        };
+        let frame = evidence.frame.map(|frame| format!(" (frame {frame})")).unwrap_or_default();
+        page.fact(&when, &format!("{}{frame}", evidence.text));
+    }
+    page.heading("Wireshark filter", "");
+    page.prose(&text::wireshark_filter(incident), ACCENT);
+    page
+}

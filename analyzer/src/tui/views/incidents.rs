@@ -1,0 +1,203 @@
+//! Lists of incidents: repeats folded by flow, or one by one. Holes that await a verdict come first.
+
+use std::sync::Arc;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+
+use super::{Link, Scene, View};
+use crate::model::{Incident, KindTotal, Severity, Side, Snapshot};
+use crate::text::{self, Repeats};
+use crate::tui::keys::Action;
+use crate::tui::theme::{self, ACCENT, PLAIN, WARNING};
+use crate::tui::widgets::{Column, Document, Rows, Table, span, take_bottom, take_top};
+
+#[derive(Default)]
+pub struct Incidents {
+    table: Table,
+}
+
+impl View for Incidents {
+    fn draw(&mut self, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
+        let totals = totals(scene.snapshot, area.width);
+        let (totals_height, summary_height) =
+            (totals.height().min((area.height / 4).into()), area.height / 4);
+        totals.draw(take_top(&mut area, totals_height), buffer);
+        let summary_area = take_bottom(&mut area, summary_height.min(6).into());
+
+        let entries = folded(scene);
+        let identify = |entry: &Repeats| (fold_key(entry.worst), is_pending(entry.worst));
+        let selected = self.table.draw(rows("Incidents by flow", &entries, scene), identify, area, buffer)?;
+        let mut summary = Document::new(area.width, 0);
+        summary.heading(if selected.count > 1 { "The worst of these" } else { "What happened" }, "");
+        summary.prose(&selected.worst.summary, PLAIN);
+        summary.draw(summary_area, buffer);
+        let worst = Arc::new(selected.worst.clone());
+        Some(if selected.count > 1 { Link::Repeats(worst) } else { Link::Incident(worst) })
+    }
+
+    fn act(&mut self, action: Action) {
+        self.table.act(action);
+    }
+}
+
+/// The incidents behind one folded row.
+pub struct RepeatsPage {
+    like: Arc<Incident>,
+    table: Table,
+}
+
+impl RepeatsPage {
+    pub fn new(like: Arc<Incident>) -> Self {
+        Self { like, table: Table::default() }
+    }
+}
+
+impl View for RepeatsPage {
+    fn draw(&mut self, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
+        let [sender, receiver] = text::End::of_incident(&self.like);
+        let mut ends = Document::new(area.width, 0);
+        ends.prose(&format!("{sender} → {receiver}"), theme::STRONG);
+        let height = ends.height();
+        ends.draw(take_top(&mut area, height), buffer);
+        let entries = unfolded(scene, |incident| fold_key(incident) == fold_key(&self.like));
+        draw_each(&mut self.table, &entries, scene, area, buffer)
+    }
+
+    fn act(&mut self, action: Action) {
+        self.table.act(action);
+    }
+}
+
+pub fn is_pending(incident: &Incident) -> bool {
+    incident.id == 0
+}
+
+/// `loss before tap`, `mirror missed`; with a question mark while it may yet change or be our own doing.
+pub fn verdict(incident: &Incident) -> String {
+    let side =
+        incident.side.map_or("", |side| if side == Side::BeforeTap { " before tap" } else { " after tap" });
+    let doubt = if is_pending(incident) || incident.uncertain { "?" } else { "" };
+    format!("{}{side}{doubt}", incident.kind.label())
+}
+
+pub fn severity(incident: &Incident) -> (&'static str, Style) {
+    let word = ["info", "warning", "critical"][incident.severity as usize];
+    if is_pending(incident) { ("pending", ACCENT) } else { (word, theme::severity(incident.severity)) }
+}
+
+/// Pending first, then by cost.
+pub fn folded<'a>(scene: &Scene<'a>) -> Vec<Repeats<'a>> {
+    let mut entries = text::fold_repeats(matching(scene, scene.snapshot.pending.iter()));
+    entries.extend(text::fold_repeats(matching(scene, scene.snapshot.incidents.iter().map(Arc::as_ref))));
+    entries
+}
+
+/// Pending first, then the newest.
+pub fn unfolded<'a>(scene: &Scene<'a>, is_wanted: impl Fn(&Incident) -> bool) -> Vec<&'a Incident> {
+    let Snapshot { pending, incidents, .. } = scene.snapshot;
+    let all = pending.iter().chain(incidents.iter().rev().map(Arc::as_ref));
+    matching(scene, all.filter(|incident| is_wanted(incident))).collect()
+}
+
+pub fn rows<'a>(title: &'a str, entries: &'a [Repeats<'a>], scene: &Scene) -> Rows<'a, Repeats<'a>> {
+    let [severity, verdict, summary] = verdict_columns(|entry: &Repeats| entry.worst);
+    let columns = vec![
+        Column::time("LAST", |entry: &Repeats| entry.last).rank(2),
+        severity.rank(1),
+        verdict,
+        Column::count("TIMES", |entry: &Repeats| entry.count),
+        Column::name("FROM", |entry: &Repeats| &entry.worst.worker),
+        Column::qpn("QP", |entry: &Repeats| entry.worst.peer_qpn).rank(4),
+        Column::name("TO", |entry: &Repeats| &entry.worst.peer_worker),
+        Column::qpn("TO QP", |entry: &Repeats| entry.worst.qpn).rank(3),
+        Column::count("MISSING", |entry: &Repeats| entry.missing).rank(5),
+        Column::count("RESENT", |entry: &Repeats| entry.resent_packets).rank(5),
+        Column::duration("COST", |entry: &Repeats| entry.time_lost_s).rank(1),
+        summary,
+    ];
+    Rows { title, rows: entries.iter().collect(), columns, empty: scene.nothing("None.") }
+}
+
+/// The incidents of one flow, a row each.
+pub fn draw_each(
+    table: &mut Table,
+    entries: &[&Incident],
+    scene: &Scene,
+    area: Rect,
+    buffer: &mut Buffer,
+) -> Option<Link> {
+    let [severity, verdict, summary] = verdict_columns(|incident: &Incident| incident);
+    let time = |incident: &Incident| span(incident.time.time_of_day(), PLAIN);
+    let columns = vec![
+        Column::words("TIME", time, |incident| (!incident.time.0).into()),
+        severity.rank(1),
+        verdict,
+        Column::code("PSN", |incident: &Incident| Some(incident.psn.get())).rank(2),
+        Column::count("MISSING", |incident: &Incident| incident.missing.into()).rank(3),
+        Column::count("RESENT", |incident: &Incident| incident.resent_packets).rank(3),
+        Column::duration("COST", |incident: &Incident| incident.time_lost_s).rank(1),
+        summary,
+    ];
+    let content = Rows { title: "Incidents", rows: entries.to_vec(), columns, empty: scene.nothing("None.") };
+    let selected = table.draw(content, |incident| (incident.time, incident.psn), area, buffer)?;
+    Some(Link::Incident(Arc::new(selected.clone())))
+}
+
+fn verdict_columns<'a, R: 'a>(of: fn(&R) -> &Incident) -> [Column<'a, R>; 3] {
+    let severity_cell = move |row: &R| span(severity(of(row)).0, severity(of(row)).1);
+    let verdict_cell = move |row: &R| span(verdict(of(row)), severity(of(row)).1);
+    [
+        Column::words("SEVERITY", severity_cell, move |row| !(of(row).severity as u128)),
+        Column::words("VERDICT", verdict_cell, move |row| of(row).kind as u128).prose(),
+        Column::words(
+            "WHAT HAPPENED",
+            move |row| span(&of(row).summary, PLAIN),
+            move |row| of(row).kind as u128,
+        )
+        .prose()
+        .rank(6),
+    ]
+}
+
+fn matching<'a>(
+    scene: &Scene,
+    incidents: impl Iterator<Item = &'a Incident>,
+) -> impl Iterator<Item = &'a Incident> {
+    incidents.filter(|incident| {
+        scene.filter.keeps(|word| {
+            word.names_end(&incident.worker, incident.src, incident.peer_qpn)
+                || word.names_end(&incident.peer_worker, incident.dst, incident.qpn)
+                || word.is_in(severity(incident).0)
+                || word.names_verdict(incident.kind, incident.side)
+        })
+    })
+}
+
+fn fold_key(incident: &Incident) -> impl Eq + std::hash::Hash + use<> {
+    (incident.src, incident.dst, incident.qpn, incident.vni, incident.kind, incident.side)
+}
+
+fn totals(snapshot: &Snapshot, width: u16) -> Document {
+    let mut totals = Document::new(width, 6);
+    let worst = |total: &KindTotal| match total {
+        KindTotal { critical: 1.., .. } => Severity::Critical,
+        KindTotal { warning: 1.., .. } => Severity::Warning,
+        _ => Severity::Info,
+    };
+    let mut kinds: Vec<_> = snapshot.kinds.iter().collect();
+    kinds.sort_by_key(|(_, total)| std::cmp::Reverse(worst(total)));
+    let counts =
+        kinds.iter().map(|(kind, total)| Some(format!("{} {}", text::count(total.count()), kind.label())));
+    let cost = super::worker::cost(snapshot.totals.resent_packets, snapshot.totals.time_lost_s);
+    totals.fact("In all", &super::listed(counts.chain([cost])));
+    let unlisted =
+        snapshot.incidents_omitted + snapshot.pending_total.saturating_sub(snapshot.pending.len() as u64);
+    if unlisted > 0 {
+        let text =
+            format!("the rows leave out {}; the totals above are exact", text::plural(unlisted, "incident"));
+        totals.styled_fact("Capped", &text, WARNING);
+    }
+    totals
+}

@@ -1,0 +1,160 @@
+//! One file a view. To add one, implement [`View`] and give it a [`Tab`] or a [`Link`].
+
+mod congestion;
+mod connections;
+mod flow;
+mod flows;
+mod groups;
+mod heat_map;
+mod help;
+mod incident;
+mod incidents;
+mod overview;
+mod switchml;
+pub mod tap;
+pub mod waiting;
+mod worker;
+mod workers;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+
+use super::filter::Filter;
+use super::keys::Action;
+use crate::model::{FlowDetail, FlowId, Incident, Name, Qpn, Snapshot};
+
+/// The hints of a view that is mostly one table.
+const TABLE_ACTIONS: &[Action] = &[Action::Open, Action::Filter, Action::Sort];
+
+/// All that a view may show.
+pub struct Scene<'a> {
+    pub snapshot: &'a Snapshot,
+    pub detail: Option<&'a FlowDetail>,
+    pub filter: Filter<'a>,
+    pub notices: &'a VecDeque<String>,
+}
+
+impl Scene<'_> {
+    /// What to say in place of a table with no rows.
+    fn nothing<'t>(&self, unfiltered: &'t str) -> &'t str {
+        if self.filter.is_empty() { unfiltered } else { "Nothing matches the filter. Esc clears it." }
+    }
+}
+
+pub trait View {
+    /// Returns where Enter would lead.
+    fn draw(&mut self, scene: &Scene, area: Rect, buffer: &mut Buffer) -> Option<Link>;
+
+    fn act(&mut self, action: Action);
+
+    /// Those worth a hint, most useful first.
+    fn actions(&self) -> &'static [Action] {
+        TABLE_ACTIONS
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tab {
+    Overview,
+    Flows,
+    Connections,
+    Incidents,
+    Congestion,
+    Map,
+    Tap,
+    SwitchMl,
+}
+
+impl Tab {
+    pub const ALL: [Self; 8] = [
+        Self::Overview,
+        Self::Flows,
+        Self::Connections,
+        Self::Incidents,
+        Self::Congestion,
+        Self::Map,
+        Self::Tap,
+        Self::SwitchMl,
+    ];
+
+    pub fn offered(snapshot: &Snapshot) -> &'static [Self] {
+        let has_switchml = snapshot.workers.iter().any(|worker| worker.switchml.is_some());
+        if has_switchml { &Self::ALL } else { &Self::ALL[..Self::SwitchMl as usize] }
+    }
+
+    pub fn title(self) -> &'static str {
+        ["Overview", "Flows", "Connections", "Incidents", "Congestion", "Map", "Tap", "SwitchML"]
+            [self as usize]
+    }
+
+    pub fn view(self) -> Box<dyn View> {
+        match self {
+            Self::Overview => Box::<overview::Overview>::default(),
+            Self::Flows => Box::new(flows::Flows::new(flows::Selection::All)),
+            Self::Connections => Box::<connections::Connections>::default(),
+            Self::Incidents => Box::<incidents::Incidents>::default(),
+            Self::Congestion => Box::<congestion::Congestion>::default(),
+            Self::Map => Box::<heat_map::HeatMap>::default(),
+            Self::Tap => Box::<tap::Tap>::default(),
+            Self::SwitchMl => Box::<switchml::SwitchMl>::default(),
+        }
+    }
+}
+
+/// A page that Enter can open. Those with a `String` carry their title.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Link {
+    Group(groups::Membership),
+    Worker(Name),
+    Flows(flows::Selection, String),
+    Flow(FlowId, String),
+    /// The incidents that fold into one row with this one.
+    Repeats(Arc<Incident>),
+    Incident(Arc<Incident>),
+    QueuePairs(u8),
+    Help,
+}
+
+impl Link {
+    fn to_flow(id: FlowId, sender: &str, receiver: &str, qpn: Qpn) -> Self {
+        Self::Flow(id, format!("{sender} → {receiver} QP {qpn:#x}"))
+    }
+
+    pub fn title(&self) -> String {
+        match self {
+            Self::Group(membership) => membership.title().to_owned(),
+            Self::Worker(name) => name.to_string(),
+            Self::Flows(_, title) | Self::Flow(_, title) => title.clone(),
+            Self::Repeats(incident) => incidents::verdict(incident),
+            Self::Incident(incident) => format!("PSN {}", incident.psn),
+            Self::QueuePairs(worker) => format!("worker {worker}"),
+            Self::Help => "Keys".to_owned(),
+        }
+    }
+
+    pub fn view(&self) -> Box<dyn View> {
+        match self.clone() {
+            Self::Group(membership) => Box::new(groups::Members::new(membership)),
+            Self::Worker(name) => Box::new(worker::WorkerPage::new(name)),
+            Self::Flows(selection, _) => Box::new(flows::Flows::new(selection)),
+            Self::Flow(id, _) => Box::new(flow::FlowPage::new(id)),
+            Self::Repeats(incident) => Box::new(incidents::RepeatsPage::new(incident)),
+            Self::Incident(incident) => Box::new(incident::IncidentPage::new(incident)),
+            Self::QueuePairs(worker) => Box::new(switchml::QueuePairs::new(Some(worker))),
+            Self::Help => Box::<help::Help>::default(),
+        }
+    }
+}
+
+/// A list of facts, without those that are absent.
+fn listed(parts: impl IntoIterator<Item = Option<String>>) -> String {
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// `3 holes`, unless there are none.
+fn some(count: u64, noun: &str) -> Option<String> {
+    (count > 0).then(|| crate::text::plural(count, noun))
+}

@@ -1,0 +1,107 @@
+//! Which worker, and why: the rates over time, the workers worst first, and what happened to them.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+
+use super::{Link, Scene, View, flows, groups, incidents, workers};
+use crate::model::{Snapshot, Topic};
+use crate::text;
+use crate::tui::keys::Action;
+use crate::tui::theme::{ACCENT, CRITICAL, FAINT, SLOW, WARNING};
+use crate::tui::widgets::history::Chart;
+use crate::tui::widgets::{Table, halves, put, span, take_bottom, take_top};
+
+/// The rows a table has above its first entry.
+const HEADING: usize = 2;
+
+#[derive(Default)]
+pub struct Overview {
+    table: Table,
+    grouping: groups::Grouping,
+}
+
+impl View for Overview {
+    fn draw(&mut self, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
+        let (snapshot, height) = (scene.snapshot, usize::from(area.height));
+        draw_findings(snapshot, &mut area, buffer);
+        if height >= 14 {
+            draw_charts(snapshot, take_top(&mut area, (height / 6).clamp(3, 7)), buffer);
+        }
+
+        let workers = workers::matching(scene);
+        let groups = self.grouping.label(snapshot).map(|label| groups::of(&workers, label));
+        let wanted = HEADING + groups.as_ref().map_or(workers.len(), Vec::len).max(1);
+
+        // Incidents get a share even of a small screen, since they say why. Flows get what nobody needs.
+        let entries = incidents::folded(scene);
+        let incidents_wanted = HEADING + entries.len().max(1);
+        let room = usize::from(area.height);
+        let incidents_height = incidents_wanted.min((room / 3).max(room.saturating_sub(wanted)));
+        let mut incidents_height = if incidents_height > HEADING { incidents_height } else { 0 };
+        let left_over = room.saturating_sub(wanted + incidents_height.min(HEADING + 6));
+        let shows_flows = groups.is_none() && left_over >= HEADING + 2;
+        if shows_flows {
+            incidents_height = incidents_height.min(HEADING + 6);
+        }
+        let table_area = take_top(&mut area, wanted.min(room - incidents_height));
+        let incidents_area =
+            if shows_flows { take_top(&mut area, incidents_height) } else { take_bottom(&mut area, room) };
+        Table::preview(&incidents::rows("Incidents", &entries, scene), incidents_area, buffer);
+
+        if let Some(groups) = groups {
+            return groups::draw(&mut self.table, &groups, scene, table_area, buffer);
+        }
+        let link = workers::draw(&mut self.table, workers, scene, table_area, buffer);
+        if let (Some(Link::Worker(name)), true) = (&link, shows_flows) {
+            flows::preview(name, scene, area, buffer);
+        }
+        link
+    }
+
+    fn act(&mut self, action: Action) {
+        if action == Action::Group {
+            self.grouping.advance();
+            self.table = Table::default();
+        }
+        self.table.act(action);
+    }
+
+    fn actions(&self) -> &'static [Action] {
+        &[Action::Open, Action::Filter, Action::Sort, Action::Group]
+    }
+}
+
+/// The rest are on the Tap and Congestion views.
+fn draw_findings(snapshot: &Snapshot, area: &mut Rect, buffer: &mut Buffer) {
+    let health = &snapshot.health;
+    let room = usize::from(area.height / 10);
+    for finding in
+        health.findings.iter().filter(|finding| !health.headline.contains(&finding.text)).take(room)
+    {
+        let style = match finding.topic {
+            Topic::Job => SLOW,
+            Topic::Monitor => CRITICAL,
+            Topic::Capture | Topic::Congestion => FAINT,
+        };
+        put(span(format!(" ● {}", finding.text), style), take_top(area, 1), buffer);
+    }
+}
+
+fn draw_charts(snapshot: &Snapshot, area: Rect, buffer: &mut Buffer) {
+    let [left, right] = halves(area);
+    let throughput = Chart {
+        title: &text::bit_rate(snapshot.rates.bytes_per_s.into()),
+        value: |point| point.bytes_per_s,
+        format: text::bit_rate,
+        style: ACCENT,
+    };
+    throughput.draw(&snapshot.history, left, buffer);
+    let faults = snapshot.kinds.values().map(|total| total.warning + total.critical).sum();
+    let incidents = Chart {
+        title: &text::plural(faults, "fault"),
+        value: |point| point.incidents_per_s,
+        format: |rate| format!("{}/s", text::compact(rate)),
+        style: WARNING,
+    };
+    incidents.draw(&snapshot.history, right, buffer);
+}

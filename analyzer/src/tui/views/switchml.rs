@@ -1,0 +1,144 @@
+//! SwitchML's two tables. Its counters follow the switch's own rule; the last columns are rocemon's.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+
+use super::{Link, Scene, View, flows, workers};
+use crate::model::{Flow, SwitchMlCounters, SwitchMlWorker, Worker};
+use crate::tui::keys::Action;
+use crate::tui::theme::{PLAIN, WARNING};
+use crate::tui::widgets::{Column, Rows, Table, span, take_top};
+
+const QUEUE_PAIRS_PER_WORKER: u32 = 512;
+
+pub struct SwitchMl {
+    workers: Table,
+    queue_pairs: QueuePairs,
+    by_queue_pair: bool,
+    /// Also true while the filter is a range of indexes.
+    shows_queue_pairs: bool,
+}
+
+impl Default for SwitchMl {
+    fn default() -> Self {
+        let queue_pairs = QueuePairs::new(None);
+        Self { workers: Table::default(), queue_pairs, by_queue_pair: false, shows_queue_pairs: false }
+    }
+}
+
+impl View for SwitchMl {
+    fn draw(&mut self, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
+        self.shows_queue_pairs = self.by_queue_pair || scene.filter.has_range();
+        if self.shows_queue_pairs {
+            return self.queue_pairs.draw(scene, area, buffer);
+        }
+        let mut rows = workers::matching(scene);
+        rows.retain(|worker| worker.switchml.is_some());
+        rows.sort_by_key(|worker| identity(worker).id);
+        let height = (2 + rows.len().max(1)).min(usize::from(area.height) * 3 / 5);
+        let content =
+            Rows { title: "Workers", rows, columns: worker_columns(), empty: scene.nothing("None.") };
+        let selected =
+            self.workers.draw(content, |worker| &worker.name, take_top(&mut area, height), buffer)?;
+        let id = identity(selected).id;
+        let title = format!("Queue pairs of {}", selected.name);
+        Table::preview(&queue_pairs(&title, Some(id), scene), area, buffer);
+        Some(Link::QueuePairs(id))
+    }
+
+    fn act(&mut self, action: Action) {
+        self.by_queue_pair ^= action == Action::Group;
+        if self.shows_queue_pairs { self.queue_pairs.act(action) } else { self.workers.act(action) }
+    }
+
+    fn actions(&self) -> &'static [Action] {
+        &[Action::Open, Action::Filter, Action::Group, Action::Sort]
+    }
+}
+
+pub struct QueuePairs {
+    worker: Option<u8>,
+    table: Table,
+}
+
+impl QueuePairs {
+    pub fn new(worker: Option<u8>) -> Self {
+        Self { worker, table: Table::default() }
+    }
+}
+
+impl View for QueuePairs {
+    fn draw(&mut self, scene: &Scene, area: Rect, buffer: &mut Buffer) -> Option<Link> {
+        let title = if scene.filter.has_range() { "Queue pairs" } else { "Queue pairs (/0-7 shows a range)" };
+        self.table.draw(queue_pairs(title, self.worker, scene), |flow| flow.id, area, buffer).map(flows::link)
+    }
+
+    fn act(&mut self, action: Action) {
+        self.table.act(action);
+    }
+}
+
+fn identity(worker: &Worker) -> SwitchMlWorker {
+    worker.switchml.unwrap_or_default()
+}
+
+fn worker_columns<'a>() -> Vec<Column<'a, Worker>> {
+    let mac = |worker: &Worker| span(worker.mac.map(|mac| mac.to_string()).unwrap_or_default(), PLAIN);
+    let pkey =
+        |worker: &Worker| span(worker.pkey.map(|pkey| format!("{pkey:04x}")).unwrap_or_default(), PLAIN);
+    let mac_order = |worker: &Worker| {
+        worker.mac.unwrap_or_default().0.iter().fold(0, |key, &byte| key << 8 | u128::from(byte))
+    };
+    let mut columns = vec![
+        Column::code("ID", |worker: &Worker| Some(identity(worker).id)),
+        Column::words("MAC", mac, mac_order).prose().rank(2),
+        Column::address("ADDRESS", |worker: &Worker| worker.addresses.first().copied()).rank(1),
+        Column::words("PKEY", pkey, |worker| worker.pkey.unwrap_or(0).into()).rank(2),
+        Column::bytes("SENT", |worker: &Worker| worker.sent.bytes).rank(3),
+        Column::exact("RX PKTS", |worker: &Worker| worker.received.packets).rank(4),
+        Column::bytes("RX BYTES", |worker: &Worker| worker.received.bytes).rank(4),
+    ];
+    columns.extend(counter_columns(|worker: &Worker| identity(worker).counters));
+    columns.extend([
+        Column::exact("OUR MSGS", |worker: &Worker| worker.sent.messages).rank(5),
+        Column::exact("OUR VIOL", |worker: &Worker| worker.violations).styled(WARNING),
+    ]);
+    columns
+}
+
+fn counter_columns<'a, R: 'a>(counters: fn(&R) -> SwitchMlCounters) -> [Column<'a, R>; 3] {
+    [
+        Column::exact("PACKETS", move |row| counters(row).packets),
+        Column::exact("MSGS", move |row| counters(row).messages),
+        Column::exact("SEQ VIOL", move |row| counters(row).violations).styled(WARNING),
+    ]
+}
+
+fn index(flow: &Flow) -> Option<u32> {
+    flow.qpn.switchml().map(|(worker, own)| u32::from(worker) * QUEUE_PAIRS_PER_WORKER + u32::from(own))
+}
+
+fn queue_pairs<'a>(title: &'a str, worker: Option<u8>, scene: &Scene<'a>) -> Rows<'a, Flow> {
+    let worker_of = |flow: &Flow| flow.qpn.switchml().map(|(worker, _)| worker);
+    let is_wanted = |flow: &&Flow| {
+        flow.switchml.is_some()
+            && (worker.is_none() || worker == worker_of(flow))
+            && scene.filter.keeps(|word| {
+                index(flow).is_some_and(|index| word.covers(index)) || flows::matches(flow, word)
+            })
+    };
+    let mut rows: Vec<&Flow> = scene.snapshot.flows.iter().filter(is_wanted).collect();
+    rows.sort_by_cached_key(|flow| index(flow));
+    let mut columns = vec![
+        Column::code("INDEX", index),
+        Column::code("WORKER", worker_of),
+        Column::code("ITS QP", |flow: &Flow| flow.qpn.switchml().map(|(_, own)| own)).rank(1),
+        Column::qpn("QPN", |flow: &Flow| Some(flow.qpn)).rank(3),
+    ];
+    columns.extend(counter_columns(|flow: &Flow| flow.switchml.as_deref().copied().unwrap_or_default()));
+    columns.extend([
+        Column::exact("OUR MSGS", |flow: &Flow| flow.messages).rank(2),
+        Column::exact("OUR VIOL", |flow: &Flow| flow.trouble().violations).styled(WARNING),
+    ]);
+    Rows { title, rows, columns, empty: scene.nothing("None.") }
+}

@@ -1,0 +1,89 @@
+//! One worker: who it is, what it moved, and its flows.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+
+use super::flows::{Flows, Selection};
+use super::{Link, Scene, View, listed, some};
+use crate::model::{Latency, Name, Rates, Traffic, Worker};
+use crate::text;
+use crate::tui::keys::Action;
+use crate::tui::theme::{self, WARNING};
+use crate::tui::widgets::{Document, take_top};
+
+pub struct WorkerPage {
+    name: Name,
+    flows: Flows,
+}
+
+impl WorkerPage {
+    pub fn new(name: Name) -> Self {
+        Self { flows: Flows::new(Selection::Worker(name.clone())), name }
+    }
+}
+
+impl View for WorkerPage {
+    fn draw(&mut self, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
+        if let Some(worker) = scene.snapshot.workers.iter().find(|worker| worker.name == self.name) {
+            let facts = facts(worker, area.width);
+            let height = facts.height().min(usize::from(area.height) / 2);
+            facts.draw(take_top(&mut area, height), buffer);
+        }
+        self.flows.draw(scene, area, buffer)
+    }
+
+    fn act(&mut self, action: Action) {
+        self.flows.act(action);
+    }
+}
+
+fn facts(worker: &Worker, width: u16) -> Document {
+    let mut facts = Document::new(width, 8);
+    let (state, style) = theme::worker_state(worker.state);
+    let last_sent = worker.last_sent.map(|time| format!("last sent at {}", time.time_of_day()));
+    facts.styled_fact("State", &listed([Some(state.to_owned()), last_sent]), style);
+    let addresses = worker.addresses.iter().map(|address| Some(address.to_string()));
+    let link =
+        [worker.mac.map(|mac| format!("MAC {mac}")), worker.pkey.map(|pkey| format!("P_Key {pkey:#06x}"))];
+    let labels = worker.labels.iter().map(|(label, value)| Some(format!("{label}={value}")));
+    facts.fact("Is", &listed(addresses.chain(link).chain(labels)));
+    facts.fact("Sent", &traffic(&worker.sent));
+    facts.fact("Received", &traffic(&worker.received));
+    let faults = [
+        some(worker.violations, "violation").map(|violations| violations + " in what it sent"),
+        some(worker.violations_received, "violation").map(|violations| violations + " in what it received"),
+        cost(worker.resent_packets, worker.time_lost_s),
+    ];
+    facts.styled_fact("Faults", &listed(faults), WARNING);
+    facts.fact("Path", &path(worker.latency, worker.ce_packets, worker.cnps, worker.capture_losses));
+    facts
+}
+
+pub fn traffic(traffic: &Traffic) -> String {
+    let Rates { bytes_per_s, goodput_bytes_per_s, .. } = traffic.rates;
+    listed([
+        Some(text::plural(traffic.packets, "packet")),
+        Some(text::plural(traffic.messages, "message")),
+        Some(text::bytes(traffic.bytes)),
+        (bytes_per_s > 0.0).then(|| {
+            let [all, good] = [bytes_per_s, goodput_bytes_per_s].map(|rate| text::bit_rate(rate.into()));
+            format!("{all} (goodput {good})")
+        }),
+    ])
+}
+
+pub fn cost(resent_packets: u64, time_lost_s: f64) -> Option<String> {
+    let parts = [
+        some(resent_packets, "packet").map(|packets| packets + " resent"),
+        (time_lost_s > 0.0).then(|| text::duration(time_lost_s) + " lost"),
+    ];
+    Some(listed(parts)).filter(|cost| !cost.is_empty())
+}
+
+pub fn path(latency: Option<Latency>, ce_packets: u64, cnps: u64, capture_losses: u64) -> String {
+    let latency = latency.map(|Latency { median_us, p99_us, .. }| {
+        format!("ACK latency {} median, {} p99", text::micros(median_us), text::micros(p99_us))
+    });
+    let missed = some(capture_losses, "hole").map(|holes| holes + " only in the mirror");
+    listed([latency, some(ce_packets, "CE mark"), some(cnps, "CNP"), missed])
+}

@@ -1,0 +1,99 @@
+//! The table of workers.
+
+use foldhash::HashMap;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::Span;
+
+use super::{Link, Scene, incidents};
+use crate::model::{Incident, Severity, Snapshot, Worker, WorkerState};
+use crate::tui::theme::{self, FAINT, PLAIN, SLOW, WARNING};
+use crate::tui::widgets::{Column, Rows, Table, span};
+
+pub fn matching<'a>(scene: &Scene<'a>) -> Vec<&'a Worker> {
+    let matches = |worker: &&Worker| {
+        scene.filter.keeps(|word| {
+            word.names_worker(&worker.name)
+                || word.is_in(theme::worker_state(worker.state).0)
+                || worker.addresses.iter().any(|&address| word.names_address(address))
+        })
+    };
+    scene.snapshot.workers.iter().filter(matches).collect()
+}
+
+pub fn draw(
+    table: &mut Table,
+    rows: Vec<&Worker>,
+    scene: &Scene,
+    area: Rect,
+    buffer: &mut Buffer,
+) -> Option<Link> {
+    let reasons = Reasons::new(scene.snapshot);
+    let mut columns = vec![Column::name("WORKER", |worker: &Worker| &worker.name)];
+    columns.extend(counter_columns(|worker: &Worker| worker));
+    columns.extend(Column::latency(|worker: &Worker| worker.latency).map(|column| column.rank(6)));
+    columns.extend([
+        Column::address("ADDRESS", |worker: &Worker| worker.addresses.first().copied()).rank(9),
+        Column::words("WHY", |worker| reasons.of(worker), |worker| (!worker.incidents).into())
+            .prose()
+            .rank(3),
+    ]);
+    let content =
+        Rows { title: "Workers", rows, columns, empty: scene.nothing("No worker has sent anything.") };
+    table.draw(content, |worker| &worker.name, area, buffer).map(|worker| Link::Worker(worker.name.clone()))
+}
+
+/// The columns that a worker and a group of workers share.
+pub fn counter_columns<'a, R: 'a>(worker: fn(&R) -> &Worker) -> Vec<Column<'a, R>> {
+    let state = move |row: &R| state(worker(row).state);
+    vec![
+        Column::words("STATE", state, move |row| !(worker(row).state as u128)),
+        Column::bit_rate("SENDING", move |row| worker(row).sent.rates.bytes_per_s),
+        Column::bit_rate("GOODPUT", move |row| worker(row).sent.rates.goodput_bytes_per_s).rank(7),
+        Column::bit_rate("RECEIVING", move |row| worker(row).received.rates.bytes_per_s).rank(5),
+        Column::per_second("PKT/S", move |row| worker(row).sent.rates.packets_per_s).rank(2),
+        Column::per_second("MSG/S", move |row| worker(row).sent.rates.messages_per_s).rank(1),
+        Column::count("PACKETS", move |row| worker(row).sent.packets).rank(1),
+        Column::count("MSGS", move |row| worker(row).sent.messages).rank(1),
+        Column::bytes("BYTES", move |row| worker(row).sent.bytes).rank(2),
+        Column::count("VIOL", move |row| worker(row).violations).styled(WARNING),
+        Column::count("RESENT", move |row| worker(row).resent_packets).styled(WARNING).rank(8),
+        Column::duration("COST", move |row| worker(row).time_lost_s).styled(WARNING).rank(4),
+    ]
+}
+
+pub fn state(state: WorkerState) -> Span<'static> {
+    let (word, style) = theme::worker_state(state);
+    span(word, style)
+}
+
+/// Each worker's worst incident, and of equals the latest.
+struct Reasons<'a>(HashMap<&'a str, &'a Incident>);
+
+impl<'a> Reasons<'a> {
+    fn new(snapshot: &'a Snapshot) -> Self {
+        let mut worst: HashMap<&str, &Incident> = HashMap::default();
+        for incident in snapshot.incidents.iter().filter(|incident| incident.severity > Severity::Info) {
+            let known = worst.entry(&incident.worker).or_insert(incident);
+            if incident.severity >= known.severity {
+                *known = incident;
+            }
+        }
+        Self(worst)
+    }
+
+    fn of(&self, worker: &Worker) -> Span<'static> {
+        match (worker.state, self.0.get(&*worker.name)) {
+            (WorkerState::Straggler, _) => span("slower than its peers", SLOW),
+            (state, Some(incident)) => {
+                let style = if state == WorkerState::Ok { FAINT } else { theme::severity(incident.severity) };
+                span(format!("{} → {}", incidents::verdict(incident), incident.peer_worker), style)
+            }
+            (WorkerState::Quiet, None) => {
+                let since = worker.last_sent.map(|time| format!("last sent {}", time.time_of_day()));
+                span(since.as_deref().unwrap_or("only receives"), FAINT)
+            }
+            (_, None) => span("", PLAIN),
+        }
+    }
+}

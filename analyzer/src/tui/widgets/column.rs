@@ -1,0 +1,214 @@
+//! A table's columns: what each shows, how it sorts, and which give way on a narrow screen.
+
+use foldhash::HashMap;
+use ratatui::style::Style;
+use ratatui::text::Span;
+
+use super::{clock, natural_order, span};
+use crate::model::{Address, Latency, Qpn, Timestamp};
+use crate::text;
+use crate::tui::theme::{FAINT, PLAIN};
+
+/// Longer names are shortened before any column is dropped for them.
+const NAME_WIDTH: usize = 15;
+const PROSE_WIDTH: usize = 24;
+
+type Reader<'a, R, T> = Box<dyn Fn(&R) -> T + 'a>;
+
+enum Order<'a, R> {
+    Rising(Reader<'a, R, u128>),
+    /// The largest first.
+    Falling(Reader<'a, R, f64>),
+    Name(Box<dyn Fn(&R) -> &str + 'a>),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Shape {
+    /// Against the right edge, in at least this width so that the table holds still as numbers grow.
+    Number(usize),
+    /// Shortened in the middle.
+    Name,
+    /// Cut at the end.
+    Prose,
+}
+
+pub struct Column<'a, R> {
+    pub(super) title: &'static str,
+    pub(super) shape: Shape,
+    pub(super) cell: Reader<'a, R, Span<'static>>,
+    order: Order<'a, R>,
+    /// Columns with higher ranks are dropped first.
+    rank: u8,
+}
+
+impl<'a, R: 'a> Column<'a, R> {
+    pub fn name(title: &'static str, name: impl Fn(&R) -> &str + Copy + 'a) -> Self {
+        let cell = Box::new(move |row: &R| span(name(row), PLAIN));
+        Self { title, shape: Shape::Name, cell, order: Order::Name(Box::new(name)), rank: 0 }
+    }
+
+    /// Words of the caller's making, in rising order of `key`.
+    pub fn words(
+        title: &'static str,
+        cell: impl Fn(&R) -> Span<'static> + 'a,
+        key: impl Fn(&R) -> u128 + 'a,
+    ) -> Self {
+        Self { title, shape: Shape::Name, cell: Box::new(cell), order: Order::Rising(Box::new(key)), rank: 0 }
+    }
+
+    pub fn address(title: &'static str, address: impl Fn(&R) -> Option<Address> + Copy + 'a) -> Self {
+        let key = move |row: &R| address(row).map_or(0, |address| u128::from_be_bytes(address.octets()));
+        Self::words(title, move |row| or_blank(address(row).map(|address| address.to_string())), key)
+    }
+
+    pub fn qpn(title: &'static str, qpn: impl Fn(&R) -> Option<Qpn> + Copy + 'a) -> Self {
+        let key = move |row: &R| qpn(row).map_or(0, |qpn| qpn.get().into());
+        Self::words(title, move |row| or_blank(qpn(row).map(|qpn| format!("{qpn:#x}"))), key)
+    }
+
+    /// A number that identifies rather than measures: a port, a class, an index.
+    pub fn code<N: Into<u64>>(title: &'static str, code: impl Fn(&R) -> Option<N> + Copy + 'a) -> Self {
+        let code = move |row: &R| code(row).map(Into::<u64>::into);
+        let cell = move |row: &R| or_blank(code(row).map(|code| code.to_string()));
+        Self { shape: Shape::Number(0), ..Self::words(title, cell, move |row| code(row).unwrap_or(0).into()) }
+    }
+
+    /// The latest first.
+    pub fn time(title: &'static str, time: impl Fn(&R) -> Timestamp + Copy + 'a) -> Self {
+        Self::words(title, move |row| span(clock(time(row)), PLAIN), move |row| (!time(row).0).into())
+    }
+
+    /// Zero shows as a dot, so that what is not zero stands out.
+    pub fn number(
+        title: &'static str,
+        width: usize,
+        value: impl Fn(&R) -> f64 + Copy + 'a,
+        format: fn(f64) -> String,
+    ) -> Self {
+        let cell =
+            Box::new(move |row: &R| or_blank(Some(value(row)).filter(|&value| value > 0.0).map(format)));
+        Self { title, shape: Shape::Number(width), cell, order: Order::Falling(Box::new(value)), rank: 0 }
+    }
+
+    /// Exact while that fits.
+    pub fn count(title: &'static str, count: impl Fn(&R) -> u64 + Copy + 'a) -> Self {
+        let format =
+            |count: f64| if count < 100_000.0 { text::count(count as u64) } else { text::compact(count) };
+        Self::number(title, 0, move |row| count(row) as f64, format)
+    }
+
+    pub fn exact(title: &'static str, count: impl Fn(&R) -> u64 + Copy + 'a) -> Self {
+        Self::number(title, 0, move |row| count(row) as f64, |count| text::count(count as u64))
+    }
+
+    pub fn per_second(title: &'static str, rate: impl Fn(&R) -> f32 + Copy + 'a) -> Self {
+        Self::number(title, 5, move |row| rate(row).into(), text::compact)
+    }
+
+    pub fn bytes(title: &'static str, bytes: impl Fn(&R) -> u64 + Copy + 'a) -> Self {
+        Self::number(title, 7, move |row| bytes(row) as f64, |bytes| text::bytes(bytes as u64))
+    }
+
+    pub fn bit_rate(title: &'static str, bytes_per_s: impl Fn(&R) -> f32 + Copy + 'a) -> Self {
+        Self::number(title, 9, move |row| bytes_per_s(row).into(), text::bit_rate)
+    }
+
+    pub fn duration(title: &'static str, seconds: impl Fn(&R) -> f64 + Copy + 'a) -> Self {
+        Self::number(title, 7, seconds, text::duration)
+    }
+
+    /// The median and the 99th percentile.
+    pub fn latency(latency: impl Fn(&R) -> Option<Latency> + Copy + 'a) -> [Self; 2] {
+        let seconds =
+            move |row: &R, part: fn(Latency) -> f32| f64::from(latency(row).map_or(0.0, part)) / 1e6;
+        [
+            Self::duration("ACK P50", move |row| seconds(row, |latency| latency.median_us)),
+            Self::duration("ACK P99", move |row| seconds(row, |latency| latency.p99_us)),
+        ]
+    }
+
+    pub fn rank(self, rank: u8) -> Self {
+        Self { rank, ..self }
+    }
+
+    pub fn prose(self) -> Self {
+        Self { shape: Shape::Prose, ..self }
+    }
+
+    /// Colours the cells that are not blank.
+    pub fn styled(self, style: Style) -> Self {
+        let cell = move |row: &R| match (self.cell)(row) {
+            cell if cell.style == FAINT => cell,
+            cell => cell.style(style),
+        };
+        Self { cell: Box::new(cell), ..self }
+    }
+
+    pub(super) fn falls(&self) -> bool {
+        matches!(self.order, Order::Falling(_))
+    }
+
+    /// Equal rows keep their order.
+    pub(super) fn sort(&self, rows: &mut [&R]) {
+        match &self.order {
+            Order::Rising(key) => rows.sort_by_cached_key(|row| key(row)),
+            Order::Falling(value) => rows.sort_by_cached_key(|row| !value(row).max(0.0).to_bits()),
+            Order::Name(name) => {
+                // Many rows share few names, and comparing names is slow: place each name once.
+                let mut places: HashMap<&str, u32> = rows.iter().map(|row| (name(row), 0)).collect();
+                let mut names: Vec<&str> = places.keys().copied().collect();
+                names.sort_unstable_by(|a, b| natural_order(a, b));
+                places.extend(names.into_iter().zip(0..));
+                rows.sort_by_cached_key(|row| places[name(row)]);
+            }
+        }
+    }
+}
+
+fn or_blank(text: Option<String>) -> Span<'static> {
+    text.map_or(span("·", FAINT), |text| span(text, PLAIN))
+}
+
+/// A column that is on screen, with its cells for the visible rows.
+pub(super) struct Fitted<'c, 'a, R> {
+    pub column: &'c Column<'a, R>,
+    pub cells: Vec<Span<'static>>,
+    pub width: usize,
+    wanted: usize,
+}
+
+/// Chooses the columns that fit `room`, always with the one `sorted_by`, and the gap between them.
+pub(super) fn fit<'c, 'a, R>(
+    columns: &'c [Column<'a, R>],
+    rows: &[&R],
+    sorted_by: Option<&str>,
+    room: usize,
+) -> (Vec<Fitted<'c, 'a, R>>, usize) {
+    let measure = |column: &'c Column<'a, R>| {
+        let cells: Vec<_> = rows.iter().map(|row| (column.cell)(row)).collect();
+        let widest = cells.iter().map(Span::width).fold(column.title.len(), usize::max);
+        let (width, wanted) = match column.shape {
+            Shape::Number(least) => (widest.max(least), 0),
+            Shape::Name => (widest.min(NAME_WIDTH), widest),
+            Shape::Prose => (widest.min(PROSE_WIDTH), widest),
+        };
+        Fitted { column, cells, width, wanted }
+    };
+    let mut fitted: Vec<_> = columns.iter().map(measure).collect();
+    let used = |fitted: &[Fitted<R>]| fitted.iter().map(|each| each.width).sum::<usize>();
+    let gap = if room >= 110 { 2 } else { 1 };
+    while fitted.len() > 1 && used(&fitted) + gap * fitted.len() > room {
+        let expendable =
+            |(_, each): &(usize, &Fitted<R>)| (Some(each.column.title) != sorted_by, each.column.rank);
+        let (index, _) = fitted.iter().enumerate().max_by_key(expendable).unwrap_or((0, &fitted[0]));
+        fitted.remove(index);
+    }
+    let mut spare = room.saturating_sub(used(&fitted) + gap * fitted.len());
+    for each in &mut fitted {
+        let more = each.wanted.saturating_sub(each.width).min(spare);
+        each.width += more;
+        spare -= more;
+    }
+    let gap = (gap + spare / fitted.len().max(1)).min(3);
+    (fitted, gap)
+}

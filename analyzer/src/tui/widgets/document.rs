@@ -1,0 +1,90 @@
+//! Headings, prose and labelled facts, wrapped to a width.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::Line;
+
+use super::{put, rule, span, take_bottom, wrap};
+use crate::tui::keys::Action;
+use crate::tui::theme::{ACCENT, FAINT, PLAIN};
+
+pub struct Document {
+    width: u16,
+    label_width: u16,
+    lines: Vec<Line<'static>>,
+}
+
+impl Document {
+    pub fn new(width: u16, label_width: u16) -> Self {
+        Self { width, label_width, lines: Vec::new() }
+    }
+
+    pub fn height(&self) -> usize {
+        self.lines.len()
+    }
+
+    pub fn heading(&mut self, title: &str, remark: &str) {
+        self.lines.push(rule(title, remark, self.width));
+    }
+
+    pub fn line(&mut self, line: Line<'static>) {
+        self.lines.push(line);
+    }
+
+    pub fn prose(&mut self, text: &str, style: Style) {
+        let lines = wrap(text, self.width.saturating_sub(2));
+        self.lines.extend(lines.iter().map(|line| Line::from(span(format!(" {line}"), style))));
+    }
+
+    pub fn fact(&mut self, label: &str, text: &str) {
+        self.styled_fact(label, text, PLAIN);
+    }
+
+    /// Says nothing when `text` is empty.
+    pub fn styled_fact(&mut self, mut label: &str, text: &str, style: Style) {
+        let indent = usize::from(self.label_width);
+        for line in
+            wrap(text, self.width.saturating_sub(self.label_width + 2)).iter().filter(|line| !line.is_empty())
+        {
+            let label = span(format!(" {:indent$} ", std::mem::take(&mut label)), FAINT);
+            self.lines.push(Line::from(vec![label, span(line, style)]));
+        }
+    }
+
+    pub fn draw(self, area: Rect, buffer: &mut Buffer) {
+        self.lines.into_iter().zip(area.rows()).for_each(|(line, row)| put(line, row, buffer));
+    }
+}
+
+/// The user's place in a document that may not fit.
+#[derive(Default)]
+pub struct Scroll {
+    top: usize,
+    page: usize,
+}
+
+impl Scroll {
+    pub fn act(&mut self, action: Action) {
+        self.top = match action {
+            Action::Up => self.top.saturating_sub(1),
+            Action::Down => self.top.saturating_add(1),
+            Action::PageUp => self.top.saturating_sub(self.page),
+            Action::PageDown => self.top.saturating_add(self.page),
+            Action::Top => 0,
+            Action::Bottom => usize::MAX,
+            _ => self.top,
+        };
+    }
+
+    pub fn draw(&mut self, mut document: Document, mut area: Rect, buffer: &mut Buffer) {
+        self.top = self.top.min(document.height().saturating_sub(area.height.into()));
+        document.lines.drain(..self.top);
+        if document.height() > area.height.into() {
+            let more = document.height() + 1 - usize::from(area.height);
+            put(span(format!(" ↓ {more} more lines"), ACCENT), take_bottom(&mut area, 1), buffer);
+        }
+        self.page = area.height.into();
+        document.draw(area, buffer);
+    }
+}

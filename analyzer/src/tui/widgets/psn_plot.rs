@@ -1,0 +1,100 @@
+//! A flow's PSN against time, with its holes, NAKs and rewinds.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::Style;
+use ratatui::symbols::Marker;
+use ratatui::text::Line;
+use ratatui::widgets::Widget;
+use ratatui::widgets::canvas::{self, Canvas};
+
+use super::{inset, put, put_ends, section, span, take_bottom};
+use crate::model::{Mark, Psn, TracePoint};
+use crate::text;
+use crate::tui::theme::{ACCENT, CRITICAL, FAINT, PLAIN, SLOW, STRONG, WARNING};
+
+/// One loss makes all three within microseconds, so each has its own row beside the curve.
+const MARKS: [(Mark, &str, &str, Style, i32); 3] = [
+    (Mark::Hole, "o", "hole", WARNING, 0),
+    (Mark::Nak, "N", "NAK", CRITICAL, 1),
+    (Mark::Rewind, "R", "rewind", SLOW, 2),
+];
+
+pub fn draw(trace: &[TracePoint], area: Rect, buffer: &mut Buffer) {
+    let mut area = section("PSN against time", "", area, buffer);
+    let [first, .., last] = trace else {
+        return put(span("No requests have been sampled on this flow.", FAINT), inset(area), buffer);
+    };
+    let points = unwrapped(trace);
+    let duration = points.iter().map(|point| point.0).fold(1e-9, f64::max);
+    let (low, high) =
+        points.iter().fold((0.0, 1.0), |(low, high), point| (point.1.min(low), point.1.max(high)));
+
+    let foot = take_bottom(&mut area, 1);
+    let columns = Layout::horizontal([Constraint::Length(10), Constraint::Fill(1)]);
+    let ([scale, plot], [_, foot]) = (columns.areas(area), columns.areas(foot));
+    let legend = MARKS.iter().flat_map(|&(_, symbol, name, style, _)| {
+        [span(symbol, style.patch(STRONG)), span(format!(" {name} "), PLAIN)]
+    });
+    let extent = format!("{} to {}", text::duration(duration), super::clock(last.time));
+    put_ends(legend.collect(), Line::from(span(extent, FAINT)), foot, buffer);
+    if plot.is_empty() {
+        return;
+    }
+    for (row, index) in scale.rows().zip(1..) {
+        let offset = [(1, high), (scale.height, low)].into_iter().find(|&(at, _)| at == index);
+        let label = offset.map(|(_, offset)| first.psn.plus(offset as i64 as u32).to_string());
+        put(span(format!("{:>9}│", label.unwrap_or_default()), FAINT), row, buffer);
+    }
+
+    let curve: Vec<_> = points.iter().zip(trace).filter(|(_, point)| point.mark != Mark::Nak).collect();
+    let paint = |context: &mut canvas::Context| {
+        for ((from, _), (to, _)) in curve.iter().zip(curve.iter().skip(1)) {
+            context.draw(&canvas::Line::new(from.0, from.1, to.0, to.1, ACCENT.fg.unwrap_or_default()));
+        }
+    };
+    let canvas = Canvas::default().marker(Marker::Braille).x_bounds([0.0, duration]).y_bounds([low, high]);
+    canvas.paint(paint).render(plot, buffer);
+
+    for (&(time, psn), point) in points.iter().zip(trace) {
+        let Some(&(_, symbol, _, style, lane)) = MARKS.iter().find(|mark| mark.0 == point.mark) else {
+            continue;
+        };
+        let x = (time / duration * f64::from(plot.width - 1)).round() as u16;
+        let on_curve = ((high - psn) / (high - low) * f64::from(plot.height - 1)).round() as i32;
+        let y = (on_curve.min(i32::from(plot.height) - MARKS.len() as i32) + lane).max(0) as u16;
+        buffer.set_string(plot.x + x, plot.y + y, symbol, style.patch(STRONG));
+    }
+}
+
+/// Seconds and PSNs since the first point, carried on through each wrap.
+fn unwrapped(trace: &[TracePoint]) -> Vec<(f64, f64)> {
+    let mut offset = 0;
+    let steps = trace.iter().zip(trace.iter().take(1).chain(trace)).map(|(point, previous)| {
+        let step = i64::from(point.psn.ahead_of(previous.psn));
+        // A fast flow can pass half the circle between two samples; no rewind goes that far back.
+        let went_round = point.mark == Mark::Progress && step < -i64::from(Psn::MASK / 16);
+        offset += if went_round { point.psn.since(previous.psn).into() } else { step };
+        (point.time.since(trace[0].time).as_secs_f64(), offset as f64)
+    });
+    steps.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Timestamp;
+
+    #[test]
+    fn the_curve_climbs_through_a_wrap_and_dips_at_a_rewind() {
+        let trace = [
+            (0xff_fffe, Mark::Progress),
+            (8, Mark::Progress),
+            (3, Mark::Rewind),
+            (10_000_003, Mark::Progress),
+        ]
+        .map(|(psn, mark)| TracePoint { time: Timestamp(0), psn: Psn::new(psn), mark });
+        let heights: Vec<f64> = unwrapped(&trace).iter().map(|point| point.1).collect();
+        assert_eq!(heights, [0.0, 10.0, 5.0, 10_000_005.0]);
+    }
+}
