@@ -1,14 +1,57 @@
-//! What this host's files say about its RDMA devices and interfaces.
+//! What this host's files say about its RDMA devices and interfaces, and the commands that judge it.
 
-use anyhow::Result;
+pub mod azure;
+pub mod check;
+pub mod counters;
+mod defaults;
+pub mod doctor;
+mod ethtool;
+pub mod net;
+pub mod perftest;
+pub mod rdma;
+mod tree;
+pub mod watch;
 
-/// What bare `rocemon` watches, and what to tell the user about it.
-pub struct DefaultInterfaces {
-    pub names: Vec<String>,
-    pub notices: Vec<String>,
+use serde::Serialize;
+
+pub use defaults::default_interfaces;
+pub use tree::Tree;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Host {
+    pub devices: Vec<rdma::Device>,
+    pub interfaces: Vec<net::Interface>,
+    /// Present when the host has Azure's KVP pool or SharedConfig.
+    pub azure: Option<azure::Azure>,
+    /// Files that should have been readable and were not.
+    pub warnings: Vec<String>,
 }
 
-/// The host's RDMA and IPoIB interfaces. With none, the error lists the candidates.
-pub fn default_interfaces() -> Result<DefaultInterfaces> {
-    anyhow::bail!("not built yet")
+impl Host {
+    /// Never fails: what cannot be read is left out, with a warning.
+    pub fn read(tree: &Tree) -> Self {
+        let mut warnings = Vec::new();
+        let devices = rdma::read(tree, &mut warnings);
+        let interfaces = net::read(tree, &devices, &mut warnings);
+        let azure = azure::read(tree, &interfaces, &mut warnings);
+        Self { devices, interfaces, azure, warnings }
+    }
+
+    pub fn ports(&self) -> impl Iterator<Item = &rdma::Port> {
+        self.devices.iter().flat_map(|device| &device.ports)
+    }
+
+    pub fn interface(&self, name: &str) -> Option<&net::Interface> {
+        self.interfaces.iter().find(|interface| interface.name == name)
+    }
+}
+
+/// A name as one word of a shell command that the user may paste.
+fn shell_word(name: &str) -> String {
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:/=@+,".contains(&byte);
+    if !name.is_empty() && name.bytes().all(plain) {
+        name.to_owned()
+    } else {
+        format!("'{}'", name.replace('\'', r"'\''"))
+    }
 }

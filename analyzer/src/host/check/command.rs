@@ -1,0 +1,58 @@
+//! The user's command, run while an interface is watched.
+
+use std::ffi::OsString;
+use std::process::{Child, Command};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::verdict::{Item, Verdict};
+use crate::host::watch::{Interrupt, POLL};
+
+/// Between asking the command to end and killing it.
+const GRACE: Duration = Duration::from_secs(3);
+
+pub struct Job {
+    pub words: Vec<OsString>,
+    pub time_limit: Option<Duration>,
+    /// Sends its output to stderr, so that stdout holds the JSON report alone.
+    pub keep_stdout_clear: bool,
+}
+
+impl Job {
+    pub fn run(&self, interrupt: &Interrupt) -> Result<Item> {
+        let (program, arguments) = self.words.split_first().context("the command is empty")?;
+        let mut command = Command::new(program);
+        if self.keep_stdout_clear {
+            command.stdout(std::io::stderr());
+        }
+        let name = program.to_string_lossy();
+        let mut child = command.args(arguments).spawn().with_context(|| format!("cannot run {name}"))?;
+        let start = Instant::now();
+        let item = loop {
+            if let Some(status) = child.try_wait()? {
+                break Verdict::Fail.unless(status.success()).on("command", status.to_string());
+            } else if interrupt.raised() {
+                end(&mut child)?;
+                break Verdict::Fail.on("command", "interrupted");
+            } else if let Some(limit) = self.time_limit.filter(|limit| start.elapsed() >= *limit) {
+                end(&mut child)?;
+                let limit = humantime::format_duration(limit);
+                break Verdict::Fail.on("command", format!("hung, and was killed after {limit} (--timeout)"));
+            }
+            thread::sleep(POLL);
+        };
+        Ok(item.about(name))
+    }
+}
+
+fn end(child: &mut Child) -> Result<()> {
+    kill_process(Pid::from_child(child), Signal::TERM)?;
+    let start = Instant::now();
+    while child.try_wait()?.is_none() && start.elapsed() < GRACE {
+        thread::sleep(POLL);
+    }
+    Ok(child.kill()?)
+}

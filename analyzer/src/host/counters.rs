@@ -1,0 +1,108 @@
+//! An RDMA port's counters of trouble, whichever driver names them.
+
+use std::collections::BTreeMap;
+
+use super::tree::Node;
+
+pub type Counters = BTreeMap<String, u64>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Meaning {
+    /// Packets were lost or came out of order.
+    Loss,
+    Congestion,
+    OtherError,
+}
+
+const LOSS: &[&str] = &[
+    // mlx5
+    "out_of_sequence",
+    "packet_seq_err",
+    "implied_nak_seq_err",
+    "local_ack_timeout_err",
+    "roce_adp_retrans",
+    "req_transport_retries_exceeded",
+    // Soft-RoCE
+    "out_of_seq_request",
+    "rcvd_seq_err",
+    "completer_retry_err",
+    "retry_exceeded_err",
+    // bnxt_re
+    "to_retransmits",
+    "seq_err_naks_rcvd",
+    "max_retry_exceeded",
+];
+
+const ERROR_WORDS: &[&str] = &[
+    "err",
+    "discard",
+    "drop",
+    "nak",
+    "exceeded",
+    "invalid",
+    "duplicate",
+    "retrans",
+    "out_of_buffer",
+    "link_downed",
+];
+
+/// `None` for a counter of ordinary work.
+pub fn meaning(name: &str) -> Option<Meaning> {
+    let name = name.to_ascii_lowercase();
+    if LOSS.contains(&name.as_str()) {
+        Some(Meaning::Loss)
+    } else if name.contains("cnp") || name.contains("ecn") {
+        Some(Meaning::Congestion)
+    } else {
+        // "ack_deferred" holds "err" too, so a word counts only at the start of a part of the name.
+        let starts_a_part = |word: &&str| name.starts_with(word) || name.contains(&format!("_{word}"));
+        ERROR_WORDS.iter().any(starts_a_part).then_some(Meaning::OtherError)
+    }
+}
+
+/// Every counter of trouble that can be read, zeros too.
+pub(super) fn read(port: &Node) -> Counters {
+    let mut counters = Counters::new();
+    for folder in [port.at("counters"), port.at("hw_counters")] {
+        let troubles = folder.names().into_iter().filter(|name| meaning(name).is_some());
+        counters.extend(troubles.filter_map(|name| folder.at(&name).value().map(|value| (name, value))));
+    }
+    counters
+}
+
+/// The counters that rose, and by how much.
+pub fn risen(before: &Counters, after: &Counters) -> Counters {
+    let rise = |(name, now): (&String, &u64)| Some((name.clone(), now.checked_sub(*before.get(name)?)?));
+    after.iter().filter_map(rise).filter(|(_, rise)| *rise > 0).collect()
+}
+
+/// `packet_seq_err +3, out_of_sequence +9`.
+pub fn describe_rises(rises: &Counters) -> String {
+    let parts: Vec<_> = rises.iter().map(|(name, rise)| format!("{name} +{rise}")).collect();
+    parts.join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counters_of_ordinary_work_are_no_trouble() {
+        for name in ["ack_deferred", "lifespan", "sent_pkts", "port_xmit_data", "rx_write_requests"] {
+            assert_eq!(meaning(name), None, "{name}");
+        }
+        for name in ["symbol_error", "VL15_dropped", "port_xmit_discards", "out_of_buffer", "send_rnr_err"] {
+            assert_eq!(meaning(name), Some(Meaning::OtherError), "{name}");
+        }
+        assert_eq!(meaning("np_cnp_sent"), Some(Meaning::Congestion));
+        assert_eq!(meaning("packet_seq_err"), Some(Meaning::Loss));
+    }
+
+    #[test]
+    fn a_counter_that_was_reset_or_unreadable_before_did_not_rise() {
+        let of = |pairs: &[(&str, u64)]| pairs.iter().map(|(name, n)| (name.to_string(), *n)).collect();
+        let rises =
+            risen(&of(&[("a", 5), ("b", 9), ("c", 1)]), &of(&[("a", 8), ("b", 0), ("c", 1), ("d", 7)]));
+        assert_eq!(rises, of(&[("a", 3)]));
+    }
+}

@@ -1,0 +1,170 @@
+//! Why an interface shows nothing, or less than it should.
+
+mod link;
+mod system;
+mod tap;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::watch::{Interrupt, Watch, Watched};
+use super::{Host, Tree};
+use crate::source::{self, AnalysisOptions, LiveOptions, ReplayOptions};
+use link::Link;
+pub use tap::Tap;
+
+pub const USUAL_DURATION: Duration = Duration::from_secs(3);
+
+#[derive(Debug, Default, Serialize)]
+pub struct Diagnosis {
+    /// What this tap is; the gravest, when it is several things. Null when there was no way to tell.
+    pub tap: Option<Tap>,
+    pub findings: Vec<Finding>,
+    pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub damaged: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    pub check: &'static str,
+    pub level: Level,
+    pub interface: Option<String>,
+    pub text: String,
+    /// One step or alternative a line.
+    pub fix: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Level {
+    Ok,
+    Note,
+    /// Some traffic or detail is missed.
+    Warning,
+    /// There will be no analysis.
+    Problem,
+}
+
+impl Level {
+    fn finding(self, check: &'static str, text: impl Into<String>) -> Finding {
+        Finding { check, level: self, interface: None, text: text.into(), fix: None }
+    }
+}
+
+impl Finding {
+    fn fix(self, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
+    }
+
+    fn on(self, interface: &str) -> Self {
+        Self { interface: Some(interface.to_owned()), ..self }
+    }
+}
+
+pub struct Examination {
+    pub tree: Tree,
+    /// The host's RDMA interfaces when empty.
+    pub interfaces: Vec<String>,
+    /// When given, even a saved copy's interfaces are listened to.
+    pub duration: Option<Duration>,
+    pub analysis: AnalysisOptions,
+    pub interrupt: Interrupt,
+}
+
+impl Examination {
+    pub fn of_captures(&self, files: Vec<PathBuf>) -> Result<Diagnosis> {
+        let replay = ReplayOptions { files, ..ReplayOptions::default() };
+        let mut watch = Watch::new(source::open_replay(&self.analysis, &replay)?);
+        watch.listen(self.duration, &self.interrupt)?;
+        let mut diagnosis = Diagnosis::default();
+        diagnosis.judge(watch.finish()?, &[]);
+        Ok(diagnosis)
+    }
+
+    /// Calls `on_listening` once no packet can be missed.
+    pub fn of_interfaces(&self, on_listening: impl FnOnce(&[String], Duration)) -> Result<Diagnosis> {
+        let host = Host::read(&self.tree);
+        let is_here = self.tree.is_this_host() || self.duration.is_some();
+        let mut names = self.interfaces.clone();
+        if names.is_empty() {
+            names.extend(host.rdma_interfaces().iter().map(|interface| interface.name.clone()));
+        }
+        let find = |name: &String| {
+            if is_here { Link::here(name, &host) } else { Link::saved(name, &host, &self.tree) }
+        };
+        let links = names.iter().map(find).collect::<Result<Vec<_>>>()?;
+
+        let kernel = system::Kernel::read(&self.tree);
+        let mut diagnosis = Diagnosis { warnings: host.warnings.clone(), ..Diagnosis::default() };
+        diagnosis.findings.push(kernel.finding());
+        let privileges = is_here.then(system::privileges);
+        let may_listen = privileges.as_ref().is_some_and(|finding| finding.level == Level::Ok);
+        diagnosis.findings.extend(privileges);
+        if links.is_empty() {
+            let text = format!("no RDMA or IPoIB interface; candidates for a mirror: {}", host.candidates());
+            diagnosis.findings.push(Level::Note.finding("interfaces", text).fix("rocemon doctor -i IFACE"));
+            return Ok(diagnosis);
+        }
+
+        let heard = may_listen.then(|| self.listen(&names, on_listening));
+        for link in &links {
+            let watched = heard.iter().flatten().flat_map(|watched| &watched.snapshot.source.interfaces);
+            let attached = watched.into_iter().find(|interface| interface.name == link.name);
+            diagnosis.findings.extend(link.findings(&kernel, attached));
+        }
+        match heard {
+            Some(Ok(watched)) => diagnosis.judge(watched, &links),
+            Some(Err(error)) => diagnosis.unheard(&links, cannot_attach(&error)),
+            None if is_here => {
+                diagnosis.unheard(&links, Level::Note.finding("listen", "skipped: no privileges"))
+            }
+            None => diagnosis.unheard(&links, saved_copy()),
+        }
+        Ok(diagnosis)
+    }
+
+    fn listen(&self, names: &[String], on_listening: impl FnOnce(&[String], Duration)) -> Result<Watched> {
+        let duration = self.duration.unwrap_or(USUAL_DURATION);
+        // A hole has to get its verdict within the few seconds that doctor listens.
+        let gap_wait = (duration / 3).clamp(Duration::from_secs(1), self.analysis.gap_wait);
+        let analysis = AnalysisOptions { gap_wait, ..self.analysis.clone() };
+        let live = LiveOptions { interfaces: names.to_vec(), ..LiveOptions::default() };
+        let mut watch = Watch::new(source::open_live(&analysis, &live)?);
+        on_listening(names, duration);
+        watch.listen(Some(duration), &self.interrupt)?;
+        watch.finish()
+    }
+}
+
+fn cannot_attach(error: &anyhow::Error) -> Finding {
+    (Level::Problem.finding("listen", format!("the probe cannot run: {error:#}")))
+        .fix("record with tcpdump -s 128 -w FILE, then: rocemon doctor FILE")
+}
+
+fn saved_copy() -> Finding {
+    (Level::Note.finding("listen", "skipped: --root is a saved copy"))
+        .fix("add --duration 3s if its interfaces are this machine's")
+}
+
+impl Diagnosis {
+    fn judge(&mut self, watched: Watched, links: &[Link]) {
+        self.take(tap::judge(&watched.snapshot, links));
+        self.warnings.extend(watched.notices);
+        self.damaged = watched.damaged;
+    }
+
+    /// A hardware endpoint can be told without listening.
+    fn unheard(&mut self, links: &[Link], why: Finding) {
+        self.findings.push(why);
+        self.take(tap::hardware_endpoint(links).into_iter().collect());
+    }
+
+    fn take(&mut self, traits: Vec<tap::Trait>) {
+        self.tap = traits.iter().filter_map(|each| each.tap).min();
+        self.findings.extend(traits.into_iter().map(|each| each.finding));
+    }
+}

@@ -1,0 +1,219 @@
+//! Network interfaces, from `/sys/class/net`, and whether RoCE can be seen on each.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr};
+
+use serde::Serialize;
+
+use super::rdma::{Device, DeviceKind};
+use super::shell_word;
+use super::tree::{Node, Tree};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Interface {
+    pub name: String,
+    pub kind: InterfaceKind,
+    /// Null when the state could not be read.
+    pub up: Option<bool>,
+    pub mtu: Option<u32>,
+    pub driver: Option<String>,
+    /// Six bytes, or twenty on IPoIB.
+    pub address: Option<String>,
+    /// The six bytes by which Azure names an IPoIB interface.
+    pub short_address: Option<String>,
+    /// Null when a saved copy does not show them.
+    pub ipv4_addresses: Option<Vec<Ipv4Addr>>,
+    pub rdma_device: Option<String>,
+    pub sees_roce: Visibility,
+    pub explanation: String,
+    /// What a VLAN or a bond is built on.
+    #[serde(skip)]
+    pub lower: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum InterfaceKind {
+    Ethernet,
+    Ipoib,
+    Loopback,
+    Other,
+}
+
+impl InterfaceKind {
+    pub fn from_link_type(link_type: u16) -> Self {
+        match link_type {
+            libc::ARPHRD_ETHER => Self::Ethernet,
+            libc::ARPHRD_INFINIBAND => Self::Ipoib,
+            libc::ARPHRD_LOOPBACK => Self::Loopback,
+            _ => Self::Other,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Visibility {
+    /// Soft-RoCE.
+    Yes,
+    /// A hardware endpoint.
+    Bypassed,
+    /// IPoIB.
+    IpOnly,
+    IfMirrored,
+    No,
+}
+
+pub(super) fn read(tree: &Tree, devices: &[Device], warnings: &mut Vec<String>) -> Vec<Interface> {
+    let class = tree.at("sys/class/net");
+    let mut names = class.expected_names(warnings);
+    // `bonding_masters` is a file among the interfaces.
+    names.retain(|name| !class.at(name).path().is_file());
+    let addresses = if tree.is_this_host() { addresses_now() } else { saved_addresses(tree) };
+
+    let mut owners: BTreeMap<String, &Device> = BTreeMap::new();
+    for device in devices {
+        let on_same_card = |name: &&String| class.at(name).at("device/infiniband").at(&device.name).exists();
+        for name in device.interfaces.iter().chain(names.iter().filter(on_same_card)) {
+            // The members of a bond are bypassed just as the bond is.
+            let members = lower(&class.at(name)).into_iter().filter(|_| device.kind == DeviceKind::Hardware);
+            for name in members.chain([name.clone()]) {
+                owners.entry(name).or_insert(device);
+            }
+        }
+    }
+
+    let read = |name: String| {
+        let mut interface = Interface::read(&class.at(&name), owners.get(&name).copied(), name, warnings);
+        interface.ipv4_addresses = match &addresses {
+            Some(addresses) => Some(addresses.get(&interface.name).cloned().unwrap_or_default()),
+            None => Some(gid_addresses(devices, &interface.name)).filter(|addresses| !addresses.is_empty()),
+        };
+        interface
+    };
+    names.into_iter().map(read).collect()
+}
+
+impl Interface {
+    fn read(node: &Node, device: Option<&Device>, name: String, warnings: &mut Vec<String>) -> Self {
+        let address = node.at("address").text();
+        let short_address = address.as_deref().and_then(short_address);
+        let kind = match node.at("type").expected(warnings).and_then(|text| text.parse().ok()) {
+            Some(link_type) => InterfaceKind::from_link_type(link_type),
+            None if short_address.is_some() => InterfaceKind::Ipoib,
+            None => InterfaceKind::Other,
+        };
+        let (sees_roce, explanation) = visibility(kind, device);
+        Self {
+            name,
+            kind,
+            // Devices that do not report a carrier, loopback among them, say `unknown` when up.
+            up: node.at("operstate").text().map(|state| state == "up" || state == "unknown"),
+            mtu: node.at("mtu").value(),
+            driver: node.driver(),
+            address,
+            short_address,
+            ipv4_addresses: None,
+            rdma_device: device.map(|device| device.name.clone()),
+            sees_roce,
+            explanation,
+            lower: lower(node),
+        }
+    }
+
+    /// How to see the RDMA traffic that bypasses this interface.
+    pub fn ways_around(&self) -> String {
+        let device = shell_word(self.rdma_device.as_deref().unwrap_or("mlx5_0"));
+        let sniffer = format!("tcpdump -i {device} -U -w - | rocemon replay --tui -");
+        if self.sees_roce == Visibility::IpOnly {
+            format!("record the InfiniBand port with ibdump, and replay the file\nor try: {sniffer}")
+        } else {
+            format!(
+                "mirror the switch port to a collector, and run rocemon there\nor, on NVIDIA NICs: {sniffer}"
+            )
+        }
+    }
+}
+
+fn visibility(kind: InterfaceKind, device: Option<&Device>) -> (Visibility, String) {
+    use Visibility::*;
+    match (kind, device.map(|device| (device.kind, &device.name))) {
+        (InterfaceKind::Ipoib, _) => (IpOnly, "IPoIB: InfiniBand RDMA never crosses it".to_owned()),
+        (_, Some((DeviceKind::SoftRoce, name))) => {
+            (Yes, format!("Soft-RoCE ({name}), except traffic to this host's own address"))
+        }
+        (_, Some((DeviceKind::Hardware, name))) => {
+            (Bypassed, format!("hardware RoCE: {name} handles it below XDP, tc and tcpdump"))
+        }
+        (_, Some((DeviceKind::Iwarp, name))) => (IfMirrored, format!("{name} is iWARP, which is not RoCE")),
+        (InterfaceKind::Loopback, None) => (No, "loopback".to_owned()),
+        (_, None) => (IfMirrored, "no RDMA device; needs a mirror or a tap".to_owned()),
+    }
+}
+
+fn lower(node: &Node) -> Vec<String> {
+    node.names().iter().filter_map(|name| name.strip_prefix("lower_")).map(str::to_owned).collect()
+}
+
+/// Of the last eight bytes of a 20-byte address, the first three and the last three.
+fn short_address(address: &str) -> Option<String> {
+    let bytes: Vec<u8> =
+        address.split(':').map(|byte| u8::from_str_radix(byte, 16).ok()).collect::<Option<_>>()?;
+    let [.., a, b, c, _, _, d, e, f] = <[u8; 20]>::try_from(bytes).ok()?;
+    Some([a, b, c, d, e, f].map(|byte| format!("{byte:02X}")).concat())
+}
+
+type Addresses = BTreeMap<String, Vec<Ipv4Addr>>;
+
+fn addresses_now() -> Option<Addresses> {
+    let mut addresses = Addresses::new();
+    for entry in nix::ifaddrs::getifaddrs().ok()? {
+        let Some(address) = entry.address.and_then(|address| Some(address.as_sockaddr_in()?.ip())) else {
+            continue;
+        };
+        // An address may have a label, as in `ib0:1`.
+        let name = entry.interface_name.split(':').next().unwrap_or_default();
+        addresses.entry(name.to_owned()).or_default().push(address);
+    }
+    Some(addresses)
+}
+
+/// No file lists IPv4 addresses by interface. `fib_trie` has the local ones, and `route` each interface's
+/// subnets; interfaces that share a subnet therefore each get all of its addresses.
+fn saved_addresses(tree: &Tree) -> Option<Addresses> {
+    let table = |name: &str| tree.at("proc/net").at(name).document(16 << 20).ok();
+    let (trie, routes) = (table("fib_trie")?, table("route")?);
+    let mut local: Vec<Ipv4Addr> = Vec::new();
+    let mut leaf = None;
+    for line in trie.lines().map(str::trim) {
+        match line.strip_prefix("|-- ") {
+            Some(address) => leaf = address.parse::<Ipv4Addr>().ok(),
+            None if line == "/32 host LOCAL" => local.extend(leaf),
+            None => {}
+        }
+    }
+    local.sort();
+    local.dedup();
+
+    let mut addresses = Addresses::new();
+    for line in routes.lines() {
+        let fields: Vec<_> = line.split_whitespace().collect();
+        let [name, subnet, "00000000", _, _, _, _, mask, ..] = fields[..] else { continue };
+        let word = |hex| u32::from_str_radix(hex, 16).map(u32::swap_bytes);
+        let (Ok(subnet), Ok(mask @ 1..)) = (word(subnet), word(mask)) else { continue };
+        let inside = local.iter().filter(|address| address.to_bits() & mask == subnet);
+        addresses.entry(name.to_owned()).or_default().extend(inside);
+    }
+    Some(addresses)
+}
+
+fn gid_addresses(devices: &[Device], interface: &str) -> Vec<Ipv4Addr> {
+    let gids = devices.iter().flat_map(|device| &device.ports).flat_map(|port| &port.gids);
+    let mut addresses: Vec<_> = gids
+        .filter(|gid| gid.interface.as_deref() == Some(interface))
+        .filter_map(|gid| if let IpAddr::V4(address) = gid.address { Some(address) } else { None })
+        .collect();
+    addresses.sort();
+    addresses.dedup();
+    addresses
+}
