@@ -1,5 +1,6 @@
 //! Runs a session for `doctor` and `check`, which want only its final snapshot.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
@@ -9,7 +10,7 @@ use anyhow::Result;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::model::{Scope, Snapshot, Totals};
-use crate::source::{Advance, Session};
+use crate::source::{self, Advance, AnalysisOptions, LiveOptions, ReplayOptions, Session};
 
 /// How often a wait looks at the clock and at [`Interrupt`].
 pub const POLL: Duration = Duration::from_millis(20);
@@ -36,6 +37,7 @@ pub struct Watch {
     session: Box<dyn Session>,
     notices: Vec<String>,
     damaged: bool,
+    ended: bool,
 }
 
 pub struct Watched {
@@ -48,8 +50,31 @@ pub struct Watched {
 impl Watch {
     const MOST_NOTICES: usize = 100;
 
-    pub fn new(session: Box<dyn Session>) -> Self {
-        Self { session, notices: Vec::new(), damaged: false }
+    fn new(session: Box<dyn Session>) -> Self {
+        Self { session, notices: Vec::new(), damaged: false, ended: false }
+    }
+
+    /// Reads captures to their end, or a pipe for `duration`.
+    pub fn replay(
+        analysis: &AnalysisOptions,
+        files: Vec<PathBuf>,
+        duration: Option<Duration>,
+        interrupt: &Interrupt,
+    ) -> Result<Watched> {
+        let mut watch =
+            Self::new(source::open_replay(analysis, &ReplayOptions { files, ..Default::default() })?);
+        watch.listen(duration, interrupt)?;
+        if !watch.ended {
+            watch
+                .notices
+                .push("stopped before the end of the input; only what was read is judged".to_owned());
+        }
+        watch.finish()
+    }
+
+    pub fn live(analysis: &AnalysisOptions, interfaces: &[String]) -> Result<Self> {
+        let live = LiveOptions { interfaces: interfaces.to_vec(), ..LiveOptions::default() };
+        source::open_live(analysis, &live).map(Self::new)
     }
 
     /// Until the input ends, `duration` has passed, or the user interrupts.
@@ -86,17 +111,17 @@ impl Watch {
             // Asked first, so that one more round takes in whatever happened up to the end.
             let last_round = done();
             let advance = self.session.advance()?;
-            if self.note(advance) || last_round {
+            self.note(advance);
+            if self.ended || last_round {
                 return Ok(());
             }
         }
     }
 
-    /// Whether the input ended.
-    fn note(&mut self, advance: Advance) -> bool {
+    fn note(&mut self, advance: Advance) {
         self.notices.extend(advance.notices);
         self.notices.truncate(Self::MOST_NOTICES);
         self.damaged |= advance.damaged;
-        advance.ended
+        self.ended |= advance.ended;
     }
 }

@@ -8,7 +8,10 @@ use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, value_parser};
 
 use super::page::{self, BAD, DOUBTFUL, Format, GOOD, NEUTRAL, PLAIN, Page, plain};
-use super::{Common, TROUBLE, Traffic, time};
+use super::{Common, Traffic};
+use crate::cli::output::diagnose;
+use crate::cli::{FINDING, TROUBLE};
+use crate::config::values::positive_duration;
 use crate::host::Host;
 use crate::host::check::{Check, Job, Report, Span, Step, Thresholds, Verdict};
 use crate::host::perftest::{self, CONTROL_PORT, Request, Responder, Settings};
@@ -34,7 +37,7 @@ pub struct Arguments {
     #[arg(short, long = "device", value_name = "DEVICE[:PORT]", value_delimiter = ',')]
     devices: Vec<PortChoice>,
     /// Kill the command, or each perftest program, after this long [default: 60s for perftest]
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = positive_duration)]
     timeout: Option<Duration>,
     /// Exit 1 on WARN too
     #[arg(long)]
@@ -119,7 +122,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let settings = tests.settings(timeout);
     if let Some(address) = tests.serve {
         let responder = Responder::new(&ports, settings.gid_index, &settings.arguments);
-        let served = Served { tests: perftest::serve(address, responder, &interrupt, page::say)? };
+        let served = Served { tests: perftest::serve(address, responder, &interrupt, diagnose)? };
         page::print(&served, &host.warnings, common.format, Served::draw)?;
         return Ok(ExitCode::SUCCESS);
     }
@@ -155,8 +158,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     Ok(match report.verdict {
         _ if report.damaged => TROUBLE.into(),
         Verdict::Skip => TROUBLE.into(),
-        Verdict::Fail => ExitCode::FAILURE,
-        Verdict::Warn if strict => ExitCode::FAILURE,
+        Verdict::Fail => FINDING.into(),
+        Verdict::Warn if strict => FINDING.into(),
         Verdict::Warn | Verdict::Pass => ExitCode::SUCCESS,
     })
 }
@@ -207,7 +210,7 @@ impl Served {
 }
 
 fn progress(step: Step) {
-    page::say(&match step {
+    diagnose(&match step {
         Step::Listening(interfaces) => format!("listening on {}", interfaces.join(", ")),
         Step::Running(program, port) => format!("running {program} on {}", port.id),
     });

@@ -2,8 +2,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use super::Common;
 use super::page::{self, BAD, BOLD, Cell, DOUBTFUL, GOOD, NEUTRAL, PLAIN, Page, plain};
-use super::{Common, TROUBLE};
+use crate::cli::TROUBLE;
+use crate::cli::output::diagnose;
 use crate::host::Host;
 use crate::host::azure::{Azure, Driver, Status};
 use crate::host::counters::Counters;
@@ -15,7 +17,7 @@ pub fn run(common: &Common) -> Result<ExitCode> {
     let host = Host::read(&common.tree()?);
     page::print(&host, &host.warnings, common.format, draw)?;
     let damage = host.azure.as_ref().map_or(&[][..], |azure| &azure.errors);
-    damage.iter().for_each(|error| page::say(&format!("error: {error}")));
+    damage.iter().for_each(|error| diagnose(&format!("error: {error}")));
     Ok(if damage.is_empty() { ExitCode::SUCCESS } else { TROUBLE.into() })
 }
 

@@ -3,7 +3,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::page::{self, BAD, BOLD, DOUBTFUL, GOOD, NEUTRAL, PLAIN, Page, plain};
-use super::{Common, TROUBLE, Traffic};
+use super::{Common, Traffic};
+use crate::cli::TROUBLE;
+use crate::cli::output::diagnose;
 use crate::host::doctor::{Diagnosis, Examination, Level};
 use crate::host::watch::Interrupt;
 
@@ -25,7 +27,7 @@ pub fn run(Arguments { traffic, common }: Arguments) -> Result<ExitCode> {
     };
     let diagnosis = if traffic.files.is_empty() {
         examination.of_interfaces(|names, duration| {
-            page::say(&format!(
+            diagnose(&format!(
                 "listening on {} for {}",
                 names.join(", "),
                 humantime::format_duration(duration)

@@ -11,10 +11,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::config::values::positive_duration;
 use crate::host::Tree;
 use crate::source::AnalysisOptions;
-
-const TROUBLE: u8 = 2;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -61,7 +60,7 @@ struct Traffic {
     #[arg(short, long = "interface", value_name = "IFACE", value_delimiter = ',')]
     interfaces: Vec<String>,
     /// How long to listen [default: 3s for doctor, 10s for check]
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = positive_duration)]
     duration: Option<Duration>,
     /// RoCEv2's UDP port
     #[arg(long, default_value_t = AnalysisOptions::default().port, value_parser = clap::value_parser!(u16).range(1..))]
@@ -72,14 +71,4 @@ impl Traffic {
     fn analysis(&self) -> AnalysisOptions {
         AnalysisOptions { port: self.port, ..AnalysisOptions::default() }
     }
-}
-
-/// `10s`, `2m`, or a bare number of seconds.
-fn time(text: &str) -> Result<Duration> {
-    let time = match text.parse::<f64>() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds)?,
-        Err(_) => humantime::parse_duration(text)?,
-    };
-    anyhow::ensure!(!time.is_zero(), "it must be more than zero");
-    Ok(time)
 }

@@ -1,12 +1,15 @@
 //! What the three commands share in printing their answers.
 
-use std::io::{self, Write};
+use std::io;
 
+use anstream::adapter::strip_str;
+use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
+use crate::cli::output::{diagnose, to_stdout};
 use crate::model::SCHEMA;
 use crate::text::safe;
 
@@ -78,11 +81,6 @@ fn wrap(text: &str, width: usize) -> Vec<String> {
     lines
 }
 
-/// A line on stderr.
-pub fn say(text: &str) {
-    let _ = writeln!(io::stderr(), "{}", safe(text));
-}
-
 /// Prints `answer` on stdout, and `warnings` on stderr.
 pub fn print<T: Serialize>(
     answer: &T,
@@ -97,18 +95,19 @@ pub fn print<T: Serialize>(
         answer: &'a T,
     }
 
-    warnings.iter().for_each(|warning| say(&format!("warning: {warning}")));
-    let mut page = Page::default();
-    match format {
-        Format::Text => draw(answer, &mut page),
-        Format::Json => page.0 = serde_json::to_string_pretty(&Versioned { schema: SCHEMA, answer })? + "\n",
-    }
-    let written = match format {
-        Format::Text => anstream::stdout().write_all(page.0.as_bytes()),
-        Format::Json => io::stdout().write_all(page.0.as_bytes()),
-    };
-    match written {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write to standard output"),
-    }
+    warnings.iter().for_each(|warning| diagnose(&format!("warning: {warning}")));
+    to_stdout(|out| match format {
+        Format::Text => {
+            let mut page = Page::default();
+            draw(answer, &mut page);
+            match AutoStream::choice(&io::stdout()) {
+                ColorChoice::Never => write!(out, "{}", strip_str(&page.0)),
+                _ => write!(out, "{}", page.0),
+            }
+        }
+        Format::Json => {
+            serde_json::to_writer_pretty(&mut *out, &Versioned { schema: SCHEMA, answer })?;
+            writeln!(out)
+        }
+    })
 }

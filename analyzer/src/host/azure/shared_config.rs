@@ -1,16 +1,27 @@
 //! The guest agent's `SharedConfig.xml`, where a single-NIC VM finds its RDMA address.
 
+use std::thread;
+
 use anyhow::{Context, Result};
 
 use super::Assigned;
 
-/// The parser recurses for each level of nesting; real files have a few dozen elements for each VM.
-const DEEPEST: usize = 64;
+/// A real file has about ten for each VM of the deployment.
+const MOST_NODES: u32 = 10_000;
+/// The XML parser recurses for each level of nesting, and every node could be one.
+const STACK: usize = 64 << 20;
 
 /// `None` on a VM without RDMA.
 pub fn parse(text: &str) -> Result<Option<Assigned>> {
-    anyhow::ensure!(depth(text) <= DEEPEST, "elements are nested more than {DEEPEST} deep");
-    let document = roxmltree::Document::parse(text.trim_start())?;
+    thread::scope(|scope| {
+        let parser = thread::Builder::new().stack_size(STACK).spawn_scoped(scope, || own_address(text))?;
+        parser.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn own_address(text: &str) -> Result<Option<Assigned>> {
+    let options = roxmltree::ParsingOptions { nodes_limit: MOST_NODES, ..Default::default() };
+    let document = roxmltree::Document::parse_with_options(text.trim_start(), options)?;
     let named = |name| document.descendants().filter(move |node| node.has_tag_name(name));
     // The file may list the whole deployment; `Incarnation` says which instance is this VM.
     let this_vm = named("Incarnation").find_map(|node| node.attribute("instance"));
@@ -27,18 +38,4 @@ pub fn parse(text: &str) -> Result<Option<Assigned>> {
         let line = document.text_pos_at(instance.range().start).row;
         format!("line {line}: rdmaMacAddress {mac:?} with rdmaIPv4Address {address:?} is not a valid pair")
     })
-}
-
-fn depth(text: &str) -> usize {
-    let (mut open, mut deepest) = (0_usize, 0);
-    for tag in text.split('<').skip(1) {
-        let empty = tag.split('>').next().is_some_and(|inside| inside.ends_with('/'));
-        if tag.starts_with('/') {
-            open = open.saturating_sub(1);
-        } else if !empty && !tag.starts_with(['?', '!']) {
-            open += 1;
-        }
-        deepest = deepest.max(open);
-    }
-    deepest
 }

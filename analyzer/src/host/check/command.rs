@@ -22,7 +22,8 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn run(&self, interrupt: &Interrupt) -> Result<Item> {
+    /// `None` when it succeeds: that says nothing about the fabric, so it earns no PASS.
+    pub fn run(&self, interrupt: &Interrupt) -> Result<Option<Item>> {
         let (program, arguments) = self.words.split_first().context("the command is empty")?;
         let mut command = Command::new(program);
         if self.keep_stdout_clear {
@@ -31,20 +32,24 @@ impl Job {
         let name = program.to_string_lossy();
         let mut child = command.args(arguments).spawn().with_context(|| format!("cannot run {name}"))?;
         let start = Instant::now();
-        let item = loop {
-            if let Some(status) = child.try_wait()? {
-                break Verdict::Fail.unless(status.success()).on("command", status.to_string());
-            } else if interrupt.raised() {
-                end(&mut child)?;
-                break Verdict::Fail.on("command", "interrupted");
-            } else if let Some(limit) = self.time_limit.filter(|limit| start.elapsed() >= *limit) {
-                end(&mut child)?;
-                let limit = humantime::format_duration(limit);
-                break Verdict::Fail.on("command", format!("hung, and was killed after {limit} (--timeout)"));
+        let failure = loop {
+            match child.try_wait()? {
+                Some(status) if status.success() => return Ok(None),
+                Some(status) => break status.to_string(),
+                None if interrupt.raised() => break "interrupted".to_owned(),
+                None => thread::sleep(POLL),
             }
-            thread::sleep(POLL);
+            if let Some(limit) = self.time_limit.filter(|limit| start.elapsed() >= *limit) {
+                break format!(
+                    "hung, and was killed after {} (--timeout)",
+                    humantime::format_duration(limit)
+                );
+            }
         };
-        Ok(item.about(name))
+        if child.try_wait()?.is_none() {
+            end(&mut child)?;
+        }
+        Ok(Some(Verdict::Fail.on("command", failure).about(name)))
     }
 }
 

@@ -19,7 +19,7 @@ use super::net::Visibility;
 use super::perftest::{Peer, Program, Responder, Settings};
 use super::rdma::Port;
 use super::watch::{Interrupt, Watch, Watched};
-use crate::source::{self, AnalysisOptions, LiveOptions, ReplayOptions};
+use crate::source::AnalysisOptions;
 pub use command::Job;
 use ports::Baseline;
 use trial::Trial;
@@ -80,10 +80,8 @@ impl Check<'_> {
     }
 
     pub fn of_captures(&self, files: Vec<PathBuf>, duration: Option<Duration>) -> Result<Report> {
-        let replay = ReplayOptions { files, ..ReplayOptions::default() };
-        let mut watch = Watch::new(source::open_replay(&self.analysis, &replay)?);
-        watch.listen(duration, &self.interrupt)?;
-        Ok(self.report(Evidence::of(Ok(watch.finish()?))))
+        let watched = Watch::replay(&self.analysis, files, duration, &self.interrupt)?;
+        Ok(self.report(Evidence::of(Ok(watched))))
     }
 
     pub fn of_interfaces(&self, interfaces: &[String], span: Span) -> Result<Report> {
@@ -97,7 +95,7 @@ impl Check<'_> {
             Span::For(duration) => watch.listen(Some(duration), &self.interrupt).map(|()| None)?,
             Span::While(job) => {
                 let interrupt = &self.interrupt;
-                Some(watch.during(|| job.run(interrupt))??)
+                watch.during(|| job.run(interrupt))??
             }
         };
         let others = baseline.judge().into_iter().chain(command).collect();
@@ -164,8 +162,7 @@ impl Check<'_> {
     }
 
     fn listen(&self, interfaces: &[String]) -> Result<Watch> {
-        let live = LiveOptions { interfaces: interfaces.to_vec(), ..LiveOptions::default() };
-        let watch = Watch::new(source::open_live(&self.analysis, &live)?);
+        let watch = Watch::live(&self.analysis, interfaces)?;
         (self.progress)(Step::Listening(interfaces));
         Ok(watch)
     }

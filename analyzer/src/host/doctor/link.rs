@@ -60,7 +60,7 @@ impl Link {
         let mut drops = ethtool.statistics().unwrap_or_default();
         drops.retain(|name, _| DROP_COUNTERS.contains(&name.as_str()));
         if drops.values().all(|dropped| *dropped == 0) {
-            drops.extend(device.drops().map(|dropped| ("frames".to_owned(), dropped)));
+            drops.extend(device.drops().map(|dropped| ("frame(s)".to_owned(), dropped)));
         }
         let role = host.interface(&device.name).cloned();
         Ok(Self {

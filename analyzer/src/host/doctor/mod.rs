@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::watch::{Interrupt, Watch, Watched};
 use super::{Host, Tree};
-use crate::source::{self, AnalysisOptions, LiveOptions, ReplayOptions};
+use crate::source::AnalysisOptions;
 use link::Link;
 pub use tap::Tap;
 
@@ -77,11 +77,8 @@ pub struct Examination {
 
 impl Examination {
     pub fn of_captures(&self, files: Vec<PathBuf>) -> Result<Diagnosis> {
-        let replay = ReplayOptions { files, ..ReplayOptions::default() };
-        let mut watch = Watch::new(source::open_replay(&self.analysis, &replay)?);
-        watch.listen(self.duration, &self.interrupt)?;
         let mut diagnosis = Diagnosis::default();
-        diagnosis.judge(watch.finish()?, &[]);
+        diagnosis.judge(Watch::replay(&self.analysis, files, self.duration, &self.interrupt)?, &[]);
         Ok(diagnosis)
     }
 
@@ -132,8 +129,7 @@ impl Examination {
         // A hole has to get its verdict within the few seconds that doctor listens.
         let gap_wait = (duration / 3).clamp(Duration::from_secs(1), self.analysis.gap_wait);
         let analysis = AnalysisOptions { gap_wait, ..self.analysis.clone() };
-        let live = LiveOptions { interfaces: names.to_vec(), ..LiveOptions::default() };
-        let mut watch = Watch::new(source::open_live(&analysis, &live)?);
+        let mut watch = Watch::live(&analysis, names)?;
         on_listening(names, duration);
         watch.listen(Some(duration), &self.interrupt)?;
         watch.finish()

@@ -50,7 +50,7 @@ impl Results {
         });
         let first = rows.next()?;
         Some(if matches!(first.figures, Figures::Bandwidth { .. }) {
-            rows.last().unwrap_or(first)
+            rows.next_back().unwrap_or(first)
         } else {
             first
         })

@@ -1,0 +1,146 @@
+use nix::sys::signal::Signal;
+use rocemon::synth::Packet;
+
+use crate::answer::{Answer, assert_says, command};
+use crate::support::process::{Running, rocemon};
+use crate::support::sample;
+use crate::support::wire::{enter_namespace, mirror};
+use crate::traffic::{capture, frames, writes};
+use crate::tree::{PORT_1, Tree};
+
+fn check(frames: &[Vec<u8>], flags: &str) -> Answer {
+    Answer::of(command(&format!("check {flags}")).arg(capture(frames).path()))
+}
+
+#[test]
+fn ports_must_be_active_and_at_their_rate() {
+    let tree = Tree::mlx5(2);
+    let verdicts = |flags: &str| {
+        let answer = tree.ask(&format!("check {flags}"));
+        (answer.verdicts("ports"), answer.status)
+    };
+    assert_eq!(verdicts("--expect-ports 2 --expect-rate 100"), ("PASS PASS".into(), 0));
+    assert_eq!(verdicts("--expect-ports 3"), ("PASS PASS".into(), 1));
+
+    tree.set(PORT_1, &[("rate", "25 Gb/sec (1X EDR)")]);
+    assert_eq!(verdicts(""), ("PASS WARN".into(), 0));
+    assert_eq!(verdicts("--strict"), ("PASS WARN".into(), 1));
+    assert_eq!(verdicts("--expect-rate 100"), ("PASS FAIL".into(), 1));
+
+    tree.set(PORT_1, &[("state", "1: DOWN"), ("phys_state", "3: Disabled")]);
+    assert_eq!(verdicts(""), ("PASS FAIL".into(), 1));
+    assert_eq!(verdicts("--expect-ports 1"), ("PASS SKIP".into(), 0));
+    assert_eq!(verdicts("--device mlx5_0:1"), ("PASS".into(), 0));
+    assert_eq!(tree.ask("check --device mlx5_0:2").status, 2);
+    insta::assert_snapshot!(tree.text("check"));
+}
+
+#[test]
+fn nothing_measured_is_no_pass() {
+    for answer in [Tree::plain().ask("check --expect-dscp 26 --expect-mtu 4096"), check(&[], "--min-gbps 0")]
+    {
+        assert_eq!((answer.status, answer.json["verdict"].as_str()), (2, Some("SKIP")), "{:#}", answer.json);
+    }
+    let sampled = check(&frames(writes(4000).iter().step_by(17)), "--min-gbps 0");
+    assert_eq!(["loss", "stalls", "bandwidth"].map(|check| sampled.verdicts(check)), ["SKIP"; 3]);
+}
+
+#[test]
+fn verdicts_are_coloured_unless_colour_is_unwanted() {
+    let tree = Tree::mlx5(1);
+    let text = |variable| {
+        let output =
+            rocemon().env_clear().env(variable, "1").args(["check", "--root"]).arg(tree.path("")).output();
+        String::from_utf8(output.unwrap().stdout).unwrap()
+    };
+    assert!(text("CLICOLOR_FORCE").contains("\x1b[32mPASS"));
+    assert!(!text("NO_COLOR").contains('\x1b'));
+}
+
+#[test]
+fn each_fault_fails_its_own_check() {
+    let captures = [
+        ("write-4qp.pcap", ["PASS", "PASS", "PASS"], 0),
+        ("wrap-loss.pcap", ["FAIL", "PASS", "PASS"], 1),
+        ("tail-loss.pcap", ["FAIL", "PASS", "PASS"], 1),
+        ("black-hole.sent.pcap", ["FAIL", "FAIL", "PASS"], 1),
+        ("bad-rkey.pcap", ["PASS", "PASS", "FAIL"], 1),
+    ];
+    for (name, verdicts, status) in captures {
+        let answer = Answer::of(command("check").arg(sample(name)));
+        assert_eq!(["loss", "stalls", "fatal-naks"].map(|check| answer.verdicts(check)), verdicts, "{name}");
+        assert_eq!(answer.status, status, "{name}");
+    }
+}
+
+#[test]
+fn what_only_the_mirror_missed_is_no_loss() {
+    let mut job = writes(100);
+    job.remove(201);
+    let answer = check(&frames(&job), "");
+    assert_eq!(answer.verdicts("loss"), "PASS");
+    assert_says(&answer.item("loss")["details"][0], "the mirror missed 1 packet");
+}
+
+#[test]
+fn a_missed_threshold_warns() {
+    // 4096 bytes every five microseconds.
+    let job = frames(&writes(2000));
+    let met = check(&job, "--min-gbps 6 --strict");
+    assert!((met.item("bandwidth")["measured"].as_f64().unwrap() - 6.55).abs() < 0.1, "{:#}", met.json);
+    assert_eq!(
+        (["bandwidth", "latency"].map(|check| met.verdicts(check)), met.status),
+        (["PASS".into(), "PASS".into()], 0)
+    );
+    let missed = check(&job, "--min-gbps 7 --max-latency-us 0.5");
+    assert_eq!(["bandwidth", "latency"].map(|check| missed.verdicts(check)), ["WARN"; 2]);
+    assert_eq!(missed.status, 0);
+    assert_eq!(check(&job, "").verdicts("bandwidth"), "SKIP");
+}
+
+#[test]
+fn congestion_warns_once_it_is_more_than_a_trace() {
+    for (marked, verdict) in [(0, "PASS"), (1, "PASS"), (100, "WARN")] {
+        let mut job = writes(400);
+        job.iter_mut().step_by(5).take(marked).for_each(|packet: &mut Packet| packet.tos |= 3);
+        assert_eq!(check(&frames(&job), "").verdicts("congestion"), verdict, "{marked}");
+    }
+}
+
+#[test]
+fn the_class_and_the_mtu_must_be_those_expected() {
+    let job = frames(&writes(10));
+    for (flags, verdict) in
+        [("--expect-dscp 26 --expect-mtu 1024", "PASS"), ("--expect-dscp 0 --expect-mtu 4096", "FAIL")]
+    {
+        let answer = check(&job, flags);
+        assert_eq!(["dscp", "mtu"].map(|check| answer.verdicts(check)), [verdict; 2], "{flags}");
+    }
+    let tree = Tree::mlx5(1);
+    let verdicts = ["4096", "9000", "1024", "1500"]
+        .map(|mtu| tree.ask(&format!("check --expect-mtu {mtu}")).verdicts("mtu"));
+    assert_eq!(verdicts, ["PASS", "PASS", "FAIL", "FAIL"]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn an_interface_is_judged_while_a_command_runs() {
+    enter_namespace();
+    let (switch, tree) = (mirror(0), Tree::plain());
+    let script = "echo chatter; until [ -e \"$0\" ]; do sleep 0.02; done; exit 3";
+    let mut check = command("check -i mirror0");
+    let mut running = Running::start(check.args(["--", "sh", "-c", script]).arg(tree.path("done")));
+    running.wait_for("chatter");
+    frames(&writes(10)).iter().for_each(|frame| switch.send(frame).unwrap());
+    tree.write("done", "");
+    // A signal that changes nothing: rocemon has to end by itself.
+    let answer = Answer::from(running.end(Signal::SIGCONT));
+    assert_says(&answer.item("loss")["text"], "none in 50 packets");
+    assert_says(&answer.item("command")["text"], "exit status: 3");
+    assert_eq!(answer.status, 1);
+
+    let hung = Answer::of(command("check -i mirror0 --timeout 0.2").args(["--", "sleep", "1000"]));
+    assert_says(&hung.item("command")["text"], "hung");
+    assert_eq!(Answer::of(&mut tree.command("check -i mirror0 --duration 0.2")).status, 2);
+    assert_eq!(Answer::of(tree.command("check -i mirror0").args(["--", "true"])).status, 2);
+}

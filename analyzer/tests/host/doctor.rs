@@ -1,0 +1,184 @@
+use std::process::Command;
+
+use nix::sys::signal::Signal;
+use rocemon::synth::{Packet, op, tunnel};
+
+use crate::answer::{Answer, assert_says, command};
+use crate::support::host;
+use crate::support::process::Running;
+use crate::support::wire::{RawSocket, enter_namespace, ip, mirror};
+use crate::traffic::{capture, frames, writes};
+use crate::tree::Tree;
+
+/// Each kind of tap, with the frames that it delivers of one healthy job.
+fn taps() -> Vec<(&'static str, Vec<Vec<u8>>)> {
+    let job = writes(100);
+    let cut = |length| job.iter().map(|packet| packet.cut(length)).collect();
+    let udp = |port: u16| {
+        let header = [&[0xc0, 0][..], &port.to_be_bytes(), &[0, 40, 0, 0], &[0, 0, 0, 5], &[0; 28]];
+        vec![tunnel::ip((host(1), host(2)), 17, &header); 20]
+    };
+    let is_missed = |packet: &&Packet| packet.opcode == op::WRITE_MIDDLE && packet.psn.get() % 80 == 41;
+    vec![
+        ("good", frames(&job)),
+        ("no-traffic", Vec::new()),
+        ("no-roce", udp(53)),
+        ("sampled", udp(6343)),
+        ("sampled", frames(writes(4000).iter().step_by(17))),
+        ("one-direction", frames(job.iter().filter(|packet| packet.opcode != op::ACK))),
+        ("truncated", cut(128)),
+        ("truncated", cut(48)),
+        ("doubled", frames(job.iter().flat_map(|packet| [packet, packet]))),
+        ("dropping", frames(job.iter().filter(|packet| !is_missed(packet)))),
+    ]
+}
+
+#[track_caller]
+fn assert_tap(answer: &Answer, tap: &str) {
+    assert_eq!(
+        (answer.status, answer.json["tap"].as_str()),
+        (0, Some(tap)),
+        "{:#}{}",
+        answer.json,
+        answer.stderr
+    );
+    assert_eq!(answer.finding(tap)["fix"].is_string(), tap != "good");
+    for finding in answer.json["findings"].as_array().unwrap() {
+        assert!(finding["level"] == "ok" || finding["fix"].is_string(), "{finding} has no fix");
+    }
+}
+
+fn listen(doctor: &mut Command, meanwhile: impl FnOnce()) -> Answer {
+    let mut running = Running::start(doctor.args(["--duration", "1h"]));
+    running.wait_for("listening on");
+    meanwhile();
+    running.end(Signal::SIGINT).into()
+}
+
+fn examine(switch: &RawSocket, frames: &[Vec<u8>]) -> Answer {
+    listen(&mut command("doctor -i mirror0"), || frames.iter().for_each(|frame| switch.send(frame).unwrap()))
+}
+
+#[test]
+fn a_capture_shows_what_tap_made_it() {
+    for (tap, frames) in taps() {
+        assert_tap(&Answer::of(command("doctor").arg(capture(&frames).path())), tap);
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn listening_shows_what_tap_feeds_an_interface() {
+    enter_namespace();
+    let switch = mirror(0);
+    for (tap, frames) in taps() {
+        let answer = examine(&switch, &frames);
+        assert_tap(&answer, tap);
+        assert_says(&answer.finding("attach-mode")["text"], "native XDP");
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn vlan_stripping_and_a_small_mtu_get_fixes_that_work() {
+    enter_namespace();
+    let switch = mirror(0);
+    ip("link set dev mirror0 mtu 1500");
+    ip("link set dev switch0 mtu 1500");
+    let before = examine(&switch, &[]);
+    for check in ["mtu", "vlan-stripping"] {
+        assert_ne!(before.finding(check)["level"], "ok");
+        let fix = before.finding(check)["fix"].as_str().unwrap();
+        assert!(Command::new("sh").args(["-c", fix]).status().unwrap().success(), "{fix}");
+    }
+    let after = examine(&switch, &[]);
+    for check in ["kernel", "privileges", "link", "xdp-program", "mtu", "lro", "vlan-stripping", "nic-drops"]
+    {
+        assert_eq!(after.finding(check)["level"], "ok", "{check}");
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn frames_that_the_device_drops_are_reported() {
+    enter_namespace();
+    let switch = mirror(0);
+    ip("link set dev mirror0 mtu 576");
+    let too_large = writes(1)[0].frame();
+    let during = listen(&mut command("doctor -i mirror0"), || assert!(switch.send(&too_large).is_err()));
+    assert_tap(&during, "dropping");
+    assert_says(&examine(&switch, &[]).finding("nic-drops")["text"], "1 frame");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn another_xdp_program_means_tc() {
+    enter_namespace();
+    let switch = mirror(0);
+    let _other = Running::live(&["-i", "mirror0"]);
+    let answer = examine(&switch, &frames(&writes(10)));
+    assert_tap(&answer, "good");
+    assert_eq!(answer.finding("xdp-program")["level"], "warning");
+    assert_says(&answer.finding("attach-mode")["text"], "tc, because another XDP program");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn an_interface_that_is_down_idle_or_absent_is_named() {
+    enter_namespace();
+    let (switch, _) = (mirror(0), mirror(1));
+    ip("link set dev mirror1 down");
+    let send = || frames(&writes(10)).iter().for_each(|frame| switch.send(frame).unwrap());
+    let answer = listen(&mut command("doctor -i mirror0 -i mirror1"), send);
+    assert_says(&answer.all("findings", "check", "link")[1]["fix"], "ip link set dev mirror1 up");
+    assert_eq!(answer.finding("idle")["interface"], "mirror1");
+
+    let absent = Answer::of(&mut command("doctor -i mirror7"));
+    assert!(absent.status == 2 && absent.stderr.contains("mirror0"), "{}", absent.stderr);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn without_privileges_the_rest_is_still_examined() {
+    enter_namespace();
+    mirror(0);
+    let doctor = command("doctor -i mirror0");
+    let mut unprivileged = Command::new("setpriv");
+    unprivileged
+        .args(["--bounding-set=-all", "--inh-caps=-all"])
+        .arg(doctor.get_program())
+        .args(doctor.get_args());
+    let answer = Answer::of(&mut unprivileged);
+    assert_says(&answer.finding("privileges")["text"], "CAP_BPF");
+    assert_says(&answer.finding("privileges")["fix"], "setcap");
+    assert_eq!(answer.finding("mtu")["level"], "ok");
+    assert!(answer.json["tap"].is_null());
+}
+
+#[test]
+#[ignore = "needs root"]
+fn an_rdma_nic_is_a_hardware_endpoint_unless_roce_arrives() {
+    enter_namespace();
+    let (switch, tree) = (mirror(0), Tree::plain());
+    tree.interface("mirror0", 1, "02:00:00:00:00:07", 9000);
+    tree.roce_port("mlx5_0", "mirror0");
+    assert_tap(&listen(&mut tree.command("doctor"), || ()), "hardware-endpoint");
+    let send = || frames(&writes(10)).iter().for_each(|frame| switch.send(frame).unwrap());
+    assert_tap(&listen(&mut tree.command("doctor"), send), "good");
+}
+
+#[test]
+fn a_saved_copy_is_examined_without_listening() {
+    let tree = Tree::mlx5(1);
+    tree.set("proc/sys/kernel", &[("osrelease", "5.15.0-119-generic")]);
+    tree.set("sys/class/net/ens0/statistics", &[("rx_missed_errors", "4100"), ("rx_crc_errors", "0")]);
+    let answer = tree.ask("doctor");
+    assert_tap(&answer, "hardware-endpoint");
+    assert_says(&answer.finding("hardware-endpoint")["fix"], "tcpdump -i mlx5_0 -U -w -");
+    insta::assert_snapshot!(tree.text("doctor"));
+
+    tree.set("proc/sys/kernel", &[("osrelease", "4.18.0-553.el8.x86_64")]);
+    assert_eq!(tree.ask("doctor -i eno1").finding("kernel")["level"], "warning");
+    assert!(tree.ask("doctor -i eno1").json["tap"].is_null());
+    assert_says(&Tree::plain().ask("doctor").finding("interfaces")["text"], "eno1");
+}

@@ -1,0 +1,13 @@
+//! `devices`, `doctor` and `check`, on made-up hosts, captures and veth pairs.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod answer;
+mod azure;
+mod check;
+mod devices;
+mod doctor;
+mod perftest;
+mod traffic;
+mod tree;
