@@ -104,20 +104,17 @@ impl Chrome<'_> {
             let room = usize::from(area.width).saturating_sub(page.width());
             return put(vec![span(text::shorten(&path, room), FAINT), page], area, buffer);
         }
-        let line = |letters: usize| {
-            let tabs = Tab::offered(self.snapshot).iter().flat_map(|&tab| {
-                let (number, title) = (tab as usize + 1, tab.title());
-                if tab == self.tab {
-                    vec![span(format!(" {number} {title} "), current)]
-                } else {
-                    vec![span(format!(" {number}"), ACCENT), span(format!(" {title:.letters$} "), PLAIN)]
-                }
+        let line = |label: &dyn Fn(Tab) -> String| {
+            let tabs = Tab::offered(self.snapshot).iter().flat_map(|&tab| match tab as usize + 1 {
+                number if tab == self.tab => vec![span(format!(" {number} {} ", tab.title()), current)],
+                number => vec![span(format!(" {number}"), ACCENT), span(label(tab), PLAIN)],
             });
             tabs.collect::<Line>()
         };
-        let fitting =
-            [12, 8, 5, 4].into_iter().map(line).find(|line| line.width() <= usize::from(area.width));
-        put(fitting.unwrap_or_else(|| line(0)), area, buffer);
+        let roomy = line(&|tab| format!(" {} ", tab.title()));
+        let tight = line(&|tab| format!(" {}", if tab == Tab::Connections { "Conns" } else { tab.title() }));
+        let fitting = [roomy, tight].into_iter().find(|line| line.width() <= usize::from(area.width));
+        put(fitting.unwrap_or_else(|| line(&|_| String::new())), area, buffer);
     }
 
     /// Over the foot of the view, so that nothing moves when it comes or goes.

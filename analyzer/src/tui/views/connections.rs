@@ -124,12 +124,13 @@ fn columns<'a>(names: &'a Names) -> Vec<Column<'a, Connection>> {
 fn timeline(connection: &Connection, names: &Names, width: u16) -> Document {
     let mut timeline = Document::new(width, 12);
     let settings = [
-        Some(if connection.set_up_by == PairedBy::Tcp { "over TCP" } else { "RDMA CM" }.to_owned()),
+        Some(if connection.set_up_by == PairedBy::Tcp { "over TCP" } else { "by RDMA CM" }.to_owned()),
         connection.retry_count.map(|count| format!("retry count {count}")),
         connection.rnr_retry_count.map(|count| format!("RNR retry count {count}")),
         connection.ack_timeout_s.map(|seconds| format!("timeout {}", text::duration(seconds))),
     ];
-    timeline.heading("Timeline", &listed(settings));
+    timeline.heading("Timeline", "");
+    timeline.fact("Set up", &listed(settings));
     timeline.styled_fact("Rejected", connection.reject_reason.as_deref().unwrap_or_default(), CRITICAL);
     for event in &connection.timeline {
         let to = if event.from == connection.client { connection.server } else { connection.client };

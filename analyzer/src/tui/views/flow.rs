@@ -63,7 +63,7 @@ fn facts(flow: Option<&Flow>, width: u16, is_roomy: bool) -> Document {
         (!flow.ecn_capable).then(|| "no ECN".to_owned()),
         Some(seen(&flow.seen, flow.udp_source_port, flow.vni)).filter(|seen| !seen.is_empty()),
     ];
-    facts.fact("Is", &listed(class));
+    facts.fact("Class", &listed(class));
     let Flow { packets, bytes, goodput_bytes, messages, rates, .. } = *flow;
     facts.fact("Sent", &worker::traffic(&Traffic { packets, bytes, goodput_bytes, messages, rates }));
     let trouble = flow.trouble();

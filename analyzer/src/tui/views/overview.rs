@@ -89,8 +89,9 @@ fn draw_findings(snapshot: &Snapshot, area: &mut Rect, buffer: &mut Buffer) {
 
 fn draw_charts(snapshot: &Snapshot, area: Rect, buffer: &mut Buffer) {
     let [left, right] = halves(area);
+    let rate = text::bit_rate(snapshot.rates.bytes_per_s.into());
     let throughput = Chart {
-        title: &text::bit_rate(snapshot.rates.bytes_per_s.into()),
+        title: &if left.width < 50 { rate } else { format!("Throughput {rate}") },
         value: |point| point.bytes_per_s,
         format: text::bit_rate,
         style: ACCENT,

@@ -4,12 +4,12 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::flows::{Flows, Selection};
-use super::{Link, Scene, View, listed, some};
+use super::{Link, Scene, View, incidents, listed, some};
 use crate::model::{Latency, Name, Rates, Traffic, Worker};
 use crate::text;
 use crate::tui::keys::Action;
 use crate::tui::theme::{self, WARNING};
-use crate::tui::widgets::{Document, take_top};
+use crate::tui::widgets::{Document, Table, take_top};
 
 pub struct WorkerPage {
     name: Name,
@@ -29,6 +29,16 @@ impl View for WorkerPage {
             let height = facts.height().min(usize::from(area.height) / 2);
             facts.draw(take_top(&mut area, height), buffer);
         }
+        let mut entries = incidents::folded(scene);
+        entries.retain(|entry| entry.worst.worker == self.name || entry.worst.peer_worker == self.name);
+        let height = (2 + entries.len()).min(usize::from(area.height) / 3);
+        if height > 2 {
+            Table::preview(
+                &incidents::rows("Incidents", &entries, scene),
+                take_top(&mut area, height),
+                buffer,
+            );
+        }
         self.flows.draw(scene, area, buffer)
     }
 
@@ -46,7 +56,7 @@ fn facts(worker: &Worker, width: u16) -> Document {
     let link =
         [worker.mac.map(|mac| format!("MAC {mac}")), worker.pkey.map(|pkey| format!("P_Key {pkey:#06x}"))];
     let labels = worker.labels.iter().map(|(label, value)| Some(format!("{label}={value}")));
-    facts.fact("Is", &listed(addresses.chain(link).chain(labels)));
+    facts.fact("Host", &listed(addresses.chain(link).chain(labels)));
     facts.fact("Sent", &traffic(&worker.sent));
     facts.fact("Received", &traffic(&worker.received));
     let faults = [

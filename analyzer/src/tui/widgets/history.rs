@@ -1,5 +1,7 @@
 //! A rate over time, as bars with the newest on the right.
 
+use std::iter::repeat_n;
+
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -10,6 +12,7 @@ use crate::model::HistoryPoint;
 use crate::tui::theme::FAINT;
 
 const LEVELS_PER_ROW: u16 = 8;
+const WIDEST_BAR: usize = 2;
 
 pub struct Chart<'a> {
     pub title: &'a str,
@@ -33,12 +36,14 @@ impl Chart<'_> {
         let remark = match history {
             [] => String::new(),
             _ if peak == 0.0 => format!("none in {extent}"),
-            _ => format!("{extent} peak {}", (self.format)(peak)),
+            _ => format!("peak {} in {extent}", (self.format)(peak)),
         };
         let area = inset(section(self.title, &remark, area, buffer));
         let Some(floor) = area.rows().next_back().filter(|row| !row.is_empty()) else { return };
         let levels = u64::from(area.height) * u64::from(LEVELS_PER_ROW);
-        let heights = bars.iter().map(|bar| (bar / peak * levels as f64).ceil() as u64);
+        let bar_width = (columns / bars.len().max(1)).clamp(1, WIDEST_BAR);
+        let heights =
+            bars.iter().flat_map(|bar| repeat_n((bar / peak * levels as f64).ceil() as u64, bar_width));
         Sparkline::default()
             .data(heights)
             .max(levels)

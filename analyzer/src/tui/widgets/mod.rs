@@ -63,12 +63,13 @@ pub fn put_wrapped(text: &str, style: Style, area: Rect, buffer: &mut Buffer) {
     }
 }
 
+/// The remark stands against the right edge, where there is room for it.
 fn rule(title: &str, remark: &str, width: u16) -> Line<'static> {
     let mut line = Line::from(vec![span("─ ", FAINT), span(title, STRONG), span(" ", PLAIN)]);
-    if !remark.is_empty() {
-        line.push_span(span(format!("{remark} "), FAINT));
-    }
-    line.push_span(span("─".repeat(usize::from(width).saturating_sub(line.width())), FAINT));
+    let room = usize::from(width).saturating_sub(line.width());
+    let end = format!(" {remark} ─");
+    let end = if remark.is_empty() || end.width() > room { "" } else { &end };
+    line.push_span(span("─".repeat(room - end.width()) + end, FAINT));
     line
 }
 

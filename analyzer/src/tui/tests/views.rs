@@ -1,0 +1,109 @@
+//! How every view looks. After a change on purpose: `INSTA_UPDATE=always cargo test --lib tui`, and read the diff.
+
+use ratatui::layout::Rect;
+use ratatui::style::{Color, Modifier};
+
+use super::{SMALL, User, WIDE, job};
+use crate::model::{Kind, Snapshot};
+use crate::tui::benchmark::cluster;
+use crate::tui::theme::Look;
+
+type Case = (&'static str, fn() -> Snapshot, &'static str);
+
+/// Each view's name, its snapshot, and the keys that lead to it.
+const VIEWS: [Case; 21] = [
+    ("overview", job::troubled, ""),
+    ("overview_by_leaf", job::troubled, "b"),
+    ("overview_overwhelmed", overwhelmed, ""),
+    ("group", job::troubled, "b⏎"),
+    ("worker", job::troubled, "⏎"),
+    ("flow", job::troubled, "⏎⏎"),
+    ("incident", job::troubled, "⏎⏎⏎"),
+    ("flows", job::troubled, "2"),
+    ("connections", job::troubled, "3"),
+    ("incidents", job::troubled, "4"),
+    ("incidents_overwhelmed", overwhelmed, "4"),
+    ("repeats", job::troubled, "4j⏎"),
+    ("congestion", job::troubled, "5"),
+    ("congested_flows", job::troubled, "5⏎"),
+    ("map", job::troubled, "6"),
+    ("map_of_many", || cluster(200, 600), "6"),
+    ("tap", overwhelmed, "7"),
+    ("switchml", job::switchml, "8jjj"),
+    ("switchml_range", job::switchml, "8/512-1600⏎"),
+    ("help", job::troubled, "?"),
+    ("waiting", job::waiting, ""),
+];
+
+fn overwhelmed() -> Snapshot {
+    let mut job = job::troubled();
+    job.monitor.signals_dropped = 1200;
+    job.monitor.alerts.hook_failures = 2;
+    job.incidents_omitted = 990_000;
+    job.kinds.entry(Kind::Loss).or_default().warning += 990_000;
+    (job.pending, job.pending_total) = (vec![job::incident(0, 5, Kind::Gap, 59.0)], 1);
+    job
+}
+
+#[test]
+fn every_view_at_80_by_24_and_wide() {
+    for (name, snapshot, keys) in VIEWS {
+        let screens =
+            [SMALL, WIDE].map(|size| User::new(snapshot(), size, Look::default()).types(keys).screen());
+        insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, {
+            insta::assert_snapshot!(name, screens.join("\n"));
+        });
+    }
+}
+
+#[test]
+fn every_view_survives_any_size_and_any_move() {
+    let widths = [0, 1, 2, 3, 5, 9, 11, 19, 24, 40, 79, 110, 500];
+    let heights = [0, 1, 2, 3, 4, 6, 7, 9, 12, 19, 20, 130];
+    for (_, snapshot, keys) in VIEWS {
+        let mut user = User::watching(snapshot());
+        user.types(keys).app.notify("a notice that is long enough to wrap on a narrow screen".to_owned());
+        for (width, moves) in widths.into_iter().zip(["G", "l", "k", "h", "S"].into_iter().cycle()) {
+            for height in heights {
+                user.buffer.resize(Rect::new(0, 0, width, height));
+                user.draw();
+            }
+            user.types(moves);
+        }
+        user.buffer.resize(Rect::new(0, 0, SMALL.0, SMALL.1));
+        user.draw().sees("q quit");
+    }
+}
+
+#[test]
+fn ascii_mode_has_a_stand_in_for_every_symbol() {
+    for (name, snapshot, keys) in VIEWS {
+        let [unicode, ascii] = [false, true].map(|ascii| {
+            User::new(snapshot(), WIDE, Look { ascii, ..Look::default() }).types(keys).types("s").screen()
+        });
+        assert!(ascii.is_ascii(), "{name}:\n{ascii}");
+        assert_eq!(ascii.matches('?').count(), unicode.matches('?').count(), "{name}:\n{ascii}");
+    }
+}
+
+#[test]
+fn without_colour_the_selection_still_stands_out() {
+    let user = User::new(job::troubled(), SMALL, Look { colourless: true, ..Look::default() });
+    assert!(user.buffer.content.iter().all(|cell| (cell.fg, cell.bg) == (Color::Reset, Color::Reset)));
+    let cursor = user.buffer.content.iter().find(|cell| cell.symbol() == "›").unwrap();
+    assert!(cursor.modifier.contains(Modifier::REVERSED));
+}
+
+#[test]
+fn names_from_a_file_cannot_act_on_the_terminal() {
+    for (name, snapshot, keys) in VIEWS {
+        let json = serde_json::to_string(&snapshot()).unwrap();
+        let odd = ["gpu-", "leaf-", "mirror0"]
+            .iter()
+            .fold(json, |json, name| json.replace(name, r"\u001b[2J\u202e\n节点"));
+        let screen =
+            User::new(serde_json::from_str(&odd).unwrap(), SMALL, Look::default()).types(keys).screen();
+        assert!(!screen.contains(['\x1b', '\u{202e}']), "{name}:\n{screen}");
+        assert_eq!(screen.lines().count(), usize::from(SMALL.1), "{name}");
+    }
+}
