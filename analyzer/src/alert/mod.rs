@@ -180,10 +180,10 @@ impl Alerts {
     pub fn abandon(&self) {
         let Couriers { tally, events, recordings, hooks, posts, abandoned, events_lost, .. } =
             &*self.couriers;
-        let unwritten = events.unfinished();
+        let unwritten = events.clear();
         let dropped = recordings.clear() + hooks.clear() + posts.unfinished();
         abandoned.store(true, Ordering::Relaxed);
-        events_lost.fetch_or(unwritten > 0, Ordering::Relaxed);
+        events_lost.fetch_or(unwritten + events.unfinished() > 0, Ordering::Relaxed);
         let deadline = Instant::now() + Duration::from_secs(1);
         while hooks.unfinished() > 0 && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(2));

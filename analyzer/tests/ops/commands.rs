@@ -1,0 +1,114 @@
+use std::process::Stdio;
+
+use nix::sys::signal::Signal;
+
+use crate::scene::{Outcome, Recording, Scene, assert_says, loss};
+use crate::support::process::{Running, eventually};
+
+#[test]
+fn the_exit_status_tells_findings_from_trouble() {
+    let scene = Scene::new().with_losses(1);
+    for (kinds, status) in [("stall,timeout", 0), ("stall,loss", 1), ("any", 1), ("los", 2)] {
+        scene.run("replay losses.pcap --fail-on", &[kinds]).expect(status);
+    }
+    let missing = scene.run("replay absent.pcap --fail-on loss --format json", &[]).expect(2);
+    assert_says(&missing.stderr, "absent.pcap");
+    assert_eq!(missing.stdout, "");
+}
+
+#[test]
+fn damage_outranks_a_finding_and_keeps_the_report() {
+    let scene = Scene::new().with_losses(1);
+    scene
+        .write("damaged.pcap", [std::fs::read(scene.path("losses.pcap")).unwrap(), vec![0xff; 200]].concat());
+    let outcome = scene.run("replay damaged.pcap --fail-on loss --format json", &[]).expect(2);
+    assert_eq!(serde_json::from_str::<serde_json::Value>(&outcome.stdout).unwrap()["totals"]["packets"], 9);
+    assert_says(&outcome.stderr, "damaged.pcap");
+}
+
+#[test]
+fn filters_and_the_time_range_reach_the_engine() {
+    let scene = Scene::new().with_losses(3);
+    let cases = [
+        ("--host 10.0.0.0/24", 27),
+        ("--host 10.0.0.9", 0),
+        ("--qpn 0x103e,75", 9),
+        ("--vlan 7", 0),
+        ("--port 4792", 0),
+        ("--from 850us", 18),
+        ("--until 2023-11-14T22:13:20.00095Z", 9),
+    ];
+    for (flags, packets) in cases {
+        let report = scene.run(&format!("replay losses.pcap --format json {flags}"), &[]).json();
+        assert_eq!(report["totals"]["packets"], packets, "{flags}");
+    }
+}
+
+#[test]
+fn flags_that_cannot_work_are_refused_with_the_reason() {
+    let scene = Scene::new().with_losses(1);
+    let cases = [
+        ("--events - --format json", "both want stdout"),
+        ("--tui", "terminal"),
+        ("--from 2s --until 1s", "later than"),
+        ("--vlan 1,2,3,4,5,6,7,8,9", "at most 8"),
+        ("--events losses.pcap", "would write into"),
+        ("--events no/such/folder", "no/such/folder"),
+        ("--on-alert true --hook-user no-such-user", "no user"),
+        ("--config absent.toml", "absent.toml"),
+    ];
+    for (flags, reason) in cases {
+        assert_says(&scene.run(&format!("replay losses.pcap {flags}"), &[]).expect(2).stderr, reason);
+    }
+}
+
+#[test]
+fn a_closed_stdout_is_no_error_and_a_full_one_is() {
+    let scene = Scene::new().with_losses(1);
+    for words in
+        ["replay losses.pcap", "replay losses.pcap --format csv", "why losses.pcap", "man", "completions zsh"]
+    {
+        let (_, closed) = std::io::pipe().unwrap();
+        assert_eq!(Outcome::of(scene.command(words, &[]).stdout(closed)).expect(0).stderr, "");
+        let full = std::fs::File::create("/dev/full").unwrap();
+        assert_says(&Outcome::of(scene.command(words, &[]).stdout(full)).expect(2).stderr, "cannot write");
+    }
+}
+
+#[test]
+fn a_pipe_alerts_as_it_trickles_in_and_a_signal_ends_it_with_the_report() {
+    let scene = Scene::new();
+    let (input, feed) = std::io::pipe().unwrap();
+    let running =
+        Running::start(scene.command("replay - --format json --on-alert", &["cat >> alerts"]).stdin(input));
+    let mut feed = Recording::new(feed);
+    feed.add(&loss(0));
+    scene.wait_for_lines("alerts", 1);
+    assert_eq!(running.report()["totals"]["packets"], 9);
+}
+
+#[test]
+fn a_run_whose_only_reader_has_gone_ends() {
+    let (_, closed) = std::io::pipe().unwrap();
+    let scene = Scene::new();
+    let mut demo = scene.command("demo", &[]).stdout(closed).stderr(Stdio::null()).spawn().unwrap();
+    eventually("the demo ends", || demo.try_wait().unwrap().is_some());
+    assert!(demo.wait().unwrap().success());
+}
+
+#[test]
+#[ignore = "needs root"]
+fn live_prints_a_line_a_second_and_the_report_when_it_is_stopped() {
+    let scene = Scene::new();
+    let (running, mirror) = scene.live("--on-alert", &["cat >> alerts"]);
+    mirror.send(&loss(0));
+    scene.wait_for_lines("alerts", 1);
+    let ended = running.end(Signal::SIGTERM);
+    assert!(ended.status.success());
+    assert_eq!(serde_json::from_str::<serde_json::Value>(&ended.stdout).unwrap()["totals"]["packets"], 9);
+
+    let lines = |flags| {
+        scene.run(&format!("live -i mirror0 --duration 2.2s {flags}"), &[]).expect(0).stdout.lines().count()
+    };
+    assert!(lines("") > lines("--quiet"));
+}

@@ -1,0 +1,17 @@
+//! The real program as an operator runs it: commands, alerts, settings, the socket and privileges.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod commands;
+mod events;
+mod hooks;
+mod privileges;
+mod recorder;
+mod reference;
+mod reload;
+mod scene;
+mod socket;
+mod storm;
+mod webhook;
+mod why;

@@ -1,0 +1,79 @@
+use std::io::Write;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
+
+use nix::sys::signal::Signal;
+
+use crate::scene::{Scene, assert_says, loss};
+use crate::support::process::{Running, eventually};
+
+fn demo(scene: &Scene) -> Running {
+    let running = Running::start(&mut scene.command("demo --format json --socket demo.sock", &[]));
+    eventually("it answers", || scene.run("attach --socket demo.sock", &[]).status == 0);
+    running
+}
+
+#[test]
+fn the_socket_is_for_owner_and_group_and_goes_with_its_process() {
+    let scene = Scene::new();
+    let killed = demo(&scene);
+    assert_eq!(scene.path("demo.sock").metadata().unwrap().mode() & 0o777, 0o660);
+    assert_says(&scene.run("demo --socket demo.sock", &[]).expect(2).stderr, "taken");
+    killed.end(Signal::SIGKILL);
+    assert_says(&scene.run("attach --socket demo.sock", &[]).expect(2).stderr, "nothing is listening");
+
+    demo(&scene).report();
+    assert!(!scene.path("demo.sock").exists());
+    assert_says(&scene.run("attach", &[]).expect(2).stderr, "no running `rocemon live`");
+}
+
+#[test]
+fn a_file_in_the_sockets_place_is_left_alone() {
+    let scene = Scene::new();
+    scene.write("notes", "mine");
+    scene.run("demo --socket notes", &[]).expect(2);
+    assert_eq!(scene.read("notes"), "mine");
+}
+
+#[test]
+fn clients_that_stall_or_talk_nonsense_hold_up_no_other() {
+    let scene = Scene::new();
+    let running = demo(&scene);
+    let _stalled = [&b""[..], b"\"watch\"\n", b"\"wat", b"\xff\n", &[b'x'; 10_000]].map(|words| {
+        let mut client = UnixStream::connect(scene.path("demo.sock")).unwrap();
+        let _ = client.write_all(words);
+        client
+    });
+    let packets =
+        || scene.run("attach --socket demo.sock --format json", &[]).json()["totals"]["packets"].as_u64();
+    let before = packets();
+    eventually("it counts on", || packets() > before);
+    running.report();
+}
+
+#[test]
+#[ignore = "needs root"]
+fn why_finds_the_running_process_and_a_connection_that_has_expired() {
+    let scene = Scene::new();
+    let (running, mirror) = scene.live("--flow-expiry 1s", &[]);
+    mirror.send(&[loss(0), loss(1)].concat());
+    eventually("the flows expire", || {
+        scene.run("attach --format json", &[]).json()["monitor"]["flows_expired"] == 4
+    });
+
+    let answer = scene.run("why --host 10.0.0.2 --qpn 0x4c --since 30m", &[]).expect(0).stdout;
+    for part in [
+        "1 connection, which had trouble",
+        "10.0.0.2 QP 0x4c (76) <-> 10.0.0.1 QP 0x103f",
+        "sent 5 packets",
+        "loss (warning)",
+    ] {
+        assert_says(&answer, part);
+    }
+
+    let mut second = Running::start(&mut scene.command("live -i switch0 --format json", &[]));
+    second.wait_for("listening on");
+    assert_says(&scene.run("why", &[]).expect(2).stderr, "several are running");
+    assert_says(&scene.run("why -i mirror0", &[]).expect(0).stdout, "2 connections");
+    running.report();
+}

@@ -1,0 +1,103 @@
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::sync::mpsc::{self, Receiver};
+
+use serde_json::Value;
+
+use crate::scene::{Scene, assert_says};
+
+/// Serves on loopback, giving these answers in turn and then 200; 0 is no answer. Returns its URL, and the
+/// path and body of each request.
+fn server(answers: &'static [u16]) -> (String, Receiver<(String, Value)>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    let (sender, requests) = mpsc::channel();
+    std::thread::spawn(move || {
+        let mut unanswered = Vec::new();
+        for (stream, &status) in listener.incoming().zip(answers.iter().chain([200].iter().cycle())) {
+            let mut stream = BufReader::new(stream.unwrap());
+            if status == 0 {
+                unanswered.push(stream);
+                continue;
+            }
+            let head: Vec<_> =
+                stream.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+            let length = head
+                .iter()
+                .find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+            let mut body = vec![0; length.unwrap_or(0)];
+            stream.read_exact(&mut body).unwrap();
+            sender.send((head[0].clone(), serde_json::from_slice(&body).unwrap_or_default())).unwrap();
+            let answer = format!(
+                "HTTP/1.1 {status} X\r\nLocation: http://{address}/moved\r\nContent-Length: 0\r\n\r\n"
+            );
+            stream.get_mut().write_all(answer.as_bytes()).unwrap();
+        }
+    });
+    (format!("http://user:SECRET@{address}/hooks/SECRET?key=SECRET"), requests)
+}
+
+#[test]
+fn only_critical_incidents_are_posted_unless_asked() {
+    let scene = Scene::new().with_losses(2).with_sample("bad-rkey.pcap");
+    let (url, requests) = server(&[]);
+    scene.run("replay losses.pcap --webhook", &[&url]).expect(0);
+    assert_eq!(requests.try_iter().count(), 0);
+    scene.run("replay losses.pcap --webhook-severity warning --webhook", &[&url]).expect(0);
+    assert_eq!(requests.try_iter().count(), 2);
+
+    let report = scene.run("replay bad-rkey.pcap --format json --webhook", &[&url]).json();
+    assert_eq!(report["monitor"]["alerts"]["webhook_deliveries"], 1);
+    let (request, body) = requests.try_recv().unwrap();
+    assert_eq!(request, "POST /hooks/SECRET?key=SECRET HTTP/1.1");
+    assert_eq!(body["kind"], "fatal-nak");
+    let text = body["text"].as_str().unwrap();
+    assert!(text.starts_with("critical fatal-nak") && !text.contains('\n'), "{text}");
+}
+
+#[test]
+fn a_busy_server_is_tried_again() {
+    let (url, requests) = server(&[503, 429]);
+    Scene::new().run("alert-test --webhook", &[&url]).expect(0);
+    assert_eq!(requests.try_iter().count(), 3);
+}
+
+#[test]
+fn a_failure_is_told_without_the_secret_and_no_redirect_is_followed() {
+    let cases: [(&[u16], _, _, _); 4] = [
+        (&[307], "1m", 1, "redirects are not followed"),
+        (&[404], "1m", 1, "404"),
+        (&[500; 9], "1m", 4, "500"),
+        (&[0; 9], "200ms", 0, "did not answer in time"),
+    ];
+    for (answers, timeout, tries, reason) in cases {
+        let (url, requests) = server(answers);
+        let outcome =
+            Scene::new().run("alert-test --webhook", &[&url, "--webhook-timeout", timeout]).expect(2);
+        assert_eq!(requests.try_iter().count(), tries, "{reason}");
+        assert_says(&outcome.stderr, reason);
+        assert_says(&outcome.stderr, "webhook http://127.0.0.1:");
+        assert!(!(outcome.stderr + &outcome.stdout).contains("SECRET"));
+    }
+}
+
+#[test]
+fn a_failed_post_is_counted_in_the_report() {
+    let (url, _requests) = server(&[403]);
+    let scene = Scene::new().with_sample("bad-rkey.pcap");
+    let outcome = scene.run("replay bad-rkey.pcap --format json --webhook", &[&url]);
+    assert_eq!(outcome.json()["monitor"]["alerts"]["webhook_failures"], 1);
+    assert!(!outcome.stdout.contains("SECRET"));
+}
+
+#[test]
+fn a_bad_url_is_refused_without_being_repeated() {
+    for url in ["127.0.0.1/SECRET", "ftp://127.0.0.1/SECRET", "http:// /SECRET"] {
+        let outcome = Scene::new().run("alert-test --webhook", &[url]).expect(2);
+        assert!(
+            outcome.stderr.contains("https://") && !outcome.stderr.contains("SECRET"),
+            "{}",
+            outcome.stderr
+        );
+    }
+}
