@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use anyhow::Result;
 
@@ -34,6 +34,7 @@ pub struct Couriers {
     pub hooks: Queue<Parcel>,
     pub posts: Queue<Parcel>,
     pub abandoned: AtomicBool,
+    pub unwritten_events: AtomicUsize,
     /// Events were lost, and not just because their reader had read enough.
     pub events_lost: AtomicBool,
     hook_user: Option<Account>,
@@ -62,6 +63,7 @@ impl Couriers {
             hooks: Queue::default(),
             posts: Queue::default(),
             abandoned: AtomicBool::new(false),
+            unwritten_events: AtomicUsize::new(0),
             events_lost: AtomicBool::new(false),
             hook_user: rights.hook_user,
         });
@@ -110,17 +112,23 @@ impl Couriers {
     }
 
     fn write_events(&self) {
+        // The old file stays open until the new one is, or a reload would look like the end to a FIFO's reader.
+        let mut _last_plan;
         loop {
             let (plan, incident) = self.events.take();
-            if let Some(events) = &plan.events
-                && let Err(error) =
-                    incident.map_or_else(|| events.file().map(drop), |incident| events.write(&incident))
-            {
-                self.events_lost.fetch_or(error.kind() != ErrorKind::BrokenPipe, Ordering::Relaxed);
-                self.tally.fail(Failure::Events, 1, || {
-                    format!("cannot write events to {}: {error}", events.name())
-                });
+            if let Some(events) = &plan.events {
+                let result = match &incident {
+                    Some(incident) => events.write(incident),
+                    None => events.file().map(drop),
+                };
+                if let Err(error) = result {
+                    self.events_lost.fetch_or(error.kind() != ErrorKind::BrokenPipe, Ordering::Relaxed);
+                    let why = || format!("cannot write events to {}: {error}", events.name());
+                    self.tally.fail(Failure::Events, 1, why);
+                }
             }
+            _last_plan = plan;
+            self.unwritten_events.fetch_sub(incident.iter().len(), Ordering::Relaxed);
             self.events.finish();
         }
     }

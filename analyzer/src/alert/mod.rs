@@ -139,6 +139,7 @@ impl Alerts {
             let why = || format!("{} takes events too slowly: some were dropped", events.name());
             return self.couriers.tally.fail(Failure::Events, settled.len(), why);
         }
+        self.couriers.unwritten_events.fetch_add(settled.len(), Ordering::Relaxed);
         for each in settled {
             self.couriers.events.add((Arc::clone(&self.plan), Some(Arc::clone(&each.incident))), false);
         }
@@ -178,12 +179,11 @@ impl Alerts {
 
     /// Kills the hooks that are running, and counts everything else on its way as lost.
     pub fn abandon(&self) {
-        let Couriers { tally, events, recordings, hooks, posts, abandoned, events_lost, .. } =
-            &*self.couriers;
-        let unwritten = events.clear();
+        let Couriers { tally, recordings, hooks, posts, abandoned, events_lost, .. } = &*self.couriers;
+        let unwritten = self.couriers.unwritten_events.load(Ordering::Relaxed);
         let dropped = recordings.clear() + hooks.clear() + posts.unfinished();
         abandoned.store(true, Ordering::Relaxed);
-        events_lost.fetch_or(unwritten + events.unfinished() > 0, Ordering::Relaxed);
+        events_lost.fetch_or(unwritten > 0, Ordering::Relaxed);
         let deadline = Instant::now() + Duration::from_secs(1);
         while hooks.unfinished() > 0 && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(2));
