@@ -73,7 +73,12 @@ pub fn verdict(incident: &Incident) -> String {
 pub fn sample() -> Settled {
     let (sender, receiver) = ([192, 0, 2, 1].into(), [192, 0, 2, 2].into());
     let (qpn, peer_qpn, psn, time) = (62, 75, 1000, Timestamp::now());
-    let write = Packet { ack_request: true, ..Packet::new(sender, receiver, op::WRITE_ONLY, qpn, psn) };
+    let write = Packet {
+        ack_request: true,
+        payload_len: 64,
+        length: 64,
+        ..Packet::new(sender, receiver, op::WRITE_ONLY, qpn, psn)
+    };
     let nak =
         Packet { syndrome: syndrome::REMOTE_ACCESS, ..Packet::new(receiver, sender, op::ACK, peer_qpn, psn) };
     let frame = |packet: Packet, shows_incident| RecordedFrame {
