@@ -1,0 +1,103 @@
+# promtool test rules rules.test.yml
+rule_files: [rules.yml]
+evaluation_interval: 1m
+tests:
+  - name: a healthy fleet raises nothing, though a mirror misses a little and a collector restarts
+    interval: 1m
+    input_series:
+      - { series: 'up{job="roce",instance="a"}', values: 1x10 0 1x19 }
+      - { series: 'up{job="other",instance="b"}', values: 0x30 }
+      - { series: 'rocemon_build_info{job="roce",instance="a"}', values: 1x10 stale 1x19 }
+      - { series: 'rocemon_snapshot_timestamp_seconds{job="roce",instance="a"}', values: 0+60x30 }
+      - { series: 'rocemon_interface_up{instance="a",interface="eth0"}', values: 1x5 0 1x24 }
+      - { series: 'rocemon_incidents_total{instance="a",kind="loss",severity="warning"}', values: 7x10 stale 0x19 }
+      - { series: 'rocemon_incidents_total{instance="a",kind="capture-loss",severity="info"}', values: 0+50x30 }
+      - { series: 'rocemon_incidents_total{instance="a",kind="reorder",severity="info"}', values: 0+500x30 }
+      - { series: 'rocemon_packets_total{instance="a"}', values: 0+100000x30 }
+      - { series: 'rocemon_capture_missed_packets_total{instance="a"}', values: 0+50x30 }
+      - { series: 'rocemon_monitor_losses_total{instance="a",cause="device"}', values: 0x3 9x26 }
+    promql_expr_test:
+      - { expr: 'count_over_time(ALERTS{alertstate="firing"}[30m])', eval_time: 30m, exp_samples: [] }
+
+  - name: faults of the fabric are summed over collectors
+    interval: 1m
+    input_series:
+      - { series: 'rocemon_incidents_total{instance="a",kind="loss",severity="warning"}', values: 0+1x20 }
+      - { series: 'rocemon_incidents_total{instance="b",kind="loss",severity="warning"}', values: 0+2x20 }
+      - { series: 'rocemon_incidents_total{instance="a",kind="timeout",severity="warning"}', values: 0+1x20 }
+      - { series: 'rocemon_incidents_total{instance="b",kind="stall",severity="critical"}', values: 0x10 1x10 }
+      - { series: 'rocemon_worker_time_lost_seconds_total{instance="a",worker="gpu-3"}', values: 0+1.875x20 }
+      - { series: 'rocemon_worker_time_lost_seconds_total{instance="b",worker="gpu-3"}', values: 0+1.875x20 }
+      - { series: 'rocemon_worker_time_lost_seconds_total{instance="a",worker="gpu-4"}', values: 0+1.875x20 }
+      - { series: 'rocemon_pauses_total{instance="a",sender="02:00:00:00:00:01",priority="3"}', values: 0+90000x20 }
+    alert_rule_test:
+      - alertname: RoceLoss
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations: { summary: The network lost RoCE packets about 15 times in five minutes. }
+      - alertname: RoceTimeouts
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations: { summary: Senders waited out their retransmit timer about 5 times in five minutes. }
+      - alertname: RoceCriticalIncident
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: critical, kind: stall }
+            exp_annotations: { summary: A connection is dying or keeps losing packets (stall). `rocemon why` tells which. }
+      - { alertname: RoceCriticalIncident, eval_time: 20m, exp_alerts: [] }
+      - alertname: RoceWorkerLosingTime
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, worker: gpu-3 }
+            exp_annotations: { summary: The connections of gpu-3 lose 62.5ms each second to recovery. }
+      - alertname: RoceSustainedPauses
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: info, sender: "02:00:00:00:00:01", priority: "3" }
+            exp_annotations: { summary: "02:00:00:00:00:01 keeps pausing priority 3." }
+
+  - name: a collector that cannot be relied on is named
+    interval: 1m
+    input_series:
+      - { series: 'up{job="roce",instance="a"}', values: 1x3 0x17 }
+      - { series: 'rocemon_build_info{job="roce",instance="a"}', values: 1x3 stale }
+      - { series: 'up{job="roce",instance="b"}', values: 1x20 }
+      - { series: 'rocemon_snapshot_timestamp_seconds{job="roce",instance="b"}', values: 60x20 }
+      - { series: 'rocemon_interface_up{instance="c",interface="eth0"}', values: 0x20 }
+      - { series: 'rocemon_monitor_losses_total{instance="c",cause="table-full"}', values: 0+10x20 }
+      - { series: 'rocemon_packets_total{instance="c"}', values: 0+1000x20 }
+      - { series: 'rocemon_capture_missed_packets_total{instance="c"}', values: 0+50x20 }
+      - { series: 'rocemon_alert_failures_total{instance="c",cause="webhook"}', values: 0x15 1x5 }
+    alert_rule_test:
+      - alertname: RocemonDown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: roce, instance: a }
+            exp_annotations: { summary: rocemon on a does not answer. }
+      - alertname: RocemonStuck
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: roce, instance: b }
+            exp_annotations: { summary: "rocemon on b answers, but its analysis has stopped." }
+      - alertname: RocemonInterfaceDown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: c, interface: eth0 }
+            exp_annotations: { summary: "eth0 on c is down or gone, so its mirror is not watched." }
+      - alertname: RocemonMissesTraffic
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: c, cause: table-full }
+            exp_annotations: { summary: rocemon on c keeps missing traffic (table-full). }
+      - alertname: RocemonMirrorDrops
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: info, instance: c }
+            exp_annotations: { summary: The mirror that feeds c drops over 1% of the packets. The fabric delivered them. }
+      - alertname: RocemonAlertsFail
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: c, cause: webhook }
+            exp_annotations: { summary: rocemon on c could not deliver alerts (webhook). }
