@@ -7,6 +7,7 @@ mod fuzz;
 mod kernels;
 mod picture;
 mod probe;
+mod soak;
 mod test;
 mod tools;
 
@@ -26,6 +27,8 @@ enum Task {
     Bench(bench::Args),
     /// Run the kernel and live tests on Debian's kernels under QEMU
     Kernels(kernels::Args),
+    /// Watch memory under floods, and while connections come and go
+    Soak(soak::Args),
     /// Run the fuzz targets
     Fuzz(fuzz::Args),
     /// Make a tarball and a Debian package
@@ -42,6 +45,7 @@ fn main() -> Result<()> {
         Task::Test(args) => test::run(&shell, &args),
         Task::Bench(args) => bench::run(&shell, &args),
         Task::Kernels(args) => kernels::run(&shell, &args),
+        Task::Soak(args) => soak::run(&shell, &args),
         Task::Fuzz(args) => fuzz::run(&shell, &args),
         Task::Dist(args) => dist::run(&shell, &args),
         Task::Picture(args) => picture::run(&shell, &args),

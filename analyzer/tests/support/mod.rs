@@ -1,7 +1,9 @@
 //! What the integration tests share.
 #![allow(dead_code, reason = "each test file uses a different part")]
 
+pub mod monitor;
 pub mod process;
+pub mod traffic;
 pub mod wire;
 
 use std::net::IpAddr;

@@ -73,7 +73,7 @@ impl Attachments {
         for (watched, device) in this.watched.iter_mut().zip(&devices) {
             let name = &watched.status.name;
             match device {
-                None => this.notices.push(format!("waiting for {name} to appear")),
+                None => {}
                 Some(device) if device.up => watched.status.up = true,
                 Some(_) => this.notices.push(format!("{name} is down or has no carrier; waiting for it")),
             }

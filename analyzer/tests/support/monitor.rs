@@ -1,0 +1,75 @@
+//! A `rocemon live` whose progress a test follows through its metrics.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use super::process::{Running, eventually, rocemon};
+
+pub fn http_get(url: &str, query: &[(&str, &str)]) -> Result<String, ureq::Error> {
+    let agent = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().new_agent();
+    agent.get(url).query_pairs(query.iter().copied()).call()?.body_mut().read_to_string()
+}
+
+pub struct Monitor {
+    pub process: Running,
+    /// Of its metrics: `127.0.0.1:PORT`.
+    pub address: String,
+}
+
+impl Monitor {
+    /// `rocemon live` with these arguments, which hold no spaces.
+    pub fn command(arguments: &str) -> Command {
+        let mut command = rocemon();
+        command
+            .args(["live", "--format", "json", "--no-socket", "--metrics", "0"])
+            .args(arguments.split_whitespace());
+        command
+    }
+
+    /// Returns once it listens.
+    pub fn start(arguments: &str) -> Self {
+        Self::run(&mut Self::command(arguments), "listening on")
+    }
+
+    /// Returns once it has said `ready`.
+    pub fn run(command: &mut Command, ready: &str) -> Self {
+        let mut process = Running::start(command);
+        let line = process.wait_for("/metrics");
+        let address = line.split('/').nth(2).unwrap().to_owned();
+        process.wait_for(ready);
+        Self { process, address }
+    }
+
+    pub fn page(&self) -> String {
+        http_get(&format!("http://{}/metrics", self.address), &[]).unwrap()
+    }
+
+    /// The value of one series, named with its labels as the page has them; 0 while there is none.
+    pub fn metric(&self, series: &str) -> f64 {
+        let page = self.page();
+        let value = page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
+        value.map_or(0.0, |value| value.parse().unwrap())
+    }
+
+    pub fn wait_until(&self, series: &str, at_least: u64) {
+        eventually(&format!("{series} reaches {at_least}"), || {
+            std::thread::sleep(std::time::Duration::from_millis(100));
+            self.metric(series) >= at_least as f64
+        });
+    }
+
+    /// Ends it once it has seen `frames`, which must be all it saw, and each accounted for exactly once.
+    pub fn report(self, frames: u64) -> Value {
+        self.wait_until("rocemon_frames_total", frames);
+        let report = self.process.report();
+        let (totals, capture) = (&report["totals"], &report["capture"]);
+        let by_reason =
+            ["other", "malformed"].into_iter().flat_map(|it| capture[it].as_object().unwrap().values());
+        let shares =
+            [&totals["packets"], &totals["mirror_duplicates"], &totals["pause_frames"], &capture["filtered"]];
+        let accounted: u64 = by_reason.chain(shares).map(|count| count.as_u64().unwrap()).sum();
+        assert_eq!((totals["frames"].as_u64(), accounted), (Some(frames), frames), "{totals}\n{capture}");
+        report
+    }
+}
