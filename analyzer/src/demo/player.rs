@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 
 use super::job::Job;
 use crate::model::Timestamp;
+use crate::privilege;
 
 /// A sleep shorter than this would overshoot by more than it waits.
 const SHORTEST_SLEEP: Duration = Duration::from_micros(100);
@@ -25,7 +26,7 @@ impl Player {
     pub fn start(mut send: impl FnMut(Timestamp, &[u8]) -> io::Result<()> + Send + 'static) -> Result<Self> {
         let winding_down = Arc::new(AtomicBool::new(false));
         let asked_to_end = Arc::clone(&winding_down);
-        let thread = thread::Builder::new().name("demo-job".to_owned()).spawn(move || {
+        let thread = privilege::spawn("demo-job", privilege::NONE, move || {
             let (mut job, clock, started) = (Job::new(), Instant::now(), Timestamp::now());
             let mut skipped = Duration::ZERO;
             while let Some((at, frame)) = job.next() {

@@ -1,10 +1,11 @@
 //! The `r` key. The source's counters never go back, so the screen subtracts what they were.
 
+use std::hash::Hash;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::model::{Flow, FlowId, Name, Snapshot, SwitchMlCounters, Timestamp, Traffic, Worker};
+use crate::model::{Flow, FlowId, Name, Pair, Snapshot, SwitchMlCounters, Timestamp, Traffic, Worker};
 
 /// Takes each named field of `then` from that of `now`.
 macro_rules! subtract {
@@ -17,19 +18,16 @@ pub struct Baseline {
     then: Arc<Snapshot>,
     flows: HashMap<FlowId, usize>,
     workers: HashMap<Name, usize>,
+    pairs: HashMap<(Name, Name), usize>,
     last_incident: u64,
 }
 
 impl Baseline {
     pub fn new(then: Arc<Snapshot>) -> Self {
         Self {
-            flows: then.flows.iter().enumerate().map(|(index, flow)| (flow.id, index)).collect(),
-            workers: then
-                .workers
-                .iter()
-                .enumerate()
-                .map(|(index, worker)| (worker.name.clone(), index))
-                .collect(),
+            flows: index(&then.flows, |flow| flow.id),
+            workers: index(&then.workers, |worker| worker.name.clone()),
+            pairs: index(&then.pairs, |pair| (pair.sender.clone(), pair.receiver.clone())),
             last_incident: then
                 .incidents
                 .iter()
@@ -65,7 +63,7 @@ impl Baseline {
             self.subtract_from_flow(&mut detail.flow);
             detail.trace.retain(|point| point.time > then.time);
         }
-        self.subtract_from_pairs(now);
+        now.pairs.iter_mut().for_each(|pair| self.subtract_from_pair(pair));
         self.subtract_from_congestion(now);
     }
 
@@ -95,14 +93,9 @@ impl Baseline {
         }
     }
 
-    fn subtract_from_pairs(&self, now: &mut Snapshot) {
-        let before: HashMap<_, _> =
-            self.then.pairs.iter().map(|pair| ((&pair.sender, &pair.receiver), pair)).collect();
-        for pair in &mut now.pairs {
-            if let Some(then) = before.get(&(&pair.sender, &pair.receiver)) {
-                subtract!(pair, then; packets, bytes, violations, ce_packets);
-            }
-        }
+    fn subtract_from_pair(&self, now: &mut Pair) {
+        let Some(&index) = self.pairs.get(&(now.sender.clone(), now.receiver.clone())) else { return };
+        subtract!(now, self.then.pairs[index]; packets, bytes, violations, ce_packets);
     }
 
     fn subtract_from_congestion(&self, now: &mut Snapshot) {
@@ -122,6 +115,10 @@ impl Baseline {
             }
         }
     }
+}
+
+fn index<T, K: Eq + Hash>(items: &[T], key: impl Fn(&T) -> K) -> HashMap<K, usize> {
+    items.iter().map(key).zip(0..).collect()
 }
 
 fn subtract_traffic(now: &mut Traffic, then: &Traffic) {
