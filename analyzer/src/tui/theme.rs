@@ -18,7 +18,7 @@ pub const SLOW: Style = ink(134);
 pub const SELECTED: Style = ink(231).bg(Color::Indexed(25));
 
 /// From least to most. Each sets both its colours, so it looks the same on any background.
-pub const HEAT: [Style; 4] = [tile(231, 23), tile(231, 30), tile(16, 37), tile(16, 80)];
+pub const HEAT: [Style; 4] = [tile(231, 60), tile(231, 31), tile(16, 72), tile(16, 220)];
 pub const FAULT_HEAT: [Style; 4] = [tile(231, 88), tile(231, 124), tile(231, 160), tile(231, 196)];
 
 const fn ink(colour: u8) -> Style {

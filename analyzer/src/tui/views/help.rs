@@ -12,7 +12,8 @@ use crate::tui::widgets::{Document, Scroll, span};
 const KEYS_WIDTH: usize = 11;
 const HELP_WIDTH: usize = 27;
 
-const TERMS: [(&str, &str); 7] = [
+const TERMS: [(&str, &str); 8] = [
+    ("faults", "incidents of severity warning or worse"),
     ("VIOL", "sequence violations: loss, reorder, gap, timeout, stall and protocol"),
     ("COST", "time lost to recovery"),
     ("QP, TO QP", "the sender's queue pair, which its error log names, and the receiver's"),

@@ -12,6 +12,8 @@ use crate::tui::theme::{FAINT, PLAIN};
 /// Longer names are shortened before any column is dropped for them.
 const NAME_WIDTH: usize = 15;
 const PROSE_WIDTH: usize = 24;
+/// To keep a column of this rank or less, the gap between columns narrows.
+const WORTH_CROWDING: u8 = 2;
 
 type Reader<'a, R, T> = Box<dyn Fn(&R) -> T + 'a>;
 
@@ -196,13 +198,17 @@ pub(super) fn fit<'c, 'a, R>(
     };
     let mut fitted: Vec<_> = columns.iter().map(measure).collect();
     let used = |fitted: &[Fitted<R>]| fitted.iter().map(|each| each.width).sum::<usize>();
-    let gap = if room >= 110 { 2 } else { 1 };
-    while fitted.len() > 1 && used(&fitted) + gap * fitted.len() > room {
+    while fitted.len() > 1 {
         let expendable =
-            |(_, each): &(usize, &Fitted<R>)| (Some(each.column.title) != sorted_by, each.column.rank);
-        let (index, _) = fitted.iter().enumerate().max_by_key(expendable).unwrap_or((0, &fitted[0]));
+            |index: &usize| (Some(fitted[*index].column.title) != sorted_by, fitted[*index].column.rank);
+        let index = (0..fitted.len()).max_by_key(expendable).unwrap_or(0);
+        let gap = if fitted[index].column.rank <= WORTH_CROWDING { 1 } else { 2 };
+        if used(&fitted) + gap * fitted.len() <= room {
+            break;
+        }
         fitted.remove(index);
     }
+    let gap = if used(&fitted) + 2 * fitted.len() <= room { 2 } else { 1 };
     let mut spare = room.saturating_sub(used(&fitted) + gap * fitted.len());
     for each in &mut fitted {
         let more = each.wanted.saturating_sub(each.width).min(spare);

@@ -65,8 +65,11 @@ impl<'a> Picture<'a> {
         put(line, take_top(&mut area, 1), buffer);
     }
 
+    /// The top of the scale. Even traffic sits in its middle, so that only what stands out is bright.
     fn peak(&self, cells: impl Iterator<Item = Cell>) -> f64 {
-        cells.map(|cell| self.measure.of(cell)).fold(0.0, f64::max)
+        let values: Vec<f64> = cells.map(|cell| self.measure.of(cell)).filter(|&value| value > 0.0).collect();
+        let mean = values.iter().sum::<f64>() / values.len().max(1) as f64;
+        values.into_iter().fold(mean * 2.4, f64::max)
     }
 
     fn label(&self, name: &str, style: Style) -> Line<'static> {
