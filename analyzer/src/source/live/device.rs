@@ -7,7 +7,6 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use super::netlink::{self, Message};
 
 const IFLA_XDP_ATTACHED: u16 = 2;
-const IFLA_XDP_PROG_ID: u16 = 4;
 /// The longest alternative name of an interface.
 const LONGEST_NAME: usize = 127;
 
@@ -54,17 +53,13 @@ pub struct Device {
     /// An `ARPHRD_*` number.
     pub link_type: u16,
     pub framing: Framing,
-    pub hardware_address: Vec<u8>,
     /// Of a virtual device: `veth`, `vlan`, `bond`.
     pub kind: String,
     pub mtu: u32,
-    pub switched_on: bool,
     /// Switched on, and with a carrier.
     pub up: bool,
     pub carrier_changes: u32,
     pub has_xdp: bool,
-    /// Absent also when there are programs in several modes.
-    pub xdp_program: Option<u32>,
     /// The device it is stacked on, or the other end of a veth pair.
     pub lower: Option<u32>,
     /// The namespace that `lower` is in, unless it is this one.
@@ -108,9 +103,6 @@ impl Device {
             index: header.index,
             name: attributes.text(libc::IFLA_IFNAME)?,
             link_type: header.link_type,
-            hardware_address: attributes.bytes(libc::IFLA_ADDRESS).unwrap_or_default().to_vec(),
-            switched_on: header.flags & libc::IFF_UP as u32 != 0,
-            xdp_program: xdp.get(IFLA_XDP_PROG_ID),
             framing: match header.link_type {
                 libc::ARPHRD_ETHER => Framing::Ethernet,
                 libc::ARPHRD_LOOPBACK => Framing::Loopback,

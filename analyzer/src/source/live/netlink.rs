@@ -51,7 +51,7 @@ impl Message {
 pub struct Attributes<'a>(&'a [u8]);
 
 impl<'a> Attributes<'a> {
-    pub fn bytes(self, wanted: u16) -> Option<&'a [u8]> {
+    fn bytes(self, wanted: u16) -> Option<&'a [u8]> {
         let mut rest = self.0;
         loop {
             let ([length, attribute], _) = <[u16; 2]>::read_from_prefix(rest).ok()?;
