@@ -23,6 +23,10 @@ mod tui;
 #[doc(hidden)]
 pub mod synth;
 
+/// Entry points of the targets in `fuzz/`.
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
+
 pub use cli::run;
 #[doc(hidden)]
 pub use tui::time_screen;

@@ -1,9 +1,58 @@
-use anyhow::Result;
-use xshell::Shell;
+//! Runs the targets in `fuzz/`, one after another, on stable Rust.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use xshell::{Shell, cmd};
+
+use crate::tools;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Which to run [default: all]
+    targets: Vec<Target>,
+    /// How long each runs
+    #[arg(long, default_value_t = 600)]
+    seconds: u32,
+}
 
-pub fn run(_shell: &Shell, _args: &Args) -> Result<()> {
-    anyhow::bail!("not built yet")
+#[derive(Clone, Copy, ValueEnum)]
+enum Target {
+    /// Frames through the parser, `step`, the judge and the reports
+    Frames,
+    /// RDMA CM and TCP set-up messages
+    Setup,
+    /// pcap, pcapng and their compression
+    Captures,
+    /// Worker, configuration, KVP and SharedConfig files
+    TextFiles,
+}
+
+impl Target {
+    fn name(self) -> &'static str {
+        ["frames", "setup", "captures", "text_files"][self as usize]
+    }
+}
+
+pub fn run(shell: &Shell, args: &Args) -> Result<()> {
+    tools::debian_packages(shell, &["g++"])?;
+    let cargo_fuzz = tools::cargo_program(shell, "cargo-fuzz", "0.13.2")?.join("cargo-fuzz");
+    // The same versions as the product, without a second lock file to keep current.
+    shell.copy_file("Cargo.lock", "fuzz/Cargo.lock")?;
+    let targets = if args.targets.is_empty() { Target::value_variants() } else { &args.targets };
+    let corpora = shell.current_dir().join("fuzz/corpus");
+    let seeds = cmd!(shell, "cargo test --package rocemon --lib fuzzing::seeds");
+    seeds.env("ROCEMON_FUZZ_CORPUS", &corpora).run()?;
+    targets.iter().try_for_each(|target| fuzz(shell, &cargo_fuzz, target.name(), args.seconds))
+}
+
+fn fuzz(shell: &Shell, cargo_fuzz: &Path, target: &str, seconds: u32) -> Result<()> {
+    // Sanitizers need nightly Rust. Overflow checks and debug assertions are on.
+    let build = ["--sanitizer", "none", "--codegen-units", "16"];
+    let duration = format!("-max_total_time={seconds}");
+    let limits = ["-max_len=8192", "-timeout=20", "-rss_limit_mb=1024", "-print_final_stats=1"];
+    cmd!(shell, "{cargo_fuzz} fuzz run {build...} {target} -- {duration} {limits...}")
+        .run()
+        .with_context(|| format!("{target} failed; fix it, and make a test of its input in fuzz/artifacts/{target}"))
 }

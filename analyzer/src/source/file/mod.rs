@@ -15,14 +15,16 @@ mod merge;
 mod order;
 mod pcap;
 mod pcapng;
-pub(crate) mod reader;
+mod reader;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 
 use rocemon_common::wire::Link;
 
 use crate::model::Timestamp;
 pub use merge::Captures;
+#[cfg(any(fuzzing, test))]
+pub use {chunk::Chunk, reader::Reader};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Frame<'a> {

@@ -58,3 +58,18 @@ fn packets(count: u64) -> Vec<Packet> {
     let frame = |number: u64| number.to_be_bytes().repeat(30)[..60 + number as usize % 131].to_vec();
     (0..count).map(|number| (1_700_000_000_000_000_000 + number * 1000, frame(number))).collect()
 }
+
+/// A small file of each format and compression, for the fuzzer to start from.
+pub fn samples() -> Vec<Vec<u8>> {
+    let (packets, big) = (packets(3), super::order::Order::Big);
+    let options: [(u64, &[u8]); 3] = [(2, b"eth0"), (9, &[0x94]), (14, &[0; 8])];
+    let sections = build::Pcapng::section(big)
+        .interface(197, &options)
+        .packets(0, &packets)
+        .block(3, &[(60, 4)], &[0; 60])
+        .block(5, &[(0, 4), (0, 8), (5, 2), (8, 2), (1, 8)], &[]);
+    let mut files = vec![[build::pcapng(&packets), sections.bytes].concat()];
+    files.extend([1, 113, 197, 242, 276].map(|link_type| build::pcap_as(big, 0xa1b2_c3d4, link_type, &packets)));
+    files.extend(build::COMPRESSORS.map(|compress| compress(&build::pcap(&packets))));
+    files
+}
