@@ -52,7 +52,7 @@ fn fuzz(shell: &Shell, cargo_fuzz: &Path, target: &str, seconds: u32) -> Result<
     let build = ["--sanitizer", "none", "--codegen-units", "16"];
     let duration = format!("-max_total_time={seconds}");
     let limits = ["-max_len=8192", "-timeout=20", "-rss_limit_mb=1024", "-print_final_stats=1"];
-    cmd!(shell, "{cargo_fuzz} fuzz run {build...} {target} -- {duration} {limits...}")
-        .run()
-        .with_context(|| format!("{target} failed; fix it, and make a test of its input in fuzz/artifacts/{target}"))
+    cmd!(shell, "{cargo_fuzz} fuzz run {build...} {target} -- {duration} {limits...}").run().with_context(
+        || format!("{target} failed; fix it, and make a test of its input in fuzz/artifacts/{target}"),
+    )
 }

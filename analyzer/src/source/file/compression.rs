@@ -8,8 +8,11 @@ use lzma_rust2::{Action, Status, XzStream};
 /// Decompression may use a window of 128 MiB, enough for `xz -9`, `zstd -22` and `zstd --long`.
 const LARGEST_WINDOW_LOG: u32 = 27;
 
-/// A decoder drops what it produced in the call that meets damage, so no call may produce much.
-const LARGEST_STEP: usize = 16 << 10;
+/// A decoder drops what it produced in the call that meets damage, so no call may produce much: at most 16 KiB,
+/// and in a small file a thirty-second of what came before.
+fn largest_step(produced: usize) -> usize {
+    (produced / 32).clamp(24, 16 << 10)
+}
 
 /// The content of `source`, and whether it was compressed.
 pub fn decompress<'a>(mut source: impl Read + 'a) -> io::Result<(Box<dyn Read + 'a>, bool)> {
@@ -28,18 +31,19 @@ pub fn decompress<'a>(mut source: impl Read + 'a) -> io::Result<(Box<dyn Read + 
         [0xfd, b'7', b'z', b'X', b'Z', 0] => ("xz", Box::new(Xz::new(buffered(whole)))),
         _ => return Ok((Box::new(whole), false)),
     };
-    Ok((Box::new(Decoder { format, decoder }), true))
+    Ok((Box::new(Decoder { format, decoder, produced: 0 }), true))
 }
 
 struct Decoder<'a> {
     format: &'static str,
     decoder: Box<dyn Read + 'a>,
+    produced: usize,
 }
 
 impl Read for Decoder<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let step = buffer.len().min(LARGEST_STEP);
-        self.decoder.read(&mut buffer[..step]).map_err(|error| {
+        let step = buffer.len().min(largest_step(self.produced));
+        let length = self.decoder.read(&mut buffer[..step]).map_err(|error| {
             let format = self.format;
             // zstd tells its errors apart by their text alone.
             let message =
@@ -52,7 +56,9 @@ impl Read for Decoder<'_> {
                     format!("{format} cannot decompress it ({error})")
                 };
             io::Error::new(error.kind(), message)
-        })
+        })?;
+        self.produced += length;
+        Ok(length)
     }
 }
 

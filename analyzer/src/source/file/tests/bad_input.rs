@@ -78,6 +78,17 @@ fn a_wrong_checksum_is_damage() {
     assert!(got.problems[0].damage && got.problems[0].message.contains("gzip"));
 }
 
+/// Found by fuzzing: damage at the end of a small file lost all of it.
+#[test]
+fn damage_late_in_a_small_compressed_file_spares_what_came_before() {
+    let all = packets(20);
+    let mut file = xz(&pcap(&all));
+    let index = file.len() - 20;
+    file[index] ^= 1;
+    let got = read(&[file]).unwrap();
+    assert!(got.problems[0].damage && got.packets.starts_with(&all[..19]), "{:?}", got.problems);
+}
+
 #[test]
 fn a_window_over_the_limit_is_refused() {
     let zstd_with_a_gibibyte_window = b"\x28\xb5\x2f\xfd\x00\xa0\x09\0\0x";

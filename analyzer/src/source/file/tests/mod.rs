@@ -69,7 +69,9 @@ pub fn samples() -> Vec<Vec<u8>> {
         .block(3, &[(60, 4)], &[0; 60])
         .block(5, &[(0, 4), (0, 8), (5, 2), (8, 2), (1, 8)], &[]);
     let mut files = vec![[build::pcapng(&packets), sections.bytes].concat()];
-    files.extend([1, 113, 197, 242, 276].map(|link_type| build::pcap_as(big, 0xa1b2_c3d4, link_type, &packets)));
+    files.extend(
+        [1, 113, 197, 242, 276].map(|link_type| build::pcap_as(big, 0xa1b2_c3d4, link_type, &packets)),
+    );
     files.extend(build::COMPRESSORS.map(|compress| compress(&build::pcap(&packets))));
     files
 }
