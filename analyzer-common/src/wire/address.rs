@@ -34,6 +34,17 @@ impl Address {
         Self([LID_PREFIX, (lid as u64).to_be()])
     }
 
+    /// Equality without the `memcmp` that the probe would run byte by byte.
+    #[inline(always)]
+    pub const fn same_as(self, other: Self) -> bool {
+        (self.0[0] ^ other.0[0]) | (self.0[1] ^ other.0[1]) == 0
+    }
+
+    #[inline(always)]
+    pub const fn masked(self, mask: Self) -> Self {
+        Self([self.0[0] & mask.0[0], self.0[1] & mask.0[1]])
+    }
+
     pub fn octets(self) -> [u8; 16] {
         zerocopy::transmute!(self)
     }

@@ -1,13 +1,20 @@
 //! What is on the wire: its numbers, its opcodes, and the parser that finds them in a frame.
 
 mod address;
+mod bytes;
+mod headers;
 mod link;
 mod opcode;
+mod parse;
 mod psn;
 mod qpn;
+mod tunnel;
 
 pub use address::{Address, Mac};
+pub use bytes::Bytes;
+pub use headers::{Arrival, Class, FlowKey, Headers, Mirror, Syndrome, Vlan};
 pub use link::Link;
 pub use opcode::{Opcode, Operation, Service, Traits};
+pub use parse::{HEADER_BYTES, Ports, parse};
 pub use psn::Psn;
 pub use qpn::Qpn;

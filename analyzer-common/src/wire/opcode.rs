@@ -69,12 +69,12 @@ impl Opcode {
 
     const fn describe(self) -> Traits {
         use Operation::*;
-        const F: u16 = Traits::STARTS;
-        const M: u16 = 0;
-        const L: u16 = Traits::ENDS;
-        const O: u16 = F | L;
-        const RETH: u16 = Traits::RETH;
-        const AETH: u16 = Traits::AETH;
+        const F: u32 = Traits::STARTS;
+        const M: u32 = 0;
+        const L: u32 = Traits::ENDS;
+        const O: u32 = F | L;
+        const RETH: u32 = Traits::RETH;
+        const AETH: u32 = Traits::AETH;
 
         // The operation, its position in a message, and the bytes of extension headers on RC.
         let (operation, flags, extension) = match self.0 & 0x1f {
@@ -118,21 +118,44 @@ impl Opcode {
 /// Everything that follows from an opcode, packed so that the probe gets it with one load.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(transparent)]
-pub struct Traits(u16);
+pub struct Traits(u32);
 
 impl Traits {
-    const OPERATION: u16 = 0b111;
-    const STARTS: u16 = 1 << 3;
-    const ENDS: u16 = 1 << 4;
-    const RETH: u16 = 1 << 5;
-    const AETH: u16 = 1 << 6;
-    const XRCETH: u16 = 1 << 7;
-    const UNRELIABLE: u16 = 1 << 8;
-    const DATAGRAM: u16 = 1 << 9;
-    const EXTENSION_SHIFT: u16 = 10;
+    const OPERATION: u32 = 0b111;
+    const STARTS: u32 = 1 << 3;
+    const ENDS: u32 = 1 << 4;
+    const RETH: u32 = 1 << 5;
+    const AETH: u32 = 1 << 6;
+    const XRCETH: u32 = 1 << 7;
+    const UNRELIABLE: u32 = 1 << 8;
+    const DATAGRAM: u32 = 1 << 9;
+    const EXTENSION_SHIFT: u32 = 10;
+    const BEFORE_SHIFT: u32 = 16;
+    const AFTER_SHIFT: u32 = 24;
 
-    const fn new(operation: Operation, flags: u16, extension: u16) -> Self {
-        Self(operation as u16 | flags | extension << Self::EXTENSION_SHIFT)
+    const fn new(operation: Operation, flags: u32, extension: u32) -> Self {
+        let message = operation as u32 + 1;
+        let before = if flags & Self::STARTS == 0 { message } else { 0 };
+        let after = if flags & Self::ENDS == 0 { message } else { 0 };
+        let order = before << Self::BEFORE_SHIFT | after << Self::AFTER_SHIFT;
+        Self(operation as u32 | flags | extension << Self::EXTENSION_SHIFT | order)
+    }
+
+    /// The kind of message that must be open for this packet to be legal; 0 is none.
+    #[inline(always)]
+    pub const fn open_before(self) -> u32 {
+        self.0 >> Self::BEFORE_SHIFT & 0xff
+    }
+
+    /// The kind of message that it leaves open.
+    #[inline(always)]
+    pub const fn open_after(self) -> u32 {
+        self.0 >> Self::AFTER_SHIFT
+    }
+
+    #[inline(always)]
+    pub const fn is(self, operation: Operation) -> bool {
+        self.0 & Self::OPERATION == operation as u32
     }
 
     #[inline(always)]
@@ -197,7 +220,7 @@ impl Traits {
 
     #[inline(always)]
     pub const fn extension_len(self) -> u16 {
-        self.0 >> Self::EXTENSION_SHIFT
+        self.0 as u16 >> Self::EXTENSION_SHIFT
     }
 }
 

@@ -96,6 +96,17 @@ pub struct NicCounters {
     pub estimated: EstimatedNicCounters,
 }
 
+impl std::ops::AddAssign for NicCounters {
+    fn add_assign(&mut self, more: Self) {
+        self.packet_seq_err += more.packet_seq_err;
+        self.rnr_nak_retry_err += more.rnr_nak_retry_err;
+        self.estimated.out_of_sequence += more.estimated.out_of_sequence;
+        self.estimated.duplicate_request += more.estimated.duplicate_request;
+        self.estimated.local_ack_timeout_err += more.estimated.local_ack_timeout_err;
+        self.estimated.implied_nak_seq_err += more.estimated.implied_nak_seq_err;
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct EstimatedNicCounters {

@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 
+use crate::analysis::Settings;
 use crate::analysis::workers::WorkerRules;
 use crate::model::{EngineKind, Qpn, Timestamp};
 
@@ -27,6 +28,18 @@ pub struct AnalysisOptions {
 
 impl AnalysisOptions {
     pub const MOST_FLOWS: u32 = 4_000_000;
+
+    pub(super) fn settings(&self, clock_step: Duration) -> Settings {
+        Settings {
+            workers: self.workers.clone(),
+            gap_wait: self.gap_wait,
+            flow_expiry: self.flow_expiry,
+            roce_port: self.port,
+            setup_port: self.setup_port,
+            record: self.record,
+            clock_step,
+        }
+    }
 }
 
 impl Default for AnalysisOptions {

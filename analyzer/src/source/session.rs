@@ -1,6 +1,5 @@
 use anyhow::Result;
 
-use super::{AnalysisOptions, LiveOptions, ReplayOptions};
 use crate::analysis::workers::WorkerRules;
 use crate::model::{PlaybackCommand, Scope, Settled, Snapshot};
 
@@ -32,13 +31,4 @@ pub struct Advance {
     pub ended: bool,
     /// Some input was damaged or unreadable. The report stands, and the exit status is 2.
     pub damaged: bool,
-}
-
-pub fn open_replay(_analysis: &AnalysisOptions, _replay: &ReplayOptions) -> Result<Box<dyn Session>> {
-    anyhow::bail!("the engine is not built yet")
-}
-
-/// Returns once no packet can be missed on the interfaces that are present.
-pub fn open_live(_analysis: &AnalysisOptions, _live: &LiveOptions) -> Result<Box<dyn Session>> {
-    anyhow::bail!("the engine is not built yet")
 }

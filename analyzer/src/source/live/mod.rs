@@ -17,6 +17,6 @@ pub use privileges::require_privileges;
 pub use programs::explain_refusal;
 
 /// Tests force the fallbacks for old kernels with `ROCEMON_KERNEL_LACKS=frags,tcx`.
-fn told_kernel_lacks(feature: &str) -> bool {
+pub(super) fn told_kernel_lacks(feature: &str) -> bool {
     std::env::var("ROCEMON_KERNEL_LACKS").is_ok_and(|list| list.split(',').any(|item| item == feature))
 }

@@ -88,8 +88,9 @@ pub fn explain_refusal(program: &str, error: ProgramError, verifier_log: bool) -
 }
 
 fn cause(error: &std::io::Error, log: &str, with_log: bool) -> String {
-    let is_statistics =
-        |line: &str| ["processed ", "verification time", "stack depth"].iter().any(|s| line.starts_with(s));
+    let is_statistics = |line: &str| {
+        ["processed ", "verification time", "stack depth", "subprog "].iter().any(|s| line.starts_with(s))
+    };
     match log.lines().map(str::trim).rfind(|line| !line.is_empty() && !is_statistics(line)) {
         Some(verdict) if with_log => format!("{verdict}\nThe verifier's log:\n{}", log.trim_end()),
         Some(verdict) => format!("{verdict} (--verifier-log shows more)"),

@@ -1,0 +1,69 @@
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::wire::Psn;
+
+/// Older ranges could be mistaken for new PSNs after a wrap.
+const STALE: u32 = 1 << 22;
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Range {
+    start: Psn,
+    len: u32,
+}
+
+/// The last four ranges of PSNs that a flow skipped, newest first, so that what fills them is counted once.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(transparent)]
+pub(super) struct Holes([Range; 4]);
+
+impl Holes {
+    #[inline(always)]
+    pub fn remember(&mut self, start: Psn, len: u32) {
+        let [a, b, c, d] = &mut self.0;
+        // Each moves down only as far as the first filled one, so that an open hole is the last to go.
+        if a.len != 0 {
+            if b.len != 0 {
+                if c.len != 0 {
+                    *d = *c;
+                }
+                *c = *b;
+            }
+            *b = *a;
+        }
+        *a = Range { start, len };
+    }
+
+    #[inline(always)]
+    pub fn holds(&self, psn: Psn) -> bool {
+        self.0.iter().any(|hole| psn.within(hole.start, hole.len))
+    }
+
+    /// Takes `span` PSNs out of the hole that holds `psn`. False if none does.
+    #[inline(always)]
+    pub fn fill(&mut self, psn: Psn, span: u32) -> bool {
+        let Some(hole) = self.0.iter_mut().find(|hole| psn.within(hole.start, hole.len)) else {
+            return false;
+        };
+        let before = psn.since(hole.start);
+        let after = Range { start: psn.plus(span), len: (hole.len - before).saturating_sub(span) };
+        if before == 0 {
+            *hole = after;
+        } else {
+            hole.len = before;
+            if after.len != 0 {
+                self.remember(after.start, after.len);
+            }
+        }
+        true
+    }
+
+    #[inline(always)]
+    pub fn drop_stale(&mut self, high: Psn) {
+        for hole in &mut self.0 {
+            if high.since(hole.start.plus(hole.len)) > STALE {
+                hole.len = 0;
+            }
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! A READ request takes one PSN for each packet of its answer, so how many depends on the path MTU, which no
+//! header states.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::FlowState;
+use super::state::{Gate, flag};
+use crate::wire::{Headers, Operation, Psn};
+
+/// Path MTUs run from 256 to 4096.
+const SMALLEST_SHIFT: u32 = 8;
+const LARGEST_SHIFT: u32 = 12;
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(super) struct LastRead {
+    psn: Psn,
+    length: u32,
+    address: u32,
+}
+
+#[inline(always)]
+fn span(length: u32, shift: u32) -> u32 {
+    (length.saturating_sub(1) >> shift) + 1
+}
+
+impl FlowState {
+    /// Known from a First or Middle packet.
+    #[inline(always)]
+    pub fn path_mtu(&self) -> Option<u32> {
+        let payload = self.largest / 2;
+        (self.largest & 1 == 1 && payload & payload.wrapping_sub(1) == 0 && (256..=4096).contains(&payload))
+            .then_some(payload)
+    }
+
+    /// The smallest and largest path MTU still possible, as shifts.
+    #[inline(always)]
+    fn mtu_shifts(&self) -> (u32, u32) {
+        let payload = self.largest / 2;
+        let above = |shift: u32| (1u32 << shift).wrapping_sub(payload) >> 31;
+        let by_payload = SMALLEST_SHIFT + above(8) + above(9) + above(10) + above(11);
+        match self.path_mtu() {
+            Some(_) => (by_payload, by_payload),
+            None => (by_payload.max(SMALLEST_SHIFT + u32::from(self.mtu_floor & 7)), LARGEST_SHIFT),
+        }
+    }
+
+    /// How many PSNs a request most likely takes.
+    #[inline(always)]
+    pub(super) fn likely_span(&self, packet: &Headers) -> u32 {
+        if packet.traits.is(Operation::Read) && packet.extension != Headers::CUT_OFF {
+            span(packet.extension, self.mtu_shifts().0)
+        } else {
+            1
+        }
+    }
+
+    /// Notes a new READ, and returns the fewest PSNs it can take.
+    #[inline(always)]
+    pub(super) fn note_read(&mut self, packet: &Headers) -> u32 {
+        if packet.extension == Headers::CUT_OFF {
+            self.flags |= flag::FORGIVE_REQUESTS;
+            return 1;
+        }
+        let (smallest, largest) = self.mtu_shifts();
+        let (most, fewest) = (span(packet.extension, smallest), span(packet.extension, largest));
+        self.last_read = LastRead { psn: packet.psn, length: packet.extension, address: packet.address };
+        if most != fewest {
+            self.flags |= flag::READ_UNSURE;
+        }
+        if most > 1 << 16 {
+            self.flags |= flag::HUGE_READS;
+        }
+        fewest
+    }
+
+    /// Uses the request after an unsure READ to decide how many PSNs that took.
+    #[inline(always)]
+    pub(super) fn settle_read(&mut self, packet: &Headers) {
+        let read = self.last_read;
+        let distance = packet.psn.since(read.psn);
+        let skipped = read.length.wrapping_sub(packet.extension);
+        let asks_for_the_rest = packet.traits.is(Operation::Read)
+            && packet.extension < read.length
+            && packet.address == read.address.wrapping_add(skipped);
+        let smallest = self.mtu_shifts().0;
+        for shift in SMALLEST_SHIFT..LARGEST_SHIFT + 1 {
+            // A lost request only widens the distance, so the first MTU that fits is a firm lower bound.
+            let fits = if asks_for_the_rest {
+                u64::from(distance) << shift >= skipped.into()
+            } else {
+                span(read.length, shift) <= distance
+            };
+            if shift >= smallest && fits {
+                self.mtu_floor = (shift - SMALLEST_SHIFT) as u8;
+                self.gates[0] = Gate::at(read.psn.plus(span(read.length, shift)));
+                if asks_for_the_rest {
+                    self.flags &= !flag::READ_UNSURE;
+                }
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! What [`super::step`] tells the judge.
+
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
+
+use crate::wire::{Opcode, Psn, Syndrome};
+
+/// The two PSN spaces of a flow: its own requests, and its responses to the opposite flow's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, FromZeros, IntoBytes, Immutable)]
+#[repr(u8)]
+pub enum Role {
+    Request,
+    Response,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromZeros, IntoBytes, Immutable)]
+#[repr(u8)]
+pub enum Event {
+    /// Nothing, apart from what [`Signal::closed`] and [`Signal::marks`] say.
+    None,
+    /// A packet to measure latency by. A flow's first request and first response are among them.
+    Sample,
+    /// The PSNs from `high` up to `psn` were skipped.
+    Hole,
+    /// A run of packets behind `high` starts at `psn`: a rewind, or late packets.
+    Back,
+    Nak,
+    /// The opcode cannot follow the one before it.
+    Breach,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(transparent)]
+pub struct Marks(u8);
+
+impl Marks {
+    pub const NONE: Self = Self(0);
+    /// The QPN now belongs to a new connection.
+    pub const RESTARTED: Self = Self(1);
+    /// The packet falls in a range that the flow has skipped.
+    pub const FILLS: Self = Self(1 << 1);
+    /// It is the same as one of the flow's last four.
+    pub const ECHO: Self = Self(1 << 2);
+    /// It lies ahead of the run it closes: a skip inside a rewind, not another rewind.
+    pub const ONWARD: Self = Self(1 << 3);
+    /// The packet before it made a hole too.
+    pub const AFTER_HOLE: Self = Self(1 << 4);
+    /// The flow's first packet in this role.
+    pub const FIRST: Self = Self(1 << 5);
+    /// It jumps over PSNs that packets we could not sequence may have taken.
+    pub const EXCUSED: Self = Self(1 << 6);
+
+    #[inline(always)]
+    pub fn has(self, mark: Self) -> bool {
+        self.0 & mark.0 != 0
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, mark: Self) {
+        self.0 |= mark.0;
+    }
+
+    #[inline(always)]
+    pub fn add_if(&mut self, condition: bool, mark: Self) {
+        self.0 |= u8::from(condition) * mark.0;
+    }
+}
+
+/// Consecutive packets behind the flow's highest PSN.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Run {
+    pub start: Psn,
+    /// The PSN after its last packet.
+    pub end: Psn,
+    /// 0 if there is no run.
+    pub packets: u32,
+    pub bytes: u32,
+    /// Messages that ended in it and were not counted, having been seen before.
+    pub repeated_messages: u32,
+    /// Tells it from the flow's other runs.
+    pub number: u16,
+    /// Packets that fill no hole, and those among them that are [`Marks::ECHO`]. Both stop at 255.
+    pub repeats: u8,
+    pub echoes: u8,
+}
+
+#[derive(Clone, Copy, Debug, FromZeros, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Signal {
+    /// From the precise clock.
+    pub time: u64,
+    /// Since the flow's last packet in this role, by the coarse clock.
+    pub silence: u64,
+    /// 0 when live.
+    pub frame: u64,
+    pub slot: u32,
+    pub psn: Psn,
+    /// The next new PSN before this packet.
+    pub high: Psn,
+    /// How many PSNs the packet takes.
+    pub span: u32,
+    /// The run that this packet ends, by being its last or by not belonging to it.
+    pub closed: Run,
+    /// The number of the run that [`Event::Back`] starts.
+    pub run: u16,
+    pub payload: u16,
+    /// The slot's [`super::Slot::life`].
+    pub life: u16,
+    /// The flow's [`super::FlowState::epoch`].
+    pub epoch: u8,
+    pub event: Event,
+    pub role: Role,
+    pub marks: Marks,
+    pub opcode: Opcode,
+    pub syndrome: Syndrome,
+    pub(super) padding: [u8; 4],
+}

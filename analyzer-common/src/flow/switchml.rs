@@ -1,0 +1,45 @@
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::FlowState;
+use crate::wire::{Headers, Operation, Psn};
+
+/// What a SwitchML switch keeps for a queue pair.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(super) struct SwitchMl {
+    messages: u64,
+    violations: u32,
+    /// The expected PSN, and above it the error flag.
+    expected: u32,
+}
+
+const ERROR: u32 = 1 << 24;
+
+impl SwitchMl {
+    /// Takes a UC packet. The rule misses some losses; rocemon's own verdicts do not rest on it.
+    #[inline(always)]
+    pub fn step(&mut self, packet: &Headers) {
+        if !packet.traits.is(Operation::Write) {
+            return;
+        }
+        if packet.traits.starts() {
+            self.expected = packet.psn.plus(1).get();
+        } else if packet.psn == Psn::new(self.expected) {
+            self.expected = self.expected & ERROR | packet.psn.plus(1).get();
+        } else {
+            self.expected |= ERROR;
+        }
+        if self.expected & ERROR != 0 {
+            self.violations = self.violations.saturating_add(1);
+        } else if packet.traits.ends() {
+            self.messages += 1;
+        }
+    }
+}
+
+impl FlowState {
+    /// Messages and violations by SwitchML's rule.
+    pub fn switchml(&self) -> (u64, u64) {
+        (self.switchml.messages, self.switchml.violations.into())
+    }
+}

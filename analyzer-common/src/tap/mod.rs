@@ -1,0 +1,67 @@
+//! What happens to every frame, whether or not it belongs to a flow: parsing, filtering and counting.
+
+mod counters;
+mod filter;
+
+pub use counters::{Counters, ErspanSession, PauseSender};
+pub use filter::{Filter, Subnet};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::wire::{Arrival, Bytes, Class, Headers, Link, Mirror, Ports, parse};
+
+/// The user's choices that bear on every frame.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Rules {
+    pub filter: Filter,
+    pub ports: Ports,
+    /// Not 0 if `filter` has any entry.
+    pub filtering: u32,
+}
+
+/// Parses a frame into `headers` and counts it.
+#[inline(always)]
+pub fn classify<B: Bytes + ?Sized>(
+    frame: &B,
+    link: Link,
+    arrival: Arrival,
+    rules: &Rules,
+    headers: &mut Headers,
+    counters: &mut Counters,
+) -> Class {
+    let mut class = parse(frame, link, arrival, &rules.ports, headers);
+    if headers.mirror.kind >= Mirror::SESSION {
+        counters.count_erspan(&headers.mirror);
+    }
+    if rules.filtering != 0 && !rules.filter.admits(class, headers) {
+        class = Class::Filtered;
+    }
+    if class == Class::Roce {
+        if usize::from(headers.network_at) + headers.length as usize > frame.frame_len() {
+            counters.truncated += 1;
+        }
+    } else if class == Class::Pause {
+        let at = frame.launder(headers.transport_at.into()) as usize & 0x1ff;
+        if !counters.count_pause(headers.mac(), frame.get(at), frame.get(at)) {
+            class = Class::NonIp;
+        }
+    }
+    counters.frames[class as usize % Class::COUNT] += 1;
+    class
+}
+
+/// How many bytes of a CM datagram hold the fields we read. The application's private data comes after them.
+pub const CM_BYTES: u32 = 24 + 96;
+/// The most of a TCP set-up segment that is passed on.
+pub const SETUP_BYTES: usize = 1536;
+
+/// Where a frame holds a set-up message, and how long it is. The frame may end sooner.
+#[inline(always)]
+pub fn setup_message(class: Class, headers: &Headers) -> Option<(u32, u32)> {
+    let at = u32::from(headers.transport_at);
+    match class {
+        Class::Roce if headers.is_management() => Some((at + 20, CM_BYTES)),
+        Class::TcpSetup if headers.payload != 0 => Some((at, headers.payload.min(SETUP_BYTES as u32))),
+        _ => None,
+    }
+}

@@ -1,0 +1,245 @@
+//! What the parser finds in a frame.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::{Address, Mac, Opcode, Psn, Qpn, Traits};
+
+/// What a frame turned out to be. Each frame is counted under exactly one class.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Class {
+    Roce,
+    Pause,
+    Filtered,
+    /// TCP on the port where programs swap QPNs.
+    TcpSetup,
+    Tcp,
+    Udp,
+    Sflow,
+    Ip,
+    Fragment,
+    NonIp,
+    UnknownLink,
+    TunnelTooDeep,
+    /// The frame ends inside a header.
+    CutShort,
+    BadIpHeader,
+    /// The length fields leave no room for the transport headers.
+    BadLength,
+    BadTransportVersion,
+}
+
+impl Class {
+    pub const COUNT: usize = 16;
+}
+
+/// Source, destination, destination QPN and tenant.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct FlowKey {
+    pub src: Address,
+    pub dst: Address,
+    /// The QPN, and above it the tenant: one word, because the probe compares it for every packet.
+    pub(super) queue: u64,
+}
+
+impl FlowKey {
+    /// Marks a tenant, so that VNI 0 differs from no VXLAN.
+    pub(super) const HAS_VNI: u32 = 1 << 24;
+
+    pub fn new(src: Address, dst: Address, qpn: Qpn, vni: Option<u32>) -> Self {
+        let tenant = vni.map_or(0, |vni| vni | Self::HAS_VNI);
+        Self { src, dst, queue: u64::from(tenant) << 32 | u64::from(qpn.get()) }
+    }
+
+    #[inline(always)]
+    pub fn qpn(&self) -> Qpn {
+        Qpn::new(self.queue as u32)
+    }
+
+    pub fn vni(&self) -> Option<u32> {
+        let tenant = (self.queue >> 32) as u32;
+        (tenant != 0).then_some(tenant & !Self::HAS_VNI)
+    }
+
+    /// The flow that goes the other way, to `qpn`.
+    pub fn reversed(&self, qpn: Qpn) -> Self {
+        Self::new(self.dst, self.src, qpn, self.vni())
+    }
+
+    /// Equality without the `memcmp` that the probe would run byte by byte.
+    #[inline(always)]
+    pub fn same_as(&self, other: &Self) -> bool {
+        self.queue == other.queue && self.src.same_as(other.src) && self.dst.same_as(other.dst)
+    }
+
+    /// A multiply-and-add hash, which an outsider cannot aim collisions at without the random `seed`.
+    #[inline(always)]
+    pub fn hash(&self, seed: &[u64; 4]) -> u64 {
+        let fold = |word: u64| word ^ word >> 32;
+        let ([src_high, src_low], [dst_high, dst_low]) = (self.src.0, self.dst.0);
+        let mut sum = fold(src_low).wrapping_mul(seed[0]).wrapping_add(fold(dst_low).wrapping_mul(seed[1]));
+        if src_high | dst_high != 0 {
+            sum = fold(sum ^ src_high).wrapping_mul(seed[3]) ^ fold(dst_high).wrapping_mul(seed[2]);
+        }
+        fold(sum.wrapping_add(self.queue.wrapping_mul(seed[2]))).wrapping_mul(seed[3])
+    }
+}
+
+/// An 802.1Q tag, or none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(transparent)]
+pub struct Vlan(u16);
+
+impl Vlan {
+    pub const NONE: Self = Self(0);
+    /// The drop-eligible bit is of no interest, so it marks that there is a tag.
+    const PRESENT: u16 = 0x1000;
+
+    #[inline(always)]
+    pub const fn tagged(tag: u16) -> Self {
+        Self(tag | Self::PRESENT)
+    }
+
+    pub fn tag(self) -> Option<u16> {
+        (self != Self::NONE).then_some(self.0 & !Self::PRESENT)
+    }
+
+    /// 0 without a tag, and for a tag that carries a priority only.
+    #[inline(always)]
+    pub const fn id(self) -> u16 {
+        self.0 & 0xfff
+    }
+
+    pub fn priority(self) -> Option<u8> {
+        self.tag().map(|tag| (tag >> 13) as u8)
+    }
+}
+
+/// What is known about a frame from outside it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Arrival {
+    pub interface: u32,
+    /// A tag that the device has taken out of the frame.
+    pub vlan: Vlan,
+}
+
+/// The mirror tunnel that a frame came through. Only `kind` is set when there was none.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Mirror {
+    pub source: Address,
+    pub sequence: u32,
+    pub session: u16,
+    pub kind: u16,
+}
+
+impl Mirror {
+    pub const NONE: u16 = 0;
+    /// GRE, or ERSPAN I: only `source` means anything.
+    pub const PLAIN: u16 = 1;
+    /// ERSPAN III without sequence numbers.
+    pub const SESSION: u16 = 2;
+    pub const SEQUENCED: u16 = 3;
+}
+
+/// The first byte of an acknowledgement header.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(transparent)]
+pub struct Syndrome(pub u8);
+
+impl Syndrome {
+    pub const SEQUENCE_ERROR: Self = Self(0x60);
+    /// Stands in for a header that the tap cut off; a reserved value, so neither ACK nor NAK.
+    pub const UNKNOWN: Self = Self(0xff);
+
+    #[inline(always)]
+    pub const fn is_ack(self) -> bool {
+        self.0 < 0x20
+    }
+
+    #[inline(always)]
+    pub const fn is_rnr(self) -> bool {
+        self.0 >> 5 == 1
+    }
+
+    #[inline(always)]
+    pub const fn is_nak(self) -> bool {
+        self.is_rnr() || self.0.wrapping_sub(0x60) <= 4
+    }
+}
+
+/// One parsed packet. It is reused from frame to frame, so fields that its class does not set are stale.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Headers {
+    pub key: FlowKey,
+    /// PSN, opcode, IP ID and a hash of the path, which tell a mirror's copy from a resend.
+    pub fingerprint: u64,
+    pub mirror: Mirror,
+    /// The last two bytes of the destination MAC, then the source MAC.
+    pub(super) macs: [u8; 8],
+    pub psn: Psn,
+    pub traits: Traits,
+    /// From the IP header on, by the length fields.
+    pub length: u32,
+    pub payload: u32,
+    /// The AETH, a READ's length, or TCP's sequence number; [`Headers::CUT_OFF`] if the tap cut it off.
+    pub extension: u32,
+    /// The low half of a READ's address.
+    pub address: u32,
+    pub interface: u32,
+    /// Where the network header starts in the frame.
+    pub network_at: u16,
+    /// Where the base transport header, TCP's payload or a pause frame's opcode starts.
+    pub transport_at: u16,
+    pub vlan: Vlan,
+    /// The tag before `vlan`.
+    pub outer_vlan: Vlan,
+    /// 0 for RoCEv1 and InfiniBand.
+    pub source_port: u16,
+    /// The partition key; for TCP, the destination port.
+    pub pkey: u16,
+    /// DSCP and ECN.
+    pub tos: u8,
+    pub opcode: Opcode,
+    pub ack_request: u8,
+    pub(super) padding: [u8; 5],
+}
+
+impl Headers {
+    pub const CUT_OFF: u32 = u32::MAX;
+
+    #[inline(always)]
+    pub fn mac(&self) -> Mac {
+        let [_, _, mac @ ..] = self.macs;
+        Mac(mac)
+    }
+
+    #[inline(always)]
+    pub fn syndrome(&self) -> Syndrome {
+        Syndrome((self.extension >> 24) as u8)
+    }
+
+    /// The responder's count of messages. It wraps as a PSN does.
+    #[inline(always)]
+    pub fn msn(&self) -> Psn {
+        Psn::new(self.extension)
+    }
+
+    #[inline(always)]
+    pub fn is_congestion_marked(&self) -> bool {
+        self.tos & 3 == 3
+    }
+
+    /// A datagram to the connection manager.
+    #[inline(always)]
+    pub fn is_management(&self) -> bool {
+        self.traits.is_datagram() && self.key.qpn() == Qpn::MANAGEMENT
+    }
+
+    #[inline(always)]
+    pub fn ip_id(&self) -> u16 {
+        u16::from_be((self.fingerprint >> 32) as u16)
+    }
+}

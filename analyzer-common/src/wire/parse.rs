@@ -1,0 +1,272 @@
+//! From a frame to its [`Headers`], one layer of link, network and transport at a time.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::bytes::Fields;
+use super::link::ether_type;
+use super::{Address, Arrival, Bytes, Class, Headers, Link, Mirror, Opcode, Operation, Psn, Vlan, tunnel};
+
+/// The parser never needs more of a frame than this.
+pub const HEADER_BYTES: usize = 384;
+/// How far into a frame a tunnel's inner frame may start.
+const DEEPEST_LAYER: u32 = 224;
+/// VXLAN inside a mirror tunnel.
+const MOST_TUNNELS: usize = 2;
+const BTH_LEN: u32 = 12;
+const ICRC_LEN: u32 = 4;
+/// What an InfiniBand global route header names as its next header.
+const NEXT_IS_BTH: u8 = 0x1b;
+
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Ports {
+    pub roce: u16,
+    pub tcp_setup: u16,
+}
+
+/// The start of a layer: what it is and where.
+#[derive(Clone, Copy)]
+pub(super) struct Layer {
+    pub ether_type: u16,
+    pub at: usize,
+}
+
+/// What the layers so far add to the packet inside them.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Trail {
+    /// A digest of how the frame got here: interface, mirror session, MACs, VLAN, TTL.
+    pub path: u32,
+    pub tenant: u32,
+    /// 3 if an overlay's outer header is marked as congested.
+    pub ecn: u8,
+}
+
+/// Fills `out` as far as the class calls for.
+#[inline(always)]
+pub fn parse<B: Bytes + ?Sized>(
+    frame: &B,
+    link: Link,
+    arrival: Arrival,
+    ports: &Ports,
+    out: &mut Headers,
+) -> Class {
+    (out.interface, out.vlan, out.outer_vlan) = (arrival.interface, arrival.vlan, Vlan::NONE);
+    out.mirror.kind = Mirror::NONE;
+    if link != Link::Ethernet {
+        out.macs = [0; 8];
+    }
+    let mut trail = Trail { path: arrival.interface, ..Trail::default() };
+    let ether_type = match link {
+        Link::Ethernet => ether_type::ETHERNET,
+        Link::EtherType(ether_type) => ether_type,
+        Link::Ip => frame.get::<1>(0).map_or(0, |byte| ether_type::of_ip(byte[0])),
+        Link::InfiniBand => return infiniband(frame, trail, out).unwrap_or_else(|class| class),
+    };
+
+    // The first layer stands outside the loop, so that plain traffic is parsed at constant offsets.
+    let mut inner = match layer(frame, Layer { ether_type, at: 0 }, ports, &mut trail, out) {
+        Ok(inner) => inner,
+        Err(class) => return class,
+    };
+    for _ in 0..MOST_TUNNELS {
+        let packed = frame.launder((inner.at as u32) << 16 | u32::from(inner.ether_type));
+        if packed >> 16 > DEEPEST_LAYER {
+            break;
+        }
+        let start = Layer { ether_type: packed as u16, at: (packed >> 16) as u8 as usize };
+        inner = match layer(frame, start, ports, &mut trail, out) {
+            Ok(inner) => inner,
+            Err(class) => return class,
+        };
+    }
+    Class::TunnelTooDeep
+}
+
+/// `Ok` is a tunnel's inner layer; `Err` ends the parse, with [`Class::Roce`] among others.
+#[inline(always)]
+fn layer<B: Bytes + ?Sized>(
+    frame: &B,
+    Layer { mut ether_type, mut at }: Layer,
+    ports: &Ports,
+    trail: &mut Trail,
+    out: &mut Headers,
+) -> Result<Layer, Class> {
+    if ether_type == ether_type::ETHERNET {
+        let ethernet = frame.get::<14>(at).ok_or(Class::CutShort)?;
+        out.macs = ethernet.field(4);
+        trail.path ^=
+            u32::from_ne_bytes(ethernet.field(2)) ^ u32::from_ne_bytes(ethernet.field(8)).wrapping_mul(3);
+        (ether_type, at) = (ethernet.u16(12), at + 14);
+    }
+    if ether_type != ether_type::IPV4 {
+        for _ in 0..2 {
+            if ether_type::is_vlan(ether_type) {
+                let tag = frame.get::<4>(at).ok_or(Class::CutShort)?;
+                (out.outer_vlan, out.vlan) = (out.vlan, Vlan::tagged(tag.u16(0)));
+                trail.path = trail.path.wrapping_add(u32::from(out.vlan.id()) + 1);
+                (ether_type, at) = (tag.u16(2), at + 4);
+            }
+        }
+    }
+
+    out.network_at = at as u16;
+    let packet = match ether_type {
+        ether_type::IPV4 => ipv4(frame, at, out)?,
+        ether_type::IPV6 | ether_type::ROCE_V1 => ipv6(frame, at, out)?,
+        ether_type::PAUSE => {
+            out.transport_at = at as u16;
+            return Err(Class::Pause);
+        }
+        _ => return Err(Class::NonIp),
+    };
+    trail.path ^= u32::from(packet.ttl) << 8;
+
+    let transport = match packet.protocol {
+        17 => {
+            let udp = frame.get::<8>(packet.at).ok_or(Class::CutShort)?;
+            match udp.u16(2) {
+                port if port == ports.roce => out.source_port = udp.u16(0),
+                4789 | 8472 => return tunnel::vxlan(frame, packet.at + 8, trail, out),
+                6343 => return Err(Class::Sflow),
+                _ => return Err(Class::Udp),
+            }
+            let length = u32::from(udp.u16(4)).checked_sub(8).ok_or(Class::BadLength)?;
+            Network { at: packet.at + 8, length, ..packet }
+        }
+        6 => return Err(tcp(frame, packet, ports, trail.tenant, out)),
+        47 => return tunnel::gre(frame, packet.at, trail, out),
+        NEXT_IS_BTH if ether_type == ether_type::ROCE_V1 => {
+            out.source_port = 0;
+            packet
+        }
+        _ => return Err(Class::Ip),
+    };
+    out.length = (transport.at - at) as u32 + transport.length;
+    Err(base_transport(frame, transport, *trail, out))
+}
+
+/// What a network header says of its contents.
+#[derive(Clone, Copy)]
+struct Network {
+    protocol: u8,
+    at: usize,
+    length: u32,
+    ttl: u8,
+    /// As loaded, with no byte swap.
+    ip_id: u16,
+}
+
+#[inline(always)]
+fn ipv4<B: Bytes + ?Sized>(frame: &B, at: usize, out: &mut Headers) -> Result<Network, Class> {
+    let ip = frame.get::<20>(at).ok_or(Class::CutShort)?;
+    if ip[0].wrapping_sub(0x45) > 10 {
+        return Err(Class::BadIpHeader);
+    }
+    if ip.u16(6) & 0x3fff != 0 {
+        return Err(Class::Fragment);
+    }
+    out.key.src = Address::from_raw_ipv4(u32::from_ne_bytes(ip.field(12)));
+    out.key.dst = Address::from_raw_ipv4(u32::from_ne_bytes(ip.field(16)));
+    out.tos = ip[1];
+    let header_len = u32::from(ip[0] & 0xf) * 4;
+    Ok(Network {
+        protocol: ip[9],
+        at: at + header_len as usize,
+        length: u32::from(ip.u16(2)).saturating_sub(header_len),
+        ttl: ip[8],
+        ip_id: u16::from_ne_bytes(ip.field(4)),
+    })
+}
+
+/// Also InfiniBand's global route header, which has the same shape.
+#[inline(always)]
+fn ipv6<B: Bytes + ?Sized>(frame: &B, at: usize, out: &mut Headers) -> Result<Network, Class> {
+    let ip = frame.get::<40>(at).ok_or(Class::CutShort)?;
+    if ip[0] >> 4 != 6 {
+        return Err(Class::BadIpHeader);
+    }
+    out.key.src = Address::from_octets(ip.field(8));
+    out.key.dst = Address::from_octets(ip.field(24));
+    out.tos = (ip.u16(0) >> 4) as u8;
+    let mut packet = Network { protocol: ip[6], at: at + 40, length: ip.u16(4).into(), ttl: ip[7], ip_id: 0 };
+    // RoCE has no extension headers, but Linux puts one short one before GRE.
+    if matches!(packet.protocol, 0 | 43 | 60) {
+        let extension = frame.get::<2>(packet.at).ok_or(Class::CutShort)?;
+        if extension[1] > 3 {
+            return Err(Class::Ip);
+        }
+        let length = u32::from(extension[1] & 3) * 8 + 8;
+        packet.protocol = extension[0];
+        packet.at += length as usize;
+        packet.length = packet.length.saturating_sub(length);
+    }
+    if packet.protocol == 44 { Err(Class::Fragment) } else { Ok(packet) }
+}
+
+#[inline(always)]
+fn tcp<B: Bytes + ?Sized>(
+    frame: &B,
+    packet: Network,
+    ports: &Ports,
+    tenant: u32,
+    out: &mut Headers,
+) -> Class {
+    let Some(tcp) = frame.get::<14>(packet.at) else { return Class::Tcp };
+    if tcp.u16(0) != ports.tcp_setup && tcp.u16(2) != ports.tcp_setup {
+        return Class::Tcp;
+    }
+    let header_len = u32::from(tcp[12] >> 4) * 4;
+    (out.source_port, out.pkey, out.extension) = (tcp.u16(0), tcp.u16(2), tcp.u32(4));
+    out.key.queue = u64::from(tenant) << 32;
+    out.transport_at = packet.at as u16 + header_len as u16;
+    out.payload = packet.length.saturating_sub(header_len);
+    Class::TcpSetup
+}
+
+#[inline(always)]
+fn infiniband<B: Bytes + ?Sized>(frame: &B, trail: Trail, out: &mut Headers) -> Result<Class, Class> {
+    let route = frame.get::<8>(0).ok_or(Class::CutShort)?;
+    let length = u32::from(route.u16(4) & 0x7ff) * 4;
+    let transport = match route[1] & 3 {
+        2 => {
+            (out.key.src, out.key.dst) = (Address::from_lid(route.u16(6)), Address::from_lid(route.u16(2)));
+            out.tos = 0;
+            Network { protocol: NEXT_IS_BTH, at: 8, length: length.saturating_sub(8), ttl: 0, ip_id: 0 }
+        }
+        3 => ipv6(frame, 8, out)?,
+        _ => return Err(Class::NonIp),
+    };
+    (out.network_at, out.source_port, out.length) = (0, 0, length);
+    Ok(base_transport(frame, transport, trail, out))
+}
+
+#[inline(always)]
+fn base_transport<B: Bytes + ?Sized>(frame: &B, packet: Network, trail: Trail, out: &mut Headers) -> Class {
+    let Some(bth) = frame.get::<{ BTH_LEN as usize }>(packet.at) else { return Class::CutShort };
+    if bth[1] & 0xf != 0 {
+        return Class::BadTransportVersion;
+    }
+    let (opcode, psn) = (Opcode::new(bth[0]), Psn::new(bth.u32(8)));
+    let traits = opcode.traits();
+    let overhead = BTH_LEN + u32::from(traits.extension_len()) + u32::from(bth[1] >> 4 & 3) + ICRC_LEN;
+    let Some(payload) = packet.length.checked_sub(overhead) else { return Class::BadLength };
+
+    out.key.queue = u64::from(trail.tenant) << 32 | u64::from(bth.u32(4) & 0xff_ffff);
+    out.fingerprint = u64::from(trail.path.wrapping_mul(0x9e37_79b1) >> 17) << 48
+        | u64::from(packet.ip_id) << 32
+        | u64::from(u32::from(bth[0]) << 24 | psn.get());
+    (out.opcode, out.traits, out.psn, out.payload) = (opcode, traits, psn, payload);
+    (out.pkey, out.ack_request, out.transport_at) = (bth.u16(2), bth[8] >> 7, packet.at as u16);
+    if trail.ecn != 0 {
+        out.tos |= trail.ecn;
+    }
+
+    let extension_at = packet.at + BTH_LEN as usize;
+    if traits.has_aeth() {
+        out.extension = frame.get::<4>(extension_at).map_or(Headers::CUT_OFF, |aeth| aeth.u32(0));
+    } else if traits.is(Operation::Read) {
+        let reth = frame.get::<16>(extension_at + traits.reth_offset().unwrap_or(0));
+        (out.address, out.extension) = reth.map_or((0, Headers::CUT_OFF), |reth| (reth.u32(4), reth.u32(12)));
+    }
+    Class::Roce
+}

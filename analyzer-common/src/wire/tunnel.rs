@@ -1,0 +1,92 @@
+//! Mirror tunnels and overlays. Each function skips its header and says what comes next.
+
+use super::bytes::Fields;
+use super::link::ether_type;
+use super::parse::{Layer, Trail};
+use super::{Bytes, Class, FlowKey, Headers, Mirror, Vlan};
+
+const ERSPAN: u16 = 0x88be;
+const ERSPAN_III: u16 = 0x22eb;
+const MELLANOX_MIRROR: u16 = 0x8949;
+
+#[inline(always)]
+pub(super) fn vxlan<B: Bytes + ?Sized>(
+    frame: &B,
+    at: usize,
+    trail: &mut Trail,
+    out: &Headers,
+) -> Result<Layer, Class> {
+    let header = frame.get::<8>(at).ok_or(Class::CutShort)?;
+    if header[0] & 0x08 == 0 {
+        return Err(Class::Udp);
+    }
+    trail.tenant = header.u32(4) >> 8 | FlowKey::HAS_VNI;
+    if out.is_congestion_marked() {
+        trail.ecn = 3;
+    }
+    Ok(Layer { ether_type: ether_type::ETHERNET, at: at + 8 })
+}
+
+#[inline(always)]
+pub(super) fn gre<B: Bytes + ?Sized>(
+    frame: &B,
+    at: usize,
+    trail: &mut Trail,
+    out: &mut Headers,
+) -> Result<Layer, Class> {
+    let header = frame.get::<4>(at).ok_or(Class::CutShort)?;
+    let (flags, protocol) = (usize::from(header[0]), header.u16(2));
+    let (checksum, key, sequenced) = (flags >> 7, flags >> 5 & 1, flags >> 4 & 1);
+    let at = at + 4 * (1 + checksum + key + sequenced);
+
+    out.mirror = Mirror { source: out.key.src, sequence: 0, session: 0, kind: Mirror::PLAIN };
+    // Tags so far belong to the network that carries the mirror.
+    (out.vlan, out.outer_vlan) = (Vlan::NONE, Vlan::NONE);
+    trail.path = trail.path.rotate_left(7) ^ (out.key.src.0[1] >> 32) as u32;
+    let ethernet = |at| Ok(Layer { ether_type: ether_type::ETHERNET, at });
+    match protocol {
+        ERSPAN if sequenced == 0 => ethernet(at),
+        ERSPAN => {
+            erspan_session(frame.get(at - 4).ok_or(Class::CutShort)?, true, trail, out);
+            ethernet(at + 8)
+        }
+        ERSPAN_III => {
+            erspan_session(frame.get(at - 4).ok_or(Class::CutShort)?, sequenced != 0, trail, out);
+            let details = frame.get::<2>(at + 10).ok_or(Class::CutShort)?.u16(0);
+            let (egress, subheader) = (details & 8, details & 1);
+            trail.path ^= u32::from(egress) << 16;
+            let at = at + 12 + 8 * usize::from(subheader);
+            match details >> 10 & 0x1f {
+                0 => ethernet(at),
+                2 => Ok(Layer {
+                    ether_type: ether_type::of_ip(frame.get::<1>(at).ok_or(Class::CutShort)?[0]),
+                    at,
+                }),
+                _ => Err(Class::NonIp),
+            }
+        }
+        MELLANOX_MIRROR => {
+            // SONiC puts 22 vendor bytes first. Others may not, so look where an EtherType stands.
+            let names_a_layer = |at| {
+                frame.get::<2>(at).map(|field| field.u16(0)).is_some_and(|found| {
+                    matches!(found, ether_type::IPV4 | ether_type::IPV6 | ether_type::ROCE_V1 | 0x8100)
+                })
+            };
+            ethernet(if !names_a_layer(at + 22 + 12) && names_a_layer(at + 12) { at } else { at + 22 })
+        }
+        ether_type::ETHERNET | ether_type::IPV4 | ether_type::IPV6 => Ok(Layer { ether_type: protocol, at }),
+        _ => Err(Class::Ip),
+    }
+}
+
+/// `header` is the last word of GRE and the first of ERSPAN, which types II and III share.
+#[inline(always)]
+fn erspan_session(header: &[u8; 8], sequenced: bool, trail: &mut Trail, out: &mut Headers) {
+    out.mirror.kind = Mirror::SESSION + u16::from(sequenced);
+    (out.mirror.sequence, out.mirror.session) = (header.u32(0), header.u16(6) & 0x3ff);
+    trail.path ^= u32::from(out.mirror.session) << 20;
+    let vlan = header.u16(4) & 0xfff;
+    if vlan != 0 {
+        out.vlan = Vlan::tagged(header.u16(6) & 0xe000 | vlan);
+    }
+}

@@ -1,0 +1,170 @@
+//! What XDP and tc each offer of a frame.
+
+use core::ffi::c_void;
+
+use aya_ebpf::bindings::bpf_hdr_start_off::BPF_HDR_START_NET;
+use aya_ebpf::bindings::{__sk_buff, xdp_md};
+use aya_ebpf::helpers::generated::{
+    bpf_probe_read_kernel, bpf_skb_load_bytes, bpf_skb_load_bytes_relative, bpf_xdp_get_buff_len,
+    bpf_xdp_load_bytes,
+};
+use aya_ebpf::programs::{TcContext, XdpContext};
+use rocemon_common::probe::BUFFER;
+use rocemon_common::wire::{Arrival, Link, Vlan};
+
+use crate::frame::InPlace;
+use crate::machine::{fresh, opaque};
+
+pub trait Hook {
+    fn first_buffer(&self) -> InPlace;
+    fn frame_len(&self) -> u32;
+    fn arrival(&self) -> Arrival;
+
+    /// # Safety
+    /// `to` must have room for `len` bytes, and the frame must hold them.
+    unsafe fn load(&self, at: u32, to: *mut c_void, len: u32) -> i64;
+
+    /// Copies as many of `len` bytes as the frame has from `at` on, and returns how many.
+    #[inline(always)]
+    fn copy(&self, at: u32, len: u32, to: &mut [u8; BUFFER + 8]) -> u32 {
+        let len = len.min(self.frame_len().saturating_sub(at));
+        if len == 0 {
+            return 0;
+        }
+        let len = (opaque(len as usize - 1) % BUFFER + 1) as u32;
+        // SAFETY: `len` is within both the buffer and the frame.
+        if unsafe { self.load(at, to.as_mut_ptr().cast(), len) } == 0 { len } else { 0 }
+    }
+}
+
+#[inline(always)]
+fn xdp_fields(context: &XdpContext) -> &xdp_md {
+    // SAFETY: the kernel passes a valid context.
+    unsafe { &*context.ctx }
+}
+
+#[inline(always)]
+fn xdp_buffer(context: &XdpContext) -> InPlace {
+    let fields = xdp_fields(context);
+    InPlace { start: fresh(&fields.data) as usize, end: fresh(&fields.data_end) as usize }
+}
+
+pub struct Xdp(pub XdpContext);
+
+impl Hook for Xdp {
+    #[inline(always)]
+    fn first_buffer(&self) -> InPlace {
+        xdp_buffer(&self.0)
+    }
+
+    #[inline(always)]
+    fn frame_len(&self) -> u32 {
+        // SAFETY: the kernel passes a valid context.
+        unsafe { bpf_xdp_get_buff_len(self.0.ctx) as u32 }
+    }
+
+    #[inline(always)]
+    fn arrival(&self) -> Arrival {
+        Arrival { interface: fresh(&xdp_fields(&self.0).ingress_ifindex), vlan: Vlan::NONE }
+    }
+
+    #[inline(always)]
+    unsafe fn load(&self, at: u32, to: *mut c_void, len: u32) -> i64 {
+        // SAFETY: as the caller promises.
+        unsafe { bpf_xdp_load_bytes(self.0.ctx, at, to, len) }
+    }
+}
+
+/// XDP with the whole frame in one buffer, using nothing newer than Linux 5.15.
+pub struct FlatXdp(pub XdpContext);
+
+impl Hook for FlatXdp {
+    #[inline(always)]
+    fn first_buffer(&self) -> InPlace {
+        xdp_buffer(&self.0)
+    }
+
+    #[inline(always)]
+    fn frame_len(&self) -> u32 {
+        let buffer = self.first_buffer();
+        (opaque(buffer.end) - opaque(buffer.start)) as u32
+    }
+
+    #[inline(always)]
+    fn arrival(&self) -> Arrival {
+        Arrival { interface: fresh(&xdp_fields(&self.0).ingress_ifindex), vlan: Vlan::NONE }
+    }
+
+    #[inline(always)]
+    unsafe fn load(&self, at: u32, to: *mut c_void, len: u32) -> i64 {
+        let from = self.first_buffer().start + opaque(at as usize) % BUFFER;
+        // SAFETY: as the caller promises.
+        unsafe { bpf_probe_read_kernel(to, len, from as *const c_void) }
+    }
+}
+
+pub struct Tc {
+    context: TcContext,
+    /// Bytes of link header that are not part of the frame.
+    skipped: u32,
+}
+
+impl Tc {
+    #[inline(always)]
+    pub fn ethernet(context: TcContext) -> Self {
+        Self { context, skipped: 0 }
+    }
+
+    /// tc is not told how long the link header is, and IPoIB's has changed over the years, so this looks for the
+    /// network header's first bytes at each length in use.
+    #[inline(always)]
+    pub fn from_network_header(context: TcContext) -> (Self, Link) {
+        let mut hook = Self::ethernet(context);
+        let skb = hook.context.skb.skb.cast();
+        let (mut wanted, mut found) = (0u64, 0u64);
+        // SAFETY: `wanted` has room for eight bytes, and the helper checks the rest.
+        unsafe { bpf_skb_load_bytes_relative(skb, 0, (&raw mut wanted).cast(), 8, BPF_HDR_START_NET) };
+        for length in [0, 24, 4, 14] {
+            // SAFETY: likewise.
+            if unsafe { bpf_skb_load_bytes(skb, length, (&raw mut found).cast(), 8) } == 0 && found == wanted
+            {
+                hook.skipped = length;
+                break;
+            }
+        }
+        let link = Link::EtherType(u16::from_be(fresh(&hook.fields().protocol) as u16));
+        (hook, link)
+    }
+
+    #[inline(always)]
+    fn fields(&self) -> &__sk_buff {
+        // SAFETY: the kernel passes a valid context.
+        unsafe { &*self.context.skb.skb }
+    }
+}
+
+impl Hook for Tc {
+    #[inline(always)]
+    fn first_buffer(&self) -> InPlace {
+        InPlace { start: fresh(&self.fields().data) as usize, end: fresh(&self.fields().data_end) as usize }
+    }
+
+    #[inline(always)]
+    fn frame_len(&self) -> u32 {
+        fresh(&self.fields().len).saturating_sub(self.skipped)
+    }
+
+    #[inline(always)]
+    fn arrival(&self) -> Arrival {
+        let fields = self.fields();
+        let is_tagged = fresh(&fields.vlan_present) != 0;
+        let vlan = if is_tagged { Vlan::tagged(fresh(&fields.vlan_tci) as u16) } else { Vlan::NONE };
+        Arrival { interface: fresh(&fields.ifindex), vlan }
+    }
+
+    #[inline(always)]
+    unsafe fn load(&self, at: u32, to: *mut c_void, len: u32) -> i64 {
+        // SAFETY: as the caller promises.
+        unsafe { bpf_skb_load_bytes(self.context.skb.skb.cast(), self.skipped + at, to, len) }
+    }
+}

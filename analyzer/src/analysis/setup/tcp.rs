@@ -1,0 +1,141 @@
+//! Programs that swap QPNs over TCP: `ibv_*_pingpong`, perftest and the pyverbs examples.
+//!
+//! Each side names its queue pairs in the same order, so the n-th of one is connected to the n-th of the other.
+
+use crate::model::Qpn;
+
+/// Longer than any one message.
+const LONGEST_MESSAGE: usize = 128;
+const MOST_QUEUE_PAIRS: usize = 4096;
+
+/// One direction of a TCP connection. It keeps the QPNs, and of the bytes only a message that is cut in two.
+#[derive(Debug, Default)]
+struct Offers {
+    /// In order of first mention.
+    qpns: Vec<Qpn>,
+    next_sequence: Option<u32>,
+    unfinished: Vec<u8>,
+    /// Bytes were missed, so later QPNs could be off by some places.
+    is_lost: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Exchange {
+    /// The client's, then the server's.
+    sides: [Offers; 2],
+    matched: usize,
+}
+
+pub struct Segment<'a> {
+    pub is_from_client: bool,
+    pub sequence: u32,
+    pub len: u32,
+    /// As much of it as was captured.
+    pub bytes: &'a [u8],
+}
+
+impl Exchange {
+    /// Returns the client's and the server's QPN of each connection that this segment completes.
+    pub fn take(&mut self, segment: &Segment<'_>) -> Vec<[Qpn; 2]> {
+        self.sides[usize::from(!segment.is_from_client)].take(segment);
+        let [client, server] = &self.sides;
+        let fresh = client.qpns.iter().zip(&server.qpns).skip(self.matched);
+        let fresh: Vec<_> = fresh.map(|(&client, &server)| [client, server]).collect();
+        self.matched += fresh.len();
+        fresh
+    }
+}
+
+impl Offers {
+    fn take(&mut self, segment: &Segment<'_>) {
+        let ahead = self.next_sequence.map_or(0, |next| segment.sequence.wrapping_sub(next) as i32);
+        self.is_lost |= ahead > 0;
+        if ahead < 0 || self.is_lost {
+            return;
+        }
+        self.next_sequence = Some(segment.sequence.wrapping_add(segment.len));
+
+        let mut text = std::mem::take(&mut self.unfinished);
+        text.extend(segment.bytes);
+        let is_cut = segment.bytes.len() < segment.len as usize;
+        for message in text.split_inclusive(|&byte| byte == 0) {
+            let is_whole = message.ends_with(&[0]) || is_cut;
+            match parse(message) {
+                _ if !is_whole && message.len() < LONGEST_MESSAGE && is_hex_fields(message) => {
+                    self.unfinished = message.to_vec()
+                }
+                Some(qpn)
+                    if qpn.get() != 0 && self.qpns.len() < MOST_QUEUE_PAIRS && !self.qpns.contains(&qpn) =>
+                {
+                    self.qpns.push(qpn)
+                }
+                None if is_cut && segment.len >= 52 && !message.ends_with(&[0]) => self.is_lost = true,
+                _ => {}
+            }
+        }
+        // The rest of one message does not matter, but a cut through several does.
+        self.is_lost |= is_cut && !matches!(segment.len, 0..=52 | 108) && !text.contains(&b',');
+    }
+}
+
+fn is_hex_fields(text: &[u8]) -> bool {
+    text.iter().all(|&byte| byte.is_ascii_hexdigit() || byte == b':')
+}
+
+/// The QPN of one message, or of its start.
+fn parse(message: &[u8]) -> Option<Qpn> {
+    let text = str::from_utf8(message).ok()?;
+    if let [gid, _lid, qpn, psn, ..] =
+        text.trim_end_matches('\0').split(',').map(str::trim).take(5).collect::<Vec<_>>()[..]
+    {
+        return qpn.parse().ok().filter(|_| gid.contains(':') && psn.parse::<u32>().is_ok());
+    }
+    let fields: Vec<&str> = text.splitn(5, ':').collect();
+    let qpn = match fields.iter().map(|field| field.len()).collect::<Vec<_>>()[..] {
+        [4, 6, 6, ..] => fields[1],
+        [4, 4, 6, 6, ..] => fields[2],
+        _ => return None,
+    };
+    u32::from_str_radix(qpn, 16).ok().map(Qpn::new)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GID: &str = "00000000000000000000ffff0a000002";
+
+    fn send(exchange: &mut Exchange, is_from_client: bool, sequence: u32, text: &str) -> Vec<[u32; 2]> {
+        let segment = Segment { is_from_client, sequence, len: text.len() as u32, bytes: text.as_bytes() };
+        exchange.take(&segment).into_iter().map(|pair| pair.map(Qpn::get)).collect()
+    }
+
+    #[test]
+    fn each_program_names_its_qpn() {
+        assert_eq!(parse(format!("0000:00004b:d3ee43:{GID}\0").as_bytes()), Some(Qpn::new(0x4b)));
+        assert_eq!(parse(b"0000:0001:00003e:1cd4b4:00002388:0000"), Some(Qpn::new(0x3e)));
+        assert_eq!(parse(b"fe80:0000:0000:0000:0000:0000:0000:0001, 0, 17, 123456"), Some(Qpn::new(17)));
+        assert_eq!(parse(b"done\0"), None);
+    }
+
+    #[test]
+    fn messages_match_in_order_across_segments_and_repeats() {
+        let mut exchange = Exchange::default();
+        let offers = format!("0000:000011:000001:{GID}\x000000:000012:000002:{GID}\0");
+        send(&mut exchange, true, 0, &offers[..60]);
+        send(&mut exchange, true, 0, &offers[..60]);
+        send(&mut exchange, true, 60, &offers[60..]);
+        let answers = offers.replace(":00001", ":00002");
+        assert_eq!(send(&mut exchange, false, 0, &answers), [[0x11, 0x21], [0x12, 0x22]]);
+        assert!(send(&mut exchange, false, 104, &answers).is_empty());
+    }
+
+    #[test]
+    fn nothing_is_matched_after_a_missed_segment() {
+        let mut exchange = Exchange::default();
+        let offer = |qpn: u32| format!("0000:{qpn:06x}:000001:{GID}\0");
+        send(&mut exchange, true, 0, &offer(1));
+        send(&mut exchange, true, 104, &offer(3));
+        assert_eq!(send(&mut exchange, false, 0, &[11, 12, 13].map(offer).concat()), [[1, 11]]);
+    }
+}
