@@ -147,8 +147,10 @@ fn a_frame_that_crosses_two_watched_hooks_counts_once() {
     let loopback = RawSocket::open("lo").unwrap();
     let monitor = Monitor::start("-i lo -i switch0 -i mirror0 -i upper0");
     let sent = send(&wire, connection(100).exchange(5)) + send(&loopback, connection(200).exchange(5));
-    let report = monitor.report(sent);
-    assert_eq!(report["totals"]["packets"], sent);
+    // The scrapes cross loopback too, so the number of frames is not known.
+    monitor.wait_until("rocemon_packets_total", sent);
+    let report = monitor.process.report();
+    assert_eq!([&report["totals"]["packets"], &report["totals"]["mirror_duplicates"]], [sent, 0]);
     assert_eq!(report["source"]["interfaces"][3]["mode"], "through mirror0");
 }
 

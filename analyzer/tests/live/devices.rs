@@ -71,6 +71,11 @@ impl Stack {
     }
 
     pub fn next(&self) -> Vec<u8> {
+        // Frames with no addresses are the test's own scrapes, on loopback.
+        std::iter::repeat_with(|| self.receive()).find(|frame| !frame.starts_with(&[0; 12])).unwrap()
+    }
+
+    fn receive(&self) -> Vec<u8> {
         let mut frame = vec![0; 16 * 1024];
         let (length, _) =
             rustix::net::recv(&self.0, &mut frame[..], RecvFlags::empty()).expect("no frame came");
