@@ -65,7 +65,7 @@ impl Session for Watch {
             let changes = self.attachments.refresh(&mut self.probe.object);
             let now = self.beat();
             notices.extend(changes.notices);
-            if !changes.blind.is_empty() {
+            if changes.blind {
                 self.name_interfaces();
                 self.analysis.go_blind(now);
             }

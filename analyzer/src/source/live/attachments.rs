@@ -39,8 +39,8 @@ pub struct Attachments {
 #[derive(Debug, Default)]
 pub struct Changes {
     pub notices: Vec<String>,
-    /// Indexes that went down, away or came back: frames may have been missed there.
-    pub blind: Vec<u32>,
+    /// An interface went down or away, or came back: frames may have been missed until now.
+    pub blind: bool,
 }
 
 impl Attachments {
@@ -83,7 +83,7 @@ impl Attachments {
 
     /// Follows interfaces that go and come. Called every 20 ms, so nearly free when nothing changed.
     pub fn refresh(&mut self, object: &mut Ebpf) -> Changes {
-        let mut changes = Changes { notices: std::mem::take(&mut self.notices), blind: Vec::new() };
+        let mut changes = Changes { notices: std::mem::take(&mut self.notices), blind: false };
         let Some(next_poll) = self.next_poll else { return changes };
         let heard = self.announcements.announcements();
         if heard.as_ref().is_some_and(Vec::is_empty) && Instant::now() < next_poll {
@@ -103,8 +103,6 @@ impl Attachments {
         changes.notices.extend(errors.iter().filter(|error| !self.errors.contains(error)).cloned());
         self.errors = errors;
         self.watched.iter_mut().for_each(|watched| watched.resume(&mut changes));
-        changes.blind.sort_unstable();
-        changes.blind.dedup();
         changes
     }
 

@@ -14,15 +14,13 @@ pub struct Watched {
     /// The device of this name as last seen.
     device: Option<Device>,
     hooks: Option<(Coverage, Hooks)>,
-    /// The index that the probe was last attached to, which its flows may still carry.
-    last_index: Option<u32>,
     drop_counter: Option<u64>,
 }
 
 impl Watched {
     pub fn new(name: &str) -> Self {
         let status = Interface { name: name.to_owned(), ..Interface::default() };
-        Self { status, device: None, hooks: None, last_index: None, drop_counter: None }
+        Self { status, device: None, hooks: None, drop_counter: None }
     }
 
     pub fn index(&self) -> Option<u32> {
@@ -65,15 +63,15 @@ impl Watched {
         if self.hooks.as_ref().is_some_and(|(present, _)| *present == coverage) {
             return Ok(());
         }
+        changes.blind |= self.hooks.is_some();
         self.let_go();
-        changes.blind.extend(self.last_index);
         let name = &self.status.name;
-        let hooks = attach(&coverage).with_context(|| format!("cannot watch {name}"))?;
+        let attached = attach(&coverage).with_context(|| format!("cannot watch {name}"));
+        let hooks = attached.inspect_err(|_| self.status.up = false)?;
         changes.notices.extend(hooks.warning.iter().map(|warning| format!("{name}: {warning}")));
         self.status.mode = Some(hooks.mode.clone());
         self.status.reason = hooks.reason.clone();
         self.hooks = Some((coverage, hooks));
-        self.last_index = self.index();
         Ok(())
     }
 
@@ -83,7 +81,7 @@ impl Watched {
         if let Some(mode) = self.status.mode.as_ref().filter(|_| is_up && !self.status.up) {
             let mode = self.status.reason.as_ref().map_or(mode.clone(), |reason| format!("{mode}: {reason}"));
             changes.notices.push(format!("{0} is up; listening on {0} ({mode})", self.status.name));
-            changes.blind.extend(self.last_index);
+            changes.blind = true;
             self.status.up = true;
         }
     }
@@ -105,7 +103,7 @@ impl Watched {
 
     fn announce(&self, event: &str, changes: &mut Changes) {
         changes.notices.push(format!("{} {event}", self.status.name));
-        changes.blind.extend(self.last_index);
+        changes.blind = true;
     }
 
     fn let_go(&mut self) {
