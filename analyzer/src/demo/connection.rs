@@ -49,7 +49,8 @@ pub struct Connection {
 impl Connection {
     pub fn open(client: End, server: End, clock: Duration) -> Self {
         let (psn, seen) = (server.first_psn, Vec::new());
-        let mut connection = Self { client, server, psn, messages: 0, ip_ids: [1, 1], clock, seen };
+        let ip_ids = [client, server].map(|end| end.first_psn.get() as u16);
+        let mut connection = Self { client, server, psn, messages: 0, ip_ids, clock, seen };
         connection.converse(&[Message::Req, Message::Rep, Message::Rtu]);
         connection
     }

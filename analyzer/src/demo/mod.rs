@@ -7,7 +7,7 @@ mod job;
 mod player;
 mod veth;
 
-use std::io::{self, BufWriter};
+use std::io::{self, BufWriter, PipeReader};
 use std::os::fd::AsRawFd;
 
 use anyhow::{Context, Result};
@@ -21,7 +21,7 @@ use crate::source::{Advance, AnalysisOptions, LiveOptions, ReplayOptions, Sessio
 use crate::synth::{PcapWriter, RawSocket};
 
 const SWITCH: &str = "switch0";
-const MIRROR: &str = "mirror0";
+const MIRROR: &str = "demo0";
 
 /// An endless made-up job: through the real probe where this process may load it, else through the
 /// userspace engine.
@@ -48,7 +48,7 @@ fn through_probe(options: &AnalysisOptions) -> Result<Demo> {
     Ok(Demo {
         player: Player::start(move |_, frame| socket.send(frame))?,
         engine: Box::new(engine),
-        piped: false,
+        pipe: None,
         note: "demo: made-up traffic through the real probe, in a private network namespace".to_owned(),
         announced: false,
     })
@@ -62,7 +62,7 @@ fn through_pipe(options: &AnalysisOptions, reason: &str) -> Result<Demo> {
     Ok(Demo {
         engine: open_replay(options, &ReplayOptions { files, ..ReplayOptions::default() })?,
         player,
-        piped: true,
+        pipe: Some(reader),
         note: format!("demo: made-up traffic through the userspace engine ({reason})"),
         announced: false,
     })
@@ -71,7 +71,8 @@ fn through_pipe(options: &AnalysisOptions, reason: &str) -> Result<Demo> {
 struct Demo {
     engine: Box<dyn Session>,
     player: Player,
-    piped: bool,
+    /// Held open because the engine opens it by name, later and on another thread.
+    pipe: Option<PipeReader>,
     note: String,
     announced: bool,
 }
@@ -94,7 +95,7 @@ impl Session for Demo {
         while !over {
             let all_sent = self.player.has_ended();
             let advance = self.advance()?;
-            over = if self.piped { advance.ended } else { all_sent };
+            over = if self.pipe.is_some() { advance.ended } else { all_sent };
             all.settled.extend(advance.settled);
             all.notices.extend(advance.notices);
         }
@@ -108,7 +109,7 @@ impl Session for Demo {
         let mut snapshot = self.engine.snapshot(scope);
         snapshot.source.notes.push(self.note.clone());
         snapshot.source.playback = None;
-        if self.piped {
+        if self.pipe.is_some() {
             snapshot.source.files = vec!["demo".to_owned()];
         }
         snapshot

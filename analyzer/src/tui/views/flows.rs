@@ -89,13 +89,15 @@ fn rows<'a>(title: &'a str, selection: &Selection, scene: &Scene<'a>) -> Rows<'a
     let is_wanted = |flow: &&Flow| selection.holds(flow) && scene.filter.keeps(|word| matches(flow, word));
     let mut rows: Vec<&Flow> = scene.snapshot.flows.iter().filter(is_wanted).collect();
     let for_congestion = matches!(selection, Selection::Congested(_));
-    // Flows that carry only acknowledgements come last.
     rows.sort_by_cached_key(|flow| {
-        let trouble = flow.trouble.as_ref().map(|trouble| match for_congestion {
+        let trouble = flow.trouble.as_ref().map_or(0, |trouble| match for_congestion {
             true => trouble.ce_packets + trouble.cnps,
-            false => trouble.violations.max(trouble.incidents.saturating_sub(trouble.capture_losses).min(1)),
+            false => trouble.incidents.saturating_sub(trouble.capture_losses),
         });
-        Reverse(trouble.unwrap_or(0) << 1 | u64::from(flow.goodput_bytes > 0))
+        // Flows of acknowledgements and of set-up messages say the least.
+        let carries_data = flow.goodput_bytes > 0 && flow.qpn != Qpn::MANAGEMENT;
+        let is_received = matches!(selection, Selection::Worker(name) if flow.worker != *name);
+        (Reverse(trouble), !carries_data, is_received)
     });
     Rows {
         title,

@@ -15,6 +15,8 @@ use crate::tui::widgets::{put, span, take_top};
 const SHADES: [&str; 4] = ["░", "▒", "▓", "█"];
 /// A cell this wide holds its figure.
 const FIGURE_WIDTH: usize = 8;
+/// Below this share of the scale a cell is not coloured: it is most likely acknowledgements.
+const TRICKLE: f64 = 0.02;
 const WIDEST_CELL: usize = 14;
 pub const WIDEST_NAME: usize = 16;
 
@@ -67,9 +69,11 @@ impl<'a> Picture<'a> {
 
     /// The top of the scale. Even traffic sits in its middle, so that only what stands out is bright.
     fn peak(&self, cells: impl Iterator<Item = Cell>) -> f64 {
-        let values: Vec<f64> = cells.map(|cell| self.measure.of(cell)).filter(|&value| value > 0.0).collect();
+        let mut values: Vec<f64> = cells.map(|cell| self.measure.of(cell)).collect();
+        let most = values.iter().copied().fold(0.0, f64::max);
+        values.retain(|&value| value > most * TRICKLE);
         let mean = values.iter().sum::<f64>() / values.len().max(1) as f64;
-        values.into_iter().fold(mean * 2.4, f64::max)
+        most.max(mean * 2.4)
     }
 
     fn label(&self, name: &str, style: Style) -> Line<'static> {
@@ -104,9 +108,12 @@ impl<'a> Picture<'a> {
         let (value, width) = (self.measure.of(cell), self.cell_width);
         let level = ((value / peak * SHADES.len() as f64).ceil() as usize).clamp(1, SHADES.len()) - 1;
         let is_faulty = cell.violations > 0 && self.measure != Measure::Marks;
+        let is_trickle = value < peak * TRICKLE && !is_faulty;
         let mark = if is_faulty { "!" } else { "" };
         let (content, style) = match (width >= FIGURE_WIDTH, value > 0.0 || is_faulty) {
             (_, false) => ("·".to_owned(), FAINT),
+            (true, true) if is_trickle => (text::compact(value), FAINT),
+            (false, true) if is_trickle => ("·".to_owned(), ACCENT),
             (true, true) => {
                 let heat = if is_faulty || self.measure == Measure::Violations { FAULT_HEAT } else { HEAT };
                 (format!("{mark}{}", text::compact(value)), heat[level])

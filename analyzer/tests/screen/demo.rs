@@ -1,0 +1,67 @@
+//! The demo tells its story, and nothing else, through either engine.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use nix::unistd::Uid;
+use serde_json::Value;
+
+use crate::support::process::{json_of, rocemon};
+use crate::terminal::Terminal;
+
+const NOBODY: u32 = 65534;
+
+fn assert_story(command: &mut Command, engine: &str, note: &str) {
+    let report = json_of(command.args(["demo", "--duration", "5s", "--format", "json"]));
+    let list = |name: &str| report[name].as_array().unwrap();
+    assert_eq!(report["source"]["engine"], engine);
+    assert!(report["source"]["notes"].to_string().contains(note), "{}", report["source"]);
+    assert_eq!(list("workers").len(), 8);
+    assert_eq!(report["totals"]["mirror_duplicates"], 0);
+    assert!(list("workers").iter().all(|worker| worker["labels"]["leaf"].is_string()));
+    assert!(
+        list("connections").iter().filter(|connection| connection["state"] == "established").count() >= 16
+    );
+
+    let is_on_lossy_link =
+        |incident: &Value| incident["worker"] == "gpu-3" && incident["peer_worker"] == "gpu-4";
+    assert!(list("incidents").iter().any(|incident| incident["where"] == "before-tap"));
+    for incident in list("incidents").iter().filter(|incident| incident["kind"] != "capture-loss") {
+        assert!(
+            is_on_lossy_link(incident) && ["loss", "timeout"].contains(&incident["kind"].as_str().unwrap()),
+            "{incident}"
+        );
+    }
+}
+
+#[test]
+fn without_root_it_uses_the_userspace_engine_and_says_so() {
+    // Nobody may be unable to reach the build folder, so it runs a copy.
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = rocemon();
+    if Uid::effective().is_root() {
+        let copy = folder.path().join("rocemon");
+        assert!(Command::new("cp").arg(command.get_program()).arg(&copy).status().unwrap().success());
+        nix::unistd::chown(folder.path(), Some(NOBODY.into()), None).unwrap();
+        command = Command::new(copy);
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    assert_story(&mut command, "userspace", "userspace engine");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn with_root_it_uses_the_probe_and_needs_no_other_program() {
+    assert_story(rocemon().env("PATH", ""), "kernel", "real probe");
+}
+
+#[test]
+fn every_part_of_the_story_reaches_the_screen() {
+    let mut terminal = Terminal::run(rocemon().arg("demo"));
+    terminal.shows("›gpu-3").shows("loss before tap").shows("straggler");
+    terminal.types("\r").shows("leaf=leaf-1").types("\r").shows("PSN against time").shows("WRITE");
+    terminal.types("\r").shows("Evidence").types("\x1b").shows("PSN against time");
+    terminal.types("3").shows("established").types("4").shows("mirror missed");
+    terminal.types("5").shows("02:00:00:00:1e:01").types("6").shows("gpu-3 → gpu-4: ");
+    terminal.types("1b").shows("Workers by leaf").types("r").shows("reset ").types(" ").shows("FROZEN");
+}

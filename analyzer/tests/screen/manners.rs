@@ -1,0 +1,76 @@
+//! The terminal is the user's, and is left as it was found.
+
+use nix::sys::signal::Signal;
+
+use crate::support::process::rocemon;
+use crate::terminal::Terminal;
+
+fn demo() -> Terminal {
+    let mut terminal = Terminal::run(rocemon().arg("demo"));
+    terminal.shows("gpu-3");
+    assert!(terminal.screen().alternate_screen());
+    terminal
+}
+
+#[test]
+fn every_orderly_end_restores_the_terminal() {
+    for key in ["q", "\x03", "/typing\x03"] {
+        assert!(demo().types(key).ends_restored().success(), "{key:?}");
+    }
+    for signal in [Signal::SIGINT, Signal::SIGTERM] {
+        assert!(demo().signal(signal).ends_restored().success(), "{signal}");
+    }
+    assert!(Terminal::run(rocemon().args(["demo", "--duration", "1s"])).ends_restored().success());
+}
+
+#[test]
+fn a_fatal_signal_restores_it_too() {
+    assert!(!demo().signal(Signal::SIGUSR1).ends_restored().success());
+}
+
+#[test]
+fn a_dropped_ssh_session_ends_the_program_without_a_panic() {
+    let status = demo().hang_up().ends();
+    assert!(matches!(status.code(), Some(0 | 2)), "{status}");
+}
+
+#[test]
+fn it_follows_the_terminals_size() {
+    let mut terminal = demo();
+    terminal.resize(180, 50).shows("ACK P99");
+    terminal.resize(12, 3).types("?").shows("─ Keys");
+    terminal.resize(80, 24).shows("save the report");
+}
+
+#[test]
+fn ascii_and_no_color_are_honoured() {
+    let mut terminal = Terminal::run(rocemon().args(["demo", "--ascii"]).env("NO_COLOR", "1"));
+    let screen = terminal.shows(">gpu-").screen();
+    assert!(screen.contents().is_ascii(), "{}", screen.contents());
+    let mut cells = (0..24).flat_map(|row| (0..80).filter_map(move |column| screen.cell(row, column)));
+    assert!(cells.all(|cell| (cell.fgcolor(), cell.bgcolor()) == Default::default()));
+}
+
+#[test]
+fn a_noisy_failing_hook_is_reported_and_leaves_the_screen_alone() {
+    let hook = "printf 'NO%sISE\\n' ''; exit 3";
+    let mut terminal = Terminal::run(rocemon().args(["demo", "--on-alert", hook]));
+    let contents = terminal.shows("alert failures: ").screen().contents();
+    assert!(
+        contents.starts_with("rocemon ") && !contents.lines().any(|line| line.starts_with("NOISE")),
+        "{contents}"
+    );
+}
+
+#[test]
+fn the_saved_report_is_the_json_report() {
+    let folder = tempfile::tempdir().unwrap();
+    Terminal::run(rocemon().arg("demo").current_dir(&folder))
+        .shows("gpu-7")
+        .types("w")
+        .shows("saved rocemon-");
+    let mut files = folder.path().read_dir().unwrap().map(|file| file.unwrap().path());
+    let json = std::fs::read(files.find(|path| path.extension().unwrap() == "json").unwrap()).unwrap();
+    let report: serde_json::Value = serde_json::from_slice(&json).unwrap();
+    assert!(report["totals"]["packets"].as_u64().unwrap() > 0);
+}
