@@ -176,11 +176,8 @@ impl Couriers {
         let mut running: Vec<Hook> = Vec::new();
         let mut jobs = 1;
         loop {
-            if running.is_empty() {
-                hook::reap_orphans();
-            }
             let next = match running.len() {
-                0 => Some(self.hooks.take()),
+                0 if !hook::reap_orphans() => Some(self.hooks.take()),
                 busy if busy < jobs => self.hooks.try_take(),
                 _ => None,
             };

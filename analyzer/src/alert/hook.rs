@@ -114,10 +114,11 @@ pub fn wait_for_any(hooks: &[Hook]) {
 }
 
 /// As a container's first process, rocemon inherits what its hooks leave behind. Call with no hook running.
-pub fn reap_orphans() {
-    if rustix::process::getpid().is_init() {
-        while let Ok(Some(_)) = rustix::process::wait(WaitOptions::NOHANG) {}
-    }
+/// Returns whether some of those are still alive.
+pub fn reap_orphans() -> bool {
+    let mut results = std::iter::repeat_with(|| rustix::process::wait(WaitOptions::NOHANG));
+    rustix::process::getpid().is_init()
+        && matches!(results.find(|result| !matches!(result, Ok(Some(_)))), Some(Ok(None)))
 }
 
 struct Ids {

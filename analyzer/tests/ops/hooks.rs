@@ -1,7 +1,7 @@
 use serde_json::Value;
 
-use crate::scene::{Scene, after_a_gap, assert_says, is_running};
-use crate::support::process::eventually;
+use crate::scene::{Recording, Scene, after_a_gap, assert_says, is_running, loss};
+use crate::support::process::{Running, eventually, rocemon};
 
 fn counters(scene: &Scene, flags: &str, hook: &str) -> (Value, String) {
     let outcome = scene.run(&format!("replay losses.pcap --format json {flags} --on-alert"), &[hook]);
@@ -102,17 +102,40 @@ fn alert_test_tries_each_destination_and_fails_if_one_does() {
 
 #[test]
 #[ignore = "needs root"]
+fn as_a_containers_first_process_it_reaps_what_hooks_leave_behind() {
+    let scene = Scene::new();
+    let (input, feed) = std::io::pipe().unwrap();
+    let mut command = std::process::Command::new("unshare");
+    scene.set_up(&mut command).args(["--pid", "--kill-child"]).arg(rocemon().get_program()).stdin(input);
+    command.args(["replay", "-", "--hook-timeout", "1s", "--on-alert", "sleep 1000 & sleep 1000"]);
+    let mut running = Running::start(&mut command);
+    let mut feed = Recording::new(feed);
+    feed.add(&loss(0));
+    running.wait_for("timed out");
+    let first_process = children(running.pid())[0];
+    eventually("no zombie is left", || children(first_process).is_empty());
+}
+
+fn children(parent: u32) -> Vec<u32> {
+    let pids = std::fs::read_dir("/proc")
+        .unwrap()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let line = format!("PPid:\t{parent}\n");
+    pids.filter(|pid| {
+        std::fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|status| status.contains(&line))
+    })
+    .collect()
+}
+
+#[test]
+#[ignore = "needs root"]
 fn live_alerts_are_folded_and_all_accounted_for() {
     let scene = Scene::new();
     let (running, mirror) = scene.live("--alert-flow-limit 3 --events log --on-alert", &["cat >> alerts"]);
     (0..=50).for_each(|round| mirror.send(&after_a_gap(0, round)));
     scene.wait_for_lines("log", 50);
     scene.wait_for_lines("alerts", 3);
-    let children = format!("/proc/{}/task", running.pid());
-    eventually("no hook is left as a zombie", || {
-        let mut tasks = std::fs::read_dir(&children).unwrap().flatten();
-        tasks.all(|task| std::fs::read(task.path().join("children")).unwrap_or_default().is_empty())
-    });
+    eventually("no hook is left as a zombie", || children(running.pid()).is_empty());
     let counters = running.report()["monitor"]["alerts"].take();
 
     let alerts = scene.json_lines("alerts");

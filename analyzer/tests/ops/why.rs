@@ -48,7 +48,7 @@ fn the_story_tells_what_the_application_saw() {
     for (name, parts) in [
         ("black-hole.sent.pcap", ["stall (critical)", "retry"]),
         ("cm-reject.pcap", ["RDMA CM", "was refused"]),
-        ("cm-rping.pcap", ["none with a fault", "it was closed"]),
+        ("cm-rping.pcap", ["with no fault", "it was closed"]),
     ] {
         let answer = Scene::new().with_sample(name).run("why", &[name]).expect(0).stdout;
         parts.iter().for_each(|part| assert_says(&answer, part));

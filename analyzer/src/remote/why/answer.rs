@@ -51,9 +51,13 @@ impl Party {
 
 impl Story {
     /// The severity of its worst incident, and the time that they all cost.
-    pub fn trouble(&self) -> (Option<Severity>, f64) {
+    fn trouble(&self) -> (Option<Severity>, f64) {
         let worst = self.incidents.iter().map(|incident| incident.severity).max();
         (worst, self.incidents.iter().map(|incident| incident.time_lost_s).sum())
+    }
+
+    pub fn is_troubled(&self) -> bool {
+        self.trouble().0 >= Some(Severity::Warning)
     }
 
     fn has_qpn(&self, qpn: Qpn) -> bool {
@@ -100,8 +104,12 @@ impl Answer {
 
         let headline = sentences::headline(subject, &stories, known, lacks_qpn, &history);
         notes.extend(sentences::blind_spots(&history, since.map(|_| *window.start())));
-        let connections_omitted = stories.len().saturating_sub(MOST_STORIES);
+        let found = stories.len();
+        if stories.iter().any(Story::is_troubled) {
+            stories.retain(|story| story.is_troubled() || story.is_exactly(subject));
+        }
         stories.truncate(MOST_STORIES);
+        let connections_omitted = found - stories.len();
         for story in &mut stories {
             story.sentences = sentences::story(story, &history);
         }

@@ -5,11 +5,15 @@ use std::sync::Arc;
 
 use super::answer::{Answer, Story};
 use super::{History, Subject};
-use crate::model::{Connection, ConnectionState, Incident, PairedBy, Severity, Timestamp, Topic};
+use crate::model::{
+    Connection, ConnectionEvent, ConnectionState, Flow, Incident, PairedBy, Severity, Timestamp, Topic,
+};
 use crate::text::{self, Repeats, plural, safe};
 
 /// Kinds of incident told for one connection.
 const MOST_ROWS: usize = 4;
+
+const OWN_QPN: &str = "a sender's own QPN shows only in the answers it gets";
 
 /// `2026-03-01 14:05:00.123 UTC`: the date too, as the question may come days later.
 fn moment(time: Timestamp) -> String {
@@ -37,11 +41,14 @@ pub fn headline(
     if stories.is_empty() {
         let when = if known > 0 { " in that time" } else { "" };
         return match history.snapshot {
+            Some(_) if known == 0 && subject.host.is_none() && subject.qpn.is_some() => {
+                format!("Nothing is known of {name}; {OWN_QPN}. Add --host.")
+            }
             Some(_) => format!("No traffic of {name} was seen{when}."),
             None => format!("No incident of {name} was logged{when}."),
         };
     }
-    let troubled = stories.iter().filter(|story| story.trouble().0 >= Some(Severity::Warning)).count();
+    let troubled = stories.iter().filter(|story| story.is_troubled()).count();
     let found = match (stories.len(), troubled) {
         (1, 0) => "1 connection, with no fault".to_owned(),
         (1, _) => "1 connection, which had trouble".to_owned(),
@@ -49,9 +56,8 @@ pub fn headline(
         (all, troubled) => format!("{}, {troubled} with trouble", plural(all as u64, "connection")),
     };
     match &subject.host {
-        Some(host) if lacks_qpn => format!(
-            "Nothing is known of {name}; a sender's own QPN shows only in the answers it gets. {host} had {found}."
-        ),
+        Some(host) if lacks_qpn => format!("Nothing is known of {name}; {OWN_QPN}. {host} had {found}."),
+        None if subject.qpn.is_none() => format!("Found {found}."),
         _ => format!("Found for {name}: {found}."),
     }
 }
@@ -79,7 +85,7 @@ pub fn blind_spots(history: &History, since: Option<Timestamp>) -> Vec<String> {
 }
 
 pub fn story(story: &Story, history: &History) -> Vec<String> {
-    let mut sentences: Vec<String> = story.set_up.iter().map(|set_up| life(set_up)).collect();
+    let mut sentences: Vec<String> = story.set_up.iter().map(|set_up| life(set_up, story)).collect();
     sentences.extend(traffic(story, history.now));
 
     let mut rows = text::fold_repeats(story.incidents.iter().map(|incident| &**incident));
@@ -106,16 +112,17 @@ pub fn story(story: &Story, history: &History) -> Vec<String> {
     sentences
 }
 
-fn life(connection: &Connection) -> String {
+fn life(connection: &Connection, story: &Story) -> String {
     let how = if connection.set_up_by == PairedBy::Tcp { "TCP" } else { "RDMA CM" };
-    let at = |event: Option<&crate::model::ConnectionEvent>| {
+    let at = |event: Option<&ConnectionEvent>| {
         event.map(|event| format!(" at {}", moment(event.time))).unwrap_or_default()
     };
     let (first, last) = (at(connection.timeline.first()), at(connection.timeline.last()));
-    let client = connection.client;
+    let name = story.ends.iter().find(|party| party.address == connection.client).map(|party| &*party.worker);
+    let client = text::host(name.unwrap_or_default(), connection.client);
     match connection.state {
         ConnectionState::Requested => {
-            format!("{client} asked for it over {how}{first}, and was never accepted.")
+            format!("{client} asked for it over {how}{first}, and no acceptance was seen.")
         }
         ConnectionState::Established => format!("{client} set it up over {how}{first}."),
         ConnectionState::Closed => format!("{client} set it up over {how}{first}, and it was closed{last}."),
@@ -137,7 +144,7 @@ fn traffic(story: &Story, now: Timestamp) -> Vec<String> {
             );
             continue;
         };
-        let sum = |field: fn(&crate::model::Flow) -> u64| flows.clone().map(field).sum();
+        let sum = |field: fn(&Flow) -> u64| flows.clone().map(field).sum();
         let silence = now.since(last);
         let silence = match silence.as_secs() {
             0..5 => String::new(),
