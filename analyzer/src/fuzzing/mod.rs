@@ -1,5 +1,6 @@
 #[cfg(test)]
 mod seeds;
+mod traffic;
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -10,6 +11,7 @@ use crate::model::{Address, Qpn};
 use crate::source::file::{Chunk, Reader};
 use crate::text::saved;
 use crate::{cli, config};
+pub use traffic::{frames, setup};
 
 /// A capture file, compressed or not. Wherever the chunks end, the frames must be the same; only damage to
 /// compressed data may cost one way of reading a few more at the end.

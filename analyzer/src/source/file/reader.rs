@@ -12,6 +12,9 @@ use crate::text::plural;
 /// Enough of the start to tell any format that has a magic number.
 const TELLING_LEN: usize = 12;
 
+/// Little enough to be still in the core's own cache when it is indexed.
+const READ_LEN: usize = 128 << 10;
+
 enum Format {
     Undecided,
     Pcap(Pcap),
@@ -93,7 +96,8 @@ impl<'a> Reader<'a> {
         indexed: &mut usize,
     ) -> Result<bool, Fault> {
         loop {
-            let arrived = self.source.read(&mut chunk.bytes[*filled..])?;
+            let end = chunk.bytes.len().min(*filled + READ_LEN);
+            let arrived = self.source.read(&mut chunk.bytes[*filled..end])?;
             *filled += arrived;
             self.index(&chunk.bytes[..*filled], arrived == 0, indexed, &mut chunk.index)?;
             let is_full = *filled == chunk.bytes.len();

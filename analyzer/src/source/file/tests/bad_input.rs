@@ -135,7 +135,7 @@ fn one_bad_file_does_not_stop_the_others() {
 
 #[test]
 fn a_file_that_shrinks_while_it_is_read_ends_early() {
-    let all = packets(40_000);
+    let all = packets(60_000);
     let (_folder, paths) = save(&[pcap(&all)]);
     let mut captures = Captures::open(&paths).unwrap();
     captures.read(Duration::from_secs(60), |_| 0).unwrap();

@@ -1,0 +1,87 @@
+use std::fs;
+use std::path::Path;
+
+use boon::{Compiler, SchemaIndex, Schemas};
+use serde_json::{Value, json};
+
+use crate::support::sample;
+use crate::{every_sample, replay, report, run};
+
+pub struct Schema(Schemas, SchemaIndex);
+
+impl Schema {
+    /// The published schemas allow fields that they do not know. Here those are refused, so that none goes out
+    /// undescribed.
+    pub fn strict(name: &str) -> Self {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../schema/{name}.schema.json"));
+        let mut document: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
+        document["additionalProperties"] = false.into();
+        let definitions = document["$defs"].as_object_mut().unwrap().values_mut();
+        for object in definitions.filter(|definition| definition.get("properties").is_some()) {
+            object["additionalProperties"] = false.into();
+        }
+        let (mut schemas, mut compiler) = (Schemas::new(), Compiler::new());
+        compiler.enable_format_assertions();
+        compiler.add_resource("schema.json", document).unwrap();
+        let index = compiler.compile("schema.json", &mut schemas).unwrap();
+        Self(schemas, index)
+    }
+
+    pub fn check(&self, value: &Value) -> Result<(), String> {
+        self.0.validate(value, self.1).map_err(|error| format!("{error:#}"))
+    }
+}
+
+#[test]
+fn reports_and_events_of_every_sample_fit_their_schemas() {
+    let (reports, events, mut lines) = (Schema::strict("report"), Schema::strict("event"), 0);
+    for path in every_sample() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("events");
+        assert_eq!(reports.check(&report(replay(&path).arg("--icrc").arg("--events").arg(&file))), Ok(()));
+        for line in fs::read_to_string(file).unwrap().lines() {
+            assert_eq!(events.check(&serde_json::from_str(line).unwrap()), Ok(()), "{path:?}");
+            lines += 1;
+        }
+    }
+    assert!(lines > 10);
+}
+
+#[test]
+fn reports_of_switchml_the_demo_and_nothing_fit_too() {
+    let folder = tempfile::tempdir().unwrap();
+    let no_frames = crate::save(&folder, "none", &fs::read(sample("rnr.pcap")).unwrap()[..24]);
+    let mut demo = crate::rocemon();
+    let commands = [
+        &mut replay(no_frames),
+        &mut crate::workers::replay_of_switchml(&folder),
+        demo.args(["demo", "--duration", "2s"]),
+    ];
+    for command in commands {
+        assert_eq!(Schema::strict("report").check(&report(command)), Ok(()));
+    }
+}
+
+#[test]
+fn what_a_hook_reads_fits_the_event_schema() {
+    let folder = tempfile::tempdir().unwrap();
+    run(replay(sample("bad-rkey.pcap")).args(["--on-alert", "cat > alert"]).current_dir(&folder));
+    let alert = serde_json::from_slice(&fs::read(folder.path().join("alert")).unwrap()).unwrap();
+    assert_eq!(Schema::strict("event").check(&alert), Ok(()));
+}
+
+#[test]
+fn the_schema_refuses_a_wrong_report() {
+    let (schema, good) = (Schema::strict("report"), report(&mut replay(sample("wrap-loss.pcap"))));
+    let mistakes = [
+        ("/incidents/0/kind", json!("lost")),
+        ("/flows/0/qpn", json!("0x3e")),
+        ("/time", json!("noon")),
+        ("/totals", json!({})),
+    ];
+    for (pointer, wrong) in mistakes {
+        let mut bad = good.clone();
+        *bad.pointer_mut(pointer).unwrap() = wrong;
+        assert!(schema.check(&bad).is_err(), "{pointer}");
+    }
+}
