@@ -216,7 +216,9 @@ impl Couriers {
                 self.tally.fail(Failure::Hook, 1, || format!("the hook failed with {status}"))
             }
             Outcome::Killed { after } => self.tally.fail(Failure::HookTimeout, 1, || {
-                format!("the hook timed out, and was killed after {}", text::duration(after.as_secs_f64()))
+                let why =
+                    if self.abandoned.load(Ordering::Relaxed) { "outlasted the run" } else { "timed out" };
+                format!("the hook {why}, and was killed after {}", text::duration(after.as_secs_f64()))
             }),
         }
         self.hooks.finish();

@@ -62,19 +62,14 @@ impl Runner {
 
     fn announce(&mut self) {
         let snapshot = self.snapshot(Scope::SUMMARY);
-        let source = snapshot.source.clone();
+        let interfaces = snapshot.source.interfaces.clone();
         if let Some((server, _)) = &self.metrics {
             server.publish(Arc::new(snapshot));
         }
         if self.screen.is_some() {
             return;
         }
-        source
-            .notes
-            .into_iter()
-            .filter(|note| !self.notes.contains(note))
-            .for_each(|note| self.console.say(note));
-        for interface in source.interfaces {
+        for interface in interfaces {
             let name = interface.name;
             self.console.say(match (interface.mode, interface.reason) {
                 (Some(mode), Some(reason)) => format!("listening on {name} ({mode}): {reason}"),
