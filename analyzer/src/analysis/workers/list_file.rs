@@ -41,8 +41,8 @@ pub fn parse(text: &str, resolve: bool) -> Result<Directory> {
     let mut preamble: Vec<Row> = std::iter::from_fn(|| rows.next_if(|row| !row.has_address())).collect();
     let header =
         preamble.iter().position(Row::is_header).and_then(|position| preamble.drain(..=position).next_back());
-    if separator != Separator::Space && rows.peek().is_some() && !resolve {
-        preamble.retain(|row| !row.is_title());
+    if header.is_none() && separator != Separator::Space && rows.peek().is_some() && !resolve {
+        preamble.retain(|row| !row.is_title() || row.has_open_quote());
     }
 
     let mut list = List { directory: Directory::default(), separator, header, resolve };
@@ -119,6 +119,10 @@ impl Row {
         self.cells.iter().any(|cell| is_address_like(cell))
     }
 
+    fn has_open_quote(&self) -> bool {
+        self.cells.iter().any(|cell| cell.starts_with('"') && cell.matches('"').count() == 1)
+    }
+
     fn is_header(&self) -> bool {
         !self.has_address() && self.column(&ADDRESS_HEADINGS).is_some()
     }
@@ -159,7 +163,7 @@ impl List {
             return Ok(());
         }
         let is_csv = self.separator != Separator::Space;
-        if is_csv && row.cells.iter().any(|cell| cell.starts_with('"') && cell.matches('"').count() == 1) {
+        if is_csv && row.has_open_quote() {
             bail!("a quote is not closed on its line");
         }
         let filled = || row.cells.iter().map(String::as_str).enumerate().filter(|(_, cell)| !cell.is_empty());

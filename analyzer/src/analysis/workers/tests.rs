@@ -95,6 +95,8 @@ fn a_mistake_is_reported_with_its_line() {
         ("10.0.0.1 a\n10.0.0.2", "line 2: \"10.0.0.2\" has no name"),
         ("name,ip\na,10.0.0.1\nb,", "line 3: the address is missing"),
         ("10.0.0.1,a\n10.0.0.2,\"b\nc\"", "line 2: a quote is not closed"),
+        ("\"a\nb\",10.0.0.1\nc,10.0.0.2", "line 1: a quote is not closed"),
+        ("name,ip\na,\nb,10.0.0.2", "line 2: the address is missing"),
         ("10.0.0.1,a\n10.0.0.1,b", "line 2: \"b\" matches the same packets as \"a\" on line 1"),
         (
             "[[worker]]\nname = 'a'\nadress = '10.0.0.1'",

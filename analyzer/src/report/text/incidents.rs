@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::page::{BAD, DOUBTFUL, PLAIN, Page, STRONG, counted, first_few, joined, known};
-use crate::model::{Incident, Severity, Side, Snapshot};
+use crate::model::{Incident, Kind, Severity, Side, Snapshot};
 use crate::text::{End, Repeats, count, duration, fold_repeats, plural};
 
 const MOST_ROWS: usize = 8;
@@ -67,20 +67,21 @@ fn write_row(row: &Repeats<'_>, snapshot: &Snapshot, page: &mut Page) {
         worst.status.clone().unwrap_or_default(),
         format!("({})", worst.severity),
     ];
-    let cost = [
-        time_lost(row.time_lost_s),
-        counted(row.missing, "PSN", "missing"),
-        counted(row.resent_packets, "packet", "resent"),
-    ];
+    let cost =
+        [time_lost(row.time_lost_s), tally(row.missing, "missing"), tally(row.resent_packets, "resent")];
     page.line(style, &format!("  {}", joined(": ", [joined(" ", verdict), joined(", ", cost)])));
 
     let [sender, receiver] = End::of_incident(worst);
     page.line(PLAIN, &format!("{:INDENT$}{sender} -> {receiver}", ""));
     let place = |incident: &Incident| match incident.frame {
-        Some(frame) => format!("{} (frame {frame})", incident.psn),
-        None => format!("{} ({})", incident.psn, incident.time.time_of_day()),
+        Some(frame) => format!("frame {frame}"),
+        None => incident.time.time_of_day(),
     };
-    let places = format!("PSN {}", first_few(members.clone().map(place)));
+    let with_psn = |incident: &Incident| format!("{} ({})", incident.psn, place(incident));
+    let places = match worst.kind {
+        Kind::Rejected => first_few(members.clone().map(place)),
+        _ => format!("PSN {}", first_few(members.clone().map(with_psn))),
+    };
     page.paragraph(INDENT, &joined("; ", [places, path(worst, &snapshot.source.files)]));
     let uncertain = members.filter(|incident| incident.uncertain).count() as u64;
     page.paragraph(INDENT, &counted(uncertain, "verdict", "uncertain, as the monitor itself lost evidence"));
@@ -105,10 +106,14 @@ fn explain(row: &Repeats<'_>, page: &mut Page) {
     let sentence = |lead: &str, text: &String| format!("{lead}{}.", text.trim_end_matches('.'));
     let sentences = [
         sentence(if row.count > 1 { "The worst: " } else { "" }, &worst.summary),
-        known(worst.application_error.as_ref(), |error| sentence("The application gets: ", error)),
+        known(worst.application_error.as_ref(), |error| sentence("Application error: ", error)),
         known(worst.usual_causes.as_ref(), |causes| sentence("Usual causes: ", causes)),
     ];
     page.paragraph(INDENT, &joined(" ", sentences));
+}
+
+fn tally(number: u64, what: &str) -> String {
+    if number == 0 { String::new() } else { format!("{} {what}", count(number)) }
 }
 
 fn time_lost(seconds: f64) -> String {

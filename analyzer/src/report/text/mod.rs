@@ -18,8 +18,9 @@ pub fn render(snapshot: &Snapshot) -> String {
         Status::NoTraffic | Status::Unsure | Status::Stopped | Status::Degraded => DOUBTFUL,
     };
     page.line(style.bold(), &snapshot.health.headline);
-    overview::write(snapshot, &mut page);
+    overview::write_job(snapshot, &mut page);
     incidents::write(snapshot, &mut page);
+    overview::write(snapshot, &mut page);
     if snapshot.workers.iter().any(|worker| worker.switchml.is_some()) {
         switchml::write(snapshot, &mut page);
     } else {

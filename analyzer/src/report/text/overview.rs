@@ -1,4 +1,4 @@
-//! The labelled lines under the conclusion: what was seen, and how far it can be trusted.
+//! The labelled lines: what was seen, and how far it can be trusted.
 
 use std::collections::BTreeMap;
 
@@ -9,16 +9,23 @@ use crate::text::{bit_rate, bytes, count, duration, micros, percent, plural};
 
 const MOST_NOTES: usize = 10;
 
+fn findings_on(snapshot: &Snapshot, topic: Topic) -> impl Iterator<Item = String> {
+    let on_topic = snapshot.health.findings.iter().filter(move |finding| finding.topic == topic);
+    on_topic.map(|finding| finding.text.clone())
+}
+
+/// Stragglers, and how the job stopped.
+pub fn write_job(snapshot: &Snapshot, page: &mut Page) {
+    page.gap();
+    page.labelled("Job", findings_on(snapshot, Topic::Job));
+}
+
 pub fn write(snapshot: &Snapshot, page: &mut Page) {
-    let findings = |topic| {
-        let on_topic = snapshot.health.findings.iter().filter(move |finding| finding.topic == topic);
-        on_topic.map(|finding| finding.text.clone())
-    };
+    let findings = |topic| findings_on(snapshot, topic);
     let notes = &snapshot.source.notes;
     let further_notes =
         counted(notes.len().saturating_sub(MOST_NOTES) as u64, "more note", "in --format json");
     page.gap();
-    page.labelled("Job", findings(Topic::Job));
     page.labelled("Source", [source(snapshot)]);
     page.labelled("Note", notes.iter().take(MOST_NOTES).cloned().chain([further_notes]));
     page.labelled("Traffic", traffic(snapshot));

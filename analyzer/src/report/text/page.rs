@@ -40,8 +40,11 @@ impl Page {
         self.0
     }
 
+    /// One blank line, however often it is asked for.
     pub fn gap(&mut self) {
-        self.0.push('\n');
+        if !self.0.ends_with("\n\n") {
+            self.0.push('\n');
+        }
     }
 
     pub fn line(&mut self, style: Style, text: &str) {

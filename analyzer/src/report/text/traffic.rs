@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::page::{Page, any, any_time, known, left, right};
-use crate::model::{Flow, Snapshot, Worker, WorkerState};
+use crate::model::{Flow, Snapshot, Transport, Worker, WorkerState};
 use crate::report::all_flows;
 use crate::text::{bit_rate, bytes, count, micros, qpn, shorten};
 
@@ -30,7 +30,7 @@ fn write_workers(workers: &[Worker], page: &mut Page) {
     let columns = [
         left("WORKER", |worker: &Worker| name(&worker.name)),
         left("STATE", state),
-        right("PACKETS", |worker: &Worker| count(worker.sent.packets)),
+        right("SENT", |worker: &Worker| count(worker.sent.packets)),
         right("MESSAGES", |worker: &Worker| count(worker.sent.messages)),
         right("RATE", |worker: &Worker| rate(worker.sent.rates.bytes_per_s)),
         right("GOODPUT", |worker: &Worker| rate(worker.sent.rates.goodput_bytes_per_s)),
@@ -48,20 +48,29 @@ fn rate(bytes_per_s: f32) -> String {
     if bytes_per_s > 0.0 { bit_rate(bytes_per_s.into()) } else { String::new() }
 }
 
+/// It carries nothing but the acknowledgements of a flow that has its own row.
+fn only_answers(flow: &Flow) -> bool {
+    flow.peer_qpn.is_some() && flow.messages == 0 && flow.goodput_bytes == 0 && flow.trouble().incidents == 0
+}
+
 fn write_flows(snapshot: &Snapshot, page: &mut Page) {
     let mut flows: Vec<&Flow> = all_flows(snapshot).collect();
+    if flows.len() > 2 {
+        flows.retain(|flow| !only_answers(flow));
+    }
     flows.sort_by_cached_key(|flow| {
         let trouble = flow.trouble();
         Reverse(((trouble.time_lost_s * 1e9) as u64, trouble.violations, flow.bytes))
     });
     flows.truncate(MOST_FLOWS);
+    let all_rc = flows.iter().all(|flow| flow.transport == Transport::Rc);
     let columns = [
         left("SENDER", |flow: &&Flow| name(&flow.worker)),
         left("ITS QP", |flow: &&Flow| known(flow.peer_qpn, qpn)),
         left("RECEIVER", |flow: &&Flow| name(&flow.peer_worker)),
         left("ITS QP", |flow: &&Flow| qpn(flow.qpn)),
         right("VNI", |flow: &&Flow| known(flow.vni, |vni| vni.to_string())),
-        left("TYPE", |flow: &&Flow| flow.transport.to_string()),
+        left("TYPE", |flow: &&Flow| if all_rc { String::new() } else { flow.transport.to_string() }),
         right("PACKETS", |flow: &&Flow| count(flow.packets)),
         right("BYTES", |flow: &&Flow| bytes(flow.bytes)),
         right("RESENT", |flow: &&Flow| any(flow.trouble().resent_packets)),
