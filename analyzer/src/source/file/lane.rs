@@ -51,7 +51,8 @@ impl Interfaces {
 impl Lane {
     /// The more lanes are open beside it, the smaller its chunks, so that hundreds of inputs fit in memory.
     pub fn start(input: Input, beside: usize, bytes_read: Arc<AtomicU64>) -> io::Result<Self> {
-        let chunk_size = ((1 << 20) / (beside + 1).next_power_of_two()).max(16 << 10);
+        let share = (1 << 20) / (beside + 1).next_power_of_two();
+        let chunk_size = input.size.map_or(share, |size| size.min(share as u64) as usize).max(16 << 10);
         let (empty, empty_chunks) = mpsc::channel();
         let (deliveries, full) = mpsc::channel();
         for _ in 1..CHUNKS {

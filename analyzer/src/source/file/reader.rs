@@ -9,8 +9,9 @@ use super::pcapng::{self, Pcapng};
 use super::{Problem, compression, foreign};
 use crate::text::plural;
 
-/// Enough of the start to tell any format that has a magic number.
-const TELLING_LEN: usize = 12;
+/// Enough of the start to name any other format. A pipe is not kept waiting for more than a magic number.
+const TELLING_LEN: usize = 512;
+const MAGIC_LEN: usize = 12;
 
 /// Little enough to be still in the core's own cache when it is indexed.
 const READ_LEN: usize = 128 << 10;
@@ -115,12 +116,17 @@ impl<'a> Reader<'a> {
         match &mut self.format {
             Format::Pcap(pcap) => pcap.index(bytes, at, index),
             Format::Pcapng(pcapng) => pcapng.index(bytes, at, index),
-            Format::Undecided if bytes.len() < TELLING_LEN && !ended => Ok(()),
             Format::Undecided => {
                 let format = match bytes.first_chunk() {
                     Some(&pcapng::MAGIC) => Some(Format::Pcapng(Pcapng::default())),
                     magic => magic.and_then(Pcap::recognise).map(Format::Pcap),
                 };
+                if format.is_none()
+                    && !ended
+                    && bytes.len() < if self.prompt { MAGIC_LEN } else { TELLING_LEN }
+                {
+                    return Ok(());
+                }
                 self.format = format.ok_or_else(|| Fault::NotACapture(foreign::describe(bytes)))?;
                 self.index(bytes, ended, at, index)
             }

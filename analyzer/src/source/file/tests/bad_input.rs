@@ -107,12 +107,13 @@ fn a_window_over_the_limit_is_refused() {
 #[test]
 fn what_is_no_capture_is_named() {
     let wifi = Pcapng::section(Order::Big).interface(105, &[]).packets(0, &packets(2000)).bytes;
-    let cases: [(&[u8], &str); 10] = [
+    let cases: [(&[u8], &str); 11] = [
         (b"", "empty"),
         (&gzip(b""), "empty"),
         (b"12:00:00.000000 IP 10.0.0.1.49152 > 10.0.0.2.4791: UDP\n", "this is text"),
         (b"snoop\0\0\0\0\0\0\x02\0\0\0\x04", "snoop capture; convert it with `editcap"),
         (b"GMBU\0\x02\x01\0", "Network Monitor"),
+        (&gzip(&[&[0; 257][..], b"ustar", &[0; 762]].concat()), "tar archive"),
         (b"BZh91AY&SY", "bzcat"),
         (&[1, 2, 3, 4, 5], "starts with 01 02 03 04"),
         (&pcap(&[])[..20], "header"),
