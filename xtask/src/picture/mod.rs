@@ -41,7 +41,7 @@ pub struct Args {
     binary: Option<PathBuf>,
     #[arg(long, default_value_t = 124)]
     columns: u16,
-    #[arg(long, default_value_t = 30)]
+    #[arg(long, default_value_t = 33)]
     rows: u16,
     /// How long to let the demo run first
     #[arg(long, default_value_t = 53)]

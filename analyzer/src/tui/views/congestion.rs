@@ -88,7 +88,7 @@ fn draw_pauses(pauses: &[Pause], area: Rect, buffer: &mut Buffer) {
     let priority =
         |pause: &Pause| span(pause.priority.map_or("link".to_owned(), |class| class.to_string()), PLAIN);
     let columns = vec![
-        Column::words("SENDER", |pause: &Pause| span(pause.sender.to_string(), PLAIN), |_| 0).prose(),
+        Column::words("SENDER", |pause: &Pause| span(pause.sender.to_string(), PLAIN), |_| 0).prose(17),
         Column::words("PRIO", priority, |_| 0),
         Column::count("PAUSES", |pause: &Pause| pause.pauses).styled(SLOW),
         Column::count("RESUMES", |pause: &Pause| pause.resumes).rank(1),

@@ -116,7 +116,7 @@ fn columns<'a>(names: &'a Names) -> Vec<Column<'a, Connection>> {
         Column::code("RETRIES", |row: &Connection| row.retry_count).rank(5),
         Column::duration("TIMEOUT", |row: &Connection| row.ack_timeout_s.unwrap_or(0.0)).rank(5),
         Column::name("REJECTED FOR", |row: &Connection| row.reject_reason.as_deref().unwrap_or(""))
-            .prose()
+            .prose(24)
             .rank(6),
     ]
 }

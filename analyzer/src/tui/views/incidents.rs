@@ -150,13 +150,13 @@ fn verdict_columns<'a, R: 'a>(of: fn(&R) -> &Incident) -> [Column<'a, R>; 3] {
     let verdict_cell = move |row: &R| span(verdict(of(row)), severity(of(row)).1);
     [
         Column::words("SEVERITY", severity_cell, move |row| !(of(row).severity as u128)),
-        Column::words("VERDICT", verdict_cell, move |row| of(row).kind as u128).prose(),
+        Column::words("VERDICT", verdict_cell, move |row| of(row).kind as u128).prose(20),
         Column::words(
             "WHAT HAPPENED",
             move |row| span(&of(row).summary, PLAIN),
             move |row| of(row).kind as u128,
         )
-        .prose()
+        .prose(48)
         .rank(6),
     ]
 }

@@ -9,7 +9,7 @@ use crate::text;
 use crate::tui::keys::Action;
 use crate::tui::theme::{ACCENT, CRITICAL, FAINT, SLOW, WARNING};
 use crate::tui::widgets::history::Chart;
-use crate::tui::widgets::{Table, halves, put, span, take_bottom, take_top};
+use crate::tui::widgets::{Table, halves, put, span, take_top};
 
 /// The rows a table has above its first entry.
 const HEADING: usize = 2;
@@ -32,20 +32,12 @@ impl View for Overview {
         let groups = self.grouping.label(snapshot).map(|label| groups::of(&workers, label));
         let wanted = HEADING + groups.as_ref().map_or(workers.len(), Vec::len).max(1);
 
-        // Incidents get a share even of a small screen, since they say why. Flows get what nobody needs.
         let entries = incidents::folded(scene);
-        let incidents_wanted = HEADING + entries.len().max(1);
-        let room = usize::from(area.height);
-        let incidents_height = incidents_wanted.min((room / 3).max(room.saturating_sub(wanted)));
-        let mut incidents_height = if incidents_height > HEADING { incidents_height } else { 0 };
-        let left_over = room.saturating_sub(wanted + incidents_height.min(HEADING + 6));
-        let shows_flows = groups.is_none() && left_over >= HEADING + 2;
-        if shows_flows {
-            incidents_height = incidents_height.min(HEADING + 6);
-        }
-        let table_area = take_top(&mut area, wanted.min(room - incidents_height));
-        let incidents_area =
-            if shows_flows { take_top(&mut area, incidents_height) } else { take_bottom(&mut area, room) };
+        let (table_height, incidents_height) =
+            share(area.height.into(), wanted, HEADING + entries.len().max(1));
+        let table_area = take_top(&mut area, table_height);
+        let shows_flows = groups.is_none() && usize::from(area.height) >= incidents_height + HEADING + 2;
+        let incidents_area = if shows_flows { take_top(&mut area, incidents_height) } else { area };
         Table::preview(&incidents::rows("Incidents", &entries, scene), incidents_area, buffer);
 
         if let Some(groups) = groups {
@@ -69,6 +61,14 @@ impl View for Overview {
     fn actions(&self) -> &'static [Action] {
         &[Action::Open, Action::Filter, Action::Sort, Action::Group]
     }
+}
+
+/// The heights of the workers and the incidents. Incidents get a part even of a small screen, since they say
+/// why; of what the workers leave they take up to half, and the selected worker's flows have the rest.
+fn share(room: usize, workers: usize, incidents: usize) -> (usize, usize) {
+    let least = Some(incidents.min(room / 3)).filter(|&height| height > HEADING).unwrap_or(0);
+    let workers = workers.min(room - least);
+    (workers, incidents.min(((room - workers) / 2).max(HEADING + 2)))
 }
 
 /// The rest are on the Tap and Congestion views.

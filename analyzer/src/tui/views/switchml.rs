@@ -91,7 +91,7 @@ fn worker_columns<'a>() -> Vec<Column<'a, Worker>> {
     };
     let mut columns = vec![
         Column::code("ID", |worker: &Worker| Some(identity(worker).id)),
-        Column::words("MAC", mac, mac_order).prose().rank(2),
+        Column::words("MAC", mac, mac_order).prose(17).rank(2),
         Column::address("ADDRESS", |worker: &Worker| worker.addresses.first().copied()).rank(1),
         Column::words("PKEY", pkey, |worker| worker.pkey.unwrap_or(0).into()).rank(2),
         Column::bytes("SENT", |worker: &Worker| worker.sent.bytes).rank(3),

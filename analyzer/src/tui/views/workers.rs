@@ -35,7 +35,7 @@ pub fn draw(
     columns.extend([
         Column::address("ADDRESS", |worker: &Worker| worker.addresses.first().copied()).rank(9),
         Column::words("WHY", |worker| reasons.of(worker), |worker| (!worker.incidents).into())
-            .prose()
+            .prose(24)
             .rank(3),
     ]);
     let content =

@@ -11,7 +11,7 @@ use crate::tui::theme::{FAINT, PLAIN};
 
 /// Longer names are shortened before any column is dropped for them.
 const NAME_WIDTH: usize = 15;
-const PROSE_WIDTH: usize = 24;
+
 /// To keep a column of this rank or less, the gap between columns narrows.
 const WORTH_CROWDING: u8 = 2;
 
@@ -30,8 +30,8 @@ pub(super) enum Shape {
     Number(usize),
     /// Shortened in the middle.
     Name,
-    /// Cut at the end.
-    Prose,
+    /// Cut at the end, but to no less than this.
+    Prose(usize),
 }
 
 pub struct Column<'a, R> {
@@ -133,8 +133,8 @@ impl<'a, R: 'a> Column<'a, R> {
         Self { rank, ..self }
     }
 
-    pub fn prose(self) -> Self {
-        Self { shape: Shape::Prose, ..self }
+    pub fn prose(self, least_width: usize) -> Self {
+        Self { shape: Shape::Prose(least_width), ..self }
     }
 
     /// Colours the cells that are not blank.
@@ -192,7 +192,7 @@ pub(super) fn fit<'c, 'a, R>(
         let (width, wanted) = match column.shape {
             Shape::Number(least) => (widest.max(least), 0),
             Shape::Name => (widest.min(NAME_WIDTH), widest),
-            Shape::Prose => (widest.min(PROSE_WIDTH), widest),
+            Shape::Prose(least) => (widest.min(least), widest),
         };
         Fitted { column, cells, width, wanted }
     };

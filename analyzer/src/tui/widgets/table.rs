@@ -167,12 +167,12 @@ impl Table {
 fn aligned<R>(cell: &Span, fitted: &Fitted<R>) -> Span<'static> {
     let width = fitted.width;
     let content = match fitted.column.shape {
-        Shape::Prose if cell.width() > width => wrap(&cell.content, width as u16 - 1).swap_remove(0) + "…",
+        Shape::Prose(_) if cell.width() > width => wrap(&cell.content, width as u16 - 1).swap_remove(0) + "…",
         _ => text::shorten(&cell.content, width).into_owned(),
     };
     let padding = " ".repeat(width.saturating_sub(Span::raw(&content).width()));
     match fitted.column.shape {
         Shape::Number(_) => Span::styled(padding + &content, cell.style),
-        Shape::Name | Shape::Prose => Span::styled(content + &padding, cell.style),
+        Shape::Name | Shape::Prose(_) => Span::styled(content + &padding, cell.style),
     }
 }

@@ -13,7 +13,7 @@ use super::{Link, Scene, View, groups, listed, some};
 use crate::text;
 use crate::tui::keys::Action;
 use crate::tui::theme::{FAINT, PLAIN, STRONG};
-use crate::tui::widgets::{inset, put, section, span, take_bottom};
+use crate::tui::widgets::{inset, put, section, span, take_top};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Measure {
@@ -58,9 +58,9 @@ impl View for HeatMap {
         let title =
             format!("{}{}", measure.title(), label.map(|label| format!(" by {label}")).unwrap_or_default());
         let mut area = section(&title, "senders down, receivers across, ! has violations", area, buffer);
-        let caption = inset(take_bottom(&mut area, 1));
+        let above_caption = Rect { height: area.height.saturating_sub(1), ..area };
 
-        let (width, height) = (usize::from(area.width), usize::from(area.height));
+        let (width, height) = (usize::from(area.width), usize::from(above_caption.height));
         let most_columns = width.saturating_sub(WIDEST_NAME + 2) / 2;
         let grid = Grid::new(scene, label, height.saturating_sub(2), most_columns);
         if grid.cells.is_empty() {
@@ -68,13 +68,14 @@ impl View for HeatMap {
             return None;
         }
         let cursor = self.place_cursor(&grid, measure);
-        Picture::new(&grid, measure, cursor, area).draw(area, buffer);
+        let picture = Picture::new(&grid, measure, cursor, above_caption);
+        picture.draw(take_top(&mut area, picture.height()), buffer);
 
         let (senders, receivers) = (&grid.senders[cursor.0], &grid.receivers[cursor.1]);
         let title = format!("{} → {}", senders.title(), receivers.title());
         put(
             vec![span(format!("{title}: "), STRONG), span(describe(grid.at(cursor)), PLAIN)],
-            caption,
+            inset(area),
             buffer,
         );
         Some(Link::Flows(

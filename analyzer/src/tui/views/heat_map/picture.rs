@@ -35,8 +35,12 @@ impl<'a> Picture<'a> {
             grid.senders.iter().map(|band| band.first.width()).fold(6, usize::max).min(WIDEST_NAME);
         let room = usize::from(area.width).saturating_sub(name_width + 2);
         let cell_width = (room / grid.receivers.len()).clamp(2, WIDEST_CELL);
-        let is_tall = usize::from(area.height).saturating_sub(2) / grid.senders.len() >= 3;
-        Self { grid, measure, cursor, name_width, cell_width, cell_height: if is_tall { 3 } else { 1 } }
+        let cell_height = (usize::from(area.height).saturating_sub(2) / grid.senders.len()).clamp(1, 3);
+        Self { grid, measure, cursor, name_width, cell_width, cell_height }
+    }
+
+    pub fn height(&self) -> usize {
+        2 + self.grid.senders.len() * self.cell_height
     }
 
     pub fn draw(&self, mut area: Rect, buffer: &mut Buffer) {
@@ -46,7 +50,7 @@ impl<'a> Picture<'a> {
         for (row, band) in senders.iter().enumerate() {
             let style = if row == self.cursor.0 { ACCENT.patch(STRONG) } else { PLAIN };
             for part in 0..self.cell_height {
-                let is_middle = part == self.cell_height / 2;
+                let is_middle = part == (self.cell_height - 1) / 2;
                 let mut line = self.label(if is_middle { band.first } else { "" }, style);
                 for at in (0..receivers.len()).map(|column| (row, column)) {
                     let (content, style) =
