@@ -9,16 +9,22 @@ mod veth;
 
 use std::io::{self, BufWriter, PipeReader};
 use std::os::fd::AsRawFd;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use pcap_file::DataLink;
+use pcap_file::pcapng::PcapNgWriter;
+use pcap_file::pcapng::blocks::enhanced_packet::EnhancedPacketBlock;
+use pcap_file::pcapng::blocks::interface_description::InterfaceDescriptionOption::{IfName, IfTsResol};
+use pcap_file::pcapng::blocks::interface_description::{InterfaceDescriptionBlock, InterfaceTsResolution};
 
 use self::isolated::Isolated;
 use self::player::Player;
 use crate::analysis::workers::WorkerRules;
-use crate::model::{Scope, Snapshot, Timestamp};
+use crate::model::{Scope, Snapshot};
 use crate::source::live::require_privileges;
 use crate::source::{Advance, AnalysisOptions, LiveOptions, ReplayOptions, Session, open_live, open_replay};
-use crate::synth::{PcapWriter, RawSocket};
+use crate::synth::RawSocket;
 
 const SWITCH: &str = "switch0";
 const MIRROR: &str = "demo0";
@@ -56,8 +62,24 @@ fn through_probe(options: &AnalysisOptions) -> Result<Demo> {
 
 fn through_pipe(options: &AnalysisOptions, reason: &str) -> Result<Demo> {
     let (reader, writer) = io::pipe()?;
-    let mut capture = PcapWriter::new(BufWriter::new(writer))?;
-    let player = Player::start(move |time: Timestamp, frame| capture.write(time.0, frame))?;
+    // Pcapng names its interface; flows would otherwise be said to be seen on the pipe.
+    let mut capture = PcapNgWriter::new(BufWriter::new(writer))?;
+
+    capture.write_pcapng_block(InterfaceDescriptionBlock {
+        linktype: DataLink::ETHERNET,
+        snaplen: 0,
+        options: vec![IfName(MIRROR.into()), IfTsResol(InterfaceTsResolution::NANO)],
+    })?;
+    let player = Player::start(move |time, frame| {
+        let packet = EnhancedPacketBlock {
+            interface_id: 0,
+            timestamp: Duration::from_nanos(time.0),
+            original_len: frame.len() as u32,
+            data: frame.into(),
+            options: Vec::new(),
+        };
+        capture.write_pcapng_block(packet).map(drop).map_err(io::Error::other)
+    })?;
     let files = vec![format!("/proc/self/fd/{}", reader.as_raw_fd()).into()];
     Ok(Demo {
         engine: open_replay(options, &ReplayOptions { files, ..ReplayOptions::default() })?,

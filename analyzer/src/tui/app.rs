@@ -117,6 +117,8 @@ impl App {
 
     pub fn draw(&mut self, buffer: &mut Buffer) {
         let trail = self.pages.iter().map(|page| page.link.title()).collect();
+        let is_waiting =
+            self.pages.is_empty() && self.tab != Tab::Tap && views::waiting::applies(&self.shown);
         let (view, filter) = match self.pages.last_mut() {
             Some(page) => (&mut page.view, &page.filter),
             None => (&mut self.tabs[self.tab as usize], &self.tab_filter),
@@ -137,9 +139,9 @@ impl App {
             is_frozen: self.frozen.is_some(),
             reset_at: self.baseline.as_ref().map(Baseline::time),
             notice: self.notice_until.and(self.notices.back()).map(String::as_str),
-            actions: view.actions(),
+            actions: if is_waiting { &[] } else { view.actions() },
         };
-        let is_waiting = chrome.trail.is_empty() && self.tab != Tab::Tap && views::waiting::applies(snapshot);
+
         self.link = None;
         chrome.draw(buffer, |area, buffer| {
             if is_waiting {

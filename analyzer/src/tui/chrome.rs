@@ -40,7 +40,12 @@ impl Chrome<'_> {
     pub fn draw(&self, buffer: &mut Buffer, draw_view: impl FnOnce(Rect, &mut Buffer)) {
         let area = buffer.area;
         let from = |height| u16::from(area.height >= height);
-        let verdict_height = 1 + from(20) * u16::from(area.width < ONE_LINE_VERDICT);
+        // The usual verdict gets a fixed height, so that nothing moves as it changes. A long one gets a line more.
+        let usual = 1 + u16::from(area.width < ONE_LINE_VERDICT);
+        let needed =
+            wrap(&self.snapshot.health.headline, area.width.saturating_sub(self.badge().width() as u16 + 1))
+                .len();
+        let verdict_height = if area.height < 20 { 1 } else { usual + u16::from(needed > usual.into()) };
         let [title, verdict, tabs, body, status, hints] = Layout::vertical([
             Constraint::Length(from(12)),
             Constraint::Length(verdict_height),
@@ -84,11 +89,16 @@ impl Chrome<'_> {
         put_ends(left, right, area, buffer);
     }
 
-    fn draw_verdict(&self, area: Rect, buffer: &mut Buffer) {
+    fn badge(&self) -> Span<'static> {
         let (word, style) = theme::status(self.snapshot.health.status);
+        span(format!(" {word} "), theme::badge(style))
+    }
+
+    fn draw_verdict(&self, area: Rect, buffer: &mut Buffer) {
         let [badge, rest] =
-            Layout::horizontal([Constraint::Length(word.len() as u16 + 3), Constraint::Fill(1)]).areas(area);
-        put(span(format!(" {word} "), theme::badge(style)), badge, buffer);
+            Layout::horizontal([Constraint::Length(self.badge().width() as u16 + 1), Constraint::Fill(1)])
+                .areas(area);
+        put(self.badge(), badge, buffer);
         widgets::put_wrapped(&self.snapshot.health.headline, STRONG, rest, buffer);
     }
 

@@ -17,6 +17,7 @@ fn assert_story(command: &mut Command, engine: &str, note: &str) {
     assert_eq!(report["source"]["engine"], engine);
     assert!(report["source"]["notes"].to_string().contains(note), "{}", report["source"]);
     assert_eq!(list("workers").len(), 8);
+    assert!(list("flows").iter().all(|flow| flow["seen"]["interface"] == "demo0"));
     assert_eq!(report["totals"]["mirror_duplicates"], 0);
     assert!(list("workers").iter().all(|worker| worker["labels"]["leaf"].is_string()));
     assert!(

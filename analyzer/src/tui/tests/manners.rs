@@ -162,6 +162,16 @@ fn playback_keys_work_only_on_a_replay() {
 }
 
 #[test]
+fn how_a_job_stopped_is_told_whole_at_80_columns() {
+    let mut dead = job::troubled();
+    dead.health.headline = "gpu-3 is stalled, and ".repeat(7) + "traffic has stopped.";
+    dead.health.findings[0].text =
+        "Traffic stopped at 02:10:58.343: gpu-4 went quiet first; retrying into silence: gpu-3 alone."
+            .to_owned();
+    User::watching(dead).sees("traffic has stopped.").sees("gpu-3 alone.");
+}
+
+#[test]
 fn a_notice_goes_by_itself_and_is_kept_on_the_tap_view() {
     let mut user = User::watching(job::troubled());
     user.app.notify("the hook failed".to_owned());

@@ -129,7 +129,7 @@ impl Link {
             Self::Worker(name) => name.to_string(),
             Self::Flows(_, title) | Self::Flow(_, title) => title.clone(),
             Self::Repeats(incident) => incidents::verdict(incident),
-            Self::Incident(incident) => format!("PSN {}", incident.psn),
+            Self::Incident(incident) => incident.time.time_of_day(),
             Self::QueuePairs(worker) => format!("worker {worker}"),
             Self::Help => "Keys".to_owned(),
         }

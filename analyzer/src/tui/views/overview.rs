@@ -9,7 +9,7 @@ use crate::text;
 use crate::tui::keys::Action;
 use crate::tui::theme::{ACCENT, CRITICAL, FAINT, SLOW, WARNING};
 use crate::tui::widgets::history::Chart;
-use crate::tui::widgets::{Table, halves, put, span, take_top};
+use crate::tui::widgets::{Table, halves, inset, put_wrapped, take_top, wrap};
 
 /// The rows a table has above its first entry.
 const HEADING: usize = 2;
@@ -24,7 +24,8 @@ impl View for Overview {
     fn draw(&mut self, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
         let (snapshot, height) = (scene.snapshot, usize::from(area.height));
         draw_findings(snapshot, &mut area, buffer);
-        if height >= 14 {
+        let has_ended = snapshot.source.playback.is_some_and(|playback| playback.ended);
+        if height >= 14 && !(has_ended && snapshot.history.is_empty()) {
             draw_charts(snapshot, take_top(&mut area, (height / 6).clamp(3, 7)), buffer);
         }
 
@@ -71,19 +72,20 @@ fn share(room: usize, workers: usize, incidents: usize) -> (usize, usize) {
     (workers, incidents.min(((room - workers) / 2).max(HEADING + 2)))
 }
 
-/// The rest are on the Tap and Congestion views.
+/// As many as there is room for. The Tap and Congestion views have them all.
 fn draw_findings(snapshot: &Snapshot, area: &mut Rect, buffer: &mut Buffer) {
     let health = &snapshot.health;
-    let room = usize::from(area.height / 10);
-    for finding in
-        health.findings.iter().filter(|finding| !health.headline.contains(&finding.text)).take(room)
-    {
-        let style = match finding.topic {
-            Topic::Job => SLOW,
-            Topic::Monitor => CRITICAL,
-            Topic::Capture | Topic::Congestion => FAINT,
-        };
-        put(span(format!(" ● {}", finding.text), style), take_top(area, 1), buffer);
+    let findings = health.findings.iter().filter(|finding| !health.headline.contains(&finding.text));
+    let styled = findings.filter_map(|finding| match finding.topic {
+        Topic::Job => Some((finding, SLOW)),
+        Topic::Monitor => Some((finding, CRITICAL)),
+        Topic::Capture => Some((finding, FAINT)),
+        Topic::Congestion => None,
+    });
+    for (finding, style) in styled.take((area.height / 10).into()) {
+        let text = format!("● {}", finding.text);
+        let height = wrap(&text, inset(*area).width).len().min(2);
+        put_wrapped(&text, style, inset(take_top(area, height)), buffer);
     }
 }
 

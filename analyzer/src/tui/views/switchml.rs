@@ -94,7 +94,7 @@ fn worker_columns<'a>() -> Vec<Column<'a, Worker>> {
         Column::words("MAC", mac, mac_order).prose(17).rank(2),
         Column::address("ADDRESS", |worker: &Worker| worker.addresses.first().copied()).rank(1),
         Column::words("PKEY", pkey, |worker| worker.pkey.unwrap_or(0).into()).rank(2),
-        Column::bytes("SENT", |worker: &Worker| worker.sent.bytes).rank(3),
+        Column::bytes("SENT", |worker: &Worker| worker.sent.bytes).rank(2),
         Column::exact("RX PKTS", |worker: &Worker| worker.received.packets).rank(4),
         Column::bytes("RX BYTES", |worker: &Worker| worker.received.bytes).rank(4),
     ];

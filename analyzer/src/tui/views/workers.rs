@@ -6,7 +6,7 @@ use ratatui::layout::Rect;
 use ratatui::text::Span;
 
 use super::{Link, Scene, incidents};
-use crate::model::{Incident, Severity, Snapshot, Worker, WorkerState};
+use crate::model::{Incident, Kind, Snapshot, Worker, WorkerState};
 use crate::tui::theme::{self, FAINT, PLAIN, SLOW, WARNING};
 use crate::tui::widgets::{Column, Rows, Table, span};
 
@@ -73,7 +73,7 @@ struct Reasons<'a>(HashMap<&'a str, &'a Incident>);
 impl<'a> Reasons<'a> {
     fn new(snapshot: &'a Snapshot) -> Self {
         let mut worst: HashMap<&str, &Incident> = HashMap::default();
-        for incident in snapshot.incidents.iter().filter(|incident| incident.severity > Severity::Info) {
+        for incident in snapshot.incidents.iter().filter(|incident| incident.kind != Kind::CaptureLoss) {
             let known = worst.entry(&incident.worker).or_insert(incident);
             if incident.severity >= known.severity {
                 *known = incident;

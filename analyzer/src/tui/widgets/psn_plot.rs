@@ -13,11 +13,10 @@ use crate::model::{Mark, Psn, TracePoint};
 use crate::text;
 use crate::tui::theme::{ACCENT, CRITICAL, FAINT, PLAIN, SLOW, STRONG, WARNING};
 
-/// One loss makes all three within microseconds, so each has its own row beside the curve.
-const MARKS: [(Mark, &str, &str, Style, i32); 3] = [
-    (Mark::Hole, "o", "hole", WARNING, 0),
-    (Mark::Nak, "N", "NAK", CRITICAL, 1),
-    (Mark::Rewind, "R", "rewind", SLOW, 2),
+const MARKS: [(Mark, &str, &str, Style); 3] = [
+    (Mark::Hole, "o", "hole", WARNING),
+    (Mark::Nak, "N", "NAK", CRITICAL),
+    (Mark::Rewind, "R", "rewind", SLOW),
 ];
 
 pub fn draw(trace: &[TracePoint], area: Rect, buffer: &mut Buffer) {
@@ -33,7 +32,7 @@ pub fn draw(trace: &[TracePoint], area: Rect, buffer: &mut Buffer) {
     let foot = take_bottom(&mut area, 1);
     let columns = Layout::horizontal([Constraint::Length(10), Constraint::Fill(1)]);
     let ([scale, plot], [_, foot]) = (columns.areas(area), columns.areas(foot));
-    let legend = MARKS.iter().flat_map(|&(_, symbol, name, style, _)| {
+    let legend = MARKS.iter().flat_map(|&(_, symbol, name, style)| {
         [span(symbol, style.patch(STRONG)), span(format!(" {name} "), PLAIN)]
     });
     let extent = format!("{} to {}", text::duration(duration), super::clock(last.time));
@@ -57,12 +56,18 @@ pub fn draw(trace: &[TracePoint], area: Rect, buffer: &mut Buffer) {
     canvas.paint(paint).render(plot, buffer);
 
     for (&(time, psn), point) in points.iter().zip(trace) {
-        let Some(&(_, symbol, _, style, lane)) = MARKS.iter().find(|mark| mark.0 == point.mark) else {
+        let Some(&(_, symbol, _, style)) = MARKS.iter().find(|mark| mark.0 == point.mark) else {
             continue;
         };
         let x = (time / duration * f64::from(plot.width - 1)).round() as u16;
-        let on_curve = ((high - psn) / (high - low) * f64::from(plot.height - 1)).round() as i32;
-        let y = (on_curve.min(i32::from(plot.height) - MARKS.len() as i32) + lane).max(0) as u16;
+        let on_curve = ((high - psn) / (high - low) * f64::from(plot.height - 1)).round() as u16;
+        // One loss makes all three marks within microseconds, so each takes the nearest row that is free.
+        let is_free = |&y: &u16| {
+            let there = buffer[(plot.x + x, plot.y + y)].symbol();
+            there == symbol || MARKS.iter().all(|mark| mark.1 != there)
+        };
+        let rows = [0, 1, 2, -1, -2].into_iter().filter_map(|step| on_curve.checked_add_signed(step));
+        let y = rows.filter(|&y| y < plot.height).find(is_free).unwrap_or(on_curve);
         buffer.set_string(plot.x + x, plot.y + y, symbol, style.patch(STRONG));
     }
 }
