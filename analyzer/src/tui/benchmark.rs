@@ -106,7 +106,8 @@ pub(super) fn cluster(workers: u32, flows: u32) -> Snapshot {
             bytes,
             goodput_bytes: bytes,
             rates: Rates { bytes_per_s: bytes as f32, ..Rates::default() },
-            trouble: FlowTrouble { violations, ..FlowTrouble::default() }.boxed_unless_zero(),
+            trouble: FlowTrouble { violations, incidents: violations, ..FlowTrouble::default() }
+                .boxed_unless_zero(),
             ..Flow::default()
         };
         if violations > 0 && snapshot.incidents.len() < INCIDENTS {

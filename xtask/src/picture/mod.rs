@@ -41,10 +41,10 @@ pub struct Args {
     binary: Option<PathBuf>,
     #[arg(long, default_value_t = 124)]
     columns: u16,
-    #[arg(long, default_value_t = 33)]
+    #[arg(long, default_value_t = 35)]
     rows: u16,
     /// How long to let the demo run first
-    #[arg(long, default_value_t = 53)]
+    #[arg(long, default_value_t = 60)]
     seconds: u64,
 }
 

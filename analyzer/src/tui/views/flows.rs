@@ -87,18 +87,26 @@ pub fn matches(flow: &Flow, word: &Word) -> bool {
 
 fn rows<'a>(title: &'a str, selection: &Selection, scene: &Scene<'a>) -> Rows<'a, Flow> {
     let is_wanted = |flow: &&Flow| selection.holds(flow) && scene.filter.keeps(|word| matches(flow, word));
-    let mut rows: Vec<&Flow> = scene.snapshot.flows.iter().filter(is_wanted).collect();
     let for_congestion = matches!(selection, Selection::Congested(_));
-    rows.sort_by_cached_key(|flow| {
-        let trouble = flow.trouble.as_ref().map_or(0, |trouble| match for_congestion {
+    let trouble = |flow: &Flow| {
+        flow.trouble.as_ref().map_or(0, |trouble| match for_congestion {
             true => trouble.ce_packets + trouble.cnps,
             false => trouble.incidents.saturating_sub(trouble.capture_losses),
-        });
-        // Flows of acknowledgements and of set-up messages say the least.
-        let carries_data = flow.goodput_bytes > 0 && flow.qpn != Qpn::MANAGEMENT;
+        })
+    };
+    // Only the troubled need sorting. The rest are dealt into piles: data before acknowledgements and set-up
+    // messages, and a worker's own before those it receives.
+    let (mut rows, mut piles) = (Vec::new(), <[Vec<&Flow>; 4]>::default());
+    for flow in scene.snapshot.flows.iter().filter(is_wanted) {
+        let lacks_data = flow.goodput_bytes == 0 || flow.qpn == Qpn::MANAGEMENT;
         let is_received = matches!(selection, Selection::Worker(name) if flow.worker != *name);
-        (Reverse(trouble), !carries_data, is_received)
-    });
+        match trouble(flow) {
+            0 => piles[2 * usize::from(lacks_data) + usize::from(is_received)].push(flow),
+            _ => rows.push(flow),
+        }
+    }
+    rows.sort_by_cached_key(|flow| Reverse(trouble(flow)));
+    rows.extend(piles.into_iter().flatten());
     Rows {
         title,
         rows,

@@ -69,7 +69,7 @@ impl View for Overview {
 fn share(room: usize, workers: usize, incidents: usize) -> (usize, usize) {
     let least = Some(incidents.min(room / 3)).filter(|&height| height > HEADING).unwrap_or(0);
     let workers = workers.min(room - least);
-    (workers, incidents.min(((room - workers) / 2).max(HEADING + 2)))
+    (workers, incidents.min((room - workers).div_ceil(2).max(HEADING + 2)))
 }
 
 /// As many as there is room for. The Tap and Congestion views have them all.

@@ -156,12 +156,14 @@ impl<'a, R: 'a> Column<'a, R> {
             Order::Rising(key) => rows.sort_by_cached_key(|row| key(row)),
             Order::Falling(value) => rows.sort_by_cached_key(|row| !value(row).max(0.0).to_bits()),
             Order::Name(name) => {
-                // Many rows share few names, and comparing names is slow: place each name once.
-                let mut places: HashMap<&str, u32> = rows.iter().map(|row| (name(row), 0)).collect();
-                let mut names: Vec<&str> = places.keys().copied().collect();
-                names.sort_unstable_by(|a, b| natural_order(a, b));
-                places.extend(names.into_iter().zip(0..));
-                rows.sort_by_cached_key(|row| places[name(row)]);
+                // Many rows share few names, and comparing names is slow: sort the names, not the rows.
+                let mut named: HashMap<&str, Vec<&R>> = HashMap::default();
+                rows.iter().for_each(|&row| named.entry(name(row)).or_default().push(row));
+                let mut named: Vec<_> = named.into_iter().collect();
+                named.sort_unstable_by(|a, b| natural_order(a.0, b.0));
+                rows.iter_mut()
+                    .zip(named.into_iter().flat_map(|(_, rows)| rows))
+                    .for_each(|(slot, row)| *slot = row);
             }
         }
     }
