@@ -150,10 +150,10 @@ fn loss(snapshot: &Snapshot) -> Item {
             ),
             _ => Verdict::Fail.on("loss", format!("{} of {packets} resent in a stall", count(resent))),
         });
-    item.with(
-        (missed > 0)
-            .then(|| format!("the mirror missed {}, which the fabric delivered", plural(missed, "packet"))),
-    )
+    let saw = percent(snapshot.capture.completeness.unwrap_or(1.0));
+    let aside =
+        format!("the mirror missed {} that the fabric delivered, and saw {saw}", plural(missed, "packet"));
+    item.with((missed > 0).then_some(aside))
 }
 
 fn stalls(snapshot: &Snapshot) -> Item {

@@ -50,6 +50,7 @@ pub struct Trait {
     pub finding: Finding,
 }
 
+const CUT_INSIDE_HEADERS: &str = "cut-inside-headers";
 const WHOLE_MIRROR: &str =
     "use a SPAN or ERSPAN session without sampling, truncated to 128 bytes to save bandwidth";
 
@@ -182,21 +183,16 @@ fn truncated(snapshot: &Snapshot) -> Option<Trait> {
     (cut > 0).then(|| Tap::Truncated.shown_by(Level::Note.finding("truncated", text).fix(fix)))
 }
 
-fn is_cut(reason: &str) -> bool {
-    reason.contains("cut")
-}
-
 fn cut_too_short(snapshot: &Snapshot) -> Option<Trait> {
-    let malformed = snapshot.capture.malformed.iter();
-    let cut: u64 = malformed.filter(|(reason, _)| is_cut(reason)).map(|(_, frames)| frames).sum();
+    let cut = *snapshot.capture.malformed.get(CUT_INSIDE_HEADERS)?;
     let text = format!("{} ended before the RoCE headers did", plural(cut, "frame"));
     let fix = "keep at least 128 bytes of each frame, or 192 if the mirror's tunnel header counts towards it";
-    (cut > 0).then(|| Tap::Truncated.shown_by(Level::Problem.finding("truncated", text).fix(fix)))
+    Some(Tap::Truncated.shown_by(Level::Problem.finding("truncated", text).fix(fix)))
 }
 
 fn malformed(snapshot: &Snapshot) -> Option<Finding> {
     let mut reasons = snapshot.capture.malformed.clone();
-    reasons.retain(|reason, _| !is_cut(reason));
+    reasons.remove(CUT_INSIDE_HEADERS);
     (!reasons.is_empty()).then(|| {
         (Level::Warning.finding("malformed", format!("frames that could not be read: {}", tally(&reasons))))
             .fix("record some with tcpdump and open them in Wireshark: something may rewrite the headers")
@@ -204,7 +200,8 @@ fn malformed(snapshot: &Snapshot) -> Option<Finding> {
 }
 
 fn open_holes(snapshot: &Snapshot) -> Option<Finding> {
-    let holes = plural(snapshot.kinds.get(&Kind::Gap)?.count(), "hole");
+    // On a tap already shown to drop, gaps are only `info`.
+    let holes = plural(snapshot.kinds.get(&Kind::Gap).filter(|gaps| gaps.warning > 0)?.warning, "hole");
     Some(
         (Level::Warning.finding("gaps", format!("{holes} could be the tap's or the fabric's")))
             .fix("watch for longer, and both directions, with rocemon live"),
