@@ -29,14 +29,15 @@ fn main() -> Result<()> {
     let minutes: f64 = std::env::args().nth(1).context("run this by `cargo xtask soak`")?.parse()?;
     enter_namespace();
     let wire = mirror(0);
-    println!("flood of 10 x {FLOOD_TABLE}        MB at half  MB at end  given up");
+    let churned = churn(&wire, Duration::from_secs_f64(60.0 * minutes));
+    println!("\nflood of 10 x {FLOOD_TABLE}        MB at half  MB at end  given up");
     let stranger = |number: u32| IpAddr::from((10 << 24 | 1 << 23 | number).to_be_bytes());
     let link = |number: u32| Connection::new(host(1), host(2), 0x1000 + 2 * number);
     [
         flood(&wire, "made-up QPNs", |number| link(number).write()),
         flood(&wire, "made-up senders", |number| Packet { src: stranger(number), ..link(0).write() }),
         flood(&wire, "CM requests", |number| link(number).open()[0].clone()),
-        churn(&wire, Duration::from_secs_f64(60.0 * minutes)),
+        churned,
     ]
     .into_iter()
     .collect()
@@ -46,7 +47,7 @@ fn churn(wire: &RawSocket, length: Duration) -> Result<()> {
     let monitor = Monitor::start("-i mirror0 --flow-expiry 5s --metrics-flows 100");
     let (mut open, mut sizes) = (VecDeque::<Connection>::new(), Vec::new());
     let (start, mut opened, mut sent) = (Instant::now(), 0, 0);
-    println!("\nminute  connections  flows tracked  resident MB  descriptors");
+    println!("minute  connections  flows tracked  resident MB  descriptors");
     for sample in 1..=SAMPLES {
         while start.elapsed() < length * sample / SAMPLES {
             let worker = |number: u32| host(1 + (number % WORKERS) as u8);

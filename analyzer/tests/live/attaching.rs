@@ -66,6 +66,24 @@ fn native_xdp_takes_jumbo_frames_and_finds_a_loss() {
 
 #[test]
 #[ignore = "needs root"]
+fn headers_outside_the_first_buffer_are_copied_in() {
+    let wire = lab();
+    for route in [Route::XDP, Route::TC] {
+        let monitor = Route { lacking: "first-buffer", ..route }.start("-i mirror0");
+        let mut link = connection(100);
+        link.payload_len = 4096;
+        let frames = [link.exchange(10), link.loss()].concat();
+        for (sequence, packet) in (0..).zip(&frames) {
+            send_frame(&wire, &tunnel::erspan3((host(8), host(9)), 1, sequence, &packet.frame()));
+        }
+        let report = monitor.report(frames.len() as u64);
+        assert_eq!(incident_kinds(&report), ["loss"]);
+        assert_eq!(flow_to(&report, 100)["messages"], 12);
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
 fn without_frags_jumbo_frames_go_to_tc_and_small_ones_stay_in_xdp() {
     let wire = lab();
     for (mtu, payload_len, mode, reason) in [
