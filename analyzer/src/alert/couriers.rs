@@ -207,8 +207,10 @@ impl Couriers {
     }
 
     fn end_hook(&self, hook: &Hook, outcome: Outcome) {
-        for line in hook.output().lines() {
-            self.tally.tell(format!("hook: {line}"));
+        // One notice however many lines, so that a chatty hook cannot crowd out the news of its own failure.
+        let output: String = hook.output().lines().map(|line| format!("hook: {line}\n")).collect();
+        if !output.is_empty() {
+            self.tally.tell(output);
         }
         match outcome {
             Outcome::Succeeded => {}

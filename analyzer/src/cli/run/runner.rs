@@ -137,7 +137,7 @@ impl Runner {
     }
 
     fn tell(&self, notice: String) {
-        self.audience.tell(&notice);
+        notice.lines().for_each(|line| self.audience.tell(line));
         if self.screen.is_none() {
             self.console.say(notice);
         }
