@@ -81,7 +81,7 @@ impl Runner {
 
     fn watch(&mut self, duration: Option<Duration>) -> Result<Ending> {
         let started = Instant::now();
-        let (mut next_second, mut is_finished, mut is_file) = (started + SECOND, false, false);
+        let (mut next_publish, mut is_finished, mut is_file) = (started + SECOND, false, false);
         loop {
             if is_finished || self.alerts.is_backed_up() {
                 thread::sleep(REST);
@@ -96,9 +96,13 @@ impl Runner {
                 }
             }
             self.serve();
-            if Instant::now() >= next_second {
-                next_second = (next_second + SECOND).max(Instant::now() + SECOND / 2);
+            if Instant::now() >= next_publish {
+                let before = Instant::now();
                 self.publish();
+                // Metrics alone need not be a second fresh, so a large table is scanned for 0.5% of a core.
+                let thrifty = (before.elapsed() * 200).clamp(SECOND, 5 * SECOND);
+                let pause = if self.console.has_status_lines() { SECOND } else { thrifty };
+                next_publish = (next_publish + pause).max(Instant::now() + SECOND / 2);
             }
 
             let is_stopped = self.signals.take_stop();
