@@ -73,6 +73,7 @@ fn churn(wire: &RawSocket, length: Duration) -> Result<()> {
     let report = monitor.report(sent);
     let (losses, incidents) = (&report["totals"]["seq_naks"], &report["totals"]["incidents"]);
     println!("{sent} frames, {opened} losses made, {incidents} incidents");
+    println!("{}", given_up(&report));
     ensure!(*losses == opened && *incidents == opened, "the verdicts are {}", report["kinds"]);
     // The first half is for the bounded histories to fill.
     let (middle, end) = (sizes[sizes.len() / 2], sizes[sizes.len() - 1]);
@@ -92,12 +93,16 @@ fn flood(wire: &RawSocket, name: &str, packet: impl Fn(u32) -> Packet) -> Result
         *size = resident_mb(&monitor)?;
     }
     let report = monitor.report(sent);
-    let given_up = ["untracked_packets", "signals_dropped", "connections_dropped"]
-        .map(|counter| format!("{counter} {}", report["monitor"][counter]));
     let [middle, end] = sizes;
-    println!("{name:26}  {middle:10.1}  {end:9.1}  {}", given_up.join(", "));
+    println!("{name:26}  {middle:10.1}  {end:9.1}  {}", given_up(&report));
     ensure!(end <= 1.1 * middle, "under {name}, memory grew from {middle:.1} MB to {end:.1} MB");
     Ok(())
+}
+
+fn given_up(report: &serde_json::Value) -> String {
+    ["untracked_packets", "signals_dropped", "connections_dropped"]
+        .map(|counter| format!("{counter} {}", report["monitor"][counter]))
+        .join(", ")
 }
 
 /// With the flow table, which the process maps.

@@ -8,7 +8,7 @@ use super::process::{Running, eventually, rocemon};
 
 pub fn http_get(url: &str, query: &[(&str, &str)]) -> Result<String, ureq::Error> {
     let agent = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().new_agent();
-    agent.get(url).query_pairs(query.iter().copied()).call()?.body_mut().read_to_string()
+    agent.get(url).query_pairs(query.iter().copied()).call()?.body_mut().with_config().read_to_string()
 }
 
 pub struct Monitor {
