@@ -23,6 +23,7 @@ const SAMPLES: u32 = 20;
 /// What the allocator may wander by.
 const TOLERANCE_MB: f64 = 2.0;
 
+const SETTLING: Duration = Duration::from_secs(3);
 const FLOOD_TABLE: u32 = 131_072;
 
 fn main() -> Result<()> {
@@ -89,10 +90,16 @@ fn flood(wire: &RawSocket, name: &str, packet: impl Fn(u32) -> Packet) -> Result
     let (mut sent, mut sizes) = (0, [0.0; 2]);
     for (half, size) in (0..).zip(&mut sizes) {
         sent += send(wire, (half * 5 * FLOOD_TABLE..(half + 1) * 5 * FLOOD_TABLE).map(&packet));
-        monitor.wait_until("rocemon_frames_total", sent);
+        // Not by a scrape, whose page for thousands of workers would outweigh what is measured.
+        std::thread::sleep(SETTLING);
         *size = resident_mb(&monitor)?;
     }
-    let report = monitor.report(sent);
+    let report = monitor.process.report();
+    ensure!(
+        report["totals"]["frames"] == sent,
+        "of {sent} frames, {} were counted",
+        report["totals"]["frames"]
+    );
     let [middle, end] = sizes;
     println!("{name:26}  {middle:10.1}  {end:9.1}  {}", given_up(&report));
     ensure!(end <= 1.1 * middle, "under {name}, memory grew from {middle:.1} MB to {end:.1} MB");
