@@ -36,8 +36,6 @@ fn write_workers(workers: &[Worker], page: &mut Page) {
         right("GOODPUT", |worker: &Worker| rate(worker.sent.rates.goodput_bytes_per_s)),
         right("VIOLATIONS", |worker: &Worker| count(worker.violations)),
         right("LOST", |worker: &Worker| any_time(worker.time_lost_s)),
-        right("CE", |worker: &Worker| any(worker.ce_packets)),
-        right("CNPS", |worker: &Worker| any(worker.cnps)),
     ];
     let shown = &workers[..workers.len().min(MOST_WORKERS)];
     page.table(&columns, shown);
