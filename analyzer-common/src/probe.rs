@@ -109,7 +109,9 @@ pub struct Scratch {
     pub packet: Headers,
     pub signal: Signal,
     /// For [`crate::wire::Bytes::launder`].
-    pub laundry: u64,
+    pub laundry: u32,
+    /// Where the frame holds the set-up message that `message` is for.
+    pub message_at: u32,
     pub message: Message,
 }
 

@@ -1,20 +1,20 @@
 //! The two ways the parser reads a frame: in place, or from a copy of its headers.
 
-use core::cell::Cell;
-
 use rocemon_common::probe::BUFFER;
 use rocemon_common::wire::Bytes;
 
-use crate::machine::opaque;
+use crate::machine::{fresh, opaque, publish};
+use crate::maps;
 
-pub struct Frame<'a, M> {
+pub struct Frame<M, L> {
     pub memory: M,
-    pub frame_len: usize,
-    pub laundry: &'a Cell<u64>,
+    /// Gives the whole frame's length, which may cost a call into the kernel.
+    pub frame_len: L,
 }
 
 pub trait Memory {
     fn get<const N: usize>(&self, at: usize) -> Option<&[u8; N]>;
+    fn len(&self) -> usize;
 }
 
 /// The packet's first buffer.
@@ -27,9 +27,21 @@ pub struct InPlace {
 impl Memory for InPlace {
     #[inline(always)]
     fn get<const N: usize>(&self, at: usize) -> Option<&[u8; N]> {
-        let address = opaque(self.start + at);
-        // SAFETY: the bytes lie inside the buffer, which the verifier checks too.
-        (address + N <= self.end).then(|| unsafe { &*(address as *const [u8; N]) })
+        // Kernels up to 6.12 refuse an offset from which the optimiser has split off a negative constant.
+        let address = opaque(self.start + opaque(at) % BUFFER);
+        if address + N > self.end {
+            return None;
+        }
+        // SAFETY: the bytes lie inside the buffer, which the verifier checks too, so they are not at address 0.
+        unsafe {
+            core::hint::assert_unchecked(address != 0);
+            Some(&*(address as *const [u8; N]))
+        }
+    }
+
+    #[inline(always)]
+    fn len(&self) -> usize {
+        opaque(self.end) - self.start
     }
 }
 
@@ -46,25 +58,29 @@ impl Memory for Copied<'_> {
         }
         self.bytes[opaque(at) % (BUFFER / 2)..].first_chunk()
     }
+
+    #[inline(always)]
+    fn len(&self) -> usize {
+        self.len
+    }
 }
 
-impl<M: Memory> Bytes for Frame<'_, M> {
+impl<M: Memory, L: Fn() -> u32> Bytes for Frame<M, L> {
     #[inline(always)]
     fn get<const N: usize>(&self, at: usize) -> Option<&[u8; N]> {
         self.memory.get(at)
     }
 
     #[inline(always)]
-    fn frame_len(&self) -> usize {
-        self.frame_len
+    fn is_shorter_than(&self, len: usize) -> bool {
+        self.memory.len() < len && ((self.frame_len)() as usize) < len
     }
 
     #[inline(always)]
     fn launder(&self, value: u32) -> u32 {
-        // SAFETY: the cell is valid to write and read.
-        unsafe {
-            self.laundry.as_ptr().write_volatile(value.into());
-            self.laundry.as_ptr().read_volatile() as u32
-        }
+        maps::scratch().map_or(u32::MAX, |scratch| {
+            publish(&mut scratch.laundry, value);
+            fresh(&scratch.laundry)
+        })
     }
 }

@@ -45,7 +45,7 @@ fn rocemon_tc(context: TcContext) -> i32 {
 #[classifier]
 fn rocemon_tc_ip(context: TcContext) -> i32 {
     let (hook, link) = Tc::from_network_header(context);
-    watch::copied(&hook, link, hook.frame_len());
+    watch::copied(&hook, link.to_bits(), hook.arrival(), hook.frame_len(), false);
     tc_verdict()
 }
 

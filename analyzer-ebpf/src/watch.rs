@@ -1,107 +1,116 @@
 //! A frame's way through the probe.
 
-use core::cell::Cell;
-
 use rocemon_common::flow::{Urgency, step, step_in_order};
-use rocemon_common::tap::{classify, setup_message};
+use rocemon_common::tap::{Counters, Destination, classify, setup_message, shortcut};
 use rocemon_common::wire::{Arrival, Class, HEADER_BYTES, Headers, Link, Vlan};
 
-use crate::frame::{Copied, Frame};
+use crate::frame::{Copied, Frame, Memory};
 use crate::hooks::Hook;
 use crate::machine::{add_atomically, fresh, try_lock, unlock};
 use crate::maps::{self, settings};
 use crate::{ring, table};
 
+/// A first buffer with less than this cannot hold a packet's headers.
+const SMALLEST_FRAME: usize = 58;
+
 #[inline(always)]
 pub fn ethernet(hook: &impl Hook) -> Option<()> {
-    let (mut frame_len, mut arrival) = (hook.frame_len(), hook.arrival());
-    if settings().replaying != 0 {
+    let (mut link, mut arrival) = (Link::Ethernet.to_bits(), hook.arrival());
+    let is_replay = settings().replaying != 0;
+    let frame_len =
+        || if is_replay { maps::control().map_or(0, |control| control.frame_len) } else { hook.frame_len() };
+    let mut is_in_place = settings().always_copy == 0;
+    if is_replay {
         let control = maps::control()?;
-        (frame_len, arrival.interface) = (control.frame_len, control.interface);
+        (link, arrival.interface) = (control.link, control.interface);
         // The kernel takes no frame shorter than an Ethernet header, so replay pads those.
-        if control.link != Link::Ethernet.to_bits() || frame_len < 14 {
-            return copied(hook, Link::from_bits(control.link), frame_len);
-        }
+        is_in_place &= link == Link::Ethernet.to_bits() && control.frame_len >= 14;
     }
-    let memory = hook.first_buffer();
-    let in_first_buffer = memory.end - memory.start;
-    if settings().always_copy != 0 || (in_first_buffer < HEADER_BYTES && in_first_buffer < frame_len as usize)
-    {
-        return copied(hook, Link::Ethernet, frame_len);
+    let frame = Frame { memory: hook.first_buffer(), frame_len };
+    if is_in_place && shortcut(&frame, arrival, &settings().rules, &mut Maps) {
+        return Some(());
     }
-
-    let scratch = maps::scratch()?;
-    let frame =
-        Frame { memory, frame_len: frame_len as usize, laundry: Cell::from_mut(&mut scratch.laundry) };
-    let class = classify(
-        &frame,
-        Link::Ethernet,
-        arrival,
-        &settings().rules,
-        &mut scratch.packet,
-        &mut scratch.counters,
-    );
-    if follow_up(class, &scratch.packet) {
-        pass_setup(hook, frame_len)?;
-    }
-    Some(())
+    let has_tried = is_in_place && hook.first_buffer().len() >= SMALLEST_FRAME;
+    copied(hook, link, arrival, frame_len(), !has_tried && link == Link::Ethernet.to_bits())
 }
 
-/// For frames whose headers are not all in the first buffer.
+/// For frames that are unusual, or whose headers are not in the first buffer. `link` is in bits.
 #[inline(always)]
-pub fn copied(hook: &impl Hook, link: Link, frame_len: u32) -> Option<()> {
+pub fn copied(
+    hook: &impl Hook,
+    link: u32,
+    arrival: Arrival,
+    frame_len: u32,
+    try_shortcut: bool,
+) -> Option<()> {
     let scratch = maps::scratch()?;
     let len = hook.copy(0, frame_len.min(HEADER_BYTES as u32), &mut scratch.message.bytes);
-    let arrival = hook.arrival();
-    let interface = if settings().replaying == 0 { arrival.interface } else { maps::control()?.interface };
     let tag = arrival.vlan.tag().map_or(u32::MAX, u32::from);
-    if rocemon_watch_copy(link.to_bits(), len, frame_len, interface, tag) != 0 {
-        pass_setup(hook, frame_len)?;
+    if try_shortcut && rocemon_shortcut_copy(len, frame_len, arrival.interface, tag) != 0 {
+        return Some(());
+    }
+    let class = rocemon_classify_copy(link, len, frame_len, arrival.interface, tag);
+    let has_message =
+        if class == Class::Roce as u32 { rocemon_track() != 0 } else { class == Class::TcpSetup as u32 };
+    if has_message && rocemon_locate_setup(class) != 0 {
+        let (at, message) = (fresh(&scratch.message_at), &mut scratch.message);
+        let len = fresh(&message.header.len).min(frame_len.saturating_sub(at));
+        message.header.len = hook.copy(at, len, &mut message.bytes);
+        ring::send_setup(message);
     }
     Some(())
 }
 
-/// Returns what [`follow_up`] does.
+#[inline(always)]
+fn arrival_of(interface: u32, tag: u32) -> Arrival {
+    Arrival { interface, vlan: u16::try_from(tag).map_or(Vlan::NONE, Vlan::tagged) }
+}
+
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn rocemon_watch_copy(link: u32, len: u32, frame_len: u32, interface: u32, tag: u32) -> u32 {
+extern "C" fn rocemon_shortcut_copy(len: u32, frame_len: u32, interface: u32, tag: u32) -> u32 {
     let Some(scratch) = maps::scratch() else { return 0 };
-    let memory = Copied { bytes: &scratch.message.bytes, len: len as usize };
-    let frame =
-        Frame { memory, frame_len: frame_len as usize, laundry: Cell::from_mut(&mut scratch.laundry) };
-    let arrival = Arrival { interface, vlan: u16::try_from(tag).map_or(Vlan::NONE, Vlan::tagged) };
-    let (link, rules) = (Link::from_bits(link), &settings().rules);
-    let class = classify(&frame, link, arrival, rules, &mut scratch.packet, &mut scratch.counters);
-    follow_up(class, &scratch.packet).into()
+    let frame = Frame {
+        memory: Copied { bytes: &scratch.message.bytes, len: len as usize },
+        frame_len: || frame_len,
+    };
+    shortcut(&frame, arrival_of(interface, tag), &settings().rules, &mut Maps).into()
 }
 
-/// Tracks a RoCE packet. True if the frame holds a set-up message, whose place is then noted in the scratch.
-#[inline(always)]
-fn follow_up(class: Class, packet: &Headers) -> bool {
-    if class == Class::Roce {
-        if settings().record == 0 && track_in_order(packet).is_some() {
-            return false;
-        }
-        if rocemon_track() == 0 {
-            return false;
-        }
-    } else if class != Class::TcpSetup {
-        return false;
-    }
-    rocemon_locate_setup((class == Class::TcpSetup).into()) != 0
+/// Leaves the packet in the scratch, and returns its class.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn rocemon_classify_copy(link: u32, len: u32, frame_len: u32, interface: u32, tag: u32) -> u32 {
+    let Some(scratch) = maps::scratch() else { return u32::MAX };
+    let frame = Frame {
+        memory: Copied { bytes: &scratch.message.bytes, len: len as usize },
+        frame_len: || frame_len,
+    };
+    let (link, arrival) = (Link::from_bits(link), arrival_of(interface, tag));
+    classify(&frame, link, arrival, &settings().rules, &mut scratch.packet, &mut scratch.counters) as u32
 }
 
-/// The whole life of a healthy packet: one index entry, one lock, no clock and no ring. `None` changes nothing.
-#[inline(always)]
-fn track_in_order(packet: &Headers) -> Option<()> {
-    let slot = maps::slot(table::guess(&packet.key)?)?;
-    let now = fresh(&maps::control()?.now);
-    if !try_lock(&mut slot.lock) {
-        return None;
+struct Maps;
+
+impl Destination for Maps {
+    /// The whole life of a healthy packet: one index line, one lock, no clock and no ring.
+    #[inline(always)]
+    fn track_in_order(&mut self, packet: &Headers) -> bool {
+        let Some(slot) = table::guess(&packet.key).and_then(maps::slot) else { return false };
+        let Some(control) = maps::control() else { return false };
+        if settings().record != 0 || !try_lock(&mut slot.lock) {
+            return false;
+        }
+        let is_done =
+            slot.key.same_as(&packet.key) && step_in_order(&mut slot.flow, packet, fresh(&control.now));
+        unlock(&mut slot.lock);
+        is_done
     }
-    let is_done = slot.key.same_as(&packet.key) && step_in_order(&mut slot.flow, packet, now);
-    unlock(&mut slot.lock);
-    is_done.then_some(())
+
+    #[inline(always)]
+    fn counters(&mut self) -> Option<&mut Counters> {
+        maps::scratch().map(|scratch| &mut scratch.counters)
+    }
 }
 
 /// Tracks the packet in the scratch, whatever that takes. Returns 1 if it is for the connection manager.
@@ -182,9 +191,10 @@ extern "C" fn rocemon_report(index: u32, urgency: u32) -> u32 {
 /// Starts a set-up record. Returns 0 if there is no message, or no room for it.
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn rocemon_locate_setup(is_tcp: u32) -> u32 {
+extern "C" fn rocemon_locate_setup(class: u32) -> u32 {
     let (Some(scratch), Some(control)) = (maps::scratch(), maps::control()) else { return 0 };
-    let class = if is_tcp == 0 { Class::Roce } else { Class::TcpSetup };
+    let is_tcp = class == Class::TcpSetup as u32;
+    let class = if is_tcp { Class::TcpSetup } else { Class::Roce };
     let Some((at, len)) = setup_message(class, &scratch.packet) else { return 0 };
     // A flood of these must not crowd out the signals of established flows.
     if !ring::has_room_to_spare() {
@@ -193,16 +203,6 @@ extern "C" fn rocemon_locate_setup(is_tcp: u32) -> u32 {
     }
     let header = &mut scratch.message.header;
     (header.time, header.frame, header.packet) = (ring::precise_time(control), control.frame, scratch.packet);
-    (header.is_tcp, header.len, scratch.laundry) = (is_tcp, len, at.into());
+    (header.is_tcp, header.len, scratch.message_at) = (is_tcp.into(), len, at);
     1
-}
-
-#[inline(always)]
-fn pass_setup(hook: &impl Hook, frame_len: u32) -> Option<()> {
-    let scratch = maps::scratch()?;
-    let (at, message) = (fresh(&scratch.laundry) as u32, &mut scratch.message);
-    message.header.len =
-        hook.copy(at, message.header.len.min(frame_len.saturating_sub(at)), &mut message.bytes);
-    ring::send_setup(message);
-    Some(())
 }

@@ -59,6 +59,11 @@ impl Holes {
     }
 
     #[inline(always)]
+    pub fn clear(&mut self) {
+        self.0.iter_mut().for_each(|hole| hole.len = 0);
+    }
+
+    #[inline(always)]
     pub fn drop_stale(&mut self, high: Psn) {
         for hole in &mut self.0 {
             if high.since(hole.start.plus(hole.len)) > STALE {

@@ -16,4 +16,4 @@ pub use profile::Profile;
 pub use recorder::{HeaderRing, RecordedHeader};
 pub use signal::{Event, Marks, Role, Run, Signal};
 pub use state::{FlowState, Origin, Slot};
-pub use step::{Urgency, step, step_in_order, step_unusual};
+pub use step::{Urgency, step, step_in_order};

@@ -252,7 +252,7 @@ impl FlowState {
         self.flags &= flag::CARRIES_DATA;
         self.gates = [Gate::at(Psn::new(0)); 2];
         (self.largest, self.mtu_floor, self.samples_taken) = (0, 0, [0; 2]);
-        self.holes = FromZeros::new_zeroed();
+        self.holes.iter_mut().for_each(Holes::clear);
         (self.runs[0].packets, self.runs[1].packets) = (0, 0);
     }
 

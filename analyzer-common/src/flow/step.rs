@@ -75,13 +75,13 @@ pub fn step_in_order(flow: &mut FlowState, packet: &Headers, now: u64) -> bool {
 
 /// The second half of [`step`], for packets that the first refused.
 #[inline(always)]
-pub fn step_unusual(slot: &mut Slot, packet: &Headers, now: u64, signal: &mut Signal) -> Urgency {
+fn step_unusual(slot: &mut Slot, packet: &Headers, now: u64, signal: &mut Signal) -> Urgency {
     let (flow, traits) = (&mut slot.flow, packet.traits);
     let is_request = traits.is_sequenced_request();
     let is_response = traits.is(Operation::Acknowledge) || traits.is(Operation::ReadResponse);
     let role = if is_response || traits.is(Operation::Cnp) { Role::Response } else { Role::Request };
     let flow_silence = now.saturating_sub(flow.last_seen[0].max(flow.last_seen[1]));
-    (signal.event, signal.marks, signal.closed) = (Event::None, Marks::NONE, Run::default());
+    (signal.event, signal.marks, signal.closed.packets) = (Event::None, Marks::NONE, 0);
 
     if flow.packets == 0 {
         flow.recent.start(packet);
@@ -256,7 +256,9 @@ impl FlowState {
     pub(super) fn close_run(&mut self, role: Role, signal: &mut Signal) {
         let run = &mut self.runs[role as usize];
         if run.packets != 0 {
-            signal.closed = *run;
+            // By fields, because the probe would copy the whole byte by byte.
+            let Run { start, end, packets, bytes, repeated_messages, number, repeats, echoes } = *run;
+            signal.closed = Run { start, end, packets, bytes, repeated_messages, number, repeats, echoes };
             run.packets = 0;
         }
     }

@@ -2,12 +2,14 @@
 
 mod counters;
 mod filter;
+mod shortcut;
 
 pub use counters::{Counters, ErspanSession, PauseSender};
 pub use filter::{Filter, Subnet};
+pub use shortcut::{Destination, shortcut};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::wire::{Arrival, Bytes, Class, Headers, Link, Mirror, Ports, parse};
+use crate::wire::{Arrival, Bytes, Class, Headers, Link, MOST_TUNNELS, Mirror, Ports, parse};
 
 /// The user's choices that bear on every frame.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
@@ -19,7 +21,7 @@ pub struct Rules {
     pub filtering: u32,
 }
 
-/// Parses a frame into `headers` and counts it.
+/// Parses any frame into `headers` and counts it.
 #[inline(always)]
 pub fn classify<B: Bytes + ?Sized>(
     frame: &B,
@@ -29,7 +31,7 @@ pub fn classify<B: Bytes + ?Sized>(
     headers: &mut Headers,
     counters: &mut Counters,
 ) -> Class {
-    let mut class = parse(frame, link, arrival, &rules.ports, headers);
+    let mut class = parse::<MOST_TUNNELS, B>(frame, link, arrival, &rules.ports, headers);
     if headers.mirror.kind >= Mirror::SESSION {
         counters.count_erspan(&headers.mirror);
     }
@@ -37,7 +39,7 @@ pub fn classify<B: Bytes + ?Sized>(
         class = Class::Filtered;
     }
     if class == Class::Roce {
-        if usize::from(headers.network_at) + headers.length as usize > frame.frame_len() {
+        if frame.is_shorter_than(headers.end()) {
             counters.truncated += 1;
         }
     } else if class == Class::Pause {

@@ -2,8 +2,8 @@
 pub trait Bytes {
     fn get<const N: usize>(&self, at: usize) -> Option<&[u8; N]>;
 
-    /// The length of the whole frame, which may be more than [`Bytes::get`] reaches.
-    fn frame_len(&self) -> usize;
+    /// Whether the whole frame, which may be more than [`Bytes::get`] reaches, has fewer bytes than this.
+    fn is_shorter_than(&self, len: usize) -> bool;
 
     /// Returns `value`. The probe passes it through memory, so that the verifier forgets where it came from and
     /// checks the next layer once, not once for every way to get there.
@@ -20,8 +20,8 @@ impl Bytes for [u8] {
     }
 
     #[inline(always)]
-    fn frame_len(&self) -> usize {
-        self.len()
+    fn is_shorter_than(&self, len: usize) -> bool {
+        self.len() < len
     }
 }
 

@@ -238,6 +238,12 @@ impl Headers {
         self.traits.is_datagram() && self.key.qpn() == Qpn::MANAGEMENT
     }
 
+    /// Where the packet ends in a frame that nobody has cut.
+    #[inline(always)]
+    pub fn end(&self) -> usize {
+        usize::from(self.network_at) + self.length as usize
+    }
+
     #[inline(always)]
     pub fn ip_id(&self) -> u16 {
         u16::from_be((self.fingerprint >> 32) as u16)

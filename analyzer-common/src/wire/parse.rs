@@ -11,7 +11,7 @@ pub const HEADER_BYTES: usize = 384;
 /// How far into a frame a tunnel's inner frame may start.
 const DEEPEST_LAYER: u32 = 224;
 /// VXLAN inside a mirror tunnel.
-const MOST_TUNNELS: usize = 2;
+pub const MOST_TUNNELS: usize = 2;
 const BTH_LEN: u32 = 12;
 const ICRC_LEN: u32 = 4;
 /// What an InfiniBand global route header names as its next header.
@@ -41,9 +41,9 @@ pub(super) struct Trail {
     pub ecn: u8,
 }
 
-/// Fills `out` as far as the class calls for.
+/// Fills `out` as far as the class calls for, going through at most `TUNNELS` tunnels.
 #[inline(always)]
-pub fn parse<B: Bytes + ?Sized>(
+pub fn parse<const TUNNELS: usize, B: Bytes + ?Sized>(
     frame: &B,
     link: Link,
     arrival: Arrival,
@@ -68,7 +68,7 @@ pub fn parse<B: Bytes + ?Sized>(
         Ok(inner) => inner,
         Err(class) => return class,
     };
-    for _ in 0..MOST_TUNNELS {
+    for _ in 0..TUNNELS {
         let packed = frame.launder((inner.at as u32) << 16 | u32::from(inner.ether_type));
         if packed >> 16 > DEEPEST_LAYER {
             break;
@@ -185,8 +185,8 @@ fn ipv6<B: Bytes + ?Sized>(frame: &B, at: usize, out: &mut Headers) -> Result<Ne
     if ip[0] >> 4 != 6 {
         return Err(Class::BadIpHeader);
     }
-    out.key.src = Address::from_octets(ip.field(8));
-    out.key.dst = Address::from_octets(ip.field(24));
+    let word = |at| u64::from_ne_bytes(ip.field(at));
+    (out.key.src, out.key.dst) = (Address([word(8), word(16)]), Address([word(24), word(32)]));
     out.tos = (ip.u16(0) >> 4) as u8;
     let mut packet = Network { protocol: ip[6], at: at + 40, length: ip.u16(4).into(), ttl: ip[7], ip_id: 0 };
     // RoCE has no extension headers, but Linux puts one short one before GRE.

@@ -6,7 +6,7 @@ use std::sync::atomic::{Ordering, fence};
 use anyhow::{Context, Result};
 use aya::maps::{MapData, PerCpuArray, RingBuf};
 use aya::programs::{TestRun, TestRunOptions, Xdp};
-use aya::{Ebpf, EbpfLoader};
+use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use rocemon_common::flow::{HeaderRing, Signal, Slot};
 use rocemon_common::probe::{Command, Control, INDEX_LINE, Scratch, Settings, SetupHeader};
 use rocemon_common::tap::Counters;
@@ -78,6 +78,7 @@ impl Probe {
         let mut object = EbpfLoader::new()
             // The probe reads no kernel structures, and parsing the kernel's types is slow.
             .btf(None)
+            .verifier_log_level(if mode.verifier_log { VerifierLogLevel::default() } else { VerifierLogLevel::STATS })
             .override_global("SETTINGS", settings.as_bytes(), true)
             .map_max_entries("SLOTS", capacity + 1)
             .map_max_entries("INDEX", settings.index_lines)

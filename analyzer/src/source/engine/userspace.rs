@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use hashbrown::HashTable;
-use rocemon_common::flow::{HeaderRing, Signal, Slot, Urgency, step_in_order, step_unusual};
+use rocemon_common::flow::{HeaderRing, Signal, Slot, Urgency, step, step_in_order};
 use rocemon_common::probe::SetupHeader;
-use rocemon_common::tap::{Counters, Rules, classify, setup_message};
-use rocemon_common::wire::{Arrival, Class, FlowKey, Headers};
+use rocemon_common::tap::{Counters, Destination, Rules, classify, setup_message, shortcut};
+use rocemon_common::wire::{Arrival, Class, FlowKey, Headers, Link};
 use zerocopy::FromZeros;
 
 use super::{Engine, Numbered};
@@ -14,16 +14,46 @@ use crate::source::AnalysisOptions;
 
 pub struct Userspace {
     rules: Rules,
-    seed: [u64; 4],
     capacity: u32,
-    index: HashTable<SlotId>,
-    slots: Vec<Aligned>,
+    table: Table,
     free: Vec<SlotId>,
     /// `None` unless the flight recorder is on.
     header_rings: Option<Vec<HeaderRing>>,
-    counters: Box<Counters>,
     packet: Headers,
     records: Vec<Record>,
+}
+
+/// What an ordinary packet needs.
+struct Table {
+    seed: [u64; 4],
+    index: HashTable<SlotId>,
+    slots: Vec<Aligned>,
+    counters: Box<Counters>,
+}
+
+impl Table {
+    #[inline(always)]
+    fn find(&self, key: &FlowKey) -> Option<SlotId> {
+        self.index.find(hash(key, &self.seed), |slot| self.slots[slot.index()].0.key.same_as(key)).copied()
+    }
+}
+
+struct InOrder<'a> {
+    table: &'a mut Table,
+    now: u64,
+}
+
+impl Destination for InOrder<'_> {
+    #[inline(always)]
+    fn track_in_order(&mut self, packet: &Headers) -> bool {
+        let found = self.table.find(&packet.key);
+        found.is_some_and(|slot| step_in_order(&mut self.table.slots[slot.index()].0.flow, packet, self.now))
+    }
+
+    #[inline(always)]
+    fn counters(&mut self) -> Option<&mut Counters> {
+        Some(&mut self.table.counters)
+    }
 }
 
 /// Keeps what an ordinary packet touches within three cache lines.
@@ -34,48 +64,49 @@ impl Userspace {
     pub fn new(options: &AnalysisOptions) -> Result<Self> {
         Ok(Self {
             rules: super::rules(options)?,
-            seed: super::random_seed(),
             capacity: options.max_flows,
-            index: HashTable::new(),
-            slots: Vec::new(),
+            table: Table {
+                seed: super::random_seed(),
+                index: HashTable::new(),
+                slots: Vec::new(),
+                counters: Box::new(Counters::new_zeroed()),
+            },
             free: Vec::new(),
             header_rings: options.record.then(Vec::new),
-            counters: Box::new(Counters::new_zeroed()),
             packet: Headers::default(),
             records: Vec::new(),
         })
     }
 
-    #[inline(always)]
-    fn track(&mut self, frame: &Numbered<'_>) {
-        let key = &self.packet.key;
-        let found = self
-            .index
-            .find(hash(key, &self.seed), |slot| self.slots[slot.index()].0.key.same_as(key))
-            .copied();
-        if let Some(slot) = found
-            && self.header_rings.is_none()
-            && step_in_order(&mut self.slots[slot.index()].0.flow, &self.packet, frame.time.0)
-        {
-            return;
+    /// True if the frame held a set-up message.
+    #[inline(never)]
+    fn feed_unusual(&mut self, frame: &Numbered<'_>, arrival: Arrival) -> bool {
+        let class = classify(
+            frame.data,
+            frame.link,
+            arrival,
+            &self.rules,
+            &mut self.packet,
+            &mut self.table.counters,
+        );
+        if class == Class::Roce {
+            self.track(frame);
         }
-        self.track_unusual(found, frame);
+        let message = setup_message(class, &self.packet);
+        message.into_iter().for_each(|place| self.pass_setup(class, place, frame));
+        message.is_some()
     }
 
-    #[inline(never)]
-    fn track_unusual(&mut self, found: Option<SlotId>, frame: &Numbered<'_>) {
-        let Some(id) = found.or_else(|| self.insert(frame)) else {
-            return self.counters.count_untracked(self.packet.length);
+    fn track(&mut self, frame: &Numbered<'_>) {
+        let Some(id) = self.table.find(&self.packet.key).or_else(|| self.insert(frame)) else {
+            return self.table.counters.count_untracked(self.packet.length);
         };
-        let (slot, time) = (&mut self.slots[id.index()].0, frame.time.0);
+        let (slot, time) = (&mut self.table.slots[id.index()].0, frame.time.0);
         let mut signal = Signal::new_zeroed();
-        let urgency = match step_in_order(&mut slot.flow, &self.packet, time) {
-            true => Urgency::NoSignal,
-            false => step_unusual(slot, &self.packet, time, &mut signal),
-        };
+        let urgency = step(slot, &self.packet, time, &mut signal);
         if urgency != Urgency::NoSignal {
             (signal.slot, signal.time, signal.frame) = (id.0, time, frame.number);
-            self.counters.count_signal(&signal);
+            self.table.counters.count_signal(&signal);
             self.records.push(Record::Signal(signal));
         }
         if let Some(ring) = self.header_rings.as_mut().map(|rings| &mut rings[id.index()])
@@ -88,13 +119,13 @@ impl Userspace {
     fn insert(&mut self, frame: &Numbered<'_>) -> Option<SlotId> {
         let id = self.free.pop().or_else(|| {
             let fresh = Some(self.extent()).filter(|&fresh| fresh < self.capacity)?;
-            self.slots.push(Aligned(Slot::new_zeroed()));
+            self.table.slots.push(Aligned(Slot::new_zeroed()));
             self.header_rings.iter_mut().for_each(|rings| rings.push(HeaderRing::new_zeroed()));
             Some(SlotId(fresh))
         })?;
-        self.slots[id.index()].0.claim(&self.packet, frame.time.0);
-        let hash_of = |slot: &SlotId| hash(&self.slots[slot.index()].0.key, &self.seed);
-        self.index.insert_unique(hash_of(&id), id, hash_of);
+        self.table.slots[id.index()].0.claim(&self.packet, frame.time.0);
+        let hash_of = |slot: &SlotId| hash(&self.table.slots[slot.index()].0.key, &self.table.seed);
+        self.table.index.insert_unique(hash_of(&id), id, hash_of);
         Some(id)
     }
 
@@ -129,18 +160,19 @@ impl Engine for Userspace {
     #[inline(always)]
     fn feed(&mut self, frame: &Numbered<'_>) -> Result<bool> {
         let arrival = Arrival { interface: frame.interface, ..Arrival::default() };
-        let class =
-            classify(frame.data, frame.link, arrival, &self.rules, &mut self.packet, &mut self.counters);
-        if class == Class::Roce {
-            self.track(frame);
-        }
-        let message = setup_message(class, &self.packet);
-        message.into_iter().for_each(|place| self.pass_setup(class, place, frame));
-        Ok(message.is_some())
+        let is_done = frame.link == Link::Ethernet
+            && self.header_rings.is_none()
+            && shortcut(
+                frame.data,
+                arrival,
+                &self.rules,
+                &mut InOrder { table: &mut self.table, now: frame.time.0 },
+            );
+        Ok(!is_done && self.feed_unusual(frame, arrival))
     }
 
     fn skip(&mut self, class: Class) {
-        self.counters.frames[class as usize] += 1;
+        self.table.counters.frames[class as usize] += 1;
     }
 }
 
@@ -150,16 +182,16 @@ impl FlowTable for Userspace {
     }
 
     fn extent(&self) -> u32 {
-        self.slots.len() as u32
+        self.table.slots.len() as u32
     }
 
     fn version(&self, slot: SlotId) -> u32 {
-        let slot = &self.slots[slot.index()].0;
+        let slot = &self.table.slots[slot.index()].0;
         (slot.frames() as u32).wrapping_add(slot.flow.epoch.into()) << 1
     }
 
     fn read(&self, slot: SlotId) -> Option<Slot> {
-        self.slots.get(slot.index()).map(|slot| &slot.0).filter(|slot| slot.is_used()).copied()
+        self.table.slots.get(slot.index()).map(|slot| &slot.0).filter(|slot| slot.is_used()).copied()
     }
 
     fn header_ring(&self, slot: SlotId) -> Option<HeaderRing> {
@@ -171,13 +203,13 @@ impl FlowTable for Userspace {
     }
 
     fn forget(&mut self, slot: SlotId) -> bool {
-        self.slots[slot.index()].0.flow.forget();
+        self.table.slots[slot.index()].0.flow.forget();
         true
     }
 
     fn evict(&mut self, id: SlotId, frames: u64) -> bool {
-        let slot = &mut self.slots[id.index()].0;
-        let entry = self.index.find_entry(hash(&slot.key, &self.seed), |&other| other == id);
+        let slot = &mut self.table.slots[id.index()].0;
+        let entry = self.table.index.find_entry(hash(&slot.key, &self.table.seed), |&other| other == id);
         let Some(entry) = entry.ok().filter(|_| slot.frames() == frames) else { return false };
         entry.remove();
         slot.release();
@@ -186,7 +218,7 @@ impl FlowTable for Userspace {
     }
 
     fn counters(&self) -> Vec<Counters> {
-        vec![*self.counters]
+        vec![*self.table.counters]
     }
 
     fn signals_dropped(&self) -> u64 {

@@ -1,0 +1,68 @@
+//! The way of an ordinary frame. It runs the same parser as [`super::classify`], but into local variables and
+//! with no interest in why a frame fails, so that the compiler keeps only a short straight line of it.
+
+use super::{Counters, Rules};
+use crate::wire::{Arrival, Bytes, Class, Headers, Link, Mirror, parse};
+
+/// Ethernet, IPv4, UDP, the base transport header and an AETH.
+const PLAIN_BYTES: usize = 58;
+
+pub trait Destination {
+    /// Takes a packet if it is the next in order of a known flow. If not, it changes nothing.
+    fn track_in_order(&mut self, packet: &Headers) -> bool;
+    fn counters(&mut self) -> Option<&mut Counters>;
+}
+
+/// Deals with an Ethernet frame that is in order or is not RoCE. False means that nothing was done.
+#[inline(always)]
+pub fn shortcut<B: Bytes + ?Sized>(
+    frame: &B,
+    arrival: Arrival,
+    rules: &Rules,
+    to: &mut impl Destination,
+) -> bool {
+    let mut packet = Headers::default();
+    // With one bounds check and these three bytes known, every offset is a constant.
+    if let Some(head) = frame.get::<PLAIN_BYTES>(0)
+        && u16::from_be_bytes([head[12], head[13]]) == 0x0800
+        && head[14] == 0x45
+    {
+        let class = parse::<0, [u8]>(head, Link::Ethernet, arrival, &rules.ports, &mut packet);
+        if class != Class::TunnelTooDeep {
+            return deliver(frame, class, &packet, rules, to);
+        }
+    }
+    let mut packet = Headers::default();
+    let class = parse::<1, B>(frame, Link::Ethernet, arrival, &rules.ports, &mut packet);
+    deliver(frame, class, &packet, rules, to)
+}
+
+#[inline(always)]
+fn deliver<B: Bytes + ?Sized>(
+    frame: &B,
+    class: Class,
+    packet: &Headers,
+    rules: &Rules,
+    to: &mut impl Destination,
+) -> bool {
+    let is_taken = match class {
+        Class::Roce => {
+            (rules.filtering == 0 || rules.filter.admits(class, packet)) && to.track_in_order(packet)
+        }
+        _ => matches!(class, Class::Tcp | Class::Udp | Class::Ip | Class::NonIp),
+    };
+    if !is_taken {
+        return false;
+    }
+    let is_cut = class == Class::Roce && frame.is_shorter_than(packet.end());
+    if let Some(counters) = to.counters() {
+        counters.frames[class as usize % Class::COUNT] += 1;
+        if is_cut {
+            counters.truncated += 1;
+        }
+        if packet.mirror.kind >= Mirror::SESSION {
+            counters.count_erspan(&packet.mirror);
+        }
+    }
+    true
+}
