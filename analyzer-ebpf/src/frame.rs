@@ -17,7 +17,7 @@ pub trait Memory {
     fn len(&self) -> usize;
 }
 
-/// The packet's first buffer.
+/// The packet's first buffer, which is only ever read at constant offsets.
 #[derive(Clone, Copy)]
 pub struct InPlace {
     pub start: usize,
@@ -27,8 +27,7 @@ pub struct InPlace {
 impl Memory for InPlace {
     #[inline(always)]
     fn get<const N: usize>(&self, at: usize) -> Option<&[u8; N]> {
-        // Kernels up to 6.12 refuse an offset from which the optimiser has split off a negative constant.
-        let address = opaque(self.start + opaque(at) % BUFFER);
+        let address = opaque(self.start + at);
         if address + N > self.end {
             return None;
         }

@@ -1,17 +1,14 @@
 //! A frame's way through the probe.
 
 use rocemon_common::flow::{Urgency, step, step_in_order};
-use rocemon_common::tap::{Counters, Destination, classify, setup_message, shortcut};
+use rocemon_common::tap::{Counters, Destination, classify, plain_shortcut, setup_message, shortcut};
 use rocemon_common::wire::{Arrival, Class, HEADER_BYTES, Headers, Link, Vlan};
 
-use crate::frame::{Copied, Frame, Memory};
+use crate::frame::{Copied, Frame};
 use crate::hooks::Hook;
 use crate::machine::{add_atomically, fresh, try_lock, unlock};
 use crate::maps::{self, settings};
 use crate::{ring, table};
-
-/// A first buffer with less than this cannot hold a packet's headers.
-const SMALLEST_FRAME: usize = 58;
 
 #[inline(always)]
 pub fn ethernet(hook: &impl Hook) -> Option<()> {
@@ -27,14 +24,15 @@ pub fn ethernet(hook: &impl Hook) -> Option<()> {
         is_in_place &= link == Link::Ethernet.to_bits() && control.frame_len >= 14;
     }
     let frame = Frame { memory: hook.first_buffer(), frame_len };
-    if is_in_place && shortcut(&frame, arrival, &settings().rules, &mut Maps) {
+    let tried =
+        if is_in_place { plain_shortcut(&frame, arrival, &settings().rules, &mut Maps) } else { None };
+    if tried == Some(true) {
         return Some(());
     }
-    let has_tried = is_in_place && hook.first_buffer().len() >= SMALLEST_FRAME;
-    copied(hook, link, arrival, frame_len(), !has_tried && link == Link::Ethernet.to_bits())
+    copied(hook, link, arrival, frame_len(), tried.is_none() && link == Link::Ethernet.to_bits())
 }
 
-/// For frames that are unusual, or whose headers are not in the first buffer. `link` is in bits.
+/// For frames that are tagged, tunnelled or unusual, or whose headers are not in the first buffer. `link` is in bits.
 #[inline(always)]
 pub fn copied(
     hook: &impl Hook,

@@ -1,8 +1,7 @@
 //! An eBPF/XDP analyzer for RoCEv2. The interface is the command line; see the README.
 //!
 //! Imports point one way: `cli` knows everything; sources and outputs know `analysis` and `model`; `analysis`
-//! knows only `model`.
-#![allow(dead_code)] // TEMPORARY while the modules come together
+//! knows `model` and the small helpers in `text` and `synth`.
 
 mod alert;
 mod analysis;
@@ -21,6 +20,9 @@ mod tui;
 
 /// For this project's own tests and benchmarks; not a stable interface.
 #[doc(hidden)]
+pub mod bench;
+/// Likewise.
+#[doc(hidden)]
 pub mod synth;
 
 /// Entry points of the targets in `fuzz/`.
@@ -28,5 +30,3 @@ pub mod synth;
 pub mod fuzzing;
 
 pub use cli::run;
-#[doc(hidden)]
-pub use tui::time_screen;

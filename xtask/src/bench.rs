@@ -1,9 +1,21 @@
-use anyhow::Result;
-use xshell::Shell;
+//! Runs `analyzer/benches/targets`, which prints the table of `docs/performance.md`.
+
+use anyhow::{Result, ensure};
+use xshell::{Shell, cmd};
+
+use crate::{probe, tools};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Which to run [default: all]
+    #[arg(value_parser = ["probe", "replay", "screen", "footprint", "live"])]
+    parts: Vec<String>,
+}
 
-pub fn run(_shell: &Shell, _args: &Args) -> Result<()> {
-    anyhow::bail!("not built yet")
+pub fn run(shell: &Shell, Args { parts }: &Args) -> Result<()> {
+    ensure!(tools::is_root(shell), "the benchmark loads the probe: run it as root");
+    tools::debian_packages(shell, &["ethtool", "iproute2", "tcpdump", "time", "tshark", "util-linux"])?;
+    let yardsticks = probe::build(shell, "yardsticks")?;
+    let bench = cmd!(shell, "cargo bench --locked --package rocemon --bench targets -- {parts...}");
+    Ok(bench.env("ROCEMON_YARDSTICKS", yardsticks).run()?)
 }

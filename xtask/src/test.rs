@@ -1,9 +1,49 @@
+//! Every check and test, with what each needs set up first.
+
 use anyhow::Result;
-use xshell::Shell;
+use xshell::{Shell, cmd};
+
+use crate::{artifacts, probe, tools};
+
+const PACKAGES: [&str; 8] =
+    ["bpftool", "ethtool", "iproute2", "prometheus", "python3", "systemd", "tshark", "util-linux"];
+const CONFORMANCE: &str = "../shared/conformance/check.py";
 
 #[derive(clap::Args)]
 pub struct Args {}
 
-pub fn run(_shell: &Shell, _args: &Args) -> Result<()> {
-    anyhow::bail!("not built yet")
+pub fn run(shell: &Shell, _: &Args) -> Result<()> {
+    let is_root = tools::is_root(shell);
+    if is_root {
+        tools::debian_packages(shell, &PACKAGES)?;
+    } else if let Err(missing) = tools::debian_packages(shell, &PACKAGES) {
+        eprintln!("tests that need them will fail, since {missing}");
+    }
+
+    cmd!(shell, "cargo fmt --all --check").run()?;
+    cmd!(shell, "cargo clippy --workspace --all-targets --locked -- -Dwarnings").run()?;
+    cmd!(shell, "cargo fmt --check --manifest-path fuzz/Cargo.toml").run()?;
+    probe::check(shell)?;
+    probe::lint(shell)?;
+
+    // Under sudo, hooks would run as the invoking user, who cannot write to the tests' folders.
+    let with_root_tests = is_root.then_some("--include-ignored");
+    cmd!(shell, "cargo test --workspace --locked --no-fail-fast -- {with_root_tests...}")
+        .env_remove("SUDO_UID")
+        .run()?;
+
+    if shell.path_exists(CONFORMANCE) {
+        let rocemon = artifacts::rocemon(shell, None)?;
+        for route in if is_root { &["replay", "kernel", "live"][..] } else { &["replay"] } {
+            cmd!(shell, "python3 {CONFORMANCE} {rocemon} --via {route}")
+                .env("PYTHONDONTWRITEBYTECODE", "1")
+                .run()?;
+        }
+    } else {
+        eprintln!("skipped: the conformance check, since there is no {CONFORMANCE}");
+    }
+    if !is_root {
+        eprintln!("skipped: every test that loads the probe; run this as root to include them");
+    }
+    Ok(())
 }

@@ -2,10 +2,7 @@
 //! with no interest in why a frame fails, so that the compiler keeps only a short straight line of it.
 
 use super::{Counters, Rules};
-use crate::wire::{Arrival, Bytes, Class, Headers, Link, Mirror, parse};
-
-/// Ethernet, IPv4, UDP, the base transport header and an AETH.
-const PLAIN_BYTES: usize = 58;
+use crate::wire::{Arrival, Bytes, Class, Headers, Link, Mirror, Plain, parse};
 
 pub trait Destination {
     /// Takes a packet if it is the next in order of a known flow. If not, it changes nothing.
@@ -21,20 +18,26 @@ pub fn shortcut<B: Bytes + ?Sized>(
     rules: &Rules,
     to: &mut impl Destination,
 ) -> bool {
-    let mut packet = Headers::default();
-    // With one bounds check and these three bytes known, every offset is a constant.
-    if let Some(head) = frame.get::<PLAIN_BYTES>(0)
-        && u16::from_be_bytes([head[12], head[13]]) == 0x0800
-        && head[14] == 0x45
-    {
-        let class = parse::<0, [u8]>(head, Link::Ethernet, arrival, &rules.ports, &mut packet);
-        if class != Class::TunnelTooDeep {
-            return deliver(frame, class, &packet, rules, to);
-        }
+    if let Some(is_done) = plain_shortcut(frame, arrival, rules, to) {
+        return is_done;
     }
     let mut packet = Headers::default();
     let class = parse::<1, B>(frame, Link::Ethernet, arrival, &rules.ports, &mut packet);
     deliver(frame, class, &packet, rules, to)
+}
+
+/// As [`shortcut`], for a [`Plain`] frame only; `None` if it is another. This is all that the probe does in place:
+/// with offsets that vary, packet pointers take the verifier of Linux 6.1 past its million steps.
+#[inline(always)]
+pub fn plain_shortcut<B: Bytes + ?Sized>(
+    frame: &B,
+    arrival: Arrival,
+    rules: &Rules,
+    to: &mut impl Destination,
+) -> Option<bool> {
+    let mut packet = Headers::default();
+    let class = parse::<0, _>(&Plain::of(frame)?, Link::Ethernet, arrival, &rules.ports, &mut packet);
+    if class == Class::TunnelTooDeep { None } else { Some(deliver(frame, class, &packet, rules, to)) }
 }
 
 #[inline(always)]

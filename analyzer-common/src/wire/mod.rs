@@ -11,7 +11,7 @@ mod qpn;
 mod tunnel;
 
 pub use address::{Address, Mac};
-pub use bytes::Bytes;
+pub use bytes::{Bytes, Plain};
 pub use headers::{Arrival, Class, FlowKey, Headers, Mirror, Syndrome, Vlan};
 pub use link::Link;
 pub use opcode::{Opcode, Operation, Service, Traits};

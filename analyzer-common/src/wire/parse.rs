@@ -96,7 +96,7 @@ fn layer<B: Bytes + ?Sized>(
         out.macs = ethernet.field(4);
         trail.path ^=
             u32::from_ne_bytes(ethernet.field(2)) ^ u32::from_ne_bytes(ethernet.field(8)).wrapping_mul(3);
-        (ether_type, at) = (ethernet.u16(12), at + 14);
+        (ether_type, at) = (if B::IS_PLAIN { ether_type::IPV4 } else { ethernet.u16(12) }, at + 14);
     }
     if ether_type != ether_type::IPV4 {
         for _ in 0..2 {
@@ -126,6 +126,7 @@ fn layer<B: Bytes + ?Sized>(
             let udp = frame.get::<8>(packet.at).ok_or(Class::CutShort)?;
             match udp.u16(2) {
                 port if port == ports.roce => out.source_port = udp.u16(0),
+                4789 | 8472 if B::IS_PLAIN => return Err(Class::TunnelTooDeep),
                 4789 | 8472 => return tunnel::vxlan(frame, packet.at + 8, trail, out),
                 6343 => return Err(Class::Sflow),
                 _ => return Err(Class::Udp),
@@ -134,6 +135,7 @@ fn layer<B: Bytes + ?Sized>(
             Network { at: packet.at + 8, length, ..packet }
         }
         6 => return Err(tcp(frame, packet, ports, trail.tenant, out)),
+        47 if B::IS_PLAIN => return Err(Class::TunnelTooDeep),
         47 => return tunnel::gre(frame, packet.at, trail, out),
         NEXT_IS_BTH if ether_type == ether_type::ROCE_V1 => {
             out.source_port = 0;
@@ -159,7 +161,8 @@ struct Network {
 #[inline(always)]
 fn ipv4<B: Bytes + ?Sized>(frame: &B, at: usize, out: &mut Headers) -> Result<Network, Class> {
     let ip = frame.get::<20>(at).ok_or(Class::CutShort)?;
-    if ip[0].wrapping_sub(0x45) > 10 {
+    let version_and_length = if B::IS_PLAIN { 0x45 } else { ip[0] };
+    if version_and_length.wrapping_sub(0x45) > 10 {
         return Err(Class::BadIpHeader);
     }
     if ip.u16(6) & 0x3fff != 0 {
@@ -168,7 +171,7 @@ fn ipv4<B: Bytes + ?Sized>(frame: &B, at: usize, out: &mut Headers) -> Result<Ne
     out.key.src = Address::from_raw_ipv4(u32::from_ne_bytes(ip.field(12)));
     out.key.dst = Address::from_raw_ipv4(u32::from_ne_bytes(ip.field(16)));
     out.tos = ip[1];
-    let header_len = u32::from(ip[0] & 0xf) * 4;
+    let header_len = u32::from(version_and_length & 0xf) * 4;
     Ok(Network {
         protocol: ip[9],
         at: at + header_len as usize,
@@ -264,7 +267,7 @@ fn base_transport<B: Bytes + ?Sized>(frame: &B, packet: Network, trail: Trail, o
     let extension_at = packet.at + BTH_LEN as usize;
     if traits.has_aeth() {
         out.extension = frame.get::<4>(extension_at).map_or(Headers::CUT_OFF, |aeth| aeth.u32(0));
-    } else if traits.is(Operation::Read) {
+    } else if !B::IS_PLAIN && traits.is(Operation::Read) {
         let reth = frame.get::<16>(extension_at + traits.reth_offset().unwrap_or(0));
         (out.address, out.extension) = reth.map_or((0, Headers::CUT_OFF), |reth| (reth.u32(4), reth.u32(12)));
     }

@@ -95,9 +95,8 @@ pub fn explain(incident: &mut Incident, verdict: &Verdict, stall: StallContext) 
             (summary, Some(RETRY_EXCEEDED.to_owned()), Some(causes))
         }
         Kind::Rnr => {
-            let refusals = plural(verdict.naks.into(), "NAK");
             let summary = format!(
-                "{to} had no receive buffer for PSN {psn} from {from}: {refusals} in {}. The network is not at fault.",
+                "{to} had no receive buffer for PSN {psn} from {from}, which cost {}. The network is not at fault.",
                 brief(incident.time_lost_s)
             );
             let error = "RNR retry exceeded (IBV_WC_RNR_RETRY_EXC_ERR, status 13) if it lasts";

@@ -158,10 +158,13 @@ impl Fabric {
 
         let without_ecn: u64 = self.classes.values().map(|(class, _)| class.flows_without_ecn).sum();
         if without_ecn > 0 {
+            let which = if without_ecn == flows {
+                "any flow".to_owned()
+            } else {
+                format!("{} of {} flows", count(without_ecn), count(flows))
+            };
             findings.push(format!(
-                "Data is not ECN-capable on {} of {}, so a congested switch can only pause or drop it.",
-                count(without_ecn),
-                plural(flows, "flow")
+                "Data is not ECN-capable on {which}, so a congested switch can only pause or drop it."
             ));
         }
         findings

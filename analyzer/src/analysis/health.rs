@@ -126,6 +126,12 @@ fn without_roce(snapshot: &Snapshot, situation: &Situation) -> String {
                 .to_owned();
         }
         _ if frames == 0 => return "No RoCE: the capture holds no frames.".to_owned(),
+        // Set-up comes before the traffic.
+        _ if !situation.is_final
+            && snapshot.time.since(snapshot.started.unwrap_or(snapshot.time)) < SILENCE =>
+        {
+            return format!("No RoCE yet, in {}.", plural(frames, "frame"));
+        }
         _ if capture.filtered > 0 => "the filters let none through",
         _ if has("tcp-setup") => {
             "programs swapped QPNs on TCP port 18515, but the NIC's RDMA traffic bypassed the capture; use a mirror port, or tcpdump on the RDMA device"

@@ -47,6 +47,7 @@ impl Analysis {
             }
         }
         self.deliver(&mut waiting, table);
+        self.drained_at = self.now;
     }
 
     fn deliver(&mut self, waiting: &mut Vec<Signal>, table: &mut dyn FlowTable) {
@@ -192,8 +193,10 @@ impl Analysis {
         let to_server = FlowKey::new(connection.client, connection.server, server_qpn, connection.vni);
         let ends = [(to_server, client_qpn), (to_server.reversed(client_qpn), server_qpn)]
             .map(|(key, peer_qpn)| (key, peer_qpn, self.flows.find(&key, table)));
-        // A flow as young as the set-up is the new connection's own, found before its record was read.
-        let is_older = |contents: Slot| Timestamp(contents.origin.first_seen).plus(self.clock_step) < time;
+        // A flow born since the ring was last drained is the new connection's own, found before its set-up was
+        // read. The set-up's time cannot tell, since flows go by the coarse clock, which may lag by any amount.
+        let born_before = if self.is_live() { self.drained_at } else { time };
+        let is_older = |contents: Slot| Timestamp(contents.origin.first_seen) < born_before;
         let reused: Vec<SlotId> = ends
             .iter()
             .filter_map(|end| end.2)

@@ -74,6 +74,7 @@ pub struct Analysis {
     clock_step: Duration,
     started: Option<Timestamp>,
     now: Timestamp,
+    drained_at: Timestamp,
     is_finished: bool,
 
     flows: Flows,
@@ -102,6 +103,7 @@ impl Analysis {
             clock_step: settings.clock_step,
             started: None,
             now: Timestamp::default(),
+            drained_at: Timestamp::default(),
             is_finished: false,
             flows: Flows::default(),
             introductions: RecentMap::new(32_768),

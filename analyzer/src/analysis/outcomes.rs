@@ -75,6 +75,7 @@ impl Analysis {
         if let Some(recorder) = &mut self.recorder {
             let mut slots: Vec<SlotId> =
                 [parties.requester, parties.responder].into_iter().flatten().collect();
+            slots.sort_by_key(|&slot| Some(slot) != charged.flow);
             slots.dedup();
             slots.iter().filter_map(|&slot| table.header_ring(slot)).for_each(|ring| recorder.take(&ring));
             let flows: Vec<_> =

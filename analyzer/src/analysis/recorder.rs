@@ -40,7 +40,7 @@ impl Recorder {
         }
     }
 
-    /// The frames of a connection's flows around `time`.
+    /// The frames of a connection's flows around `time`. The harmed flow comes first.
     pub fn around(&self, time: Timestamp, flows: &[(SlotId, Slot)]) -> Vec<RecordedFrame> {
         let mut frames = Vec::new();
         for (id, slot) in flows {
@@ -53,7 +53,10 @@ impl Recorder {
                 .rev()
                 .take_while(|pair| pair[0].number + 1 == pair[1].number);
             let start = at.min(headers.len().saturating_sub(1)).saturating_sub(unbroken.take(BEFORE).count());
-            frames.extend(headers[start..].iter().take(IN_ALL).map(|header| self.frame(slot, header)));
+            // NAKs from before the harmed flow's part would replay as incidents with nothing to answer them.
+            let earliest = frames.first().map_or(0, |frame: &RecordedFrame| frame.time.0);
+            let kept = headers[start..].iter().filter(|header| header.time >= earliest).take(IN_ALL);
+            frames.extend(kept.map(|header| self.frame(slot, header)));
         }
         frames.sort_by_key(|frame| frame.time);
         let at = frames.partition_point(|frame| frame.time < time).min(frames.len().saturating_sub(1));
@@ -67,7 +70,7 @@ impl Recorder {
         let packet = Packet {
             payload_len: 256 - data.len() as u16,
             data,
-            ..self.packet(&header.packet.key, op::UD_SEND, 0)
+            ..self.packet(&header.packet.key, op::UD_SEND, header.packet.psn.get())
         };
         let data = packet.cut(packet.headers().len() + packet.data.len());
         vec![RecordedFrame {

@@ -9,6 +9,8 @@ mod session;
 mod watch;
 
 pub use options::*;
-pub use replay::{Feeder, open_replay};
+#[cfg(any(fuzzing, test))]
+pub use replay::Feeder;
+pub use replay::open_replay;
 pub use session::*;
 pub use watch::open_live;

@@ -29,7 +29,7 @@ pub struct AnalysisOptions {
 impl AnalysisOptions {
     pub const MOST_FLOWS: u32 = 4_000_000;
 
-    pub(super) fn settings(&self, clock_step: Duration) -> Settings {
+    pub fn settings(&self, clock_step: Duration) -> Settings {
         Settings {
             workers: self.workers.clone(),
             gap_wait: self.gap_wait,

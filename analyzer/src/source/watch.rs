@@ -18,7 +18,7 @@ const BEAT: Duration = Duration::from_millis(5);
 pub fn open_live(options: &AnalysisOptions, live: &LiveOptions) -> Result<Box<dyn Session>> {
     let mut probe = Probe::load(
         options,
-        ProbeMode { is_replay: false, consume: live.consume, verifier_log: live.verifier_log },
+        ProbeMode { consume: live.consume, verifier_log: live.verifier_log, ..ProbeMode::default() },
     )?;
     let clock = Box::new(probe.start_clock());
     probe.set_time(clock());

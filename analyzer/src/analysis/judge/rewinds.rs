@@ -402,7 +402,7 @@ impl Conversation {
         };
         if let Some(mut run) = self.lanes[0].run.take_if(is_its_request) {
             self.explain_rewind(&mut run, court);
-            let progress = std::mem::replace(&mut run.seen, Run::default());
+            let progress = std::mem::take(&mut run.seen);
             run.seen.end = progress.start;
             let began = run.began;
             self.follow(&mut run, progress, began, court);

@@ -33,6 +33,8 @@ pub struct ProbeMode {
     pub is_replay: bool,
     pub consume: bool,
     pub verifier_log: bool,
+    /// As if no header were in the first buffer.
+    pub always_copy: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -71,7 +73,7 @@ impl Probe {
             consume: mode.consume.into(),
             record: options.record.into(),
             replaying: mode.is_replay.into(),
-            always_copy: told_kernel_lacks("first-buffer").into(),
+            always_copy: (mode.always_copy || told_kernel_lacks("first-buffer")).into(),
             ordered_stores: cfg!(target_arch = "x86_64").into(),
             padding: [0; 7],
         };

@@ -7,7 +7,7 @@ mod userspace;
 
 use anyhow::{Context, Result};
 use ipnet::IpNet;
-pub use kernel::{Probe, ProbeMode};
+pub use kernel::{Probe, ProbeMode, load_xdp};
 pub use kernel_replay::KernelReplay;
 use rocemon_common::tap::{self, Rules, Subnet};
 use rocemon_common::wire::{Address, Class, Link, Ports};

@@ -1,0 +1,155 @@
+//! Programs for the benchmark: two baselines, and a driver that turns one frame into the traffic of many.
+#![no_std]
+#![no_main]
+#![feature(core_intrinsics)]
+#![allow(internal_features, reason = "the target has no other way to atomic read-modify-write")]
+
+use core::intrinsics::{AtomicOrdering::Relaxed, atomic_xadd};
+
+use aya_ebpf::bindings::xdp_action::{XDP_DROP, XDP_PASS};
+use aya_ebpf::helpers::generated::{bpf_ktime_get_ns, bpf_redirect, bpf_xdp_load_bytes};
+use aya_ebpf::macros::{map, xdp};
+use aya_ebpf::maps::{Array, HashMap, ProgramArray};
+use aya_ebpf::programs::XdpContext;
+
+/// Ethernet, IPv4, GRE with a sequence number, and ERSPAN III.
+const ERSPAN_III: usize = 14 + 20 + 8 + 12;
+const HEADERS: usize = 58;
+
+/// Connections; sent so far; the script's length and how many PSNs it takes; where the inner frame starts; then,
+/// for sending: the interface, the frames to send, the nanoseconds between two, and when the next is due.
+#[map]
+static PLAN: Array<[u64; 9]> = Array::with_max_entries(1, 0);
+/// Opcode, PSN, UDP length, syndrome.
+#[map]
+static SCRIPT: Array<[u32; 4]> = Array::with_max_entries(256, 0);
+#[map]
+static TARGET: ProgramArray = ProgramArray::with_max_entries(1, 0);
+/// By the probe's flow key.
+#[map]
+static COUNTS: HashMap<[u64; 5], [u64; 2]> = HashMap::with_max_entries(131_072, 0);
+
+#[xdp(frags)]
+fn empty(_: XdpContext) -> u32 {
+    XDP_PASS
+}
+
+#[xdp(frags)]
+fn counter(context: XdpContext) -> u32 {
+    let in_place = || match bytes::<HEADERS>(&context, 0)? {
+        outer if outer[23] == 47 => count(bytes(&context, ERSPAN_III)?),
+        frame => count(frame),
+    };
+    in_place();
+    XDP_PASS
+}
+
+/// For headers outside the first buffer.
+#[xdp(frags)]
+fn copying_counter(context: XdpContext) -> u32 {
+    let mut copy = [0; HEADERS];
+    // SAFETY: the buffer has room, and the helper checks the frame.
+    if unsafe { bpf_xdp_load_bytes(context.ctx, 0, copy.as_mut_ptr().cast(), HEADERS as u32) } == 0 {
+        count(&copy);
+    }
+    XDP_PASS
+}
+
+#[inline(always)]
+fn count(frame: &[u8; HEADERS]) -> Option<()> {
+    let word =
+        |at: usize| u64::from(u32::from_ne_bytes([frame[at], frame[at + 1], frame[at + 2], frame[at + 3]]));
+    let half = |at: usize| u16::from_be_bytes([frame[at], frame[at + 1]]);
+    if (half(12), frame[23], half(36)) != (0x0800, 17, 4791) {
+        return None;
+    }
+    let (key, length) = ([0, word(26), 0, word(30), word(46)], u64::from(half(38)));
+    let Some(counts) = COUNTS.get_ptr_mut(key) else { return COUNTS.insert(key, [1, length], 0).ok() };
+    // SAFETY: the map's value is valid and aligned.
+    unsafe {
+        atomic_xadd::<u64, u64, { Relaxed }>(counts.cast(), 1);
+        atomic_xadd::<u64, u64, { Relaxed }>(counts.cast::<u64>().add(1), length);
+    }
+    Some(())
+}
+
+/// Makes the next packet, and hands it to the program under test.
+#[xdp(frags)]
+fn drive(context: XdpContext) -> u32 {
+    if plan().and_then(|plan| rewrite(&context, plan)).is_some() {
+        // SAFETY: nothing is left to do if the call succeeds.
+        let _ = unsafe { TARGET.tail_call(&context, 0) };
+    }
+    XDP_DROP
+}
+
+/// Makes the next packet when it is due, and sends it.
+#[xdp]
+fn send(context: XdpContext) -> u32 {
+    let Some(plan) = plan().filter(|plan| plan[1] < plan[6]) else { return XDP_DROP };
+    if plan[7] != 0 {
+        // SAFETY: the helper takes no arguments.
+        let now = unsafe { bpf_ktime_get_ns() };
+        if now < plan[8] {
+            return XDP_DROP;
+        }
+        // After a pause it catches up by one small burst at most.
+        plan[8] = plan[8].max(now - 32 * plan[7]) + plan[7];
+    }
+    // SAFETY: the helper takes only numbers.
+    rewrite(&context, plan).map_or(XDP_DROP, |()| unsafe { bpf_redirect(plan[5] as u32, 0) as u32 })
+}
+
+/// Each round gives every connection its script's next packet, in an order of its own that no prefetcher guesses.
+#[inline(always)]
+fn rewrite(context: &XdpContext, plan: &mut [u64; 9]) -> Option<()> {
+    let [connections, sent, script_len, script_psns, inner, ..] = plan.map(|field| field as u32);
+    let (round, turn) = (sent.checked_div(connections)?, sent.checked_rem(connections)?);
+    let stride = (round.wrapping_mul(2_654_435_761) >> 8).checked_rem(connections - 1)? | 1;
+    let connection = turn.wrapping_mul(stride).checked_rem(connections)?;
+    let position = round + connection.checked_rem(script_len)?;
+    let &[opcode, offset, udp_len, syndrome] = SCRIPT.get(position.checked_rem(script_len)?)?;
+    let first_psn = connection.wrapping_mul(0x9e_3779);
+    let psn = first_psn.wrapping_add(position.checked_div(script_len)? * script_psns + offset) & 0xff_ffff;
+    let is_ack = u32::from(opcode == 0x11);
+    plan[1] += 1;
+
+    if inner != 0 {
+        bytes::<42>(context, 0)?[38..].copy_from_slice(&sent.to_be_bytes());
+    }
+    let frame = if inner == 0 { bytes::<HEADERS>(context, 0)? } else { bytes(context, ERSPAN_III)? };
+    let mut set = |at: usize, value: u32| frame[at..at + 4].copy_from_slice(&value.to_be_bytes());
+    let host = 0x0a00_0000 + connection % 32 * 2;
+    set(16, (udp_len + 20) << 16 | round & 0xffff);
+    set(26, host + is_ack);
+    set(30, host + 1 - is_ack);
+    set(34, (0xc000 | connection) << 16 | 4791);
+    set(38, udp_len << 16);
+    set(42, opcode << 24 | 0xffff);
+    set(46, 2 + 2 * connection + is_ack);
+    set(50, psn);
+    set(54, syndrome << 24);
+    Some(())
+}
+
+#[inline(always)]
+fn plan() -> Option<&'static mut [u64; 9]> {
+    // SAFETY: one CPU drives.
+    PLAN.get_ptr_mut(0).map(|plan| unsafe { &mut *plan })
+}
+
+#[inline(always)]
+fn bytes<const N: usize>(context: &XdpContext, at: usize) -> Option<&'static mut [u8; N]> {
+    let start = context.data() + at;
+    // SAFETY: the bytes lie inside the packet.
+    (start + N <= context.data_end()).then(|| unsafe { &mut *(start as *mut [u8; N]) })
+}
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    loop {}
+}
+
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";

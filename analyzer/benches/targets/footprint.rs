@@ -1,0 +1,85 @@
+//! Start-up, memory and idle CPU of `live`.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::time::{Duration, Instant};
+
+use crate::driver::{Driver, script};
+use crate::support::process::Running;
+use crate::support::wire::{enter_namespace, mirror};
+use crate::{medians, row};
+
+/// The process's own pages, and its BPF maps whether it has touched them or not.
+fn megabytes(process: &Running) -> f64 {
+    let field = |text: &str, name: &str| {
+        text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse::<u64>().ok())
+    };
+    let descriptors = fs::read_dir(format!("/proc/{}/fdinfo", process.pid())).unwrap();
+    let infos = descriptors.filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok());
+    let maps: BTreeMap<u64, u64> =
+        infos.filter_map(|info| Some((field(&info, "map_id:")?, field(&info, "memlock:")?))).collect();
+    let mappings = fs::read_to_string(format!("/proc/{}/smaps", process.pid())).unwrap();
+    let own: u64 = mappings
+        .split("VmFlags")
+        .filter(|it| !it.contains("bpf-map"))
+        .filter_map(|it| field(it, "Rss:"))
+        .sum();
+    (own * 1024 + maps.values().sum::<u64>()) as f64 / 1e6
+}
+
+fn cpu_seconds(process: &Running) -> f64 {
+    let threads = fs::read_dir(format!("/proc/{}/task", process.pid())).unwrap();
+    let nanos = |path| fs::read_to_string(path).ok()?.split(' ').next()?.parse::<f64>().ok();
+    threads.filter_map(|thread| nanos(thread.ok()?.path().join("schedstat"))).sum::<f64>() / 1e9
+}
+
+/// Starts `live` and gives it about `connections` connections.
+fn filled(max_flows: &str, connections: u64) -> Running {
+    let process =
+        Running::live(&["-i", "mirror0", "--no-socket", "--metrics", "0", "--max-flows", max_flows]);
+    Driver::new(connections, &script(false), 0).send("switch0", 12 * connections, Some(300_000.0));
+    std::thread::sleep(Duration::from_secs(4));
+    process
+}
+
+pub fn run() {
+    enter_namespace();
+    mirror(0);
+    let mut start = || {
+        let started = Instant::now();
+        let _process = Running::live(&["-i", "mirror0", "--no-socket"]);
+        started.elapsed().as_secs_f64()
+    };
+    row(
+        "Start-up to `listening on`",
+        &format!("{:.0} ms", medians(5, [&mut start])[0] * 1e3),
+        "",
+        "",
+        "under 500 ms",
+    );
+
+    let process = filled("131072", 50_021);
+    let before = cpu_seconds(&process);
+    std::thread::sleep(Duration::from_secs(5));
+    let (share, memory) = ((cpu_seconds(&process) - before) / 5.0, megabytes(&process));
+    assert!(process.report()["totals"]["flows"].as_u64() >= Some(99_000));
+    row(
+        "Idle at 100,000 flows, with `--metrics`",
+        &format!("{:.1}% of a core", share * 100.0),
+        "",
+        "",
+        "under 3%",
+    );
+    row("Its memory, maps included", &format!("{memory:.0} MB"), "", "", "under 100 MB");
+
+    let process = filled("2000000", 1 << 19);
+    let memory = megabytes(&process);
+    let flows = process.report()["totals"]["flows"].as_u64().unwrap();
+    row(
+        &format!("`--max-flows 2000000`, {flows} in use"),
+        &format!("{:.0} bytes a slot", memory / 2.0),
+        "",
+        "",
+        "under 600",
+    );
+}

@@ -1,0 +1,53 @@
+//! What `benches/targets` needs from inside.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use aya::programs::ProgramFd;
+
+use crate::analysis::Analysis;
+use crate::model::{Scope, Timestamp};
+use crate::source::AnalysisOptions;
+use crate::source::engine::{Probe, ProbeMode, load_xdp};
+pub use crate::tui::time_screen;
+
+const PROGRAM: &str = "rocemon_xdp";
+
+/// The probe as `live` loads it, attached to nothing, and the analysis behind it.
+pub struct LoadedProbe {
+    probe: Probe,
+    analysis: Analysis,
+    clock: Box<dyn Fn() -> Timestamp>,
+}
+
+impl LoadedProbe {
+    pub fn new(always_copy: bool, record: bool) -> Result<Self> {
+        let options = AnalysisOptions { record, ..AnalysisOptions::default() };
+        let mut probe = Probe::load(&options, ProbeMode { always_copy, ..ProbeMode::default() })?;
+        load_xdp(&mut probe.object, PROGRAM, false)?;
+        let clock = Box::new(probe.start_clock());
+        let mut analysis = Analysis::new(options.settings(Duration::from_secs(1)));
+        analysis.start(clock());
+        probe.set_time(clock());
+        Ok(Self { probe, analysis, clock })
+    }
+
+    pub fn program(&self) -> Result<&ProgramFd> {
+        Ok(self.probe.object.program(PROGRAM).context("the probe lacks a program")?.fd()?)
+    }
+
+    pub fn drain(&mut self) {
+        self.probe.set_time((self.clock)());
+        self.analysis.tick((self.clock)(), None, &mut self.probe);
+    }
+
+    /// Frames, and the packets among them that were tracked in order and raised nothing.
+    pub fn finish(mut self) -> (u64, u64) {
+        self.analysis.finish((self.clock)(), &mut self.probe);
+        let snapshot = self.analysis.snapshot(Scope::SUMMARY, &self.probe);
+        let (totals, monitor) = (snapshot.totals, snapshot.monitor);
+        let unusual =
+            totals.resent_packets + totals.incidents + monitor.untracked_packets + monitor.signals_dropped;
+        (totals.frames, totals.packets.saturating_sub(unusual))
+    }
+}

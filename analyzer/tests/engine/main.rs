@@ -1,0 +1,14 @@
+//! The parser, `step` and the judge, through the real program.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod differential;
+mod mirrors;
+mod parser;
+mod replay;
+mod samples;
+mod scale;
+mod scenarios;
+mod script;
+mod simulation;
