@@ -62,7 +62,10 @@ impl Driver {
     }
 
     fn write_plan(&mut self) {
-        Array::<_, [u64; 9]>::try_from(self.object.map_mut("PLAN").unwrap()).unwrap().set(0, self.plan, 0).unwrap();
+        Array::<_, [u64; 9]>::try_from(self.object.map_mut("PLAN").unwrap())
+            .unwrap()
+            .set(0, self.plan, 0)
+            .unwrap();
     }
 
     pub fn made(&self) -> u64 {
