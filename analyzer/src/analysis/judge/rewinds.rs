@@ -128,7 +128,7 @@ impl Conversation {
 
         let rest = Span { start: closed.end, end: run.high };
         let has_moved_on = signal.psn.ahead_of(run.high) >= 0;
-        if role == Role::Request && run.owner.is_some() && has_moved_on && rest.len() < closed.packets {
+        if role == Role::Request && run.owner.is_some() && has_moved_on && rest.len() <= closed.packets {
             self.note_skip(rest);
         }
         let is_pure = run.repeats() == 0;
