@@ -21,6 +21,10 @@ impl Holes {
     #[inline(always)]
     pub fn remember(&mut self, start: Psn, len: u32) {
         let [a, b, c, d] = &mut self.0;
+        if a.len != 0 && a.start.plus(a.len) == start {
+            a.len += len;
+            return;
+        }
         // Each moves down only as far as the first filled one, so that an open hole is the last to go.
         if a.len != 0 {
             if b.len != 0 {
@@ -56,6 +60,13 @@ impl Holes {
             }
         }
         true
+    }
+
+    /// Whether `psn` could be in a hole that has had to make room.
+    #[inline(always)]
+    pub fn may_have_dropped(&self, psn: Psn) -> bool {
+        let oldest = self.0[3];
+        oldest.len != 0 && psn.ahead_of(oldest.start) < 0
     }
 
     #[inline(always)]

@@ -78,6 +78,9 @@ impl FlowState {
     #[inline(always)]
     pub(super) fn settle_read(&mut self, packet: &Headers) {
         let read = self.last_read;
+        if packet.psn.ahead_of(read.psn) <= 0 {
+            return;
+        }
         let distance = packet.psn.since(read.psn);
         let skipped = read.length.wrapping_sub(packet.extension);
         let asks_for_the_rest = packet.traits.is(Operation::Read)

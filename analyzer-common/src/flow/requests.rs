@@ -16,7 +16,7 @@ impl FlowState {
             self.switchml.step(packet);
         }
         if self.has(flag::REQUESTS_SEEN) {
-            if self.has(flag::READ_UNSURE) && psn.ahead_of(self.gates[0].high()) >= 0 {
+            if self.has(flag::READ_UNSURE) {
                 self.settle_read(packet);
             }
             let ahead = psn.ahead_of(self.gates[0].high());

@@ -48,6 +48,8 @@ impl Marks {
     pub const FIRST: Self = Self(1 << 5);
     /// It jumps over PSNs that packets we could not sequence may have taken.
     pub const EXCUSED: Self = Self(1 << 6);
+    /// It is too far back for the slot to know whether it [`Marks::FILLS`].
+    pub const MAY_FILL: Self = Self(1 << 7);
 
     #[inline(always)]
     pub fn has(self, mark: Self) -> bool {

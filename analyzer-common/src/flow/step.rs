@@ -276,6 +276,7 @@ impl FlowState {
             (signal.event, signal.run) = (Event::Back, previous.number.wrapping_add(1));
             signal.marks.add_if(is_onward, Marks::ONWARD);
             signal.marks.add_if(fills, Marks::FILLS);
+            signal.marks.add_if(self.holes[role as usize].may_have_dropped(packet.psn), Marks::MAY_FILL);
             self.runs[role as usize] = Run { start: packet.psn, number: signal.run, ..Run::default() };
             self.gates[role as usize].lock();
         }

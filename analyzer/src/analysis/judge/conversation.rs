@@ -14,6 +14,7 @@ use super::verdict::{Clue, Moment, Parties, Verdict};
 use crate::model::{Kind, Psn, Side, Timestamp};
 
 const MOST_RECOVERIES: usize = 32;
+const MOST_SKIPS: usize = 8;
 
 /// The packets of one [`Role`].
 #[derive(Debug, Default)]
@@ -22,6 +23,21 @@ pub struct Lane {
     pub run: Option<Box<OpenRun>>,
     /// The run before it.
     pub last_run: Option<Box<OpenRun>>,
+    /// What the latest resends left out, as far as the tap saw.
+    pub skipped: Vec<Span>,
+}
+
+impl Lane {
+    pub fn note_skip(&mut self, span: Span) {
+        if span.end.ahead_of(span.start) > 0 {
+            self.skipped.drain(..self.skipped.len().saturating_sub(MOST_SKIPS - 1));
+            self.skipped.push(span);
+        }
+    }
+
+    pub fn skip_at(&self, psn: Psn) -> Option<Span> {
+        self.skipped.iter().copied().find(|span| span.holds(psn))
+    }
 }
 
 #[derive(Debug)]
@@ -30,8 +46,6 @@ pub struct Conversation {
     pub lanes: [Lane; 2],
     /// Oldest first. The newest stays after it is settled, to own the NAKs and rewinds that are still to come.
     pub recoveries: Vec<Recovery>,
-    /// What the latest rewind left out, as far as the tap saw.
-    pub skipped: Vec<Span>,
     pub first_request: Option<Psn>,
     /// The highest PSN known to have been answered.
     pub acked: Option<Psn>,
@@ -47,7 +61,6 @@ impl Conversation {
             parties,
             lanes: Default::default(),
             recoveries: Vec::new(),
-            skipped: Vec::new(),
             first_request,
             acked: None,
             glimpse: None,
@@ -172,7 +185,7 @@ impl Conversation {
         };
 
         let mut verdict = Verdict::new(kind, Role::Request, signal.into(), psn);
-        if let Some(&skipped) = self.skipped.iter().find(|span| span.holds(psn)).filter(|_| hole.is_none()) {
+        if let Some(skipped) = self.lanes[0].skip_at(psn).filter(|_| hole.is_none()) {
             (verdict.side, verdict.missing) = (Some(Side::BeforeTap), skipped.end.since(psn));
             verdict.note(signal.into(), Clue::SkippedInRewind(skipped));
         } else if self.has_seen(psn) && !court.is_sampled {

@@ -14,7 +14,6 @@ use crate::model::{Kind, Psn, Side, Timestamp};
 
 /// So many repeats in a row, at once and unasked, may be the tap's doing.
 const MOST_ECHOES: u32 = 4;
-const MOST_SKIPS: usize = 8;
 
 /// A [`Run`] as far as the judge has followed it.
 #[derive(Clone, Debug)]
@@ -87,6 +86,9 @@ impl Conversation {
             .and_then(|run| Some((run.owner?, run.seen.end)));
 
         if signal.role == Role::Response {
+            if let Some((_, end)) = carried_on {
+                self.lanes[1].note_skip(Span { start: end, end: signal.psn });
+            }
             run.owner = self.owner_of_answer(&run, court);
         } else if let Some(at) =
             self.recoveries.iter().rposition(|it| it.rewinds_owed > 0 && it.wanted == signal.psn)
@@ -94,7 +96,7 @@ impl Conversation {
             self.rewind(at, &mut run, court);
         } else if let Some((case, end)) = carried_on {
             run.owner = Some(case);
-            self.note_skip(Span { start: end, end: signal.psn });
+            self.lanes[0].note_skip(Span { start: end, end: signal.psn });
         }
         let is_fill = signal.marks.has(Marks::FILLS);
         let progress = Run {
@@ -112,8 +114,11 @@ impl Conversation {
         let (role, closed) = (signal.role, signal.closed);
         let Some(mut run) = self.lanes[role as usize].run.take_if(|run| run.seen.number == closed.number)
         else {
-            // Its start was lost with the ring's overflow.
-            return self.count_unowned(role, closed, court);
+            // It was counted when it was given up on, unless the ring has lost its start.
+            if court.doubt_at.is_some_and(|doubt| court.now.since(doubt) < court.wait) {
+                self.count_unowned(role, closed, court);
+            }
+            return;
         };
         let is_its_last = signal.event != Event::Back && signal.psn.ahead_of(signal.high) < 0;
         let ended = match closed.packets {
@@ -128,8 +133,8 @@ impl Conversation {
 
         let rest = Span { start: closed.end, end: run.high };
         let has_moved_on = signal.psn.ahead_of(run.high) >= 0;
-        if role == Role::Request && run.owner.is_some() && has_moved_on && rest.len() <= closed.packets {
-            self.note_skip(rest);
+        if run.owner.is_some() && has_moved_on && rest.len() <= closed.packets {
+            self.lanes[role as usize].note_skip(rest);
         }
         let is_pure = run.repeats() == 0;
         match run.owner.and_then(|case| self.recovery(case)) {
@@ -181,12 +186,6 @@ impl Conversation {
         court.outcomes.extend(
             self.parties.of(role).filter(|_| run.repeats > 0).map(|slot| Outcome::Count(slot, tally)),
         );
-    }
-
-    fn note_skip(&mut self, span: Span) {
-        if span.len() > 0 && self.skipped.len() < MOST_SKIPS {
-            self.skipped.push(span);
-        }
     }
 
     /// Takes a run up to `progress`, and finds it an owner once it is clearly a resend.
@@ -289,17 +288,24 @@ impl Conversation {
         let cause = self.take_hole_behind(run);
         // With one direction only, a prompt rewind shows a NAK that the tap could not.
         let was_asked = run.silence < PROMPT && (!self.parties.are_paired() || !self.has_seen(start));
+        // A READ or an atomic goes back at once when a later answer comes before its own.
+        let was_passed_over = run.is_read() && run.silence < court.shortest_timeout;
         let kind = match &cause {
             Some((_, hole)) if hole.filled().is_some_and(|filled| is_before(filled, run.began)) => {
                 Kind::Reorder
             }
             Some(_) => Kind::Loss,
-            None if was_asked && earlier.is_none() => Kind::Loss,
+            None if (was_asked || was_passed_over) && earlier.is_none() => Kind::Loss,
             None => Kind::Timeout,
         };
         let mut verdict = Verdict::new(kind, Role::Request, run.began, start);
         verdict.side =
             (kind == Kind::Loss && !run.is_read() && self.has_seen(start)).then_some(Side::AfterTap);
+        if let Some(skipped) = self.lanes[0].skip_at(start).filter(|_| kind == Kind::Loss && cause.is_none())
+        {
+            (verdict.side, verdict.missing) = (Some(Side::BeforeTap), skipped.end.since(start));
+            verdict.note(run.began, Clue::SkippedInRewind(skipped));
+        }
         let at = self.open(verdict, court);
         let recovery = &mut self.recoveries[at];
         recovery.since = run.began.time.minus(run.silence).max(last_active);
@@ -308,6 +314,17 @@ impl Conversation {
         }
         (recovery.attempts, recovery.rewound) = (attempts, Some(Span { start, end: run.high }));
         self.rewind(at, run, court);
+
+        // Its answer may have come while the rewind still passed for an echo.
+        let (answers, case) = (&self.lanes[1], run.owner);
+        let is_its_answer =
+            |answer: &&OpenRun| answer.start() == start && !is_before(answer.began, run.began);
+        if let Some(answer) =
+            [&answers.run, &answers.last_run].into_iter().flat_map(Option::as_deref).find(is_its_answer)
+            && let Some(recovery) = self.recoveries.iter_mut().rfind(|recovery| Some(recovery.case) == case)
+        {
+            learn_from_answer(recovery, answer, answers.skip_at(start).is_some());
+        }
     }
 
     /// Removes the first hole, in either lane, that a rewind goes back over and no ACK had covered.
@@ -343,7 +360,7 @@ impl Conversation {
 
     fn rewind(&mut self, mut at: usize, run: &mut OpenRun, court: &mut Court) {
         let span = Span { start: run.start(), end: run.high };
-        self.skipped.clear();
+        self.lanes[0].skipped.clear();
         let recovery = &mut self.recoveries[at];
         recovery.take_rewind(run.began, span, run.silence, run.is_read());
         recovery.reissued = run.is_read().then_some(run.first);
@@ -370,25 +387,14 @@ impl Conversation {
 
     /// Finds the rewind of requests that a run of answers follows from, and learns from it what was lost.
     fn owner_of_answer(&mut self, run: &OpenRun, court: &mut Court) -> Option<Case> {
-        if !self.recoveries.iter().any(|recovery| asks_for(recovery, run, court)) {
-            self.take_echo_as_reissue(run, false, court);
-        }
+        self.take_echo_as_reissue(run, false, court);
         let recovery = self.recoveries.iter_mut().rfind(|recovery| asks_for(recovery, run, court))?;
-        let is_fill = run.marks.has(Marks::FILLS);
-        let shows_loss = recovery.reissued.is_some_and(|read| {
-            // An answer that stops short was cut off before the tap, with nothing after it to show a hole.
-            read.start == run.start() && (is_fill || read.end.ahead_of(run.high) <= 0)
-        });
-        let verdict = &mut recovery.verdict;
-        let is_unexplained = verdict.kind == Kind::Timeout
-            || (verdict.kind, verdict.side, verdict.naks) == (Kind::Loss, None, 0);
-        if is_unexplained && verdict.id == 0 && (shows_loss || is_fill) {
-            (verdict.kind, verdict.harmed, verdict.psn) = (Kind::Loss, Role::Response, run.start());
-            verdict.side = Some(if is_fill { Side::BeforeTap } else { Side::AfterTap });
-            verdict.note(run.began, Clue::AnswerResent(run.start()));
-            recovery.since = recovery.since.max(run.began.time.minus(run.silence)).min(verdict.began.time);
-        }
-        Some(recovery.case)
+        learn_from_answer(recovery, run, self.lanes[1].skip_at(run.start()).is_some());
+        // The answers should start again where the requests did.
+        let first_missed = recovery.reissued.filter(|_| !run.marks.has(Marks::ONWARD)).map(|read| read.start);
+        let case = recovery.case;
+        first_missed.into_iter().for_each(|start| self.lanes[1].note_skip(Span { start, end: run.start() }));
+        Some(case)
     }
 
     /// A READ sent again at once passes for an echo until its answer comes again too.
@@ -442,6 +448,27 @@ impl Conversation {
         }
         recovery.verdict.note(run.began, Clue::AnswerResent(run.start()));
         run.owner = Some(recovery.case);
+    }
+}
+
+/// Learns from a resent answer on which side of the tap it was lost. `was_skipped` is about the last resend.
+fn learn_from_answer(recovery: &mut Recovery, answer: &OpenRun, was_skipped: bool) {
+    let was_missing = was_skipped || answer.marks.has(Marks::FILLS);
+    // An answer that stops short was cut off before the tap, with nothing after it to show a hole.
+    let was_whole = recovery
+        .reissued
+        .is_some_and(|read| read.start == answer.start() && read.end.ahead_of(answer.high) <= 0);
+    let verdict = &mut recovery.verdict;
+    let is_unexplained =
+        verdict.kind == Kind::Timeout || (verdict.kind, verdict.side, verdict.naks) == (Kind::Loss, None, 0);
+    if is_unexplained && verdict.id == 0 && (was_whole || was_missing) {
+        (verdict.kind, verdict.harmed, verdict.psn) = (Kind::Loss, Role::Response, answer.start());
+        verdict.side = match was_missing {
+            true => Some(Side::BeforeTap),
+            false => (!answer.marks.has(Marks::MAY_FILL)).then_some(Side::AfterTap),
+        };
+        verdict.note(answer.began, Clue::AnswerResent(answer.start()));
+        recovery.since = recovery.since.max(answer.began.time.minus(answer.silence)).min(verdict.began.time);
     }
 }
 

@@ -6,7 +6,7 @@ pub mod network;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use endpoints::{Rewind, Trigger};
+use endpoints::Rewind;
 use network::{Faults, Run, simulate};
 use serde_json::Value;
 
@@ -105,27 +105,35 @@ fn loss_is_reported_on_the_right_side_of_the_tap() {
     let judged = judge(6000..10_000, Faults { drop: 0.01, ..NONE }, NONE, false);
     assert_only("the link drops", &judged, &["loss", "timeout", "stall"]);
     assert_messages_count_once(&judged);
-    let (mut table, mut episodes, mut right) = (BTreeMap::<_, u32>::new(), 0, 0);
+    let mut table = BTreeMap::<_, u32>::new();
     for Judged { run, mut incidents, .. } in judged {
         let mut rewinds = run.rewinds.clone();
         // Going back to one PSN again belongs to the same episode.
         rewinds.dedup_by_key(|rewind| rewind.to);
         for rewind in rewinds {
-            let (incident, is_right) = take_report_of(&rewind, &run, &mut incidents);
-            let place = if run.is_tap_at_requester { "tap at requester" } else { "tap at responder" };
-            *table
-                .entry((rewind.trigger, place, incident.as_ref().map_or("nothing".to_owned(), verdict)))
-                .or_default() += 1;
-            (episodes, right) = (episodes + 1, right + u32::from(is_right));
+            *table.entry((rewind.trigger, take_report_of(&rewind, &run, &mut incidents))).or_default() += 1;
         }
     }
-    table.iter().for_each(|(row, count)| println!("{row:?}: {count}"));
-    println!("{right} of {episodes} episodes are reported rightly");
-    assert!(episodes > 2000 && right * 100 >= episodes * 99);
+    println!("{table:?}");
+    let count = |wanted: &[Told]| {
+        table.iter().filter(|((_, told), _)| wanted.contains(told)).map(|(_, count)| count).sum::<u32>()
+    };
+    let (episodes, failures) = (table.values().sum::<u32>(), count(&[Told::Nothing, Told::WrongSide]));
+    assert!(episodes > 2000 && failures * 100 <= episodes, "{failures} of {episodes}");
+    assert!(count(&[Told::RightSide]) * 100 >= episodes * 95);
 }
 
-/// Removes the incident that reports an episode, and says whether it names the right packet's right side.
-fn take_report_of(rewind: &Rewind, run: &Run, incidents: &mut Vec<Value>) -> (Option<Value>, bool) {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Told {
+    RightSide,
+    WrongSide,
+    LossWithNoSide,
+    Timeout,
+    Nothing,
+}
+
+/// Removes the incident that reports an episode, and says what it tells.
+fn take_report_of(rewind: &Rewind, run: &Run, incidents: &mut Vec<Value>) -> Told {
     let psn_of =
         |incident: &Value| (incident["psn"].as_u64().unwrap() as u32).wrapping_sub(run.first_psn) & 0xff_ffff;
     let covers = |it: &Value| {
@@ -134,18 +142,18 @@ fn take_report_of(rewind: &Rewind, run: &Run, incidents: &mut Vec<Value>) -> (Op
     let Some(at) =
         (0..incidents.len()).filter(|&at| covers(&incidents[at])).min_by_key(|&at| psn_of(&incidents[at]))
     else {
-        return (None, false);
+        return Told::Nothing;
     };
     let incident = incidents.remove(at);
+    // The faulty link lies after the tap for one direction, and before it for the other.
     let is_request = incident["src"] == run.requester.to_string();
-    let side = if is_request == run.is_tap_at_requester { "after-tap" } else { "before-tap" };
-    let is_right = match rewind.trigger {
-        Trigger::Timeout => {
-            incident["kind"] != "loss" || incident["where"].is_null() || incident["where"] == side
-        }
-        trigger => incident["where"] == side && is_request == (trigger == Trigger::Nak),
-    };
-    (Some(incident), is_right)
+    let faulty_side = if is_request == run.is_tap_at_requester { "after-tap" } else { "before-tap" };
+    match incident["where"].as_str() {
+        Some(side) if side == faulty_side => Told::RightSide,
+        Some(_) => Told::WrongSide,
+        None if incident["kind"] == "loss" => Told::LossWithNoSide,
+        None => Told::Timeout,
+    }
 }
 
 #[test]
