@@ -29,6 +29,9 @@ pub fn report(
     output: Output,
     out: impl RawStream + anstream::stream::AsLockedWrite,
 ) -> Result<()> {
+    if output.format == Format::Csv {
+        report::csv_omissions(snapshot, output.table).iter().for_each(|omissions| diagnose(omissions));
+    }
     let write = |out: &mut dyn Write| report::write(snapshot, output.format, output.table, out);
     if output.format == Format::Text { buffered(AutoStream::auto(out), write) } else { buffered(out, write) }
 }

@@ -1,5 +1,4 @@
 //! Words and numbers for people, the same in every output. Knows only `model`.
-#![allow(unused_imports)] // TEMPORARY until the outputs land
 
 mod ends;
 mod repeats;

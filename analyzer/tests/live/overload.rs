@@ -3,12 +3,14 @@
 use std::net::IpAddr;
 use std::sync::Barrier;
 
+use nix::sys::signal::Signal;
 use rocemon::synth::{Packet, op};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use serde_json::Value;
 
 use crate::devices::lab;
 use crate::support::host;
+use crate::support::monitor::Monitor;
 use crate::support::traffic::{Connection, send, send_frame};
 use crate::support::wire::RawSocket;
 use crate::{Route, connection, flow_to, incident_kinds};
@@ -125,4 +127,24 @@ fn a_flood_of_connection_requests_is_cut_short_and_says_so() {
     assert!(report["connections"].as_array().unwrap().len() < REQUESTS as usize);
     let lost = ["connections_dropped", "signals_dropped"].map(|it| report["monitor"][it].as_u64().unwrap());
     assert_ne!(lost, [0, 0]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn verdicts_from_when_the_ring_overflowed_say_so() {
+    let wire = lab();
+    let monitor = Monitor::run(
+        Monitor::command("-i mirror0").env("ROCEMON_KERNEL_LACKS", "ring-space"),
+        "listening on",
+    );
+    let mut link = connection(10);
+    monitor.process.signal(Signal::SIGSTOP);
+    let sent = send(&wire, (0..400).flat_map(|_| [link.exchange(1), link.loss()].concat()));
+    monitor.process.signal(Signal::SIGCONT);
+
+    let report = monitor.report(sent);
+    assert!(report["monitor"]["signals_dropped"].as_u64() > Some(0));
+    assert_eq!(report["totals"]["seq_naks"], 400);
+    let last = report["incidents"].as_array().unwrap().last().unwrap();
+    assert_eq!(last["uncertain"], true);
 }

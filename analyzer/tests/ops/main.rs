@@ -7,6 +7,7 @@ mod commands;
 mod events;
 mod hooks;
 mod privileges;
+mod readme;
 mod recorder;
 mod reference;
 mod reload;

@@ -1,6 +1,7 @@
 //! Everything unsettled about one PSN space: a flow's requests, and the opposite flow's answers to them.
 //!
-//! This file takes holes and NAKs; `rewinds` takes what is sent again, and `review` decides when to settle.
+//! This file takes holes and NAKs; `runs`, `rewinds` and `answers` take what is sent again, and `review` decides
+//! when to settle.
 
 use rocemon_common::flow::{Event, Role, Signal};
 use rocemon_common::wire::Syndrome;
@@ -9,7 +10,7 @@ use super::Court;
 use super::holes::{Hole, Holes, Span};
 use super::recovery::{Case, NEARBY, Recovery};
 use super::review::Glimpse;
-use super::rewinds::OpenRun;
+use super::runs::OpenRun;
 use super::verdict::{Clue, Moment, Parties, Verdict};
 use crate::model::{Kind, Psn, Side, Timestamp};
 

@@ -1,10 +1,12 @@
 //! Turns signals into verdicts. `docs/verdicts.md` says how each is reached, and when it can be wrong.
 
+mod answers;
 mod conversation;
 mod holes;
 mod recovery;
 mod review;
 mod rewinds;
+mod runs;
 mod sampling;
 mod verdict;
 

@@ -8,7 +8,7 @@ use super::Court;
 use super::conversation::Conversation;
 use super::holes::Hole;
 use super::recovery::REORDER_WAIT;
-use super::rewinds::is_covered;
+use super::runs::is_covered;
 use super::verdict::{Clue, Moment, Verdict};
 use crate::analysis::table::SlotId;
 use crate::model::{Kind, Psn, Severity, Timestamp};

@@ -39,6 +39,8 @@ struct Replay<E> {
     source: Source,
     player: Option<Player>,
     interfaces_named: usize,
+    /// About how much of the file has been played, which is less than has been read ahead.
+    played_bytes: u64,
     /// Since when a pipe has had nothing.
     dry_since: Option<Instant>,
     has_ended: bool,
@@ -58,6 +60,7 @@ impl<E: Engine> Replay<E> {
             source: Source { engine: replay.engine, files, ..Source::default() },
             player: replay.paced.then(Player::default),
             interfaces_named: 0,
+            played_bytes: 0,
             dry_since: None,
             has_ended: false,
         })
@@ -71,6 +74,7 @@ impl<E: Engine> Replay<E> {
     fn play_batch(&mut self) -> Result<bool> {
         let is_pipe = self.is_pipe();
         let player = self.player.as_mut().filter(|_| !is_pipe);
+        let is_paced = player.is_some();
         let (feeder, mut fed, mut held_until) = (&mut self.feeder, Ok(()), None);
         let status = self.captures.read(TICK, |frames| {
             let due = match player {
@@ -87,6 +91,10 @@ impl<E: Engine> Replay<E> {
                     early.unwrap_or(frames.len())
                 }
             };
+            if is_paced {
+                self.played_bytes +=
+                    frames[..due].iter().map(|frame| 16 + frame.data.len() as u64).sum::<u64>();
+            }
             fed = feeder.feed(&frames[..due]);
             due
         })?;
@@ -160,7 +168,9 @@ impl<E: Engine> Session for Replay<E> {
         let playback = self.player.as_ref().map(|player| Playback {
             paused: player.is_paused,
             speed: total.map(|_| player.speed()),
-            progress: total.map(|total| if self.has_ended { 1.0 } else { read as f64 / total.max(1) as f64 }),
+            progress: total.map(|total| {
+                if self.has_ended { 1.0 } else { read.min(self.played_bytes) as f64 / total.max(1) as f64 }
+            }),
             ended: self.has_ended,
         });
         Snapshot { source: Source { playback, ..self.source.clone() }, ..self.feeder.snapshot(scope) }

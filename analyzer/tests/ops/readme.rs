@@ -1,0 +1,46 @@
+//! Runs the commands that the README gives under "Use".
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::support::process::rocemon;
+use crate::support::wire::{enter_namespace, mirror};
+
+const README: &str = include_str!("../../../README.md");
+
+/// Runs a line as a shell would, in the checkout, and returns what it printed.
+fn run(line: &str) -> String {
+    let program = rocemon().get_program().to_owned();
+    let mut shell = Command::new("sh");
+    shell.arg("-c").arg(line.replacen("rocemon", "\"$0\"", 1)).arg(program);
+    let output = shell.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("..")).output().unwrap();
+    let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(output.status.code() < Some(2), "{line}: {printed}");
+    printed
+}
+
+#[test]
+fn its_commands_on_captures_work() {
+    let printed: Vec<String> = README
+        .lines()
+        .filter(|line| line.starts_with("rocemon ") && line.contains("captures/"))
+        .map(run)
+        .collect();
+    assert_eq!(printed.len(), 3);
+    for (printed, expected) in printed.iter().zip(["A timeout", "timeout on 10.0.0.2", "retry exceeded"]) {
+        assert!(printed.contains(expected), "{printed}");
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn its_commands_on_an_interface_work() {
+    enter_namespace();
+    mirror(0);
+    let commands = README.lines().filter_map(|line| line.strip_prefix("sudo "));
+    let printed: Vec<String> = commands.map(|line| run(&format!("{line} --duration 200ms"))).collect();
+    assert!(
+        printed.len() == 2 && printed.iter().all(|printed| printed.contains("native XDP")),
+        "{printed:?}"
+    );
+}
