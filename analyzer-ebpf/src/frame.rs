@@ -17,7 +17,7 @@ pub trait Memory {
     fn len(&self) -> usize;
 }
 
-/// The packet's first buffer, which is only ever read at constant offsets.
+/// The packet's first buffer.
 #[derive(Clone, Copy)]
 pub struct InPlace {
     pub start: usize,
@@ -27,7 +27,8 @@ pub struct InPlace {
 impl Memory for InPlace {
     #[inline(always)]
     fn get<const N: usize>(&self, at: usize) -> Option<&[u8; N]> {
-        let address = opaque(self.start + at);
+        // Kernels up to 6.12 refuse an offset from which the optimiser has split off a negative constant.
+        let address = if at == 0 { self.start } else { opaque(self.start + opaque(at) % BUFFER) };
         if address + N > self.end {
             return None;
         }

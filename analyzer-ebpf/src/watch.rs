@@ -32,7 +32,7 @@ pub fn ethernet(hook: &impl Hook) -> Option<()> {
     copied(hook, link, arrival, frame_len(), tried.is_none() && link == Link::Ethernet.to_bits())
 }
 
-/// For frames that are tagged, tunnelled or unusual, or whose headers are not in the first buffer. `link` is in bits.
+/// For frames that are not plain or not in order, or whose headers are not in the first buffer. `link` is in bits.
 #[inline(always)]
 pub fn copied(
     hook: &impl Hook,

@@ -2,7 +2,7 @@
 //! with no interest in why a frame fails, so that the compiler keeps only a short straight line of it.
 
 use super::{Counters, Rules};
-use crate::wire::{Arrival, Bytes, Class, Headers, Link, Mirror, Plain, parse};
+use crate::wire::{Arrival, Bytes, Class, Headers, Link, Mirror, Plain, parse, parse_mirrored};
 
 pub trait Destination {
     /// Takes a packet if it is the next in order of a known flow. If not, it changes nothing.
@@ -26,7 +26,7 @@ pub fn shortcut<B: Bytes + ?Sized>(
     deliver(frame, class, &packet, rules, to)
 }
 
-/// As [`shortcut`], for a [`Plain`] frame only; `None` if it is another. This is all that the probe does in place:
+/// As [`shortcut`], for a [`Plain`] frame, bare or in ERSPAN; `None` for another. The probe does no more in place:
 /// with offsets that vary, packet pointers take the verifier of Linux 6.1 past its million steps.
 #[inline(always)]
 pub fn plain_shortcut<B: Bytes + ?Sized>(
@@ -36,8 +36,14 @@ pub fn plain_shortcut<B: Bytes + ?Sized>(
     to: &mut impl Destination,
 ) -> Option<bool> {
     let mut packet = Headers::default();
-    let class = parse::<0, _>(&Plain::of(frame)?, Link::Ethernet, arrival, &rules.ports, &mut packet);
-    if class == Class::TunnelTooDeep { None } else { Some(deliver(frame, class, &packet, rules, to)) }
+    let head = Plain::of(frame, 0)?;
+    let class = parse::<0, _>(&head, Link::Ethernet, arrival, &rules.ports, &mut packet);
+    if class != Class::TunnelTooDeep {
+        return Some(deliver(frame, class, &packet, rules, to));
+    }
+    let mut packet = Headers::default();
+    let class = parse_mirrored(frame, &head, arrival, &rules.ports, &mut packet)?;
+    Some(deliver(frame, class, &packet, rules, to))
 }
 
 #[inline(always)]

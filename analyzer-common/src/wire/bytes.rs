@@ -29,14 +29,14 @@ impl Bytes for [u8] {
 }
 
 /// The start of an untagged IPv4 frame with no options, up to the end of an AETH. One bounds check covers it, and
-/// the parser reads it at constant offsets. It enters no tunnel and reads no RETH.
+/// the parser reads it at constant offsets. It reads no RETH, and no tunnel but the usual forms of ERSPAN.
 pub struct Plain<'a>(&'a [u8; 58]);
 
 impl<'a> Plain<'a> {
     #[inline(always)]
-    pub fn of<B: Bytes + ?Sized>(frame: &'a B) -> Option<Self> {
+    pub fn of<B: Bytes + ?Sized>(frame: &'a B, at: usize) -> Option<Self> {
         frame
-            .get(0)
+            .get(at)
             .filter(|head| head.u16(12) == super::link::ether_type::IPV4 && head[14] == 0x45)
             .map(Self)
     }

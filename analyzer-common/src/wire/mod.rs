@@ -15,6 +15,6 @@ pub use bytes::{Bytes, Plain};
 pub use headers::{Arrival, Class, FlowKey, Headers, Mirror, Syndrome, Vlan};
 pub use link::Link;
 pub use opcode::{Opcode, Operation, Service, Traits};
-pub use parse::{HEADER_BYTES, MOST_TUNNELS, Ports, parse};
+pub use parse::{HEADER_BYTES, MOST_TUNNELS, Ports, parse, parse_mirrored};
 pub use psn::Psn;
 pub use qpn::Qpn;

@@ -4,7 +4,9 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::bytes::Fields;
 use super::link::ether_type;
-use super::{Address, Arrival, Bytes, Class, Headers, Link, Mirror, Opcode, Operation, Psn, Vlan, tunnel};
+use super::{
+    Address, Arrival, Bytes, Class, Headers, Link, Mirror, Opcode, Operation, Plain, Psn, Vlan, tunnel,
+};
 
 /// The parser never needs more of a frame than this.
 pub const HEADER_BYTES: usize = 384;
@@ -82,6 +84,26 @@ pub fn parse<const TUNNELS: usize, B: Bytes + ?Sized>(
     Class::TunnelTooDeep
 }
 
+/// As [`parse`], for a [`Plain`] frame inside ERSPAN inside a plain one. `None` for any other.
+#[inline(always)]
+pub fn parse_mirrored<B: Bytes + ?Sized>(
+    frame: &B,
+    outer: &Plain<'_>,
+    arrival: Arrival,
+    ports: &Ports,
+    out: &mut Headers,
+) -> Option<Class> {
+    out.interface = arrival.interface;
+    let mut trail = Trail { path: arrival.interface, ..Trail::default() };
+    let start = Layer { ether_type: ether_type::ETHERNET, at: 0 };
+    let inner = layer(outer, start, ports, &mut trail, out)
+        .ok()
+        .filter(|inner| inner.ether_type == start.ether_type)?;
+    let class = layer(&Plain::of(frame, inner.at)?, start, ports, &mut trail, out).err()?;
+    out.network_at += inner.at as u16;
+    (class != Class::TunnelTooDeep).then_some(class)
+}
+
 /// `Ok` is a tunnel's inner layer; `Err` ends the parse, with [`Class::Roce`] among others.
 #[inline(always)]
 fn layer<B: Bytes + ?Sized>(
@@ -135,7 +157,6 @@ fn layer<B: Bytes + ?Sized>(
             Network { at: packet.at + 8, length, ..packet }
         }
         6 => return Err(tcp(frame, packet, ports, trail.tenant, out)),
-        47 if B::IS_PLAIN => return Err(Class::TunnelTooDeep),
         47 => return tunnel::gre(frame, packet.at, trail, out),
         NEXT_IS_BTH if ether_type == ether_type::ROCE_V1 => {
             out.source_port = 0;

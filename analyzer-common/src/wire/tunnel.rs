@@ -5,6 +5,8 @@ use super::link::ether_type;
 use super::parse::{Layer, Trail};
 use super::{Bytes, Class, FlowKey, Headers, Mirror, Vlan};
 
+/// GRE's flags when it has a sequence number and nothing else.
+const SEQUENCED: usize = 0x10;
 const ERSPAN: u16 = 0x88be;
 const ERSPAN_III: u16 = 0x22eb;
 const MELLANOX_MIRROR: u16 = 0x8949;
@@ -36,6 +38,10 @@ pub(super) fn gre<B: Bytes + ?Sized>(
 ) -> Result<Layer, Class> {
     let header = frame.get::<4>(at).ok_or(Class::CutShort)?;
     let (flags, protocol) = (usize::from(header[0]), header.u16(2));
+    if B::IS_PLAIN && (flags != SEQUENCED || !matches!(protocol, ERSPAN | ERSPAN_III)) {
+        return Err(Class::TunnelTooDeep);
+    }
+    let flags = if B::IS_PLAIN { SEQUENCED } else { flags };
     let (checksum, key, sequenced) = (flags >> 7, flags >> 5 & 1, flags >> 4 & 1);
     let at = at + 4 * (1 + checksum + key + sequenced);
 
@@ -58,6 +64,7 @@ pub(super) fn gre<B: Bytes + ?Sized>(
             let at = at + 12 + 8 * usize::from(subheader);
             match details >> 10 & 0x1f {
                 0 => ethernet(at),
+                _ if B::IS_PLAIN => Err(Class::TunnelTooDeep),
                 2 => Ok(Layer {
                     ether_type: ether_type::of_ip(frame.get::<1>(at).ok_or(Class::CutShort)?[0]),
                     at,

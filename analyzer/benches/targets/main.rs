@@ -25,15 +25,13 @@ fn main() {
 }
 
 fn screen() {
-    let (view, time) = rocemon::bench::time_screen().into_iter().max_by_key(|&(_, time)| time).unwrap();
-    let millis = time.as_secs_f64() * 1e3;
-    row(
-        &format!("Screen, 100,000 flows; the slowest case ({view})"),
-        &format!("{millis:.1} ms"),
-        "",
-        "",
-        "under 20 ms",
-    );
+    let times = rocemon::bench::time_screen();
+    for is_reset in [false, true] {
+        let cases = times.iter().filter(|(case, _)| case.contains("reset") == is_reset);
+        let (case, time) = cases.max_by_key(|(_, time)| time).unwrap();
+        let work = format!("Screen, 100,000 flows, at its slowest ({case})");
+        row(&work, &format!("{:.1} ms", time.as_secs_f64() * 1e3), "", "", "under 20 ms");
+    }
 }
 
 fn row(work: &str, measured: &str, against: &str, result: &str, target: &str) {

@@ -14,6 +14,7 @@ use rocemon_common::wire::{Address, Class, Link, Ports};
 pub use userspace::Userspace;
 
 use super::AnalysisOptions;
+use super::file::Frame;
 use crate::analysis::table::FlowTable;
 use crate::model::Timestamp;
 
@@ -30,6 +31,9 @@ pub struct Numbered<'a> {
 /// A flow table that replay can feed.
 pub trait Engine {
     fn table(&mut self) -> &mut dyn FlowTable;
+
+    /// Gets ready for frames that are about to be fed.
+    fn expect(&mut self, _frames: &[Frame<'_>]) {}
 
     /// True if the frame held a set-up message, which the analysis should take before the next.
     fn feed(&mut self, frame: &Numbered<'_>) -> Result<bool>;

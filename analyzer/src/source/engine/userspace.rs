@@ -5,12 +5,15 @@ use hashbrown::HashTable;
 use rocemon_common::flow::{HeaderRing, Signal, Slot, Urgency, step, step_in_order};
 use rocemon_common::probe::SetupHeader;
 use rocemon_common::tap::{Counters, Destination, Rules, classify, setup_message, shortcut};
-use rocemon_common::wire::{Arrival, Class, FlowKey, Headers, Link};
+use rocemon_common::wire::{Arrival, Class, FlowKey, Headers, Link, parse};
 use zerocopy::FromZeros;
 
 use super::{Engine, Numbered};
 use crate::analysis::table::{FlowTable, Record, SlotId};
 use crate::source::AnalysisOptions;
+use crate::source::file::Frame;
+
+const SLOTS_THAT_STAY_CACHED: usize = 4096;
 
 pub struct Userspace {
     rules: Rules,
@@ -21,6 +24,7 @@ pub struct Userspace {
     header_rings: Option<Vec<HeaderRing>>,
     packet: Headers,
     records: Vec<Record>,
+    expected: Vec<SlotId>,
 }
 
 /// What an ordinary packet needs.
@@ -75,6 +79,7 @@ impl Userspace {
             header_rings: options.record.then(Vec::new),
             packet: Headers::default(),
             records: Vec::new(),
+            expected: Vec::new(),
         })
     }
 
@@ -155,6 +160,28 @@ fn hash(key: &FlowKey, seed: &[u64; 4]) -> u64 {
 impl Engine for Userspace {
     fn table(&mut self) -> &mut dyn FlowTable {
         self
+    }
+
+    /// Fetches the frames' slots all at once, so that their cache misses overlap.
+    fn expect(&mut self, frames: &[Frame<'_>]) {
+        if self.table.slots.len() < SLOTS_THAT_STAY_CACHED {
+            return;
+        }
+        let slot_of = |frame: &Frame<'_>| {
+            let mut packet = Headers::default();
+            let class =
+                parse::<1, _>(frame.data, frame.link?, Arrival::default(), &self.rules.ports, &mut packet);
+            // A matching tag is nearly always the flow, and comparing keys would wait for the slot.
+            (class == Class::Roce)
+                .then(|| self.table.index.find(hash(&packet.key, &self.table.seed), |_| true))?
+        };
+        self.expected.clear();
+        self.expected.extend(frames.iter().filter_map(slot_of));
+        let touch = |slot: &SlotId| {
+            let flow = &self.table.slots[slot.index()].0.flow;
+            flow.packets ^ flow.goodput ^ flow.congestion_marks ^ flow.cnps
+        };
+        std::hint::black_box(self.expected.iter().map(touch).fold(0, |sum, word| sum ^ word));
     }
 
     #[inline(always)]

@@ -50,6 +50,7 @@ impl<E: Engine> Feeder<E> {
     }
 
     pub fn feed(&mut self, frames: &[Frame<'_>]) -> Result<()> {
+        self.engine.expect(frames);
         let has_range = self.range != [None; 2];
         for frame in frames {
             self.frames += 1;
