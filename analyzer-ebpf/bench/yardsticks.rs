@@ -7,7 +7,7 @@
 use core::intrinsics::{AtomicOrdering::Relaxed, atomic_xadd};
 
 use aya_ebpf::bindings::xdp_action::{XDP_DROP, XDP_PASS};
-use aya_ebpf::helpers::generated::{bpf_ktime_get_ns, bpf_redirect, bpf_xdp_load_bytes};
+use aya_ebpf::helpers::generated::bpf_xdp_load_bytes;
 use aya_ebpf::macros::{map, xdp};
 use aya_ebpf::maps::{Array, HashMap, ProgramArray};
 use aya_ebpf::programs::XdpContext;
@@ -16,10 +16,9 @@ use aya_ebpf::programs::XdpContext;
 const ERSPAN_III: usize = 14 + 20 + 8 + 12;
 const HEADERS: usize = 58;
 
-/// Connections; sent so far; the script's length and how many PSNs it takes; where the inner frame starts; then,
-/// for sending: the interface, the frames to send, the nanoseconds between two, and when the next is due.
+/// Connections; sent so far; the script's length and how many PSNs it takes; where the inner frame starts.
 #[map]
-static PLAN: Array<[u64; 9]> = Array::with_max_entries(1, 0);
+static PLAN: Array<[u64; 5]> = Array::with_max_entries(1, 0);
 /// Opcode, PSN, UDP length, syndrome.
 #[map]
 static SCRIPT: Array<[u32; 4]> = Array::with_max_entries(256, 0);
@@ -83,27 +82,10 @@ fn drive(context: XdpContext) -> u32 {
     XDP_DROP
 }
 
-/// Makes the next packet when it is due, and sends it.
-#[xdp]
-fn send(context: XdpContext) -> u32 {
-    let Some(plan) = plan().filter(|plan| plan[1] < plan[6]) else { return XDP_DROP };
-    if plan[7] != 0 {
-        // SAFETY: the helper takes no arguments.
-        let now = unsafe { bpf_ktime_get_ns() };
-        if now < plan[8] {
-            return XDP_DROP;
-        }
-        // After a pause it catches up by one small burst at most.
-        plan[8] = plan[8].max(now - 32 * plan[7]) + plan[7];
-    }
-    // SAFETY: the helper takes only numbers.
-    rewrite(&context, plan).map_or(XDP_DROP, |()| unsafe { bpf_redirect(plan[5] as u32, 0) as u32 })
-}
-
 /// Each round gives every connection its script's next packet, in an order of its own that no prefetcher guesses.
 #[inline(always)]
-fn rewrite(context: &XdpContext, plan: &mut [u64; 9]) -> Option<()> {
-    let [connections, sent, script_len, script_psns, inner, ..] = plan.map(|field| field as u32);
+fn rewrite(context: &XdpContext, plan: &mut [u64; 5]) -> Option<()> {
+    let [connections, sent, script_len, script_psns, inner] = plan.map(|field| field as u32);
     let (round, turn) = (sent.checked_div(connections)?, sent.checked_rem(connections)?);
     let stride = (round.wrapping_mul(2_654_435_761) >> 8).checked_rem(connections - 1)? | 1;
     let connection = turn.wrapping_mul(stride).checked_rem(connections)?;
@@ -133,7 +115,7 @@ fn rewrite(context: &XdpContext, plan: &mut [u64; 9]) -> Option<()> {
 }
 
 #[inline(always)]
-fn plan() -> Option<&'static mut [u64; 9]> {
+fn plan() -> Option<&'static mut [u64; 5]> {
     // SAFETY: one CPU drives.
     PLAN.get_ptr_mut(0).map(|plan| unsafe { &mut *plan })
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::time::{Duration, Instant};
 
-use crate::driver::{Driver, script};
 use crate::support::process::Running;
 use crate::support::wire::{enter_namespace, mirror};
+use crate::traffic::{packets, script, send};
 use crate::{medians, row};
 
 /// The process's own pages, and its BPF maps whether it has touched them or not.
@@ -34,10 +34,10 @@ fn cpu_seconds(process: &Running) -> f64 {
 }
 
 /// Starts `live` and gives it about `connections` connections.
-fn filled(max_flows: &str, connections: u64) -> Running {
+fn filled(max_flows: &str, connections: u32) -> Running {
     let process =
         Running::live(&["-i", "mirror0", "--no-socket", "--metrics", "0", "--max-flows", max_flows]);
-    Driver::new(connections, &script(false), 0).send("switch0", 12 * connections, Some(300_000.0));
+    send("switch0", packets(10 * connections, connections, &script(false)), Some(300_000.0));
     std::thread::sleep(Duration::from_secs(4));
     process
 }

@@ -9,10 +9,10 @@ use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 use serde_json::Value;
 
-use crate::driver::{Driver, script};
 use crate::row;
 use crate::support::process::{Running, rocemon};
 use crate::support::wire::{enter_namespace, ip, mirror};
+use crate::traffic::{packets, script, send};
 
 const TRIAL_S: f64 = 1.0;
 /// veth's ring holds 256 frames, so a virtual machine's smallest hiccup loses some at any rate.
@@ -65,8 +65,8 @@ fn trial(receiver: &[&str], is_lossy: bool, rate: Option<f64>) -> Trial {
     process.wait_for(if receiver[0] == "tshark" { "Capture started" } else { "listening on" });
     thread_the_receiver();
 
-    let (sent, before) = ((rate.unwrap_or(4e6) * TRIAL_S) as u64, dropped_by_veth());
-    let rate = Driver::new(1024, &script(is_lossy), 0).send("switch9", sent, rate);
+    let (sent, before) = ((rate.unwrap_or(1e6) * TRIAL_S) as u64, dropped_by_veth());
+    let rate = send("switch9", packets(sent as u32, 1024, &script(is_lossy)), rate);
     // tcpdump hands over its last frames after a second.
     std::thread::sleep(Duration::from_millis(if is_ours { 100 } else { 1200 }));
     let ended = process.end(Signal::SIGINT);
@@ -80,8 +80,8 @@ fn trial(receiver: &[&str], is_lossy: bool, rate: Option<f64>) -> Trial {
 
 /// The highest rate at which next to nothing is lost, found by halving.
 fn loss_free_rate(receiver: &[&str], is_lossy: bool, top: f64) -> f64 {
-    let (mut low, mut high, mut best) = (top / 64.0, top * 1.2, 0.0f64);
-    for _ in 0..6 {
+    let (mut low, mut high, mut best) = (top / 8.0, top * 1.4, 0.0f64);
+    for _ in 0..4 {
         let rate = (low * high).sqrt();
         let is_kept = |it: &Trial| {
             it.counted as f64 >= it.sent as f64 * (1.0 - TOLERATED_LOSS) && it.signals_dropped == 0
@@ -97,8 +97,8 @@ fn loss_free_rate(receiver: &[&str], is_lossy: bool, top: f64) -> f64 {
 pub fn run() {
     enter_namespace();
     mirror(9);
-    // Without an XDP program, only GRO gives veth a receiver that takes XDP's frames.
-    shell("ethtool -K mirror9 gro on");
+    // Without an XDP program, veth uses its receiver's own thread only for frames that GRO could merge.
+    shell("ethtool -K mirror9 gro on; ethtool -K switch9 tso off");
     pin(0, 0);
     let ours = ["live", "-i", "mirror9", "--consume", "--no-socket", "--format", "json"];
     let flat_out = trial(&ours, false, None);

@@ -8,6 +8,7 @@ mod footprint;
 mod live;
 mod probe;
 mod replay;
+mod traffic;
 
 fn main() {
     let parts: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

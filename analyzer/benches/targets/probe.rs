@@ -3,8 +3,9 @@
 use rocemon::bench::LoadedProbe;
 use rocemon::synth::{op, tunnel};
 
-use crate::driver::{Driver, packet, script};
+use crate::driver::Driver;
 use crate::support::host;
+use crate::traffic::{packet, script};
 use crate::{medians, row};
 
 const PACKETS: u32 = 1_000_000;

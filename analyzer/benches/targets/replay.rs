@@ -4,12 +4,11 @@ use std::io::BufWriter;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use rocemon::synth::{Packet, PcapWriter, op};
+use rocemon::synth::PcapWriter;
 use tempfile::NamedTempFile;
 
-use crate::driver::{packet, script};
-use crate::support::host;
 use crate::support::process::{json_of, rocemon};
+use crate::traffic::{self, script};
 use crate::{medians, row};
 
 const PACKETS: u32 = 5_000_000;
@@ -17,18 +16,7 @@ const PACKETS: u32 = 5_000_000;
 fn capture(packets: u32, connections: u32, kept: usize) -> NamedTempFile {
     let (file, script) = (NamedTempFile::new().unwrap(), script(false));
     let mut writer = PcapWriter::new(BufWriter::with_capacity(1 << 20, file.as_file())).unwrap();
-    for number in 0..packets {
-        let round = number / connections;
-        let connection =
-            (number % connections + round) * [7919, 7927, 7933][round as usize % 3] % connections;
-        let position = round + connection % 9;
-        let step = packet(script[position as usize % 9]);
-        let is_ack = u32::from(step.opcode == op::ACK);
-        let hosts = [is_ack, 1 - is_ack].map(|end| host((connection % 32 * 2 + end) as u8));
-        let psn = step.psn.plus(position / 9 * 8).plus(connection.wrapping_mul(0x9e_3779));
-        let (qpn, source_port) = ((2 + 2 * connection + is_ack).into(), 0xc000 | connection as u16);
-        let packet =
-            Packet { src: hosts[0], dst: hosts[1], qpn, psn, source_port, ip_id: round as u16, ..step };
+    for (number, packet) in (0u32..).zip(traffic::packets(packets, connections, &script)) {
         writer.write(1_800_000_000_000_000_000 + u64::from(number) * 100, &packet.cut(kept)).unwrap();
     }
     writer.into_inner().into_inner().unwrap().sync_all().unwrap();

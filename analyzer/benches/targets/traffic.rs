@@ -1,0 +1,62 @@
+//! The traffic of many connections that each repeat one script.
+
+use std::time::Instant;
+
+use rocemon::synth::{Packet, RawSocket, op, syndrome};
+
+use crate::support::host;
+
+/// One packet of what each connection repeats: opcode, PSN, syndrome.
+pub type Step = (u8, u32, u8);
+
+/// WRITEs of eight 4096-byte packets, each with its ACK. With `loses_one`, one packet in a hundred is lost before
+/// the tap, and the four that follow it are sent again.
+pub fn script(loses_one: bool) -> Vec<Step> {
+    let write = |psn: u32| {
+        let opcode = [op::WRITE_FIRST, op::WRITE_MIDDLE, op::WRITE_LAST][(psn % 8).div_ceil(6) as usize];
+        (opcode, psn, 0)
+    };
+    let message = |first: u32| (first..first + 8).map(write).chain([(op::ACK, first + 7, syndrome::ACK)]);
+    let mut steps: Vec<Step> =
+        (0..if loses_one { 12 } else { 1 }).flat_map(|number| message(8 * number)).collect();
+    if loses_one {
+        let doomed = (2..6).map(|psn| write(88 + psn)).chain([(op::ACK, 89, syndrome::SEQUENCE)]);
+        steps.splice(100..100, doomed);
+    }
+    steps
+}
+
+pub fn packet((opcode, psn, syndrome): Step) -> Packet {
+    let payload_len = if opcode == op::ACK { 0 } else { 4096 };
+    Packet { payload_len, syndrome, ..Packet::new(host(1), host(2), opcode, 0, psn) }
+}
+
+/// Each round gives every connection its next packet, in an order that changes from round to round.
+pub fn packets(count: u32, connections: u32, script: &[Step]) -> impl Iterator<Item = Packet> {
+    let (len, psns) = (script.len() as u32, script.iter().map(|step| step.1 + 1).max().unwrap());
+    (0..count).map(move |number| {
+        let round = number / connections;
+        let stride = [7919, 7927, 7933][round as usize % 3];
+        let connection = (u64::from(number % connections + round) * stride % u64::from(connections)) as u32;
+        let position = round + connection % len;
+        let step = packet(script[(position % len) as usize]);
+        let is_ack = u32::from(step.opcode == op::ACK);
+        let [src, dst] = [is_ack, 1 - is_ack].map(|end| host((connection % 32 * 2 + end) as u8));
+        let psn = step.psn.plus(position / len * psns).plus(connection.wrapping_mul(0x9e_3779));
+        let (qpn, source_port) = ((2 + 2 * connection + is_ack).into(), 0xc000 | connection as u16);
+        Packet { src, dst, qpn, psn, source_port, ip_id: round as u16, ..step }
+    })
+}
+
+/// Sends the packets cut to 128 bytes, at most `rate` a second. Returns the rate reached.
+pub fn send(interface: &str, packets: impl Iterator<Item = Packet>, rate: Option<f64>) -> f64 {
+    let (wire, frames) =
+        (RawSocket::open(interface).unwrap(), packets.map(|it| it.cut(128)).collect::<Vec<_>>());
+    let started = Instant::now();
+    for (sent, burst) in (0u32..).step_by(16).zip(frames.chunks(16)) {
+        while rate.is_some_and(|rate| started.elapsed().as_secs_f64() * rate < f64::from(sent)) {}
+        // A frame that finds veth's ring full is in its drop counter.
+        burst.iter().for_each(|frame| _ = wire.send(frame));
+    }
+    frames.len() as f64 / started.elapsed().as_secs_f64()
+}
