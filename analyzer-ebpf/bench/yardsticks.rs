@@ -77,7 +77,7 @@ fn count(frame: &[u8; HEADERS]) -> Option<()> {
 fn drive(context: XdpContext) -> u32 {
     if plan().and_then(|plan| rewrite(&context, plan)).is_some() {
         // SAFETY: nothing is left to do if the call succeeds.
-        let _ = unsafe { TARGET.tail_call(&context, 0) };
+        unsafe { TARGET.tail_call(&context, 0) };
     }
     XDP_DROP
 }

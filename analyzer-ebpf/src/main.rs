@@ -63,7 +63,7 @@ fn xdp_verdict() -> u32 {
 /// "Unspecified" lets other programs run. With `--consume` the loader attaches nothing at egress.
 #[inline(always)]
 fn tc_verdict() -> i32 {
-    if settings().consume == 0 { TC_ACT_UNSPEC } else { TC_ACT_SHOT as i32 }
+    if settings().consume == 0 { TC_ACT_UNSPEC } else { TC_ACT_SHOT }
 }
 
 #[panic_handler]

@@ -90,7 +90,8 @@ pub extern "C" fn rocemon_find() -> u32 {
 pub extern "C" fn rocemon_insert() -> u32 {
     let Some(control) = maps::control() else { return NONE };
     let is_full = fresh(&control.free_slot) == 0 && fresh(&control.fresh_slot) >= settings().slots;
-    if is_full || rocemon_lock(TABLE) == 0 {
+    // Adding a flow touches cold memory, so this lock is worth a longer wait than a slot's.
+    if is_full || (0..16).all(|_| rocemon_lock(TABLE) == 0) {
         return NONE;
     }
     // Another CPU may have had the same flow's first packet.

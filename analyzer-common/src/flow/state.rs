@@ -23,9 +23,11 @@ pub struct Slot {
     pub spilled_packets: u64,
     pub spilled_bytes: u64,
     pub spilled_messages: u64,
+    /// By role: `spilled_packets` as of the last PSN jump that they explained.
+    pub(super) spills_seen: [u64; 2],
     /// Links the free slots.
     pub next_free: u32,
-    padding: [u32; 5],
+    padding: u32,
 }
 
 const _: () = assert!(size_of::<Slot>() == 7 * 64);
@@ -52,6 +54,7 @@ impl Slot {
         self.key = zerocopy::transmute!([u64::MAX; 5]);
         self.flow = FlowState::new_zeroed();
         (self.spilled_packets, self.spilled_bytes, self.spilled_messages) = (0, 0, 0);
+        self.spills_seen = [0; 2];
     }
 
     /// Every frame it has taken, duplicates included.
@@ -193,9 +196,8 @@ pub struct FlowState {
     pub epoch: u8,
     /// The path MTU is at least 256 shifted left by this.
     pub(super) mtu_floor: u8,
-    /// The low bits of the slot's spilled packets, as of the last PSN jump that they explained.
-    pub(super) spills_seen: [u8; 2],
     pub(super) samples_taken: [u8; 2],
+    padding: [u8; 2],
 
     pub duplicates: u64,
     pub cnps: u64,

@@ -103,7 +103,7 @@ fn step_unusual(slot: &mut Slot, packet: &Headers, now: u64, signal: &mut Signal
     signal.silence = now.saturating_sub(flow.last_seen[role as usize]);
     flow.last_seen[role as usize] = now;
     // Packets that missed the lock took PSNs of their own.
-    let is_blind = flow.spills_seen[role as usize] != slot.spilled_packets as u8;
+    let is_blind = slot.spills_seen[role as usize] != slot.spilled_packets;
     let context = Context { flow_silence, is_blind };
     if is_request {
         flow.step_request(packet, context, signal);
@@ -113,7 +113,7 @@ fn step_unusual(slot: &mut Slot, packet: &Headers, now: u64, signal: &mut Signal
         flow.step_unsequenced(packet);
     }
     if signal.marks.has(Marks::EXCUSED) {
-        flow.spills_seen[role as usize] = slot.spilled_packets as u8;
+        slot.spills_seen[role as usize] = slot.spilled_packets;
     }
     if size_of_packet(packet) > flow.largest && (is_request || is_response) {
         if size_of_packet(packet) / 2 > flow.largest / 2 {

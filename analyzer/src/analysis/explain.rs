@@ -161,7 +161,9 @@ fn diagnose_stall(peer: &str, verdict: &Verdict, stall: StallContext) -> (String
             "the peer crashed or hangs, or its link is down",
         ),
         None => (
-            format!("This tap sees nothing from {peer}, so it cannot tell a dead peer from a bad path."),
+            format!(
+                "This tap sees nothing from {peer}, so it cannot tell a dead peer from a bad path or a missing receive buffer."
+            ),
             "a dead peer or path, a queue pair not ready, a wrong address, QPN or partition key",
         ),
     }

@@ -47,7 +47,8 @@ pub struct Conversation {
     pub lanes: [Lane; 2],
     /// Oldest first. The newest stays after it is settled, to own the NAKs and rewinds that are still to come.
     pub recoveries: Vec<Recovery>,
-    pub first_request: Option<Psn>,
+    /// The requester's first PSN, and when its flow was first seen.
+    first_request: Option<(Psn, Timestamp)>,
     /// The highest PSN known to have been answered.
     pub acked: Option<Psn>,
     pub glimpse: Option<Box<Glimpse>>,
@@ -57,7 +58,7 @@ pub struct Conversation {
 }
 
 impl Conversation {
-    pub fn new(parties: Parties, first_request: Option<Psn>) -> Self {
+    pub fn new(parties: Parties, first_request: Option<(Psn, Timestamp)>) -> Self {
         Self {
             parties,
             lanes: Default::default(),
@@ -189,7 +190,7 @@ impl Conversation {
         if let Some(skipped) = self.lanes[0].skip_at(psn).filter(|_| hole.is_none()) {
             (verdict.side, verdict.missing) = (Some(Side::BeforeTap), skipped.end.since(psn));
             verdict.note(signal.into(), Clue::SkippedInRewind(skipped));
-        } else if self.has_seen(psn) && !court.is_sampled {
+        } else if self.has_seen(psn, Timestamp(signal.time)) && !court.is_sampled {
             verdict.side = Some(Side::AfterTap);
         }
         let at = self.open(verdict, court);
@@ -199,11 +200,12 @@ impl Conversation {
         at
     }
 
-    /// Whether the tap was watching the requests when `psn` was first sent.
-    pub fn has_seen(&self, psn: Psn) -> bool {
+    /// Whether the tap was watching the requests when `psn`, which is asked for at `time`, was first sent.
+    pub fn has_seen(&self, psn: Psn, time: Timestamp) -> bool {
         // Only the stretch just before the first request is ruled out, since a long flow comes round to it again.
-        self.parties.requester.is_some()
-            && self.first_request.is_none_or(|first| !psn.within(first.minus(4096), 4096))
+        let is_later =
+            |(first, since): (Psn, Timestamp)| time >= since && !psn.within(first.minus(4096), 4096);
+        self.parties.requester.is_some() && self.first_request.is_none_or(is_later)
     }
 
     pub fn note_acked(&mut self, psn: Psn) {

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use conversation::Conversation;
-use rocemon_common::flow::{Event, Marks, Role, Signal};
+use rocemon_common::flow::{Event, Marks, Role, Signal, Slot};
 use rocemon_common::wire::Syndrome;
 use sampling::Sampling;
 pub use verdict::{Clue, Moment, Outcome, Parties, Tally, Verdict};
@@ -166,7 +166,8 @@ impl Judge {
             .and_then(|slot| self.conversations.remove(&(slot, Role::Response)));
         let conversation = self.conversations.entry(key).or_insert_with(|| {
             let requester = parties.requester.and_then(|slot| table.read(slot));
-            Conversation::new(parties, requester.and_then(|slot| slot.flow.first_request()))
+            let first = |slot: Slot| Some((slot.flow.first_request()?, Timestamp(slot.origin.first_seen)));
+            Conversation::new(parties, requester.and_then(first))
         });
         conversation.parties = parties;
         if let Some(answers) = earlier {

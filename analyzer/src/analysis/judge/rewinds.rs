@@ -41,7 +41,13 @@ impl Conversation {
             self.recoveries.iter().rposition(|it| it.rewound.is_some_and(|span| span.start == start));
         let goes_on = |at: &usize| !matches!(self.recoveries[*at].verdict.kind, Kind::Loss | Kind::Reorder);
         let refused = self.recoveries.iter().rposition(|it| it.verdict.kind == Kind::FatalNak);
-        if let Some(at) = self.owed_a_rewind(run).or(earlier.filter(goes_on)).or(refused) {
+        // One late packet can draw two NAKs, which a tap on one direction sees only as two rewinds.
+        let reordered = self.recoveries.iter().rposition(|Recovery { verdict, last_active, .. }| {
+            verdict.kind == Kind::Reorder
+                && start.within(verdict.psn, verdict.missing + NEARBY + 1)
+                && run.began.time.since(*last_active) < PROMPT
+        });
+        if let Some(at) = self.owed_a_rewind(run).or(earlier.filter(goes_on)).or(refused).or(reordered) {
             // Repeats that follow straight on from a late packet show that it was the first of a rewind.
             let verdict = &mut self.recoveries[at].verdict;
             if verdict.kind == Kind::Reorder
@@ -59,7 +65,8 @@ impl Conversation {
         });
         let cause = self.take_hole_behind(run);
         // With one direction only, a prompt rewind shows a NAK that the tap could not.
-        let was_asked = run.silence < PROMPT && (!self.parties.are_paired() || !self.has_seen(start));
+        let was_asked =
+            run.silence < PROMPT && (!self.parties.are_paired() || !self.has_seen(start, run.began.time));
         // A READ or an atomic goes back at once when a later answer comes before its own.
         let was_passed_over = run.is_read() && run.silence < court.shortest_timeout;
         let kind = match &cause {
@@ -71,8 +78,8 @@ impl Conversation {
             None => Kind::Timeout,
         };
         let mut verdict = Verdict::new(kind, Role::Request, run.began, start);
-        verdict.side =
-            (kind == Kind::Loss && !run.is_read() && self.has_seen(start)).then_some(Side::AfterTap);
+        verdict.side = (kind == Kind::Loss && !run.is_read() && self.has_seen(start, run.began.time))
+            .then_some(Side::AfterTap);
         if let Some(skipped) = self.lanes[0].skip_at(start).filter(|_| kind == Kind::Loss && cause.is_none())
         {
             (verdict.side, verdict.missing) = (Some(Side::BeforeTap), skipped.end.since(start));
