@@ -4,7 +4,7 @@ use rocemon_common::flow::{Marks, Role};
 
 use super::conversation::Conversation;
 use super::holes::{Hole, Span};
-use super::recovery::NEARBY;
+use super::recovery::{NEARBY, Recovery};
 use super::verdict::{Clue, Verdict};
 use super::{Court, PROMPT};
 use crate::model::{Kind, Side, Timestamp};
