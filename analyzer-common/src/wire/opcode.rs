@@ -44,7 +44,8 @@ impl Opcode {
 
     #[inline(always)]
     pub fn traits(self) -> Traits {
-        static TABLE: [Traits; 256] = {
+        // A static's symbol would depend on the checkout's path, and so would the probe's bytes.
+        const TABLE: &[Traits; 256] = &{
             let mut table = [Traits(0); 256];
             let mut byte = 0;
             while byte < 256 {
