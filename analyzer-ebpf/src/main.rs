@@ -1,7 +1,7 @@
 //! The probe's entry points. All protocol knowledge is in `rocemon-common`.
 //!
 //! Functions named `rocemon_*` that are not entry points are BPF global functions: the verifier checks each
-//! once, however many paths lead to it. They take only numbers, and find the rest in the maps.
+//! once, however many paths lead to it. They take only numbers or the context, and find the rest in the maps.
 #![no_std]
 #![no_main]
 #![feature(asm_experimental_arch, core_intrinsics)]
@@ -15,7 +15,7 @@ mod ring;
 mod table;
 mod watch;
 
-use aya_ebpf::bindings::{TC_ACT_SHOT, TC_ACT_UNSPEC, xdp_action};
+use aya_ebpf::bindings::{__sk_buff, TC_ACT_SHOT, TC_ACT_UNSPEC, xdp_action, xdp_md};
 use aya_ebpf::macros::{classifier, xdp};
 use aya_ebpf::programs::{TcContext, XdpContext};
 
@@ -24,20 +24,20 @@ use crate::maps::settings;
 
 #[xdp(frags)]
 fn rocemon_xdp(context: XdpContext) -> u32 {
-    watch::ethernet(&Xdp(context));
+    watch::after(rocemon_in_place_xdp(context.ctx), &Xdp(context));
     xdp_verdict()
 }
 
 /// For kernels before 5.18, which have no frags.
 #[xdp]
 fn rocemon_xdp_flat(context: XdpContext) -> u32 {
-    watch::ethernet(&FlatXdp(context));
+    watch::after(rocemon_in_place_flat(context.ctx), &FlatXdp(context));
     xdp_verdict()
 }
 
 #[classifier]
 fn rocemon_tc(context: TcContext) -> i32 {
-    watch::ethernet(&Tc::ethernet(context));
+    watch::after(rocemon_in_place_tc(context.skb.skb), &Tc::ethernet(context));
     tc_verdict()
 }
 
@@ -53,6 +53,24 @@ fn rocemon_tc_ip(context: TcContext) -> i32 {
 #[xdp]
 fn rocemon_command(context: XdpContext) -> u32 {
     table::obey(&FlatXdp(context)).unwrap_or(0)
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn rocemon_in_place_xdp(context: *mut xdp_md) -> u32 {
+    watch::in_place(&Xdp(XdpContext::new(context)))
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn rocemon_in_place_flat(context: *mut xdp_md) -> u32 {
+    watch::in_place(&FlatXdp(XdpContext::new(context)))
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn rocemon_in_place_tc(context: *mut __sk_buff) -> u32 {
+    watch::in_place(&Tc::ethernet(TcContext::new(context)))
 }
 
 #[inline(always)]

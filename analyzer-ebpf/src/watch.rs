@@ -1,6 +1,7 @@
 //! A frame's way through the probe.
 
 use rocemon_common::flow::{Urgency, step, step_in_order};
+use rocemon_common::probe::Control;
 use rocemon_common::tap::{Counters, Destination, classify, plain_shortcut, setup_message, shortcut};
 use rocemon_common::wire::{Arrival, Class, HEADER_BYTES, Headers, Link, Vlan};
 
@@ -10,26 +11,59 @@ use crate::machine::{add_atomically, fresh, try_lock, unlock};
 use crate::maps::{self, settings};
 use crate::{ring, table};
 
+/// What [`in_place`] has made of a frame.
+const DONE: u32 = 0;
+const NOT_IN_ORDER: u32 = 1;
+const NOT_PLAIN: u32 = 2;
+
+/// The short way. Entry points call it through a function of its own: up to Linux 6.12 a chain of calls has 512
+/// bytes of stack in all, and this and [`copied`] together would need more.
 #[inline(always)]
-pub fn ethernet(hook: &impl Hook) -> Option<()> {
-    let (mut link, mut arrival) = (Link::Ethernet.to_bits(), hook.arrival());
-    let is_replay = settings().replaying != 0;
-    let frame_len =
-        || if is_replay { maps::control().map_or(0, |control| control.frame_len) } else { hook.frame_len() };
-    let mut is_in_place = settings().always_copy == 0;
-    if is_replay {
-        let control = maps::control()?;
-        (link, arrival.interface) = (control.link, control.interface);
-        // The kernel takes no frame shorter than an Ethernet header, so replay pads those.
-        is_in_place &= link == Link::Ethernet.to_bits() && control.frame_len >= 14;
+pub fn in_place(hook: &impl Hook) -> u32 {
+    let (link, arrival) = origin(hook);
+    if settings().always_copy != 0 || link != Link::Ethernet.to_bits() {
+        return NOT_PLAIN;
     }
-    let frame = Frame { memory: hook.first_buffer(), frame_len };
-    let tried =
-        if is_in_place { plain_shortcut(&frame, arrival, &settings().rules, &mut Maps) } else { None };
-    if tried == Some(true) {
-        return Some(());
+    let frame = Frame { memory: hook.first_buffer(), frame_len: || frame_len(hook) };
+    match plain_shortcut(&frame, arrival, &settings().rules, &mut Maps) {
+        Some(true) => DONE,
+        Some(false) => NOT_IN_ORDER,
+        None => NOT_PLAIN,
     }
-    copied(hook, link, arrival, frame_len(), tried.is_none() && link == Link::Ethernet.to_bits())
+}
+
+/// Does what [`in_place`], which gave `outcome`, has left.
+#[inline(always)]
+pub fn after(outcome: u32, hook: &impl Hook) {
+    if outcome != DONE {
+        let (link, arrival) = origin(hook);
+        copied(
+            hook,
+            link,
+            arrival,
+            frame_len(hook),
+            outcome == NOT_PLAIN && link == Link::Ethernet.to_bits(),
+        );
+    }
+}
+
+#[inline(always)]
+fn replayed() -> Option<&'static mut Control> {
+    if settings().replaying == 0 { None } else { maps::control() }
+}
+
+/// The frame's link, in bits, and how it arrived.
+#[inline(always)]
+fn origin(hook: &impl Hook) -> (u32, Arrival) {
+    match replayed() {
+        Some(control) => (control.link, Arrival { interface: control.interface, vlan: Vlan::NONE }),
+        None => (Link::Ethernet.to_bits(), hook.arrival()),
+    }
+}
+
+#[inline(always)]
+fn frame_len(hook: &impl Hook) -> u32 {
+    replayed().map_or_else(|| hook.frame_len(), |control| control.frame_len)
 }
 
 /// For frames that are not plain or not in order, or whose headers are not in the first buffer. `link` is in bits.
