@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Analysis;
-use super::ledger::Counts;
+use super::counts::Counts;
+use super::flows::FlowRecord;
 use super::table::{FlowTable, SlotId};
+use super::{Analysis, capture};
 use crate::model::{Rates, Timestamp};
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -23,6 +24,8 @@ pub struct State {
     last_walk: Timestamp,
     frames: u64,
     untracked: u64,
+    /// Since the last walk.
+    has_overflowed: bool,
     device_drops: u64,
     signals_dropped: u64,
     pub expired: u64,
@@ -54,20 +57,20 @@ impl Analysis {
         self.ledger.close_interval(self.now, interval);
         (self.census.interval_began, self.census.frames) = (self.now, 0);
 
-        let untracked = self.census.untracked;
         self.check_tap(table);
-        self.expire_flows(self.census.untracked > untracked, table);
+        let is_overflowing = std::mem::take(&mut self.census.has_overflowed);
+        self.expire_flows(is_overflowing, table);
     }
 
     /// Lets the judge know whether the table has overflowed, and whether the mirror's tunnel has lost frames.
     pub(super) fn check_tap(&mut self, table: &dyn FlowTable) {
         let counters = table.counters();
-        let untracked = counters.iter().map(|cpu| cpu.untracked_packets).sum();
+        let untracked = capture::sum(&counters, |cpu| cpu.untracked_packets);
         if std::mem::replace(&mut self.census.untracked, untracked) < untracked {
-            self.judge.court.overflow_at = Some(self.now);
+            (self.judge.court.overflow_at, self.census.has_overflowed) = (Some(self.now), true);
         }
-        self.judge.court.tap_drops |=
-            super::capture::erspan_sessions(&counters).iter().any(|session| session.missed > 0);
+        let sessions = capture::erspan_sessions(&counters, self.is_finished);
+        self.judge.court.tap_drops |= sessions.iter().any(|session| session.missed > 0);
     }
 
     /// Finds the flows whose first signal a busy ring has skipped.
@@ -112,7 +115,7 @@ impl Analysis {
     fn expire_flows(&mut self, is_overflowing: bool, table: &mut dyn FlowTable) {
         // A file's report should list all its flows, so there they stay while there is room.
         let expires = self.is_live() || self.flows.len() > table.capacity() as usize / 2;
-        let is_due = |(slot, record): (SlotId, &super::flows::FlowRecord)| {
+        let is_due = |(slot, record): (SlotId, &FlowRecord)| {
             let idle = self.now.since(record.last_seen);
             let limit = if record.counted.packets <= STRAY_PACKETS {
                 STRAY_IDLE_UNDER_PRESSURE

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use rocemon_common::flow::Slot;
 use rocemon_common::wire::{FlowKey, Service};
 
+use super::counts::Counts;
 use super::flows::FlowRecord;
-use super::ledger::Counts;
 use crate::model::{Address, Class, MulticastGroup, Qpn, Worker};
 use crate::text::{count, plural, qpn};
 

@@ -8,8 +8,9 @@ use hashbrown::HashTable;
 use rocemon_common::flow::Slot;
 use rocemon_common::wire::FlowKey;
 
+use super::counts::{Counts, RareCounts};
 use super::latency::FlowLatency;
-use super::ledger::{Counts, RareCounts, WorkerId};
+use super::ledger::WorkerId;
 use super::table::{FlowTable, SlotId};
 use crate::model::{FlowId, FlowTrouble, PairedBy, Qpn, Rates, Timestamp};
 

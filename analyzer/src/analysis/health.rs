@@ -1,27 +1,12 @@
-//! The one-line verdict, who is slow or silent, and what else the reader should know.
-
-use std::time::Duration;
+//! The one-line verdict, and what else the reader should know.
 
 use super::incidents::Digest;
+use super::job::{SILENCE, Standing, find_stop, listed, mark_quiet, mark_stragglers, names, tell_stop};
 use crate::model::{
     ConnectionState, Finding, Health, Incident, Kind, Severity, Side, Snapshot, Status, Stop, Timestamp,
-    Topic, Worker, WorkerState, brief,
+    Topic, WorkerState, brief,
 };
 use crate::text::{count, percent, plural};
-
-/// After this long without a packet, a worker is quiet and a job has stopped.
-const SILENCE: Duration = Duration::from_secs(3);
-/// A worker went quiet first if it did so this much before the next.
-const CLEARLY_EARLIER: Duration = Duration::from_millis(100);
-/// A straggler needs this many peers that keep one pace, each of which has sent this many messages.
-const FEWEST_PEERS: usize = 3;
-const FEWEST_MESSAGES: u64 = 20;
-
-pub struct Standing {
-    pub worker: Worker,
-    /// Messages a second.
-    pub pace: f32,
-}
 
 pub struct Situation {
     pub now: Timestamp,
@@ -41,7 +26,8 @@ pub fn assess(snapshot: &Snapshot, standings: &mut [Standing], situation: &Situa
     let closed = |state| snapshot.connections.iter().filter(|connection| connection.state == state).count();
     let ended_in_order = closed(ConnectionState::Closed) > 0 && closed(ConnectionState::Established) == 0;
     job.extend(stop.as_ref().map(|stop| tell_stop(stop, ended_in_order)));
-    let straggler = mark_stragglers(standings, situation).filter(|_| stop.is_none() || situation.is_final);
+    let straggler = mark_stragglers(standings, situation.now, situation.is_final)
+        .filter(|_| stop.is_none() || situation.is_final);
     job.extend(straggler.clone());
     job.extend(mark_quiet(standings, situation.now).filter(|_| stop.is_none()));
     let retrying = names(standings, |worker| worker.state == WorkerState::Retrying);
@@ -58,7 +44,10 @@ pub fn assess(snapshot: &Snapshot, standings: &mut [Standing], situation: &Situa
         }
         (None, Some(_)) if !ended_in_order => (Status::Stopped, job.remove(0)),
         _ => match (doubt(snapshot), straggler) {
-            (_, Some(straggler)) => (Status::Degraded, (job.retain(|text| *text != straggler), straggler).1),
+            (_, Some(straggler)) => {
+                job.retain(|text| *text != straggler);
+                (Status::Degraded, straggler)
+            }
             (Some(doubt), None) => (Status::Unsure, doubt),
             (None, None) => (Status::Healthy, tell_health(snapshot, situation)),
         },
@@ -125,6 +114,7 @@ fn without_roce(snapshot: &Snapshot, situation: &Situation) -> String {
             return "No frames have arrived: check the mirror session and the cable, or run `rocemon doctor`."
                 .to_owned();
         }
+        _ if frames == 0 && !situation.is_final => return "No frames yet.".to_owned(),
         _ if frames == 0 => return "No RoCE: the capture holds no frames.".to_owned(),
         // Set-up comes before the traffic.
         _ if !situation.is_final
@@ -220,98 +210,4 @@ fn tell_trouble(worst: &Incident, situation: &Situation, stop: Option<&Stop>) ->
         String::new()
     };
     format!("{what}{in_all}{}.", if stop.is_some() { "; traffic has stopped" } else { "" })
-}
-
-/// A job has stopped when nobody sends, but for those who retry into silence.
-fn find_stop(standings: &[Standing], now: Timestamp) -> Option<Stop> {
-    let is_retrying = |worker: &Worker| worker.state == WorkerState::Retrying;
-    let others = standings.iter().map(|standing| &standing.worker).filter(|worker| !is_retrying(worker));
-    let mut last_sent: Vec<_> = others.filter_map(|worker| Some((worker.last_sent?, &worker.name))).collect();
-    last_sent.sort();
-    let retrying = names(standings, is_retrying);
-    let &(time, _) = last_sent.last()?;
-    if now.since(time) < if retrying.is_empty() { SILENCE } else { CLEARLY_EARLIER } {
-        return None;
-    }
-    // Whoever fell silent long before has no part in this stop.
-    last_sent.retain(|&(sent, _)| time.since(sent) < 20 * SILENCE);
-    let first_quiet = match last_sent[..] {
-        [(first, name), (second, _), ..] if second.since(first) >= CLEARLY_EARLIER => Some(name.to_string()),
-        [(_, name)] if !retrying.is_empty() => Some(name.to_string()),
-        _ => None,
-    };
-    Some(Stop { time, first_quiet, retrying })
-}
-
-fn tell_stop(stop: &Stop, ended_in_order: bool) -> String {
-    let when = stop.time.time_of_day();
-    let first = stop.first_quiet.as_ref().map(|name| format!("{name} went quiet first"));
-    let retrying =
-        (!stop.retrying.is_empty()).then(|| format!("retrying into silence: {}", listed(&stop.retrying)));
-    match (first, retrying) {
-        (_, None) if ended_in_order => {
-            format!("Traffic ended at {when}, and its connections were closed in order.")
-        }
-        (None, None) => {
-            format!("Traffic stopped at {when}: the job ended, or died of a cause this tap cannot see.")
-        }
-        (first, retrying) => format!(
-            "Traffic stopped at {when}: {}.",
-            first.into_iter().chain(retrying).collect::<Vec<_>>().join("; ")
-        ),
-    }
-}
-
-/// Only among peers that keep one pace: in an uneven cluster nobody straggles.
-fn mark_stragglers(standings: &mut [Standing], situation: &Situation) -> Option<String> {
-    let last = standings.iter().filter_map(|it| it.worker.last_sent).max()?;
-    let reference = if situation.is_final { last } else { situation.now };
-    let is_active = |it: &Standing| {
-        it.pace > 0.0 && it.worker.last_sent.is_some_and(|sent| reference.since(sent) < SILENCE)
-    };
-    let mut paces: Vec<_> =
-        standings.iter().filter(|it| is_active(it)).map(|it| (it.pace, it.worker.sent.messages)).collect();
-    paces.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let &(median, _) = paces.get(paces.len() / 2).filter(|&&(_, messages)| messages >= FEWEST_MESSAGES)?;
-    let peers = paces.iter().filter(|(pace, _)| (0.75..1.34).contains(&(pace / median))).count();
-    if peers < FEWEST_PEERS || peers * 3 < paces.len() * 2 {
-        return None;
-    }
-    // Far below that, a host has another role: it only answers, or sends control messages.
-    let mut slow: Vec<_> = standings
-        .iter_mut()
-        .filter(|it| is_active(it) && (0.02..0.55).contains(&(it.pace / median)))
-        .collect();
-    slow.iter_mut().for_each(|it| it.worker.state = it.worker.state.max(WorkerState::Straggler));
-    let slowest = slow.iter().min_by(|a, b| a.pace.total_cmp(&b.pace))?;
-    let others = if slow.len() > 1 {
-        format!(", and so do {}", plural(slow.len() as u64 - 1, "other"))
-    } else {
-        String::new()
-    };
-    Some(format!(
-        "{} is a straggler: it sends {:.0}% as many messages as its peers{others}.",
-        slowest.worker.name,
-        100.0 * slowest.pace / median
-    ))
-}
-
-fn mark_quiet(standings: &mut [Standing], now: Timestamp) -> Option<String> {
-    let is_quiet = |worker: &Worker| worker.last_sent.is_some_and(|sent| now.since(sent) >= SILENCE);
-    let quiet = names(standings, |worker| is_quiet(worker) && worker.sent.messages >= FEWEST_MESSAGES);
-    for Standing { worker, .. } in standings.iter_mut().filter(|it| is_quiet(&it.worker)) {
-        worker.state = worker.state.max(WorkerState::Quiet);
-    }
-    (!quiet.is_empty()).then(|| format!("Quiet while others go on: {}.", listed(&quiet)))
-}
-
-fn names(standings: &[Standing], is_wanted: impl Fn(&Worker) -> bool) -> Vec<String> {
-    standings.iter().filter(|it| is_wanted(&it.worker)).map(|it| it.worker.name.to_string()).collect()
-}
-
-fn listed(names: &[String]) -> String {
-    match names.split_at_checked(3) {
-        Some((first, rest)) if !rest.is_empty() => format!("{} and {} more", first.join(", "), rest.len()),
-        _ => names.join(", "),
-    }
 }

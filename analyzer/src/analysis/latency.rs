@@ -29,11 +29,11 @@ impl Step {
 fn summarise(sorted: impl Iterator<Item = (Step, u64)> + Clone, samples: u64) -> Option<Latency> {
     let total: u64 = sorted.clone().map(|(_, count)| count).sum();
     let percentile = |percent: u64| {
-        let mut left = (total * percent).div_ceil(100);
-        sorted
-            .clone()
-            .find(|&(_, count)| (left <= count, left = left.saturating_sub(count)).0)
-            .map(|(step, _)| step.micros())
+        let (rank, mut passed) = ((total * percent).div_ceil(100), 0);
+        sorted.clone().find_map(|(step, count)| {
+            passed += count;
+            (passed >= rank).then(|| step.micros())
+        })
     };
     Some(Latency {
         samples: samples.try_into().unwrap_or(u32::MAX),

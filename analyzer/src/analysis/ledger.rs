@@ -7,11 +7,12 @@ use std::time::Duration;
 use foldhash::HashMap;
 use rocemon_common::flow::Slot;
 
+use super::counts::{Counts, RareCounts};
 use super::fabric::Fabric;
 use super::flows::FlowRecord;
 use super::latency::Latencies;
 use super::workers::{FlowEnds, Identity, WorkerRules};
-use crate::model::{Address, HistoryPoint, Name, Rates, SwitchMlWorker, Timestamp, Totals, Traffic, Worker};
+use crate::model::{Address, HistoryPoint, Name, SwitchMlWorker, Timestamp, Totals, Traffic, Worker};
 
 /// Past these, a flood of made-up addresses shares one worker, and no more pairs are listed.
 const MOST_WORKERS: usize = 16_384;
@@ -23,88 +24,6 @@ const PACE_WINDOW_S: f32 = 4.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WorkerId(NonZeroU32);
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Counts {
-    pub packets: u64,
-    pub bytes: u64,
-    pub goodput: u64,
-    pub messages: u64,
-}
-
-impl Counts {
-    pub fn of(slot: &Slot) -> Self {
-        Self {
-            packets: slot.flow.packets + slot.spilled_packets,
-            bytes: slot.flow.bytes + slot.spilled_bytes,
-            goodput: slot.flow.goodput,
-            messages: slot.flow.messages + slot.spilled_messages,
-        }
-    }
-
-    fn of_traffic(traffic: &Traffic) -> Self {
-        Self {
-            packets: traffic.packets,
-            bytes: traffic.bytes,
-            goodput: traffic.goodput_bytes,
-            messages: traffic.messages,
-        }
-    }
-
-    fn since(self, earlier: Self) -> Self {
-        Self {
-            packets: self.packets.saturating_sub(earlier.packets),
-            bytes: self.bytes.saturating_sub(earlier.bytes),
-            goodput: self.goodput.saturating_sub(earlier.goodput),
-            messages: self.messages.saturating_sub(earlier.messages),
-        }
-    }
-
-    fn add_to(self, traffic: &mut Traffic) {
-        traffic.packets += self.packets;
-        traffic.bytes += self.bytes;
-        traffic.goodput_bytes += self.goodput;
-        traffic.messages += self.messages;
-    }
-
-    pub fn over(self, duration: Duration) -> Rates {
-        let rate = |count: u64| if duration.is_zero() { 0.0 } else { count as f32 / duration.as_secs_f32() };
-        Rates {
-            packets_per_s: rate(self.packets),
-            bytes_per_s: rate(self.bytes),
-            goodput_bytes_per_s: rate(self.goodput),
-            messages_per_s: rate(self.messages),
-        }
-    }
-}
-
-/// Slot counters that stay zero on most flows.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct RareCounts {
-    duplicates: u64,
-    congestion_marks: u64,
-    cnps: u64,
-    spilled: u64,
-    switchml_messages: u64,
-    switchml_violations: u64,
-}
-
-impl RareCounts {
-    fn of(slot: &Slot) -> Self {
-        let flow = &slot.flow;
-        let (switchml_messages, switchml_violations) =
-            slot.key.qpn().switchml().map_or((0, 0), |_| flow.switchml());
-        let (duplicates, congestion_marks, cnps) = (flow.duplicates, flow.congestion_marks, flow.cnps);
-        Self {
-            duplicates,
-            congestion_marks,
-            cnps,
-            spilled: slot.spilled_packets,
-            switchml_messages,
-            switchml_violations,
-        }
-    }
-}
 
 #[derive(Debug, Default)]
 pub struct Account {

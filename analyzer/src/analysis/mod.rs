@@ -5,12 +5,14 @@
 mod bounded;
 mod capture;
 mod census;
+mod counts;
 mod explain;
 mod fabric;
 mod flows;
 mod health;
 mod incidents;
 mod intake;
+mod job;
 mod judge;
 mod latency;
 mod ledger;
@@ -145,7 +147,6 @@ impl Analysis {
         self.discover_flows(table);
         self.take_records(table);
         self.count_flows(table);
-        self.check_tap(table);
         self.review(table);
         self.ledger.average_over(self.traffic_span());
     }
@@ -155,7 +156,9 @@ impl Analysis {
             return;
         }
         self.judge.court.now = self.now;
-        self.judge.look(self.is_finished, &self.flows, table);
+        if self.judge.look(self.is_finished, &self.flows, table) {
+            self.check_tap(table);
+        }
         // A slot can show an ACK whose NAK is still in the ring. Real loss would then pass for capture loss.
         self.take_records(table);
         self.judge.review(self.is_finished);

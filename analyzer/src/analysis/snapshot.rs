@@ -7,8 +7,9 @@ use rocemon_common::wire::Class;
 
 use super::Analysis;
 use super::capture::{self, sum};
-use super::health::{self, Standing};
+use super::health;
 use super::incidents::RECENT;
+use super::job::Standing;
 use super::table::FlowTable;
 use crate::model::{
     Capture, Congestion, Monitor, Pair, SCHEMA, Scope, Snapshot, Timestamp, Totals, Worker, WorkerState,
@@ -58,7 +59,7 @@ impl Analysis {
                 sampled_one_in: self.judge.sampled_one_in(),
                 unjudged_holes: court.unjudged_holes,
                 icrc: self.surroundings.icrc,
-                ..capture::capture(&counters)
+                ..capture::capture(&counters, self.is_finished)
             },
             monitor: Monitor {
                 flows_tracked: self.flows.len() as u64,

@@ -62,7 +62,10 @@ impl Traces {
 fn thin(points: &mut Vec<TracePoint>) {
     if points.len() > PLOTTED_POINTS {
         let mut keep = false;
-        points.retain(|point| point.mark != Mark::Progress || (keep = !keep, keep).1);
+        points.retain(|point| {
+            keep ^= point.mark == Mark::Progress;
+            keep || point.mark != Mark::Progress
+        });
         points.drain(..points.len().saturating_sub(PLOTTED_POINTS * 3 / 4));
     }
 }

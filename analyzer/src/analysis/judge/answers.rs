@@ -6,10 +6,9 @@ use super::Court;
 use super::conversation::Conversation;
 use super::holes::Span;
 use super::recovery::{Case, Recovery};
+use super::runs::{MOST_ECHOES, OpenRun};
 use super::verdict::{Clue, Verdict};
 use crate::model::{Kind, Side};
-
-use super::runs::{MOST_ECHOES, OpenRun};
 
 impl Conversation {
     /// Finds the rewind of requests that a run of answers follows from, and learns from it what was lost.
@@ -18,10 +17,10 @@ impl Conversation {
         let recovery = self.recoveries.iter_mut().rfind(|recovery| asks_for(recovery, run, court))?;
         learn_from_answer(recovery, run, self.lanes[1].skip_at(run.start()).is_some());
         // The answers should start again where the requests did.
-        let first_missed = recovery.reissued.filter(|_| !run.marks.has(Marks::ONWARD)).map(|read| read.start);
-        let case = recovery.case;
-        first_missed.into_iter().for_each(|start| self.lanes[1].note_skip(Span { start, end: run.start() }));
-        Some(case)
+        if let Some(read) = recovery.reissued.filter(|_| !run.marks.has(Marks::ONWARD)) {
+            self.lanes[1].note_skip(Span { start: read.start, end: run.start() });
+        }
+        Some(recovery.case)
     }
 
     /// A READ sent again at once passes for an echo until its answer comes again too.

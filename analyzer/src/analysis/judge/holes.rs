@@ -99,7 +99,11 @@ impl Holes {
     pub fn absorb(&mut self, span: Span, moment: Moment, spare: impl Fn(&Hole) -> bool) -> Vec<Hole> {
         let (mut at, mut absorbed) = (self.first_past(span.start), Vec::new());
         while let Some(hole) = self.0.get_mut(at).filter(|hole| hole.span.start.ahead_of(span.end) < 0) {
-            if !spare(hole) && (hole.take(span, moment), hole.open().is_empty()).1 {
+            let is_taken = !spare(hole);
+            if is_taken {
+                hole.take(span, moment);
+            }
+            if is_taken && hole.open().is_empty() {
                 absorbed.extend(self.0.remove(at));
             } else {
                 at += 1;

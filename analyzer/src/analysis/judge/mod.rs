@@ -31,6 +31,7 @@ const MOST_HOLES: usize = 200_000;
 /// Past this, conversations are dropped as soon as they are settled.
 const MANY_CONVERSATIONS: usize = 16_384;
 const MOST_STRAY_NAKS: usize = 16_384;
+const MOST_STRAY_NAKS_OF_A_PSN: usize = 8;
 
 /// What all conversations share.
 pub struct Court {
@@ -144,10 +145,7 @@ impl Judge {
             let key = (flows[slot].hosts, signal.psn.get());
             let is_fatal = signal.syndrome != Syndrome::SEQUENCE_ERROR && !signal.syndrome.is_rnr();
             if signal.event == Event::Nak && !is_fatal && flows[slot].may_have_a_peer {
-                let has_room = self.stray_naks.len() < MOST_STRAY_NAKS;
-                let strays = has_room.then(|| self.stray_naks.entry(key).or_default());
-                strays.filter(|strays| strays.len() < 8).into_iter().for_each(|strays| strays.push(*signal));
-                return;
+                return self.keep_stray(key, signal);
             }
             if signal.event == Event::Back && signal.role == Role::Request {
                 for nak in self.stray_naks.remove(&key).unwrap_or_default() {
@@ -156,6 +154,15 @@ impl Judge {
             }
         }
         self.deliver(signal, parties_of(slot, signal.role, flows), table);
+    }
+
+    fn keep_stray(&mut self, key: (Hosts, u32), nak: &Signal) {
+        if self.stray_naks.len() < MOST_STRAY_NAKS {
+            let strays = self.stray_naks.entry(key).or_default();
+            if strays.len() < MOST_STRAY_NAKS_OF_A_PSN {
+                strays.push(*nak);
+            }
+        }
     }
 
     fn deliver(&mut self, signal: &Signal, parties: Parties, table: &dyn FlowTable) {
@@ -216,8 +223,9 @@ impl Judge {
             .any(|it| it.pending().next().is_some())
     }
 
-    /// Reads the slots of whatever is due. The ring must be drained between this and [`Judge::review`].
-    pub fn look(&mut self, is_final: bool, flows: &Flows, table: &dyn FlowTable) {
+    /// Reads the slots of whatever is due, and says whether anything is. The ring must be drained between this and
+    /// [`Judge::review`].
+    pub fn look(&mut self, is_final: bool, flows: &Flows, table: &dyn FlowTable) -> bool {
         let now = self.court.now;
         let flow_of = |nak: &Signal| {
             flows.get(SlotId(nak.slot)).filter(|flow| (flow.life, flow.epoch) == (nak.life, nak.epoch))
@@ -235,12 +243,15 @@ impl Judge {
                 self.deliver(&nak, parties_of(SlotId(nak.slot), Role::Response, flows), table);
             }
         }
+        let mut is_any_due = false;
         for (&(slot, role), conversation) in &mut self.conversations {
             if is_final || conversation.due <= now {
                 conversation.parties = parties_of(slot, role, flows);
                 conversation.look(|party| table.read(party));
+                is_any_due = true;
             }
         }
+        is_any_due
     }
 
     pub fn review(&mut self, is_final: bool) {

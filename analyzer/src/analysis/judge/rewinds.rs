@@ -2,15 +2,14 @@
 
 use rocemon_common::flow::{Marks, Role};
 
+use super::answers::learn_from_answer;
 use super::conversation::Conversation;
 use super::holes::{Hole, Span};
 use super::recovery::{NEARBY, Recovery};
+use super::runs::{OpenRun, is_before, is_covered};
 use super::verdict::{Clue, Verdict};
 use super::{Court, PROMPT};
 use crate::model::{Kind, Side, Timestamp};
-
-use super::answers::learn_from_answer;
-use super::runs::{OpenRun, is_before, is_covered};
 
 impl Conversation {
     pub fn is_clearly_resent(&self, run: &OpenRun, court: &Court) -> bool {
@@ -34,7 +33,6 @@ impl Conversation {
         })
     }
 
-    /// Finds the cause of a rewind of requests.
     pub fn explain_rewind(&mut self, run: &mut OpenRun, court: &mut Court) {
         let start = run.start();
         let earlier =
