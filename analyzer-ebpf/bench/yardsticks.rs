@@ -4,7 +4,10 @@
 #![feature(core_intrinsics)]
 #![allow(internal_features, reason = "the target has no other way to atomic read-modify-write")]
 
-use core::intrinsics::{AtomicOrdering::Relaxed, atomic_xadd};
+use core::intrinsics::{
+    AtomicOrdering::{Relaxed, SeqCst},
+    atomic_xadd,
+};
 
 use aya_ebpf::bindings::xdp_action::{XDP_DROP, XDP_PASS};
 use aya_ebpf::helpers::generated::bpf_xdp_load_bytes;
@@ -14,9 +17,10 @@ use aya_ebpf::programs::XdpContext;
 
 /// Ethernet, IPv4, GRE with a sequence number, and ERSPAN III.
 const ERSPAN_III: usize = 14 + 20 + 8 + 12;
+const VLAN_TAG: usize = 4;
 const HEADERS: usize = 58;
 
-/// Connections; sent so far; the script's length and how many PSNs it takes; where the inner frame starts.
+/// Connections; sent so far; the script's length and how many PSNs it takes; the bytes of tag or tunnel.
 #[map]
 static PLAN: Array<[u64; 5]> = Array::with_max_entries(1, 0);
 /// Opcode, PSN, UDP length, syndrome.
@@ -37,6 +41,7 @@ fn empty(_: XdpContext) -> u32 {
 fn counter(context: XdpContext) -> u32 {
     let in_place = || match bytes::<HEADERS>(&context, 0)? {
         outer if outer[23] == 47 => count(bytes(&context, ERSPAN_III)?),
+        tagged if tagged[12] == 0x81 => count(bytes(&context, VLAN_TAG)?),
         frame => count(frame),
     };
     in_place();
@@ -85,7 +90,7 @@ fn drive(context: XdpContext) -> u32 {
 /// Each round gives every connection its script's next packet, in an order of its own that no prefetcher guesses.
 #[inline(always)]
 fn rewrite(context: &XdpContext, plan: &mut [u64; 5]) -> Option<()> {
-    let [connections, sent, script_len, script_psns, inner] = plan.map(|field| field as u32);
+    let [connections, sent, script_len, script_psns, shift] = plan.map(|field| field as u32);
     let (round, turn) = (sent.checked_div(connections)?, sent.checked_rem(connections)?);
     let stride = (round.wrapping_mul(2_654_435_761) >> 8).checked_rem(connections - 1)? | 1;
     let connection = turn.wrapping_mul(stride).checked_rem(connections)?;
@@ -94,12 +99,15 @@ fn rewrite(context: &XdpContext, plan: &mut [u64; 5]) -> Option<()> {
     let first_psn = connection.wrapping_mul(0x9e_3779);
     let psn = first_psn.wrapping_add(position.checked_div(script_len)? * script_psns + offset) & 0xff_ffff;
     let is_ack = u32::from(opcode == 0x11);
-    plan[1] += 1;
 
-    if inner != 0 {
+    if shift == ERSPAN_III as u32 {
         bytes::<42>(context, 0)?[38..].copy_from_slice(&sent.to_be_bytes());
     }
-    let frame = if inner == 0 { bytes::<HEADERS>(context, 0)? } else { bytes(context, ERSPAN_III)? };
+    let frame = match shift as usize {
+        0 => bytes::<HEADERS>(context, 0)?,
+        VLAN_TAG => bytes(context, VLAN_TAG)?,
+        _ => bytes(context, ERSPAN_III)?,
+    };
     let mut set = |at: usize, value: u32| frame[at..at + 4].copy_from_slice(&value.to_be_bytes());
     let host = 0x0a00_0000 + connection % 32 * 2;
     set(16, (udp_len + 20) << 16 | round & 0xffff);
@@ -111,6 +119,9 @@ fn rewrite(context: &XdpContext, plan: &mut [u64; 5]) -> Option<()> {
     set(46, 2 + 2 * connection + is_ack);
     set(50, psn);
     set(54, syndrome << 24);
+    // An atomic waits for the work above. Otherwise only a program that reads the frame would, and be charged for it.
+    // SAFETY: a reference is valid and aligned.
+    unsafe { atomic_xadd::<u64, u64, { SeqCst }>(&mut plan[1], 1) };
     Some(())
 }
 

@@ -21,18 +21,17 @@ pub trait Hook {
     fn arrival(&self) -> Arrival;
 
     /// # Safety
-    /// `to` must have room for `len` bytes, and the frame must hold them.
+    /// `to` must have room for `len` bytes.
     unsafe fn load(&self, at: u32, to: *mut c_void, len: u32) -> i64;
 
-    /// Copies as many of `len` bytes as the frame has from `at` on, and returns how many.
+    /// Copies `len` bytes from `at` on. Returns how many, which is none unless the frame has them all.
     #[inline(always)]
     fn copy(&self, at: u32, len: u32, to: &mut [u8; BUFFER + 8]) -> u32 {
-        let len = len.min(self.frame_len().saturating_sub(at));
         if len == 0 {
             return 0;
         }
         let len = (opaque(len as usize - 1) % BUFFER + 1) as u32;
-        // SAFETY: `len` is within both the buffer and the frame.
+        // SAFETY: `len` is within the buffer.
         if unsafe { self.load(at, to.as_mut_ptr().cast(), len) } == 0 { len } else { 0 }
     }
 }
@@ -97,8 +96,11 @@ impl Hook for FlatXdp {
 
     #[inline(always)]
     unsafe fn load(&self, at: u32, to: *mut c_void, len: u32) -> i64 {
+        if at + len > self.frame_len() {
+            return -1;
+        }
         let from = self.first_buffer().start + opaque(at as usize) % BUFFER;
-        // SAFETY: as the caller promises.
+        // SAFETY: as the caller promises, and the bytes lie inside the frame.
         unsafe { bpf_probe_read_kernel(to, len, from as *const c_void) }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Functions named `rocemon_*` that are not entry points are BPF global functions: the verifier checks each
 //! once, however many paths lead to it. They take only numbers or the context, and find the rest in the maps.
+//! Up to Linux 6.12 a chain of calls has 512 bytes of stack in all, of which an entry point may take half.
 #![no_std]
 #![no_main]
 #![feature(asm_experimental_arch, core_intrinsics)]
@@ -15,7 +16,7 @@ mod ring;
 mod table;
 mod watch;
 
-use aya_ebpf::bindings::{__sk_buff, TC_ACT_SHOT, TC_ACT_UNSPEC, xdp_action, xdp_md};
+use aya_ebpf::bindings::{TC_ACT_SHOT, TC_ACT_UNSPEC, xdp_action};
 use aya_ebpf::macros::{classifier, xdp};
 use aya_ebpf::programs::{TcContext, XdpContext};
 
@@ -24,20 +25,20 @@ use crate::maps::settings;
 
 #[xdp(frags)]
 fn rocemon_xdp(context: XdpContext) -> u32 {
-    watch::after(rocemon_in_place_xdp(context.ctx), &Xdp(context));
+    watch::ethernet(&Xdp(context));
     xdp_verdict()
 }
 
 /// For kernels before 5.18, which have no frags.
 #[xdp]
 fn rocemon_xdp_flat(context: XdpContext) -> u32 {
-    watch::after(rocemon_in_place_flat(context.ctx), &FlatXdp(context));
+    watch::ethernet(&FlatXdp(context));
     xdp_verdict()
 }
 
 #[classifier]
 fn rocemon_tc(context: TcContext) -> i32 {
-    watch::after(rocemon_in_place_tc(context.skb.skb), &Tc::ethernet(context));
+    watch::ethernet(&Tc::ethernet(context));
     tc_verdict()
 }
 
@@ -45,7 +46,7 @@ fn rocemon_tc(context: TcContext) -> i32 {
 #[classifier]
 fn rocemon_tc_ip(context: TcContext) -> i32 {
     let (hook, link) = Tc::from_network_header(context);
-    watch::copied(&hook, link.to_bits(), hook.arrival(), hook.frame_len(), false);
+    watch::copied(&hook, link.to_bits(), hook.arrival(), hook.frame_len());
     tc_verdict()
 }
 
@@ -53,24 +54,6 @@ fn rocemon_tc_ip(context: TcContext) -> i32 {
 #[xdp]
 fn rocemon_command(context: XdpContext) -> u32 {
     table::obey(&FlatXdp(context)).unwrap_or(0)
-}
-
-#[unsafe(no_mangle)]
-#[inline(never)]
-extern "C" fn rocemon_in_place_xdp(context: *mut xdp_md) -> u32 {
-    watch::in_place(&Xdp(XdpContext::new(context)))
-}
-
-#[unsafe(no_mangle)]
-#[inline(never)]
-extern "C" fn rocemon_in_place_flat(context: *mut xdp_md) -> u32 {
-    watch::in_place(&FlatXdp(XdpContext::new(context)))
-}
-
-#[unsafe(no_mangle)]
-#[inline(never)]
-extern "C" fn rocemon_in_place_tc(context: *mut __sk_buff) -> u32 {
-    watch::in_place(&Tc::ethernet(TcContext::new(context)))
 }
 
 #[inline(always)]

@@ -15,6 +15,8 @@ pub const NONE: u32 = u32::MAX;
 /// Stands for the table's own lock in [`rocemon_lock`].
 const TABLE: u32 = u32::MAX - 1;
 const SLOT_MASK: u32 = (1 << SLOT_BITS) - 1;
+/// Enough for 99 flows in 100 when the table is full. The rest take the long way.
+const GUESSES: usize = 5;
 /// Some microseconds: far longer than any holder needs, unless its virtual CPU has been stopped.
 const SPINS: u32 = 512;
 
@@ -69,7 +71,7 @@ impl Place {
 pub fn guess(key: &FlowKey) -> Option<u32> {
     let place = Place::of(key);
     let line = place.line(0)?;
-    place.slot_of(fresh(&line[place.position(0)])).or_else(|| place.slot_of(fresh(&line[place.position(1)])))
+    (0..GUESSES).find_map(|attempt| place.slot_of(fresh(&line[place.position(attempt)])))
 }
 
 /// The slot of the packet in the scratch, or [`NONE`].

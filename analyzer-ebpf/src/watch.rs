@@ -1,9 +1,9 @@
 //! A frame's way through the probe.
 
-use rocemon_common::flow::{Urgency, step, step_in_order};
+use rocemon_common::flow::{Slot, Urgency, step};
 use rocemon_common::probe::Control;
 use rocemon_common::tap::{Counters, Destination, classify, plain_shortcut, setup_message, shortcut};
-use rocemon_common::wire::{Arrival, Class, HEADER_BYTES, Headers, Link, Vlan};
+use rocemon_common::wire::{Arrival, Class, FlowKey, HEADER_BYTES, Link, Vlan};
 
 use crate::frame::{Copied, Frame};
 use crate::hooks::Hook;
@@ -11,40 +11,40 @@ use crate::machine::{add_atomically, fresh, try_lock, unlock};
 use crate::maps::{self, settings};
 use crate::{ring, table};
 
-/// What [`in_place`] has made of a frame.
-const DONE: u32 = 0;
-const NOT_IN_ORDER: u32 = 1;
-const NOT_PLAIN: u32 = 2;
+/// Holds the headers of any frame that [`shortcut`] takes, short of IPv6 inside IPv6.
+const SHORTCUT_BYTES: u32 = 160;
 
-/// The short way. Entry points call it through a function of its own: up to Linux 6.12 a chain of calls has 512
-/// bytes of stack in all, and this and [`copied`] together would need more.
+/// Tries the short way in place, then on a copy, then the long way. An ordinary frame meets no call, since a
+/// return costs some 10 ns where the kernel guards against its speculation.
 #[inline(always)]
-pub fn in_place(hook: &impl Hook) -> u32 {
+pub fn ethernet(hook: &impl Hook) {
     let (link, arrival) = origin(hook);
-    if settings().always_copy != 0 || link != Link::Ethernet.to_bits() {
-        return NOT_PLAIN;
+    let may_be_ordinary = settings().record == 0 && link == Link::Ethernet.to_bits();
+    let mut is_done = None;
+    if may_be_ordinary && settings().always_copy == 0 {
+        let frame = Frame { memory: hook.first_buffer(), frame_len: || frame_len(hook) };
+        is_done = plain_shortcut::<{ !cfg!(feature = "without-tunnels") }, _>(
+            &frame,
+            arrival,
+            &settings().rules,
+            &mut Maps,
+        );
     }
-    let frame = Frame { memory: hook.first_buffer(), frame_len: || frame_len(hook) };
-    match plain_shortcut(&frame, arrival, &settings().rules, &mut Maps) {
-        Some(true) => DONE,
-        Some(false) => NOT_IN_ORDER,
-        None => NOT_PLAIN,
+    if is_done == Some(true) {
+        return;
+    }
+    // Read again, or they would take up registers all the way here.
+    let ((link, arrival), frame_len) = (origin(hook), frame_len(hook));
+    if !(is_done.is_none() && may_be_ordinary && shortcut_on_copy(hook, arrival, frame_len)) {
+        copied(hook, link, arrival, frame_len);
     }
 }
 
-/// Does what [`in_place`], which gave `outcome`, has left.
 #[inline(always)]
-pub fn after(outcome: u32, hook: &impl Hook) {
-    if outcome != DONE {
-        let (link, arrival) = origin(hook);
-        copied(
-            hook,
-            link,
-            arrival,
-            frame_len(hook),
-            outcome == NOT_PLAIN && link == Link::Ethernet.to_bits(),
-        );
-    }
+fn shortcut_on_copy(hook: &impl Hook, arrival: Arrival, frame_len: u32) -> bool {
+    let Some(scratch) = maps::scratch() else { return false };
+    let len = hook.copy(0, frame_len.min(SHORTCUT_BYTES), &mut scratch.message.bytes);
+    rocemon_shortcut_copy(len, frame_len, arrival.interface, tag_of(arrival)) != 0
 }
 
 #[inline(always)]
@@ -66,22 +66,12 @@ fn frame_len(hook: &impl Hook) -> u32 {
     replayed().map_or_else(|| hook.frame_len(), |control| control.frame_len)
 }
 
-/// For frames that are not plain or not in order, or whose headers are not in the first buffer. `link` is in bits.
+/// The long way, which takes any frame. `link` is in bits.
 #[inline(always)]
-pub fn copied(
-    hook: &impl Hook,
-    link: u32,
-    arrival: Arrival,
-    frame_len: u32,
-    try_shortcut: bool,
-) -> Option<()> {
+pub fn copied(hook: &impl Hook, link: u32, arrival: Arrival, frame_len: u32) -> Option<()> {
     let scratch = maps::scratch()?;
     let len = hook.copy(0, frame_len.min(HEADER_BYTES as u32), &mut scratch.message.bytes);
-    let tag = arrival.vlan.tag().map_or(u32::MAX, u32::from);
-    if try_shortcut && rocemon_shortcut_copy(len, frame_len, arrival.interface, tag) != 0 {
-        return Some(());
-    }
-    let class = rocemon_classify_copy(link, len, frame_len, arrival.interface, tag);
+    let class = rocemon_classify_copy(link, len, frame_len, arrival.interface, tag_of(arrival));
     let has_message =
         if class == Class::Roce as u32 { rocemon_track() != 0 } else { class == Class::TcpSetup as u32 };
     if has_message && rocemon_locate_setup(class) != 0 {
@@ -91,6 +81,12 @@ pub fn copied(
         ring::send_setup(message);
     }
     Some(())
+}
+
+/// An [`Arrival`] crosses a call as two numbers.
+#[inline(always)]
+fn tag_of(arrival: Arrival) -> u32 {
+    arrival.vlan.tag().map_or(u32::MAX, u32::from)
 }
 
 #[inline(always)]
@@ -127,16 +123,15 @@ struct Maps;
 impl Destination for Maps {
     /// The whole life of a healthy packet: one index line, one lock, no clock and no ring.
     #[inline(always)]
-    fn track_in_order(&mut self, packet: &Headers) -> bool {
-        let Some(slot) = table::guess(&packet.key).and_then(maps::slot) else { return false };
-        let Some(control) = maps::control() else { return false };
-        if settings().record != 0 || !try_lock(&mut slot.lock) {
-            return false;
+    fn with_slot<T>(&mut self, key: &FlowKey, step: impl FnOnce(&mut Slot, u64) -> Option<T>) -> Option<T> {
+        let slot = maps::slot(table::guess(key)?)?;
+        let control = maps::control()?;
+        if !try_lock(&mut slot.lock) {
+            return None;
         }
-        let is_done =
-            slot.key.same_as(&packet.key) && step_in_order(&mut slot.flow, packet, fresh(&control.now));
+        let outcome = step(slot, fresh(&control.now));
         unlock(&mut slot.lock);
-        is_done
+        outcome
     }
 
     #[inline(always)]

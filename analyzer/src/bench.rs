@@ -2,16 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use aya::programs::ProgramFd;
 
 use crate::analysis::Analysis;
 use crate::model::{Scope, Timestamp};
 use crate::source::AnalysisOptions;
-use crate::source::engine::{Probe, ProbeMode, load_xdp};
+use crate::source::engine::{Probe, ProbeMode, Programs};
 pub use crate::tui::time_screen;
-
-const PROGRAM: &str = "rocemon_xdp";
 
 /// The probe as `live` loads it, attached to nothing, and the analysis behind it.
 pub struct LoadedProbe {
@@ -21,10 +19,9 @@ pub struct LoadedProbe {
 }
 
 impl LoadedProbe {
-    pub fn new(always_copy: bool, record: bool) -> Result<Self> {
+    pub fn new(always_copy: bool, record: bool, object: Option<&[u8]>) -> Result<Self> {
         let options = AnalysisOptions { record, ..AnalysisOptions::default() };
-        let mut probe = Probe::load(&options, ProbeMode { always_copy, ..ProbeMode::default() })?;
-        load_xdp(&mut probe.object, PROGRAM, false)?;
+        let probe = Probe::load(&options, ProbeMode { always_copy, object, ..ProbeMode::default() })?;
         let clock = Box::new(probe.start_clock());
         let mut analysis = Analysis::new(options.settings(Duration::from_secs(1)));
         analysis.start(clock());
@@ -32,8 +29,8 @@ impl LoadedProbe {
         Ok(Self { probe, analysis, clock })
     }
 
-    pub fn program(&self) -> Result<&ProgramFd> {
-        Ok(self.probe.object.program(PROGRAM).context("the probe lacks a program")?.fd()?)
+    pub fn program(&mut self) -> Result<&ProgramFd> {
+        Ok(Programs::default().xdp(&mut self.probe.object)?.0.fd()?)
     }
 
     pub fn drain(&mut self) {

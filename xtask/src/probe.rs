@@ -46,7 +46,7 @@ pub fn check(shell: &Shell) -> Result<()> {
 
 /// BTF is made from DWARF, which is of no use afterwards and is most of the file.
 fn build_probe(shell: &Shell) -> Result<Vec<u8>> {
-    let built = shell.read_binary_file(build(shell, "rocemon-ebpf")?)?;
+    let built = shell.read_binary_file(build(shell, "rocemon-ebpf", "")?)?;
     let mut elf = object::build::elf::Builder::read(built.as_slice())?;
     for section in &mut elf.sections {
         section.delete = section.name.starts_with(b".debug") || section.name.starts_with(b".rel.debug");
@@ -61,8 +61,8 @@ fn build_probe(shell: &Shell) -> Result<Vec<u8>> {
 }
 
 /// Builds one of the probe crate's programs, and returns the object's path.
-pub fn build(shell: &Shell, program: &str) -> Result<PathBuf> {
-    cargo(shell, "build")?.args(["--bin", program]).run()?;
+pub fn build(shell: &Shell, program: &str, features: &str) -> Result<PathBuf> {
+    cargo(shell, "build")?.args(["--bin", program, "--features", features]).run()?;
     Ok(shell.current_dir().join("target/probe/bpfel-unknown-none/release").join(program))
 }
 

@@ -24,11 +24,8 @@ impl Profile {
 
     #[inline(always)]
     pub(super) fn count_message(&mut self, size: u32) {
-        let above = |bits: u32| ((1u64 << bits).wrapping_sub(size.into()) >> 63) as usize;
-        count(
-            &mut self.message_sizes,
-            above(6) + above(9) + above(12) + above(15) + above(18) + above(21) + above(24),
-        );
+        let class = (0..7).take_while(|class| size > 64 << (3 * class)).count();
+        count(&mut self.message_sizes, class);
     }
 }
 

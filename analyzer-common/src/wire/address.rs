@@ -29,6 +29,13 @@ impl Address {
         Self([0, if cfg!(target_endian = "little") { raw << 32 | marker } else { marker << 32 | raw }])
     }
 
+    /// The reverse of [`Address::from_raw_ipv4`].
+    #[inline(always)]
+    pub const fn raw_ipv4(self) -> Option<u32> {
+        let raw = (if cfg!(target_endian = "little") { self.0[1] >> 32 } else { self.0[1] }) as u32;
+        if self.same_as(Self::from_raw_ipv4(raw)) { Some(raw) } else { None }
+    }
+
     #[inline(always)]
     pub const fn from_lid(lid: u16) -> Self {
         Self([LID_PREFIX, (lid as u64).to_be()])

@@ -1,6 +1,6 @@
 /// A frame as the parser reads it: a slice in replay, packet memory or a copy of it in the probe.
 pub trait Bytes {
-    /// Whether this is a [`Plain`].
+    /// Whether this is the IPv4 packet of a [`super::Plain`] frame, of which the parser reads less.
     const IS_PLAIN: bool = false;
 
     fn get<const N: usize>(&self, at: usize) -> Option<&[u8; N]>;
@@ -25,34 +25,6 @@ impl Bytes for [u8] {
     #[inline(always)]
     fn is_shorter_than(&self, len: usize) -> bool {
         self.len() < len
-    }
-}
-
-/// The start of an untagged IPv4 frame with no options, up to the end of an AETH. One bounds check covers it, and
-/// the parser reads it at constant offsets. It reads no RETH, and no tunnel but the usual forms of ERSPAN.
-pub struct Plain<'a>(&'a [u8; 58]);
-
-impl<'a> Plain<'a> {
-    #[inline(always)]
-    pub fn of<B: Bytes + ?Sized>(frame: &'a B, at: usize) -> Option<Self> {
-        frame
-            .get(at)
-            .filter(|head| head.u16(12) == super::link::ether_type::IPV4 && head[14] == 0x45)
-            .map(Self)
-    }
-}
-
-impl Bytes for Plain<'_> {
-    const IS_PLAIN: bool = true;
-
-    #[inline(always)]
-    fn get<const N: usize>(&self, at: usize) -> Option<&[u8; N]> {
-        Bytes::get(&self.0[..], at)
-    }
-
-    #[inline(always)]
-    fn is_shorter_than(&self, len: usize) -> bool {
-        self.0.len() < len
     }
 }
 

@@ -47,6 +47,7 @@ impl FlowKey {
     /// Marks a tenant, so that VNI 0 differs from no VXLAN.
     pub(super) const HAS_VNI: u32 = 1 << 24;
 
+    #[inline(always)]
     pub fn new(src: Address, dst: Address, qpn: Qpn, vni: Option<u32>) -> Self {
         let tenant = vni.map_or(0, |vni| vni | Self::HAS_VNI);
         Self { src, dst, queue: u64::from(tenant) << 32 | u64::from(qpn.get()) }
@@ -77,12 +78,15 @@ impl FlowKey {
     #[inline(always)]
     pub fn hash(&self, seed: &[u64; 4]) -> u64 {
         let fold = |word: u64| word ^ word >> 32;
-        let ([src_high, src_low], [dst_high, dst_low]) = (self.src.0, self.dst.0);
-        let mut sum = fold(src_low).wrapping_mul(seed[0]).wrapping_add(fold(dst_low).wrapping_mul(seed[1]));
-        if src_high | dst_high != 0 {
-            sum = fold(sum ^ src_high).wrapping_mul(seed[3]) ^ fold(dst_high).wrapping_mul(seed[2]);
-        }
-        fold(sum.wrapping_add(self.queue.wrapping_mul(seed[2]))).wrapping_mul(seed[3])
+        let mix = |a: u64, b: u64| a.wrapping_mul(seed[0]).wrapping_add(b.wrapping_mul(seed[1]));
+        let hosts = match (self.src.raw_ipv4(), self.dst.raw_ipv4()) {
+            (Some(src), Some(dst)) => mix(src.into(), dst.into()),
+            _ => {
+                let digest = |Address([high, low])| fold(mix(fold(high), fold(low)));
+                mix(digest(self.src), digest(self.dst))
+            }
+        };
+        fold(hosts.wrapping_add(self.queue.wrapping_mul(seed[2]))).wrapping_mul(seed[3])
     }
 }
 

@@ -37,12 +37,13 @@ pub(super) mod ether_type {
     pub const IPV6: u16 = 0x86dd;
     /// Transparent bridging: an Ethernet header follows.
     pub const ETHERNET: u16 = 0x6558;
+    pub const VLAN: u16 = 0x8100;
     pub const ROCE_V1: u16 = 0x8915;
     pub const PAUSE: u16 = 0x8808;
 
     #[inline(always)]
     pub const fn is_vlan(ether_type: u16) -> bool {
-        matches!(ether_type, 0x8100 | 0x88a8 | 0x9100)
+        matches!(ether_type, VLAN | 0x88a8 | 0x9100)
     }
 
     /// For a bare IP packet, from its first byte; 0 if it is none.

@@ -4,9 +4,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::bytes::Fields;
 use super::link::ether_type;
-use super::{
-    Address, Arrival, Bytes, Class, Headers, Link, Mirror, Opcode, Operation, Plain, Psn, Vlan, tunnel,
-};
+use super::{Address, Arrival, Bytes, Class, Headers, Link, Mirror, Opcode, Operation, Psn, Vlan, tunnel};
 
 /// The parser never needs more of a frame than this.
 pub const HEADER_BYTES: usize = 384;
@@ -16,6 +14,9 @@ const DEEPEST_LAYER: u32 = 224;
 pub const MOST_TUNNELS: usize = 2;
 const BTH_LEN: u32 = 12;
 const ICRC_LEN: u32 = 4;
+const TCP: u8 = 6;
+pub(super) const UDP: u8 = 17;
+pub(super) const GRE: u8 = 47;
 /// What an InfiniBand global route header names as its next header.
 const NEXT_IS_BTH: u8 = 0x1b;
 
@@ -84,26 +85,6 @@ pub fn parse<const TUNNELS: usize, B: Bytes + ?Sized>(
     Class::TunnelTooDeep
 }
 
-/// As [`parse`], for a [`Plain`] frame inside ERSPAN inside a plain one. `None` for any other.
-#[inline(always)]
-pub fn parse_mirrored<B: Bytes + ?Sized>(
-    frame: &B,
-    outer: &Plain<'_>,
-    arrival: Arrival,
-    ports: &Ports,
-    out: &mut Headers,
-) -> Option<Class> {
-    out.interface = arrival.interface;
-    let mut trail = Trail { path: arrival.interface, ..Trail::default() };
-    let start = Layer { ether_type: ether_type::ETHERNET, at: 0 };
-    let inner = layer(outer, start, ports, &mut trail, out)
-        .ok()
-        .filter(|inner| inner.ether_type == start.ether_type)?;
-    let class = layer(&Plain::of(frame, inner.at)?, start, ports, &mut trail, out).err()?;
-    out.network_at += inner.at as u16;
-    (class != Class::TunnelTooDeep).then_some(class)
-}
-
 /// `Ok` is a tunnel's inner layer; `Err` ends the parse, with [`Class::Roce`] among others.
 #[inline(always)]
 fn layer<B: Bytes + ?Sized>(
@@ -114,23 +95,45 @@ fn layer<B: Bytes + ?Sized>(
     out: &mut Headers,
 ) -> Result<Layer, Class> {
     if ether_type == ether_type::ETHERNET {
-        let ethernet = frame.get::<14>(at).ok_or(Class::CutShort)?;
-        out.macs = ethernet.field(4);
-        trail.path ^=
-            u32::from_ne_bytes(ethernet.field(2)) ^ u32::from_ne_bytes(ethernet.field(8)).wrapping_mul(3);
-        (ether_type, at) = (if B::IS_PLAIN { ether_type::IPV4 } else { ethernet.u16(12) }, at + 14);
+        ether_type = ethernet(frame.get(at).ok_or(Class::CutShort)?, trail, out);
+        at += 14;
     }
     if ether_type != ether_type::IPV4 {
         for _ in 0..2 {
             if ether_type::is_vlan(ether_type) {
-                let tag = frame.get::<4>(at).ok_or(Class::CutShort)?;
-                (out.outer_vlan, out.vlan) = (out.vlan, Vlan::tagged(tag.u16(0)));
-                trail.path = trail.path.wrapping_add(u32::from(out.vlan.id()) + 1);
-                (ether_type, at) = (tag.u16(2), at + 4);
+                ether_type = vlan_tag(frame.get(at).ok_or(Class::CutShort)?, trail, out);
+                at += 4;
             }
         }
     }
+    network(frame, Layer { ether_type, at }, ports, trail, out)
+}
 
+/// Returns the EtherType.
+#[inline(always)]
+pub(super) fn ethernet(header: &[u8; 14], trail: &mut Trail, out: &mut Headers) -> u16 {
+    out.macs = header.field(4);
+    trail.path ^= u32::from_ne_bytes(header.field(2)) ^ u32::from_ne_bytes(header.field(8)).wrapping_mul(3);
+    header.u16(12)
+}
+
+/// Returns the EtherType.
+#[inline(always)]
+pub(super) fn vlan_tag(tag: &[u8; 4], trail: &mut Trail, out: &mut Headers) -> u16 {
+    (out.outer_vlan, out.vlan) = (out.vlan, Vlan::tagged(tag.u16(0)));
+    trail.path = trail.path.wrapping_add(u32::from(out.vlan.id()) + 1);
+    tag.u16(2)
+}
+
+/// As [`layer`], from past the link header and its tags.
+#[inline(always)]
+pub(super) fn network<B: Bytes + ?Sized>(
+    frame: &B,
+    Layer { ether_type, at }: Layer,
+    ports: &Ports,
+    trail: &mut Trail,
+    out: &mut Headers,
+) -> Result<Layer, Class> {
     out.network_at = at as u16;
     let packet = match ether_type {
         ether_type::IPV4 => ipv4(frame, at, out)?,
@@ -144,7 +147,7 @@ fn layer<B: Bytes + ?Sized>(
     trail.path ^= u32::from(packet.ttl) << 8;
 
     let transport = match packet.protocol {
-        17 => {
+        UDP => {
             let udp = frame.get::<8>(packet.at).ok_or(Class::CutShort)?;
             match udp.u16(2) {
                 port if port == ports.roce => out.source_port = udp.u16(0),
@@ -156,8 +159,8 @@ fn layer<B: Bytes + ?Sized>(
             let length = u32::from(udp.u16(4)).checked_sub(8).ok_or(Class::BadLength)?;
             Network { at: packet.at + 8, length, ..packet }
         }
-        6 => return Err(tcp(frame, packet, ports, trail.tenant, out)),
-        47 => return tunnel::gre(frame, packet.at, trail, out),
+        TCP => return Err(tcp(frame, packet, ports, trail.tenant, out)),
+        GRE => return tunnel::gre(frame, packet.at, trail, out),
         NEXT_IS_BTH if ether_type == ether_type::ROCE_V1 => {
             out.source_port = 0;
             packet

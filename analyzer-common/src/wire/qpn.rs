@@ -36,6 +36,7 @@ impl Qpn {
 }
 
 impl From<u32> for Qpn {
+    #[inline(always)]
     fn from(value: u32) -> Self {
         Self::new(value)
     }

@@ -76,7 +76,10 @@ pub(super) fn gre<B: Bytes + ?Sized>(
             // SONiC puts 22 vendor bytes first. Others may not, so look where an EtherType stands.
             let names_a_layer = |at| {
                 frame.get::<2>(at).map(|field| field.u16(0)).is_some_and(|found| {
-                    matches!(found, ether_type::IPV4 | ether_type::IPV6 | ether_type::ROCE_V1 | 0x8100)
+                    matches!(
+                        found,
+                        ether_type::IPV4 | ether_type::IPV6 | ether_type::ROCE_V1 | ether_type::VLAN
+                    )
                 })
             };
             ethernet(if !names_a_layer(at + 22 + 12) && names_a_layer(at + 12) { at } else { at + 22 })

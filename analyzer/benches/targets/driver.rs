@@ -1,8 +1,11 @@
 //! Loads the yardsticks, whose driver makes the traffic of many connections inside the kernel.
 
+use std::time::Duration;
+
 use aya::maps::{Array, ProgramArray};
 use aya::programs::{ProgramFd, TestRun, TestRunOptions, Xdp};
 use aya::{Ebpf, EbpfLoader};
+use rustix::time::{ClockId, clock_gettime};
 
 use crate::traffic::{Step, packet};
 
@@ -11,8 +14,8 @@ pub struct Driver {
 }
 
 impl Driver {
-    /// `connections` must be a power of two or a prime. `inner` is where a tunnel's inner frame starts.
-    pub fn new(connections: u64, script: &[Step], inner: u64) -> Self {
+    /// `connections` must be a power of two or a prime. `shift` is what a tag or a tunnel puts before the IP header.
+    pub fn new(connections: u64, script: &[Step], shift: u64) -> Self {
         let path = std::env::var_os("ROCEMON_YARDSTICKS").expect("run `cargo xtask bench`");
         let mut object = EbpfLoader::new().btf(None).load_file(path).unwrap();
         for (_, program) in object.programs_mut() {
@@ -25,7 +28,7 @@ impl Driver {
                 .unwrap();
         }
         let psns = script.iter().map(|step| step.1 + 1).max().unwrap();
-        let plan = [connections, 0, script.len() as u64, psns.into(), inner];
+        let plan = [connections, 0, script.len() as u64, psns.into(), shift];
         Array::<_, [u64; 5]>::try_from(object.map_mut("PLAN").unwrap()).unwrap().set(0, plan, 0).unwrap();
         Self { object }
     }
@@ -44,16 +47,14 @@ impl Driver {
         ProgramArray::try_from(self.object.map_mut("TARGET").unwrap()).unwrap().set(0, program, 0).unwrap();
     }
 
-    /// Nanoseconds a packet. The kernel's own figure is a whole number, so this takes the mean of several.
+    /// Nanoseconds a packet. The kernel's own figure is a whole number, which is too coarse.
     pub fn drive(&self, frame: &[u8], packets: u32) -> f64 {
         let program: &Xdp = self.object.program("drive").unwrap().try_into().unwrap();
-        let run = |_| {
-            program.test_run(TestRunOptions {
-                data_in: Some(frame),
-                repeat: packets / 4,
-                ..TestRunOptions::new()
-            })
-        };
-        (0..4).map(run).map(|result| result.unwrap().duration.as_nanos() as f64).sum::<f64>() / 4.0
+        let run = |repeat| TestRunOptions { data_in: Some(frame), repeat, ..TestRunOptions::new() };
+        // By this thread's clock, since the kernel sleeps before and after a repeated run.
+        let cpu_time = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap();
+        let started = cpu_time();
+        program.test_run(run(packets)).unwrap();
+        (cpu_time() - started).as_nanos() as f64 / f64::from(packets)
     }
 }

@@ -1,12 +1,28 @@
 //! Generated and mutated frames must give one report in both engines.
 
+use std::fs;
+use std::io::Write;
+use std::process::Stdio;
+
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
-use rocemon::synth::tunnel;
+use rocemon::synth::{Packet, tunnel};
+use rustix::thread::{Pid, sched_setaffinity};
+use serde_json::Value;
+use tempfile::NamedTempFile;
 
-use crate::replay::{Timed, assert_engines_agree, capture, list, report};
+use crate::replay::{Timed, assert_engines_agree, capture, list, paced, report};
 use crate::simulation::network::{Faults, simulate};
+use crate::support::process::{eventually, rocemon};
+use crate::support::traffic::Connection;
+use crate::support::wire::two_cpus;
 use crate::support::{host, sample};
+
+const REMOTE_ACCESS_ERROR: u8 = 0x62;
+
+fn tagged(frame: &[u8], vlan: u8) -> Vec<u8> {
+    [&frame[..12], &[0x81, 0, 0x60, vlan], &frame[12..]].concat()
+}
 
 fn mutated_traffic() -> Vec<Timed> {
     let faults = Faults { drop: 0.02, reorder: 0.02, duplicate: 0.02 };
@@ -21,7 +37,8 @@ fn mutated_traffic() -> Vec<Timed> {
                 0 => tunnel::erspan2(v4, seed as u16, sequence, &frame),
                 1 => tunnel::erspan3(v6, seed as u16, sequence, &tunnel::vxlan(v4, seed, &frame)),
                 2 => tunnel::vxlan(v4, seed, &frame),
-                3 => [&frame[..12], &[0x81, 0, 0x60, seed as u8], &frame[12..]].concat(),
+                3 => tagged(&frame, seed as u8),
+                4 => tagged(&tunnel::erspan3(v4, seed as u16, sequence, &tagged(&frame, seed as u8)), 1),
                 _ => frame,
             };
             while random.random_bool(0.1) {
@@ -65,6 +82,7 @@ fn the_engines_agree_on_mutated_frames() {
     assert_engines_agree(&file, &[], "");
     assert_engines_agree(&file, &["--max-flows", "64", "--flow-expiry", "2s"], "first-buffer");
     assert_engines_agree(&file, &["--host", "10.0.0.0/28", "--qpn", "20", "--qpn", "10"], "frags");
+    assert_engines_agree(&file, &["--vlan", "3", "--vlan", "10"], "");
 }
 
 #[test]
@@ -72,4 +90,38 @@ fn the_engines_agree_on_mutated_frames() {
 fn the_engines_agree_on_real_set_ups() {
     assert_engines_agree(sample("cm-rping.pcap"), &[], "");
     assert_engines_agree(sample("write-4qp.pcap"), &[], "frags");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_probes_report_is_the_same_when_its_process_moves_to_another_cpu() {
+    // The switch starts to count again between the halves, each of which lacks one number.
+    let numbers = [1_000_000, 1_000_001, 1_000_003, 0, 2, 3];
+    let mut link = Connection::new(host(1), host(2), 10);
+    let mut packets = [link.exchange(2), link.exchange(2)].concat();
+    // Its event shows that the first half has been through the probe.
+    packets[2].syndrome = REMOTE_ACCESS_ERROR;
+    let wrap =
+        |(number, packet): (u32, Packet)| tunnel::erspan2((host(8), host(9)), 1, number, &packet.frame());
+    let frames: Vec<_> = numbers.into_iter().zip(packets).map(wrap).collect();
+    let [first_half, whole] = [&frames[..3], &frames].map(|part| fs::read(paced(part.to_vec())).unwrap());
+
+    let ([first_cpu, second_cpu], events) = (two_cpus(), NamedTempFile::new().unwrap());
+    sched_setaffinity(None, &first_cpu).unwrap();
+    let mut command = rocemon();
+    command.args(["replay", "--format", "json", "--engine", "kernel", "-", "--events"]).arg(events.path());
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut input = child.stdin.take().unwrap();
+    input.write_all(&first_half).unwrap();
+    eventually("the first half is read", || !fs::read(&events).unwrap().is_empty());
+    for thread in fs::read_dir(format!("/proc/{}/task", child.id())).unwrap() {
+        let id = thread.unwrap().file_name().to_str().unwrap().parse().unwrap();
+        sched_setaffinity(Pid::from_raw(id), &second_cpu).unwrap();
+    }
+    input.write_all(&whole[first_half.len()..]).unwrap();
+    drop(input);
+
+    let report: Value = serde_json::from_slice(&child.wait_with_output().unwrap().stdout).unwrap();
+    let session = &report["capture"]["erspan"][0];
+    assert_eq!([&session["frames"], &session["missed"]], [6, 2]);
 }

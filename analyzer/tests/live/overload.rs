@@ -5,14 +5,14 @@ use std::sync::Barrier;
 
 use nix::sys::signal::Signal;
 use rocemon::synth::{Packet, op};
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use rustix::thread::sched_setaffinity;
 use serde_json::Value;
 
 use crate::devices::lab;
 use crate::support::host;
 use crate::support::monitor::Monitor;
 use crate::support::traffic::{Connection, send, send_frame};
-use crate::support::wire::RawSocket;
+use crate::support::wire::{RawSocket, two_cpus};
 use crate::{Route, connection, flow_to, incident_kinds};
 
 const EACH: u32 = 20_000;
@@ -21,9 +21,6 @@ const ESTABLISHED: u32 = 16;
 
 /// Sends both lists at once, each from a CPU of its own. Under tc the probe runs on the sender's CPU.
 fn from_two_cpus(lists: [Vec<Packet>; 2]) -> Value {
-    let allowed = sched_getaffinity(None).unwrap();
-    let cpus: Vec<usize> = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect();
-    assert!(cpus.len() >= 2, "this test needs two CPUs");
     let wire = lab();
     let monitor = Route::TC.start("-i mirror0");
     // The flow is there first: a CPU stopped while adding it would leave the other's packet untracked.
@@ -31,12 +28,10 @@ fn from_two_cpus(lists: [Vec<Packet>; 2]) -> Value {
     send_frame(&wire, &first.frame());
     let start = Barrier::new(2);
     std::thread::scope(|scope| {
-        for (packets, &cpu) in lists.iter().zip(&cpus) {
+        for (packets, cpu) in lists.iter().zip(two_cpus()) {
             let start = &start;
             scope.spawn(move || {
-                let mut only = CpuSet::new();
-                only.set(cpu);
-                sched_setaffinity(None, &only).unwrap();
+                sched_setaffinity(None, &cpu).unwrap();
                 let wire = RawSocket::open("switch0").unwrap();
                 let frames: Vec<Vec<u8>> = packets.iter().map(Packet::frame).collect();
                 start.wait();

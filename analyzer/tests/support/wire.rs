@@ -4,6 +4,7 @@ use std::process::Command;
 
 use nix::sched::{CloneFlags, unshare};
 pub use rocemon::synth::RawSocket;
+use rustix::thread::{CpuSet, sched_getaffinity};
 
 /// Moves this test's thread, and every thread and process it starts, into a new network namespace.
 pub fn enter_namespace() {
@@ -11,6 +12,16 @@ pub fn enter_namespace() {
     // Without IPv6 the kernel sends nothing of its own, so frame counts are exact.
     let _ = std::fs::write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1");
     ip("link set dev lo up");
+}
+
+/// Two sets of one CPU each.
+pub fn two_cpus() -> [CpuSet; 2] {
+    let allowed = sched_getaffinity(None).unwrap();
+    let mut cpus = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu));
+    [CpuSet::new(); 2].map(|mut only| {
+        only.set(cpus.next().expect("this test needs two CPUs"));
+        only
+    })
 }
 
 pub fn ip(arguments: &str) -> String {

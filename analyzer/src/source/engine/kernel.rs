@@ -12,15 +12,13 @@ use rocemon_common::probe::{Command, Control, INDEX_LINE, Scratch, Settings, Set
 use rocemon_common::tap::Counters;
 use zerocopy::{FromBytes, FromZeros, IntoBytes, TryFromBytes};
 
-use super::Numbered;
 use super::mapped::Mapped;
+use super::{Entry, Numbered, Programs, require_privileges, told_kernel_lacks};
 use crate::analysis::table::{FlowTable, Record, SlotId};
 use crate::model::{Timestamp, nanos};
 use crate::source::AnalysisOptions;
-use crate::source::live::{explain_refusal, require_privileges, told_kernel_lacks};
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../probe/rocemon.o");
-const COMMAND_PROGRAM: &str = "rocemon_command";
 /// Some 47,000 signals.
 const RING_BYTES: u32 = 4 << 20;
 const INDEX_ENTRIES_PER_SLOT: u32 = 3;
@@ -29,12 +27,14 @@ const READ_ATTEMPTS: usize = 32;
 const REPLAYED_BYTES: usize = 2048;
 
 #[derive(Clone, Copy, Default)]
-pub struct ProbeMode {
+pub struct ProbeMode<'a> {
     pub is_replay: bool,
     pub consume: bool,
     pub verifier_log: bool,
     /// As if no header were in the first buffer.
     pub always_copy: bool,
+    /// Another build of the probe, for the benchmark.
+    pub object: Option<&'a [u8]>,
 }
 
 #[derive(Clone, Copy)]
@@ -59,7 +59,7 @@ pub struct Probe {
 
 impl Probe {
     /// Creates the maps. Whoever attaches or runs an entry point loads it.
-    pub fn load(options: &AnalysisOptions, mode: ProbeMode) -> Result<Self> {
+    pub fn load(options: &AnalysisOptions, mode: ProbeMode<'_>) -> Result<Self> {
         require_privileges()?;
         let capacity = options.max_flows;
         // Tests make the ring overflow by making it small.
@@ -86,9 +86,9 @@ impl Probe {
             .map_max_entries("INDEX", settings.index_lines)
             .map_max_entries("HEADER_RINGS", if options.record { capacity } else { 1 })
             .map_max_entries("RING", ring_bytes)
-            .load(OBJECT)
+            .load(mode.object.unwrap_or(OBJECT))
             .with_context(|| format!("cannot create the probe's maps for {capacity} flows; if memory is short, lower --max-flows"))?;
-        load_xdp(&mut object, COMMAND_PROGRAM, mode.verifier_log)?;
+        Programs { verifier_log: mode.verifier_log }.entry(&mut object, Entry::Command)?;
 
         Ok(Self {
             capacity,
@@ -145,7 +145,7 @@ impl Probe {
 
     fn command(&self, action: u32, slot: SlotId, frames: u64) -> bool {
         let command = Command { action, slot: slot.0, frames };
-        self.run(COMMAND_PROGRAM, command.as_bytes()).is_ok_and(|result| result == Command::DONE)
+        self.run(Entry::Command.name(), command.as_bytes()).is_ok_and(|result| result == Command::DONE)
     }
 
     /// Copies something that the slot's lock guards, at a moment when the probe is not changing it.
@@ -226,10 +226,4 @@ fn decode(bytes: &[u8]) -> Option<Record> {
     }
     let signal = Signal::try_read_from_bytes(bytes).ok().map(Record::Signal);
     signal.or_else(|| Some(Record::Headers(Box::new(HeaderRing::read_from_bytes(bytes).ok()?))))
-}
-
-pub fn load_xdp(object: &mut Ebpf, name: &str, verifier_log: bool) -> Result<()> {
-    let program: &mut Xdp =
-        object.program_mut(name).with_context(|| format!("the probe has no program {name}"))?.try_into()?;
-    program.load().map_err(|error| explain_refusal(name, error, verifier_log))
 }

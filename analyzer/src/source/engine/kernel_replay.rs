@@ -1,29 +1,37 @@
 //! Pushes a file's frames through the real probe, one `BPF_PROG_TEST_RUN` each.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rocemon_common::wire::Class;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
-use super::kernel::load_xdp;
-use super::{Engine, Numbered, Probe, ProbeMode};
+use super::programs::xdp_name;
+use super::{Engine, Numbered, Probe, ProbeMode, Programs};
 use crate::analysis::table::{FlowTable, Record};
 use crate::source::AnalysisOptions;
-use crate::source::live::told_kernel_lacks;
 
 pub struct KernelReplay {
     probe: Probe,
     program: &'static str,
+    /// The probe follows ERSPAN sequence numbers on each CPU apart, and one file must give one report.
+    only_cpu: CpuSet,
 }
 
 impl KernelReplay {
     pub fn new(options: &AnalysisOptions) -> Result<Self> {
         let mut probe = Probe::load(options, ProbeMode { is_replay: true, ..ProbeMode::default() })?;
-        let has_frags =
-            !told_kernel_lacks("frags") && load_xdp(&mut probe.object, "rocemon_xdp", false).is_ok();
-        let program = if has_frags { "rocemon_xdp" } else { "rocemon_xdp_flat" };
-        if !has_frags {
-            load_xdp(&mut probe.object, program, false)?;
-        }
-        Ok(Self { probe, program })
+        let (_, has_frags) = Programs::default().xdp(&mut probe.object)?;
+        let mut only_cpu = CpuSet::new();
+        only_cpu.set(sched_getcpu());
+        Ok(Self { probe, program: xdp_name(has_frags), only_cpu })
+    }
+
+    /// The thread is bound only for the run, or the threads and hooks that it starts would be bound too.
+    fn run(&self, frame: &Numbered<'_>) -> Result<()> {
+        let allowed = sched_getaffinity(None)?;
+        sched_setaffinity(None, &self.only_cpu).context("cannot keep the probe on one CPU")?;
+        let result = self.probe.replay(self.program, frame);
+        sched_setaffinity(None, &allowed)?;
+        result
     }
 }
 
@@ -34,7 +42,7 @@ impl Engine for KernelReplay {
 
     /// The ring is emptied after every frame, so that it never overflows where the other engine would not.
     fn feed(&mut self, frame: &Numbered<'_>) -> Result<bool> {
-        self.probe.replay(self.program, frame)?;
+        self.run(frame)?;
         let mut records = std::mem::take(&mut self.probe.backlog);
         let earlier = records.len();
         self.probe.drain(&mut records);

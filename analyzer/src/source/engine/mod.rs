@@ -3,12 +3,16 @@
 mod kernel;
 mod kernel_replay;
 mod mapped;
+mod privileges;
+mod programs;
 mod userspace;
 
 use anyhow::{Context, Result};
 use ipnet::IpNet;
-pub use kernel::{Probe, ProbeMode, load_xdp};
+pub use kernel::{Probe, ProbeMode};
 pub use kernel_replay::KernelReplay;
+pub use privileges::require_privileges;
+pub use programs::{Entry, Programs, told_kernel_lacks};
 use rocemon_common::tap::{self, Rules, Subnet};
 use rocemon_common::wire::{Address, Class, Link, Ports};
 pub use userspace::Userspace;

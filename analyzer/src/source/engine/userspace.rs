@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use hashbrown::HashTable;
-use rocemon_common::flow::{HeaderRing, Signal, Slot, Urgency, step, step_in_order};
+use rocemon_common::flow::{HeaderRing, Signal, Slot, Urgency, step};
 use rocemon_common::probe::SetupHeader;
 use rocemon_common::tap::{Counters, Destination, Rules, classify, setup_message, shortcut};
 use rocemon_common::wire::{Arrival, Class, FlowKey, Headers, Link, parse};
@@ -49,9 +49,9 @@ struct InOrder<'a> {
 
 impl Destination for InOrder<'_> {
     #[inline(always)]
-    fn track_in_order(&mut self, packet: &Headers) -> bool {
-        let found = self.table.find(&packet.key);
-        found.is_some_and(|slot| step_in_order(&mut self.table.slots[slot.index()].0.flow, packet, self.now))
+    fn with_slot<T>(&mut self, key: &FlowKey, step: impl FnOnce(&mut Slot, u64) -> Option<T>) -> Option<T> {
+        let slot = self.table.find(key)?;
+        step(&mut self.table.slots[slot.index()].0, self.now)
     }
 
     #[inline(always)]

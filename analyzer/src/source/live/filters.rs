@@ -13,7 +13,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::device::Device;
 use super::netlink::{self, Message};
-use super::programs;
+use crate::source::engine::Entry;
 
 const TCA_BPF_NAME: u16 = 7;
 /// The parent of a device's `clsact` or `ingress` qdisc, and the parents of its filters.
@@ -146,7 +146,7 @@ fn list(index: u32) -> io::Result<Vec<Listed>> {
         let (header, attributes) = message.parts::<TcHeader>()?;
         let name = attributes.nested(libc::TCA_OPTIONS).text(TCA_BPF_NAME).unwrap_or_default();
         let is_bpf = attributes.text(libc::TCA_KIND)? == "bpf";
-        Some(Listed { header, is_probe: is_bpf && name.starts_with(programs::TC) })
+        Some(Listed { header, is_probe: is_bpf && name.starts_with(Entry::Tc.name()) })
     };
     let mut filters = Vec::new();
     for parent in FILTER_PARENTS {

@@ -9,9 +9,8 @@ use aya::programs::{LinkOrder, ProgramError, SchedClassifier, TcAttachType, XdpM
 use super::coverage::Coverage;
 use super::device::{Device, Framing};
 use super::filters::Filter;
-use super::programs::Programs;
 use super::promiscuous::{Membership, PacketSocket};
-use super::told_kernel_lacks;
+use crate::source::engine::{Entry, Programs, told_kernel_lacks};
 use crate::source::{AttachMode, LiveOptions};
 
 /// Above this, drivers differ in whether a frame fits one buffer.
@@ -68,13 +67,13 @@ impl Attacher {
     /// One that is absent may turn out to be anything.
     pub fn prepare(&self, object: &mut Ebpf, devices: &[Option<Device>]) {
         let any_absent = devices.iter().any(Option::is_none);
-        let mut framings: Vec<Framing> = devices.iter().flatten().map(|device| device.framing).collect();
+        let mut entries: Vec<Entry> = devices.iter().flatten().map(tc_entry).collect();
         if any_absent {
-            framings.extend([Framing::Ethernet, Framing::Bare]);
+            entries.extend([Entry::Tc, Entry::TcWithoutEthernet]);
         }
         let xdp = self.mode != AttachMode::Tc
             && (any_absent || devices.iter().flatten().any(|device| admits_xdp(device).is_ok()));
-        Programs::preload(object, xdp, &framings);
+        Programs::preload(object, xdp, &entries);
         if xdp && any_absent {
             // Settles on the program for this kernel. A refusal comes up again when the device does.
             let _ = self.programs.xdp(object);
@@ -107,12 +106,10 @@ impl Attacher {
         }
         if hooks.incoming.is_none() {
             hooks.mode = "tc".to_owned();
-            let program = self.programs.tc(object, device.framing)?;
-            hooks.incoming = Some(attach_tc(program, device, TcAttachType::Ingress)?);
+            hooks.incoming = Some(self.attach_tc(object, device, TcAttachType::Ingress)?);
         }
         if *coverage == Coverage::BothWays {
-            let program = self.programs.tc(object, device.framing);
-            match program.and_then(|program| attach_tc(program, device, TcAttachType::Egress)) {
+            match self.attach_tc(object, device, TcAttachType::Egress) {
                 Ok(hook) => hooks.outgoing = Some(hook),
                 Err(error) => hooks.warning = Some(format!("outgoing frames are not watched: {error:#}")),
             }
@@ -130,6 +127,24 @@ impl Attacher {
         let link = program.take_link(id)?.try_into().ok().context("this kernel has no XDP links")?;
         Ok(Hook::Xdp { _link: link })
     }
+
+    fn attach_tc(&self, object: &mut Ebpf, device: &Device, direction: TcAttachType) -> Result<Hook> {
+        let program: &mut SchedClassifier = self.programs.entry(object, tc_entry(device))?.try_into()?;
+        if !told_kernel_lacks("tcx") {
+            // First in line, since a program that passes a frame for good hides it from those behind.
+            let first = TcAttachOptions::TcxOrder(LinkOrder::first());
+            match program.attach_with_options(&device.name, direction, first) {
+                Ok(id) => return Ok(Hook::Tcx { _link: program.take_link(id)?.try_into()? }),
+                Err(error) if error_code(&error) == Some(libc::EINVAL) => {}
+                Err(error) => return Err(error).context("cannot attach to tc"),
+            }
+        }
+        Filter::add(program, device, direction).map(Hook::Filter)
+    }
+}
+
+fn tc_entry(device: &Device) -> Entry {
+    if device.framing == Framing::Bare { Entry::TcWithoutEthernet } else { Entry::Tc }
 }
 
 fn admits_xdp(device: &Device) -> Result<()> {
@@ -153,19 +168,6 @@ fn why_not_xdp(error: ProgramError, device: &Device, has_frags: bool) -> anyhow:
         Some(libc::EOPNOTSUPP) => anyhow!("the driver has no native XDP"),
         _ => anyhow!("the driver refused XDP at MTU {mtu}: {error:#}"),
     }
-}
-
-fn attach_tc(program: &mut SchedClassifier, device: &Device, direction: TcAttachType) -> Result<Hook> {
-    if !told_kernel_lacks("tcx") {
-        // First in line, since a program that passes a frame for good hides it from those behind.
-        let first = TcAttachOptions::TcxOrder(LinkOrder::first());
-        match program.attach_with_options(&device.name, direction, first) {
-            Ok(id) => return Ok(Hook::Tcx { _link: program.take_link(id)?.try_into()? }),
-            Err(error) if error_code(&error) == Some(libc::EINVAL) => {}
-            Err(error) => return Err(error).context("cannot attach to tc"),
-        }
-    }
-    Filter::add(program, device, direction).map(Hook::Filter)
 }
 
 fn error_code(error: &ProgramError) -> Option<i32> {

@@ -2,29 +2,42 @@
 
 use anyhow::{Context, Result, anyhow};
 use aya::Ebpf;
-use aya::programs::{Program, ProgramError, SchedClassifier, Xdp};
+use aya::programs::{Program, ProgramError, Xdp};
 
-use super::device::Framing;
-use super::told_kernel_lacks;
+/// The probe's entry points, but for XDP's two, between which [`Programs::xdp`] chooses.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Entry {
+    Tc,
+    TcWithoutEthernet,
+    Command,
+}
+
+impl Entry {
+    /// Both tc programs' names start with that of [`Entry::Tc`].
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Tc => "rocemon_tc",
+            Self::TcWithoutEthernet => "rocemon_tc_ip",
+            Self::Command => "rocemon_command",
+        }
+    }
+}
 
 const XDP: &str = "rocemon_xdp";
 /// For kernels before 5.18, whose XDP takes a frame only if it fits one buffer.
 const XDP_WITHOUT_FRAGS: &str = "rocemon_xdp_flat";
-/// Both tc programs' names start with this one's.
-pub const TC: &str = "rocemon_tc";
-const TC_WITHOUT_ETHERNET: &str = "rocemon_tc_ip";
 
+#[derive(Default)]
 pub struct Programs {
     pub verifier_log: bool,
 }
 
 impl Programs {
-    /// Loads the tc programs for `framings`, and the XDP one if asked, side by side to shorten start-up.
-    /// A refusal is left for [`Programs::xdp`] or [`Programs::tc`] to report.
-    pub fn preload(object: &mut Ebpf, xdp: bool, framings: &[Framing]) {
-        let is_wanted = |name: &str| {
-            xdp && name == preferred_xdp() || framings.iter().any(|&framing| name == tc_name(framing))
-        };
+    /// Loads `entries`, and the XDP program if asked, side by side to shorten start-up.
+    /// A refusal is left for [`Programs::xdp`] or [`Programs::entry`] to report.
+    pub fn preload(object: &mut Ebpf, xdp: bool, entries: &[Entry]) {
+        let is_wanted =
+            |name: &str| xdp && name == preferred_xdp() || entries.iter().any(|entry| name == entry.name());
         std::thread::scope(|scope| {
             for (_, program) in object.programs_mut().filter(|(name, _)| is_wanted(name)) {
                 // Without a thread the program is merely loaded later.
@@ -49,8 +62,8 @@ impl Programs {
         Ok((self.loaded(object, name)?.try_into()?, name == XDP))
     }
 
-    pub fn tc<'a>(&self, object: &'a mut Ebpf, framing: Framing) -> Result<&'a mut SchedClassifier> {
-        Ok(self.loaded(object, tc_name(framing))?.try_into()?)
+    pub fn entry<'a>(&self, object: &'a mut Ebpf, entry: Entry) -> Result<&'a mut Program> {
+        self.loaded(object, entry.name())
     }
 
     fn loaded<'a>(&self, object: &'a mut Ebpf, name: &str) -> Result<&'a mut Program> {
@@ -60,12 +73,17 @@ impl Programs {
     }
 }
 
-fn preferred_xdp() -> &'static str {
-    if told_kernel_lacks("frags") { XDP_WITHOUT_FRAGS } else { XDP }
+/// Tests force the fallbacks for old kernels with `ROCEMON_KERNEL_LACKS=frags,tcx`.
+pub fn told_kernel_lacks(feature: &str) -> bool {
+    std::env::var("ROCEMON_KERNEL_LACKS").is_ok_and(|list| list.split(',').any(|item| item == feature))
 }
 
-fn tc_name(framing: Framing) -> &'static str {
-    if framing == Framing::Bare { TC_WITHOUT_ETHERNET } else { TC }
+fn preferred_xdp() -> &'static str {
+    xdp_name(!told_kernel_lacks("frags"))
+}
+
+pub fn xdp_name(has_frags: bool) -> &'static str {
+    if has_frags { XDP } else { XDP_WITHOUT_FRAGS }
 }
 
 fn load(program: &mut Program) -> Result<(), ProgramError> {
@@ -78,7 +96,7 @@ fn load(program: &mut Program) -> Result<(), ProgramError> {
 }
 
 /// Why the kernel would not load `program`, in one line; with `verifier_log`, the whole log follows it.
-pub fn explain_refusal(program: &str, error: ProgramError, verifier_log: bool) -> anyhow::Error {
+fn explain_refusal(program: &str, error: ProgramError, verifier_log: bool) -> anyhow::Error {
     let kernel = rustix::system::uname().release().to_string_lossy().into_owned();
     let refused = format!("Linux {kernel} refused the probe's program {program}");
     let ProgramError::LoadError { io_error, verifier_log: log } = error else {
