@@ -54,6 +54,13 @@ pub struct Snapshot {
     pub focus: Option<FlowDetail>,
 }
 
+impl Snapshot {
+    /// Those that have expired, then those still tracked.
+    pub fn all_flows(&self) -> impl Iterator<Item = &Flow> {
+        self.expired_flows.iter().map(Arc::as_ref).chain(&self.flows)
+    }
+}
+
 /// How much of the per-flow detail a snapshot should hold. Rows cost memory, and most readers need none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scope {

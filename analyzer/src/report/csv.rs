@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Table, all_flows};
+use super::Table;
 use crate::model::{Flow, Incident, Snapshot, Worker};
 use crate::text::safe;
 
@@ -135,7 +135,7 @@ pub fn write(snapshot: &Snapshot, table: Table, out: impl Write) -> io::Result<(
     let mut out = csv::Writer::from_writer(out);
     let written = match table {
         Table::Workers => write_workers(&snapshot.workers, &mut out),
-        Table::Flows => write_rows(FLOWS, all_flows(snapshot), &mut out),
+        Table::Flows => write_rows(FLOWS, snapshot.all_flows(), &mut out),
         Table::Incidents => write_rows(INCIDENTS, snapshot.incidents.iter().map(|row| &**row), &mut out),
     };
     // The crate's own conversion would hide that a pipe was closed.

@@ -8,7 +8,7 @@ mod text;
 
 use std::io::{self, BufWriter, Write};
 
-use crate::model::{Flow, Snapshot};
+use crate::model::Snapshot;
 use crate::text::plural;
 pub use status::status_line;
 
@@ -53,13 +53,8 @@ pub fn write(snapshot: &Snapshot, format: Format, table: Table, out: &mut dyn Wr
 pub fn csv_omissions(snapshot: &Snapshot, table: Table) -> Option<String> {
     let (omitted, row) = match table {
         Table::Workers => return None,
-        Table::Flows => (snapshot.totals.flows.saturating_sub(all_flows(snapshot).count() as u64), "flow"),
+        Table::Flows => (snapshot.totals.flows.saturating_sub(snapshot.all_flows().count() as u64), "flow"),
         Table::Incidents => (snapshot.incidents_omitted, "incident"),
     };
     (omitted > 0).then(|| format!("the table is capped, and leaves out {}", plural(omitted, row)))
-}
-
-/// Those that have expired, then those still tracked.
-fn all_flows(snapshot: &Snapshot) -> impl Iterator<Item = &Flow> {
-    snapshot.expired_flows.iter().map(|flow| &**flow).chain(&snapshot.flows)
 }

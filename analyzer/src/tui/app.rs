@@ -33,8 +33,8 @@ pub struct App {
     latest: Arc<Snapshot>,
     /// What `latest` was when the screen froze.
     frozen: Option<Arc<Snapshot>>,
-    baseline: Option<Baseline>,
-    /// The frozen or latest snapshot, less the baseline.
+    baseline: Baseline,
+    /// The frozen or latest snapshot, or after a reset its summary.
     shown: Arc<Snapshot>,
     /// Kept apart because a flow's page may be opened while the screen is frozen.
     detail: Option<FlowDetail>,
@@ -60,7 +60,7 @@ impl App {
             look,
             latest: Arc::default(),
             frozen: None,
-            baseline: None,
+            baseline: Baseline::default(),
             shown: Arc::default(),
             detail: None,
             tabs: Tab::ALL.map(Tab::view).into(),
@@ -126,6 +126,8 @@ impl App {
         let snapshot = &*self.shown;
         let scene = Scene {
             snapshot,
+            whole: self.frozen.as_ref().unwrap_or(&self.latest),
+            baseline: &self.baseline,
             detail: self.detail.as_ref(),
             filter: Filter::new(filter, &snapshot.workers),
             notices: &self.notices,
@@ -137,7 +139,7 @@ impl App {
             filter,
             is_typing: self.is_typing,
             is_frozen: self.frozen.is_some(),
-            reset_at: self.baseline.as_ref().map(Baseline::time),
+            reset_at: self.baseline.time(),
             notice: self.notice_until.and(self.notices.back()).map(String::as_str),
             actions: if is_waiting { &[] } else { view.actions() },
         };
@@ -167,7 +169,7 @@ impl App {
             Action::Filter => self.is_typing = self.view().actions().contains(&action),
             Action::Freeze => self.freeze(self.frozen.is_none()),
             Action::Reset => {
-                self.baseline = Some(Baseline::new(self.latest.clone()));
+                self.baseline = Baseline::new(&self.latest);
                 self.freeze(false);
             }
             Action::Save => self.saver.start(self.frozen.as_ref().unwrap_or(&self.latest).clone()),
@@ -241,11 +243,8 @@ impl App {
     }
 
     fn refresh(&mut self) {
-        self.shown = self.latest.clone();
-        if let Some(baseline) = &self.baseline {
-            baseline.subtract_from(Arc::make_mut(&mut self.shown));
-        }
-        self.detail.clone_from(&self.shown.focus);
+        self.shown = self.baseline.summary(&self.latest).map_or_else(|| self.latest.clone(), Arc::new);
+        self.detail.clone_from(&self.latest.focus);
     }
 
     fn view(&mut self) -> &mut dyn View {

@@ -1,49 +1,125 @@
 //! The `r` key. The source's counters never go back, so the screen subtracts what they were.
-
-use std::hash::Hash;
-use std::sync::Arc;
+//!
+//! Flows and pairs are too many to copy for each snapshot, so theirs is subtracted as a row is sorted or shown.
 
 use foldhash::HashMap;
 
-use crate::model::{Flow, FlowId, Name, Pair, Snapshot, SwitchMlCounters, Timestamp, Traffic, Worker};
+use crate::model::{
+    Congestion, Flow, FlowId, FlowTrouble, Name, Pair, Snapshot, SwitchMlCounters, Timestamp, Traffic, Worker,
+};
 
-/// Takes each named field of `then` from that of `now`.
+/// Takes each named field of `then` from that of `now`, stopping at zero. Some of the fields are floats.
 macro_rules! subtract {
-    ($now:expr, $then:expr; $($($field:ident).+),+) => {$(
-        $now.$($field).+ -= if $then.$($field).+ < $now.$($field).+ { $then.$($field).+ } else { $now.$($field).+ };
+    ($now:expr, $then:expr; $($field:ident),+) => {$(
+        $now.$field -= if $then.$field < $now.$field { $then.$field } else { $now.$field };
     )+};
 }
 
+/// What the counters were at the last reset. The default subtracts nothing.
+#[derive(Default)]
 pub struct Baseline {
-    then: Arc<Snapshot>,
-    flows: HashMap<FlowId, usize>,
-    workers: HashMap<Name, usize>,
-    pairs: HashMap<(Name, Name), usize>,
+    /// Without its flows and pairs.
+    summary: Option<Snapshot>,
     last_incident: u64,
+    traffic: HashMap<FlowId, Volume>,
+    trouble: HashMap<FlowId, FlowTrouble>,
+    switchml: HashMap<FlowId, SwitchMlCounters>,
+    /// By sender, then by receiver.
+    pairs: HashMap<Name, HashMap<Name, PairCounters>>,
+}
+
+struct Volume {
+    packets: u64,
+    bytes: u64,
+    goodput_bytes: u64,
+    messages: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct PairCounters {
+    pub bytes: u64,
+    pub violations: u64,
+    pub ce_packets: u64,
+}
+
+impl PairCounters {
+    fn of(pair: &Pair) -> Self {
+        Self { bytes: pair.bytes, violations: pair.violations, ce_packets: pair.ce_packets }
+    }
 }
 
 impl Baseline {
-    pub fn new(then: Arc<Snapshot>) -> Self {
-        Self {
-            flows: index(&then.flows, |flow| flow.id),
-            workers: index(&then.workers, |worker| worker.name.clone()),
-            pairs: index(&then.pairs, |pair| (pair.sender.clone(), pair.receiver.clone())),
-            last_incident: then
-                .incidents
-                .iter()
-                .map(|incident| incident.id)
-                .fold(then.totals.incidents, u64::max),
-            then,
+    pub fn new(then: &Snapshot) -> Self {
+        let incident_ids = then.incidents.iter().map(|incident| incident.id);
+        let mut baseline = Self {
+            summary: Some(without_flows_or_pairs(then)),
+            last_incident: incident_ids.fold(then.totals.incidents, u64::max),
+            ..Self::default()
+        };
+        baseline.traffic.reserve(then.flows.len() + then.expired_flows.len());
+        for flow in then.all_flows() {
+            let Flow { id, packets, bytes, goodput_bytes, messages, .. } = *flow;
+            baseline.traffic.insert(id, Volume { packets, bytes, goodput_bytes, messages });
+            if let Some(trouble) = &flow.trouble {
+                baseline.trouble.insert(id, **trouble);
+            }
+            if let Some(counters) = &flow.switchml {
+                baseline.switchml.insert(id, **counters);
+            }
         }
+        for pair in &then.pairs {
+            let receivers = baseline.pairs.entry(pair.sender.clone()).or_default();
+            receivers.insert(pair.receiver.clone(), PairCounters::of(pair));
+        }
+        baseline
     }
 
-    pub fn time(&self) -> Timestamp {
-        self.then.time
+    pub fn time(&self) -> Option<Timestamp> {
+        self.summary.as_ref().map(|then| then.time)
     }
 
-    /// What the tap and the monitor missed is left whole: a reset must not hide it.
-    pub fn subtract_from(&self, now: &mut Snapshot) {
-        let then = &*self.then;
+    pub fn traffic(&self, flow: &Flow) -> Traffic {
+        let Flow { packets, bytes, goodput_bytes, messages, rates, .. } = *flow;
+        let mut now = Traffic { packets, bytes, goodput_bytes, messages, rates };
+        if let Some(then) = self.traffic.get(&flow.id) {
+            subtract!(now, then; packets, bytes, goodput_bytes, messages);
+        }
+        now
+    }
+
+    pub fn trouble(&self, flow: &Flow) -> FlowTrouble {
+        let Some(mut now) = flow.trouble.as_deref().copied() else { return FlowTrouble::default() };
+        if let Some(then) = self.trouble.get(&flow.id) {
+            subtract!(now, then; violations, incidents, capture_losses, time_lost_s, resent_packets,
+                resent_bytes, mirror_duplicates, ce_packets, cnps);
+            subtract!(now.nic_counters, then.nic_counters; packet_seq_err, rnr_nak_retry_err);
+            subtract!(now.nic_counters.estimated, then.nic_counters.estimated; out_of_sequence,
+                duplicate_request, local_ack_timeout_err, implied_nak_seq_err);
+        }
+        now
+    }
+
+    pub fn switchml(&self, flow: &Flow) -> SwitchMlCounters {
+        let mut now = flow.switchml.as_deref().copied().unwrap_or_default();
+        if let Some(then) = self.switchml.get(&flow.id) {
+            subtract!(now, then; packets, messages, violations);
+        }
+        now
+    }
+
+    pub fn pair(&self, pair: &Pair) -> PairCounters {
+        let mut now = PairCounters::of(pair);
+        if let Some(then) = self.pairs.get(&pair.sender).and_then(|receivers| receivers.get(&pair.receiver)) {
+            subtract!(now, then; bytes, violations, ce_packets);
+        }
+        now
+    }
+
+    /// All but the flows and pairs, counted from the reset, if there was one. What the tap and the monitor missed
+    /// is left whole: a reset must not hide it.
+    pub fn summary(&self, whole: &Snapshot) -> Option<Snapshot> {
+        let then = self.summary.as_ref()?;
+        let mut now = without_flows_or_pairs(whole);
         subtract!(now.totals, then.totals; frames, packets, bytes, goodput_bytes, messages, resent_packets,
             resent_bytes, violations, incidents, time_lost_s, mirror_duplicates, seq_naks, rnr_naks, cnps,
             ce_packets, pause_frames, bad_icrc, switchml_violations);
@@ -55,76 +131,61 @@ impl Baseline {
         now.incidents.retain(|incident| incident.id > self.last_incident);
         now.incidents_omitted = now.totals.incidents.saturating_sub(now.incidents.len() as u64);
         now.history.retain(|point| point.time > then.time);
-
-        now.workers.iter_mut().for_each(|worker| self.subtract_from_worker(worker));
-        now.flows.iter_mut().for_each(|flow| self.subtract_from_flow(flow));
-        now.expired_flows.iter_mut().for_each(|flow| self.subtract_from_flow(Arc::make_mut(flow)));
-        if let Some(detail) = &mut now.focus {
-            self.subtract_from_flow(&mut detail.flow);
-            detail.trace.retain(|point| point.time > then.time);
-        }
-        now.pairs.iter_mut().for_each(|pair| self.subtract_from_pair(pair));
-        self.subtract_from_congestion(now);
+        subtract_workers(&mut now.workers, &then.workers);
+        subtract_congestion(&mut now.congestion, &then.congestion);
+        Some(now)
     }
+}
 
-    fn subtract_from_worker(&self, now: &mut Worker) {
-        let Some(then) = self.workers.get(&now.name).map(|&index| &self.then.workers[index]) else { return };
-        subtract_traffic(&mut now.sent, &then.sent);
-        subtract_traffic(&mut now.received, &then.received);
+fn without_flows_or_pairs(whole: &Snapshot) -> Snapshot {
+    Snapshot {
+        flows: Vec::new(),
+        expired_flows: Vec::new(),
+        focus: None,
+        pairs: Vec::new(),
+        source: whole.source.clone(),
+        health: whole.health.clone(),
+        kinds: whole.kinds.clone(),
+        latency: whole.latency.clone(),
+        capture: whole.capture.clone(),
+        congestion: whole.congestion.clone(),
+        workers: whole.workers.clone(),
+        connections: whole.connections.clone(),
+        multicast_groups: whole.multicast_groups.clone(),
+        incidents: whole.incidents.clone(),
+        pending: whole.pending.clone(),
+        history: whole.history.clone(),
+        ..*whole
+    }
+}
+
+fn subtract_workers(now: &mut [Worker], then: &[Worker]) {
+    let workers: HashMap<_, _> = then.iter().map(|worker| (&worker.name, worker)).collect();
+    for now in now {
+        let Some(then) = workers.get(&now.name) else { continue };
+        subtract!(now.sent, then.sent; packets, bytes, goodput_bytes, messages);
+        subtract!(now.received, then.received; packets, bytes, goodput_bytes, messages);
         subtract!(now, then; violations, violations_received, incidents, capture_losses, resent_packets,
             time_lost_s, ce_packets, cnps);
         if let (Some(now), Some(then)) = (&mut now.switchml, &then.switchml) {
-            subtract_switchml(&mut now.counters, &then.counters);
-        }
-    }
-
-    fn subtract_from_flow(&self, now: &mut Flow) {
-        let Some(then) = self.flows.get(&now.id).map(|&index| &self.then.flows[index]) else { return };
-        subtract!(now, then; packets, bytes, goodput_bytes, messages);
-        if let (Some(now), Some(then)) = (&mut now.trouble, &then.trouble) {
-            subtract!(now, then; violations, incidents, capture_losses, time_lost_s, resent_packets,
-                resent_bytes, mirror_duplicates, ce_packets, cnps, nic_counters.packet_seq_err,
-                nic_counters.rnr_nak_retry_err);
-            subtract!(now.nic_counters.estimated, then.nic_counters.estimated; out_of_sequence,
-                duplicate_request, local_ack_timeout_err, implied_nak_seq_err);
-        }
-        if let (Some(now), Some(then)) = (&mut now.switchml, &then.switchml) {
-            subtract_switchml(now, then);
-        }
-    }
-
-    fn subtract_from_pair(&self, now: &mut Pair) {
-        let Some(&index) = self.pairs.get(&(now.sender.clone(), now.receiver.clone())) else { return };
-        subtract!(now, self.then.pairs[index]; packets, bytes, violations, ce_packets);
-    }
-
-    fn subtract_from_congestion(&self, now: &mut Snapshot) {
-        let (now, then) = (&mut now.congestion, &self.then.congestion);
-        for class in &mut now.classes {
-            if let Some(then) =
-                then.classes.iter().find(|old| (old.dscp, old.priority) == (class.dscp, class.priority))
-            {
-                subtract!(class, then; bytes, ce_packets);
-            }
-        }
-        let before: HashMap<_, _> =
-            then.pauses.iter().map(|pause| ((pause.sender, pause.priority), pause)).collect();
-        for pause in &mut now.pauses {
-            if let Some(then) = before.get(&(pause.sender, pause.priority)) {
-                subtract!(pause, then; pauses, resumes);
-            }
+            subtract!(now.counters, then.counters; packets, messages, violations);
         }
     }
 }
 
-fn index<T, K: Eq + Hash>(items: &[T], key: impl Fn(&T) -> K) -> HashMap<K, usize> {
-    items.iter().map(key).zip(0..).collect()
-}
-
-fn subtract_traffic(now: &mut Traffic, then: &Traffic) {
-    subtract!(now, then; packets, bytes, goodput_bytes, messages);
-}
-
-fn subtract_switchml(now: &mut SwitchMlCounters, then: &SwitchMlCounters) {
-    subtract!(now, then; packets, messages, violations);
+fn subtract_congestion(now: &mut Congestion, then: &Congestion) {
+    let classes: HashMap<_, _> =
+        then.classes.iter().map(|class| ((class.dscp, class.priority), class)).collect();
+    for class in &mut now.classes {
+        if let Some(then) = classes.get(&(class.dscp, class.priority)) {
+            subtract!(class, then; bytes, ce_packets);
+        }
+    }
+    let pauses: HashMap<_, _> =
+        then.pauses.iter().map(|pause| ((pause.sender, pause.priority), pause)).collect();
+    for pause in &mut now.pauses {
+        if let Some(then) = pauses.get(&(pause.sender, pause.priority)) {
+            subtract!(pause, then; pauses, resumes);
+        }
+    }
 }

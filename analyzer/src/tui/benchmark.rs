@@ -23,7 +23,7 @@ const SIZE: Rect = Rect::new(0, 0, 200, 50);
 const ROUNDS: usize = 9;
 
 /// What is timed, and the keys that lead to it.
-const CASES: [(&str, &str); 10] = [
+const CASES: [(&str, &str); 12] = [
     ("overview", ""),
     ("flows", "2"),
     ("flows sorted by name", "2s"),
@@ -31,9 +31,11 @@ const CASES: [(&str, &str); 10] = [
     ("flows filtered by name", "2/gpu\n"),
     ("flows filtered by address", "2/10.0.\n"),
     ("flows after a reset", "2r"),
+    ("flows sorted by packets after a reset", "2rssssssss"),
     ("a worker's page", "\n"),
     ("incidents", "4"),
     ("map", "6"),
+    ("map after a reset", "6r"),
 ];
 
 /// The median time from a key, and from a new snapshot, to the frame's last byte. Each view is timed with
@@ -126,5 +128,7 @@ pub(super) fn cluster(workers: u32, flows: u32) -> Snapshot {
         snapshot.pairs.push(Pair { sender, receiver, bytes, violations, ..Pair::default() });
         snapshot.flows.push(flow);
     }
+    // The analysis lists each sender's pairs together.
+    snapshot.pairs.sort_by(|a, b| a.sender.cmp(&b.sender));
     snapshot
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use super::page::{Page, counted, first_few, joined, known};
 use crate::model::{Class, Interface, NicCounters, Pause, Snapshot, Topic};
-use crate::report::all_flows;
 use crate::text::{bit_rate, bytes, count, duration, micros, percent, plural};
 
 const MOST_NOTES: usize = 10;
@@ -179,7 +178,7 @@ fn nic_counters(snapshot: &Snapshot) -> String {
         ("implied_nak_seq_err", "~", |counters| counters.estimated.implied_nak_seq_err),
     ];
     let sums = COUNTERS.map(|(name, mark, counter)| {
-        let sum: u64 = all_flows(snapshot).map(|flow| counter(flow.trouble().nic_counters)).sum();
+        let sum: u64 = snapshot.all_flows().map(|flow| counter(flow.trouble().nic_counters)).sum();
         if sum == 0 { String::new() } else { format!("{name} {mark}{}", count(sum)) }
     });
     let sums = joined(", ", sums);

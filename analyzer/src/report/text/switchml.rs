@@ -3,7 +3,6 @@
 use super::page::{Page, first_few, known, left, right};
 use super::traffic::{name, state};
 use crate::model::{Flow, Snapshot, SwitchMlCounters, Worker};
-use crate::report::all_flows;
 use crate::text::{count, qpn};
 
 const MOST_WORKERS: usize = 144;
@@ -48,7 +47,7 @@ fn write_workers(all: &[Worker], page: &mut Page) {
 }
 
 fn write_queue_pairs(snapshot: &Snapshot, page: &mut Page) {
-    let mut rows: Vec<QueuePair<'_>> = all_flows(snapshot).filter_map(QueuePair::of).collect();
+    let mut rows: Vec<QueuePair<'_>> = snapshot.all_flows().filter_map(QueuePair::of).collect();
     let all = rows.len() as u64;
     rows.sort_by_key(|row| (row.counters.violations + row.flow.trouble().violations == 0, row.index()));
     rows.truncate(MOST_QUEUE_PAIRS);

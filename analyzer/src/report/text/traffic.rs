@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 
 use super::page::{Page, any, any_time, known, left, right};
 use crate::model::{Flow, Snapshot, Transport, Worker, WorkerState};
-use crate::report::all_flows;
 use crate::text::{bit_rate, bytes, count, micros, qpn, shorten};
 
 const MOST_WORKERS: usize = 16;
@@ -52,7 +51,7 @@ fn only_answers(flow: &Flow) -> bool {
 }
 
 fn write_flows(snapshot: &Snapshot, page: &mut Page) {
-    let mut flows: Vec<&Flow> = all_flows(snapshot).collect();
+    let mut flows: Vec<&Flow> = snapshot.all_flows().collect();
     if flows.len() > 2 {
         flows.retain(|flow| !only_answers(flow));
     }

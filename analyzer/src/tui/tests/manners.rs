@@ -124,6 +124,40 @@ fn a_reset_counts_from_zero_but_keeps_the_monitors_losses() {
 }
 
 #[test]
+fn after_a_reset_flows_sort_and_the_map_adds_up_by_what_came_since() {
+    let mut next = later();
+    next.flows[6].packets += 700;
+    (next.pairs[5].bytes, next.pairs[5].violations) = (next.pairs[5].bytes + 2000, 2);
+    let mut user = User::watching(job::troubled());
+    user.types("2r").receives(next).types("sssssss").sees("PACKETS▼");
+    assert_eq!(user.selected()[0], "gpu-6");
+    assert!(user.selected().contains(&"700".to_owned()), "{}", user.screen());
+    user.types("6").sees("gpu-5 → gpu-6: ").sees("2.00 kB, 2 violations");
+}
+
+#[test]
+fn a_reset_reaches_switchmls_queue_pairs() {
+    let mut next = job::switchml();
+    next.flows[0].switchml.as_mut().unwrap().packets += 12;
+    let mut user = User::watching(job::switchml());
+    user.types("8br").receives(next).does_not_see("990");
+    assert_eq!(user.selected()[3..5], ["0x800002", "12"]);
+}
+
+#[test]
+fn a_second_reset_starts_from_zero_again() {
+    let mut user = User::watching(job::troubled());
+    user.types("r⏎⏎").receives(later()).sees("500 packets");
+    user.types("r").sees(" 0 packets, 0 messages");
+}
+
+#[test]
+fn a_flow_opened_while_frozen_is_plotted_only_from_the_reset() {
+    let mut user = User::watching(Snapshot { focus: None, ..job::troubled() });
+    user.types("r 2jjj⏎").receives(later()).sees("No requests have been sampled");
+}
+
+#[test]
 fn a_pending_holes_page_turns_into_its_verdict() {
     let pending = vec![job::incident(0, 3, Kind::Gap, 60.5)];
     let mut user = User::watching(Snapshot { pending, pending_total: 1, ..job::troubled() });
@@ -183,6 +217,7 @@ fn a_notice_goes_by_itself_and_is_kept_on_the_tap_view() {
 #[test]
 fn saving_twice_leaves_two_whole_reports_with_no_colours() {
     let mut user = User::watching(job::troubled());
+    user.types("r");
     for _ in 0..2 {
         user.types("w");
         while !user.app.tick(Instant::now()) {
@@ -194,6 +229,7 @@ fn saving_twice_leaves_two_whole_reports_with_no_colours() {
     assert_eq!(files.len(), 4);
     for text in files.iter().map(|path| std::fs::read_to_string(path).unwrap()) {
         assert!(text.contains("gpu-3 loses packets") && !text.contains('\x1b'), "{text}");
+        assert!(text.replace(',', "").contains("157000000"), "a reset must not reach the report: {text}");
     }
 }
 

@@ -4,8 +4,9 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 
 use super::{Link, Scene, View, incidents, listed, some, worker};
-use crate::model::{Flow, FlowDetail, FlowId, Incident, PairedBy, Seen, Share, Traffic};
+use crate::model::{Flow, FlowDetail, FlowId, Incident, NicCounters, PairedBy, Seen, Share};
 use crate::text::{self, End};
+use crate::tui::baseline::Baseline;
 use crate::tui::keys::Action;
 use crate::tui::theme::{ACCENT, FAINT, PLAIN, STRONG, WARNING};
 use crate::tui::widgets::{Document, Table, psn_plot, put, section, span, take_bottom, take_top};
@@ -25,11 +26,11 @@ impl FlowPage {
 
 impl View for FlowPage {
     fn draw(&mut self, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
-        let (snapshot, height) = (scene.snapshot, usize::from(area.height));
+        let height = usize::from(area.height);
         let detail = scene.detail.filter(|detail| detail.flow.id == self.id);
-        let expired = snapshot.expired_flows.iter().map(|flow| &**flow);
-        let flow = snapshot.flows.iter().chain(expired).find(|flow| flow.id == self.id);
-        let facts = facts(flow.or(detail.map(|detail| &detail.flow)), area.width, height >= 26);
+        let flow = scene.whole.all_flows().find(|flow| flow.id == self.id);
+        let facts =
+            facts(flow.or(detail.map(|detail| &detail.flow)), scene.baseline, area.width, height >= 26);
         let facts_height = facts.height().min(height / 2);
         facts.draw(take_top(&mut area, facts_height), buffer);
 
@@ -38,7 +39,7 @@ impl View for FlowPage {
         if let Some(detail) = detail {
             let wanted = if entries.is_empty() { 2 } else { (2 + entries.len()).min((height / 4).max(4)) };
             let incidents_area = take_bottom(&mut area, wanted);
-            draw_detail(detail, std::mem::replace(&mut area, incidents_area), buffer);
+            draw_detail(detail, scene.baseline, std::mem::replace(&mut area, incidents_area), buffer);
         }
         incidents::draw_each(&mut self.incidents, &entries, scene, area, buffer)
     }
@@ -48,7 +49,7 @@ impl View for FlowPage {
     }
 }
 
-fn facts(flow: Option<&Flow>, width: u16, is_roomy: bool) -> Document {
+fn facts(flow: Option<&Flow>, baseline: &Baseline, width: u16, is_roomy: bool) -> Document {
     let mut facts = Document::new(width, 7);
     let Some(flow) = flow else {
         facts.prose("This flow is no longer tracked.", FAINT);
@@ -64,9 +65,8 @@ fn facts(flow: Option<&Flow>, width: u16, is_roomy: bool) -> Document {
         Some(seen(&flow.seen, flow.udp_source_port, flow.vni)).filter(|seen| !seen.is_empty()),
     ];
     facts.fact("Class", &listed(class));
-    let Flow { packets, bytes, goodput_bytes, messages, rates, .. } = *flow;
-    facts.fact("Sent", &worker::traffic(&Traffic { packets, bytes, goodput_bytes, messages, rates }));
-    let trouble = flow.trouble();
+    facts.fact("Sent", &worker::traffic(&baseline.traffic(flow)));
+    let trouble = baseline.trouble(flow);
     let faults =
         [some(trouble.violations, "violation"), worker::cost(trouble.resent_packets, trouble.time_lost_s)];
     facts.styled_fact("Faults", &listed(faults), WARNING);
@@ -79,7 +79,7 @@ fn facts(flow: Option<&Flow>, width: u16, is_roomy: bool) -> Document {
         });
         let [first, last] = [flow.first_seen, flow.last_seen].map(|time| time.time_of_day());
         facts.fact("Seen", &format!("{first} to {last}, {pairing}"));
-        facts.fact("NIC", &nic_counters(flow));
+        facts.fact("NIC", &nic_counters(trouble.nic_counters));
     }
     facts
 }
@@ -97,8 +97,7 @@ pub fn seen(seen: &Seen, udp_source_port: Option<u16>, vni: Option<u32>) -> Stri
     ])
 }
 
-fn nic_counters(flow: &Flow) -> String {
-    let counters = flow.trouble().nic_counters;
+fn nic_counters(counters: NicCounters) -> String {
     let all = [
         ("packet_seq_err ", counters.packet_seq_err),
         ("rnr_nak_retry_err ", counters.rnr_nak_retry_err),
@@ -110,10 +109,12 @@ fn nic_counters(flow: &Flow) -> String {
     listed(all.map(|(name, count)| (count > 0).then(|| format!("{name}{}", text::count(count)))))
 }
 
-fn draw_detail(detail: &FlowDetail, area: Rect, buffer: &mut Buffer) {
+fn draw_detail(detail: &FlowDetail, baseline: &Baseline, area: Rect, buffer: &mut Buffer) {
     let columns = [Constraint::Fill(1), Constraint::Length((area.width / 3).clamp(22, 44))];
     let [plot, mut side] = Layout::horizontal(columns).spacing(1).areas(area);
-    psn_plot::draw(&detail.trace, plot, buffer);
+    let mut trace = detail.trace.clone();
+    trace.retain(|point| baseline.time().is_none_or(|reset| point.time > reset));
+    psn_plot::draw(&trace, plot, buffer);
     let room = usize::from(side.height);
     let sizes = 1 + detail.message_sizes.len();
     let operations = (1 + detail.operations.len()).min((room / 2).max(room.saturating_sub(sizes)));

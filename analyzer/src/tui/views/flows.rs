@@ -9,6 +9,7 @@ use ratatui::layout::Rect;
 use super::{Link, Scene, View};
 use crate::model::{Address, Flow, Name, Qpn};
 use crate::text;
+use crate::tui::baseline::Baseline;
 use crate::tui::filter::Word;
 use crate::tui::keys::Action;
 use crate::tui::theme::{PLAIN, SLOW, WARNING};
@@ -89,15 +90,17 @@ fn rows<'a>(title: &'a str, selection: &Selection, scene: &Scene<'a>) -> Rows<'a
     let is_wanted = |flow: &&Flow| selection.holds(flow) && scene.filter.keeps(|word| matches(flow, word));
     let for_congestion = matches!(selection, Selection::Congested(_));
     let trouble = |flow: &Flow| {
-        flow.trouble.as_ref().map_or(0, |trouble| match for_congestion {
-            true => trouble.ce_packets + trouble.cnps,
-            false => trouble.incidents.saturating_sub(trouble.capture_losses),
-        })
+        let trouble = scene.baseline.trouble(flow);
+        if for_congestion {
+            trouble.ce_packets + trouble.cnps
+        } else {
+            trouble.incidents.saturating_sub(trouble.capture_losses)
+        }
     };
     // Only the troubled need sorting. The rest are dealt into piles: data before acknowledgements and set-up
     // messages, and a worker's own before those it receives.
     let (mut rows, mut piles) = (Vec::new(), <[Vec<&Flow>; 4]>::default());
-    for flow in scene.snapshot.flows.iter().filter(is_wanted) {
+    for flow in scene.whole.flows.iter().filter(is_wanted) {
         let lacks_data = flow.goodput_bytes == 0 || flow.qpn == Qpn::MANAGEMENT;
         let is_received = matches!(selection, Selection::Worker(name) if flow.worker != *name);
         match trouble(flow) {
@@ -110,12 +113,14 @@ fn rows<'a>(title: &'a str, selection: &Selection, scene: &Scene<'a>) -> Rows<'a
     Rows {
         title,
         rows,
-        columns: columns(for_congestion),
+        columns: columns(for_congestion, scene.baseline),
         empty: scene.nothing("No such flow is being tracked."),
     }
 }
 
-fn columns<'a>(for_congestion: bool) -> Vec<Column<'a, Flow>> {
+fn columns(for_congestion: bool, baseline: &Baseline) -> Vec<Column<'_, Flow>> {
+    let sent = move |flow: &Flow| baseline.traffic(flow);
+    let trouble = move |flow: &Flow| baseline.trouble(flow);
     let (fault_rank, congestion_rank) = if for_congestion { (8, 0) } else { (0, 8) };
     let transport = |flow: &Flow| span(flow.transport.to_string(), PLAIN);
     let mut columns = vec![
@@ -126,18 +131,16 @@ fn columns<'a>(for_congestion: bool) -> Vec<Column<'a, Flow>> {
         Column::words("TYPE", transport, |flow| flow.transport as u128).rank(3),
         Column::bit_rate("RATE", |flow: &Flow| flow.rates.bytes_per_s).rank(1),
         Column::bit_rate("GOODPUT", |flow: &Flow| flow.rates.goodput_bytes_per_s).rank(7),
-        Column::count("PACKETS", |flow: &Flow| flow.packets).rank(1),
-        Column::count("MSGS", |flow: &Flow| flow.messages).rank(2 + fault_rank),
-        Column::bytes("BYTES", |flow: &Flow| flow.bytes).rank(4),
-        Column::count("VIOL", |flow: &Flow| flow.trouble().violations).styled(WARNING).rank(fault_rank),
-        Column::count("RESENT", |flow: &Flow| flow.trouble().resent_packets)
+        Column::count("PACKETS", move |flow| sent(flow).packets).rank(1),
+        Column::count("MSGS", move |flow| sent(flow).messages).rank(2 + fault_rank),
+        Column::bytes("BYTES", move |flow| sent(flow).bytes).rank(4),
+        Column::count("VIOL", move |flow| trouble(flow).violations).styled(WARNING).rank(fault_rank),
+        Column::count("RESENT", move |flow| trouble(flow).resent_packets)
             .styled(WARNING)
             .rank(5 + fault_rank),
-        Column::duration("COST", |flow: &Flow| flow.trouble().time_lost_s)
-            .styled(WARNING)
-            .rank(3 + fault_rank),
-        Column::count("CE", |flow: &Flow| flow.trouble().ce_packets).styled(SLOW).rank(congestion_rank),
-        Column::count("CNPS", |flow: &Flow| flow.trouble().cnps).styled(SLOW).rank(congestion_rank),
+        Column::duration("COST", move |flow| trouble(flow).time_lost_s).styled(WARNING).rank(3 + fault_rank),
+        Column::count("CE", move |flow| trouble(flow).ce_packets).styled(SLOW).rank(congestion_rank),
+        Column::count("CNPS", move |flow| trouble(flow).cnps).styled(SLOW).rank(congestion_rank),
         Column::code("DSCP", |flow: &Flow| Some(flow.dscp)).rank(2 + congestion_rank),
         Column::code("PRIO", |flow: &Flow| flow.seen.priority).rank(2 + congestion_rank),
         Column::code("PORT", |flow: &Flow| flow.udp_source_port).rank(3 + congestion_rank),

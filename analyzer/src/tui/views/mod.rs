@@ -22,6 +22,7 @@ use std::sync::Arc;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
+use super::baseline::Baseline;
 use super::filter::Filter;
 use super::keys::Action;
 use crate::model::{FlowDetail, FlowId, Incident, Name, Qpn, Snapshot};
@@ -31,7 +32,11 @@ const TABLE_ACTIONS: &[Action] = &[Action::Open, Action::Filter, Action::Sort];
 
 /// All that a view may show.
 pub struct Scene<'a> {
+    /// Counted from the last reset. Take flows and pairs from `whole`: after a reset there are none here.
     pub snapshot: &'a Snapshot,
+    /// Counted from the start, as is `detail`. Read the counters of flows and pairs through `baseline`.
+    pub whole: &'a Snapshot,
+    pub baseline: &'a Baseline,
     pub detail: Option<&'a FlowDetail>,
     pub filter: Filter<'a>,
     pub notices: &'a VecDeque<String>,

@@ -106,7 +106,7 @@ fn worker_columns<'a>() -> Vec<Column<'a, Worker>> {
     columns
 }
 
-fn counter_columns<'a, R: 'a>(counters: fn(&R) -> SwitchMlCounters) -> [Column<'a, R>; 3] {
+fn counter_columns<'a, R: 'a>(counters: impl Fn(&R) -> SwitchMlCounters + Copy + 'a) -> [Column<'a, R>; 3] {
     [
         Column::exact("PACKETS", move |row| counters(row).packets),
         Column::exact("MSGS", move |row| counters(row).messages),
@@ -127,7 +127,7 @@ fn queue_pairs<'a>(title: &'a str, worker: Option<u8>, scene: &Scene<'a>) -> Row
                 index(flow).is_some_and(|index| word.covers(index)) || flows::matches(flow, word)
             })
     };
-    let mut rows: Vec<&Flow> = scene.snapshot.flows.iter().filter(is_wanted).collect();
+    let mut rows: Vec<&Flow> = scene.whole.flows.iter().filter(is_wanted).collect();
     rows.sort_by_cached_key(|flow| index(flow));
     let mut columns = vec![
         Column::code("INDEX", index),
@@ -135,10 +135,11 @@ fn queue_pairs<'a>(title: &'a str, worker: Option<u8>, scene: &Scene<'a>) -> Row
         Column::code("ITS QP", |flow: &Flow| flow.qpn.switchml().map(|(_, own)| own)).rank(1),
         Column::qpn("QPN", |flow: &Flow| Some(flow.qpn)).rank(3),
     ];
-    columns.extend(counter_columns(|flow: &Flow| flow.switchml.as_deref().copied().unwrap_or_default()));
+    let baseline = scene.baseline;
+    columns.extend(counter_columns(move |flow: &Flow| baseline.switchml(flow)));
     columns.extend([
-        Column::exact("OUR MSGS", |flow: &Flow| flow.messages).rank(2),
-        Column::exact("OUR VIOL", |flow: &Flow| flow.trouble().violations).styled(WARNING),
+        Column::exact("OUR MSGS", move |flow| baseline.traffic(flow).messages).rank(2),
+        Column::exact("OUR VIOL", move |flow| baseline.trouble(flow).violations).styled(WARNING),
     ]);
     Rows { title, rows, columns, empty: scene.nothing("None.") }
 }

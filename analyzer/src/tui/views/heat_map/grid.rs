@@ -5,6 +5,7 @@ use std::ops::AddAssign;
 use foldhash::{HashMap, HashSet};
 
 use crate::model::{Name, Pair};
+use crate::tui::baseline::PairCounters;
 use crate::tui::views::Scene;
 use crate::tui::views::groups::UNLABELLED;
 use crate::tui::widgets::natural_order;
@@ -65,7 +66,7 @@ impl<'a> Grid<'a> {
         let matches = |pair: &&Pair| {
             scene.filter.keeps(|word| word.names_worker(&pair.sender) || word.names_worker(&pair.receiver))
         };
-        let pairs: Vec<&Pair> = scene.snapshot.pairs.iter().filter(matches).collect();
+        let pairs: Vec<&Pair> = scene.whole.pairs.iter().filter(matches).collect();
         let values: HashMap<&str, &str> = (scene.snapshot.workers.iter())
             .filter_map(|worker| Some((&*worker.name, worker.labels.get(label?)?.as_str())))
             .collect();
@@ -76,7 +77,7 @@ impl<'a> Grid<'a> {
 
         let mut cells = vec![Cell::default(); senders.len() * receivers.len()];
         for ((pair, row), column) in pairs.iter().zip(rows).zip(columns) {
-            let Pair { bytes, violations, ce_packets, .. } = **pair;
+            let PairCounters { bytes, violations, ce_packets } = scene.baseline.pair(pair);
             let cell = Cell { bytes_per_s: pair.bytes_per_s.into(), bytes, violations, ce_packets };
             cells[row * receivers.len() + column] += cell;
             senders[row].total += cell;
