@@ -116,3 +116,24 @@ fn the_monitor_owns_up_to_each_loss() {
         assert!(plain_text(&snapshot).contains("Monitor     7 ") && status_line(&snapshot).contains(", 7 "));
     }
 }
+
+#[test]
+fn workers_show_their_marks_and_cnps_only_when_there_are_any() {
+    for switchml in [None, Some(SwitchMlWorker::default())] {
+        let worker = |name: &str, ce_packets, cnps| Worker {
+            name: name.into(),
+            ce_packets,
+            cnps,
+            switchml,
+            ..Worker::default()
+        };
+        let table = |workers| plain_text(&Snapshot { workers, ..Snapshot::default() });
+        let text = table(vec![worker("marked", 52_000, 19), worker("calm", 0, 0)]);
+        for (start, end) in [("WORKER", ["CE", "CNPS"]), ("marked", ["52,000", "19"]), ("calm", ["-", "-"])] {
+            let row = text.lines().find(|line| line.starts_with(start)).unwrap();
+            assert!(Vec::from_iter(row.split_whitespace()).ends_with(&end), "{text}");
+        }
+        let text = table(vec![worker("calm", 0, 0)]);
+        assert!(!text.contains(" CE") && !text.contains("CNPS"), "{text}");
+    }
+}

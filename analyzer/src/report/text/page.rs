@@ -68,7 +68,7 @@ impl Page {
     }
 
     /// A column whose cells are all empty is left out, and so is a table without rows.
-    pub fn table<T>(&mut self, columns: &[Column<'_, T>], rows: &[T]) {
+    pub fn table<T>(&mut self, columns: &[Column<'_, T>], rows: &[&T]) {
         let has_content = |column: &&Column<'_, T>| rows.iter().any(|row| !(column.cell)(row).is_empty());
         let columns: Vec<_> = columns.iter().filter(has_content).collect();
         if columns.is_empty() {

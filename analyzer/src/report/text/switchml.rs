@@ -1,7 +1,7 @@
 //! The two tables that SwitchML's operators know, with its counters beside our verdicts.
 
 use super::page::{Page, first_few, known, left, right};
-use super::traffic::{name, state};
+use super::traffic::{congestion_columns, name, state};
 use crate::model::{Flow, Snapshot, SwitchMlCounters, Worker};
 use crate::text::{count, qpn};
 
@@ -31,17 +31,18 @@ fn write_workers(all: &[Worker], page: &mut Page) {
     let mut workers: Vec<&Worker> = all.iter().collect();
     workers.sort_by_key(|worker| worker.switchml.map_or(u8::MAX, |own| own.id));
     workers.truncate(MOST_WORKERS);
-    let columns = [
-        left("WORKER", |worker: &&Worker| name(&worker.name)),
-        left("STATE", |worker: &&Worker| state(worker)),
-        left("MAC", |worker: &&Worker| known(worker.mac, |mac| mac.to_string())),
-        left("ADDRESS", |worker: &&Worker| first_few(worker.addresses.iter().map(ToString::to_string))),
-        left("PKEY", |worker: &&Worker| known(worker.pkey, |pkey| format!("{pkey:#06x}"))),
-        right("SENT", |worker: &&Worker| count(worker.sent.packets)),
-        right("BYTES", |worker: &&Worker| count(worker.sent.bytes)),
-        right("RECEIVED", |worker: &&Worker| count(worker.received.packets)),
-        right("BYTES", |worker: &&Worker| count(worker.received.bytes)),
+    let mut columns = vec![
+        left("WORKER", |worker: &Worker| name(&worker.name)),
+        left("STATE", state),
+        left("MAC", |worker: &Worker| known(worker.mac, |mac| mac.to_string())),
+        left("ADDRESS", |worker: &Worker| first_few(worker.addresses.iter().map(ToString::to_string))),
+        left("PKEY", |worker: &Worker| known(worker.pkey, |pkey| format!("{pkey:#06x}"))),
+        right("SENT", |worker: &Worker| count(worker.sent.packets)),
+        right("BYTES", |worker: &Worker| count(worker.sent.bytes)),
+        right("RECEIVED", |worker: &Worker| count(worker.received.packets)),
+        right("BYTES", |worker: &Worker| count(worker.received.bytes)),
     ];
+    columns.extend(congestion_columns());
     page.table(&columns, &workers);
     page.more(workers.len(), all.len() as u64, "worker", "--format csv --table workers");
 }
@@ -62,7 +63,7 @@ fn write_queue_pairs(snapshot: &Snapshot, page: &mut Page) {
         right("DISCARDED", |row: &QueuePair<'_>| count(row.counters.violations)),
         right("VIOLATIONS", |row: &QueuePair<'_>| count(row.flow.trouble().violations)),
     ];
-    page.table(&columns, &rows);
+    page.table(&columns, &Vec::from_iter(&rows));
     page.more(rows.len(), all, "queue pair", "--format csv --table flows");
 }
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::page::{Page, any, any_time, known, left, right};
+use super::page::{Column, Page, any, any_time, known, left, right};
 use crate::model::{Flow, Snapshot, Transport, Worker, WorkerState};
 use crate::text::{bit_rate, bytes, count, micros, qpn, shorten};
 
@@ -25,8 +25,13 @@ pub fn state(worker: &Worker) -> String {
     if worker.state == WorkerState::Ok { String::new() } else { format!("{:?}", worker.state).to_lowercase() }
 }
 
+/// Each shows only if some worker has any.
+pub fn congestion_columns<'a>() -> [Column<'a, Worker>; 2] {
+    [right("CE", |worker: &Worker| any(worker.ce_packets)), right("CNPS", |worker: &Worker| any(worker.cnps))]
+}
+
 fn write_workers(workers: &[Worker], page: &mut Page) {
-    let columns = [
+    let mut columns = vec![
         left("WORKER", |worker: &Worker| name(&worker.name)),
         left("STATE", state),
         right("SENT", |worker: &Worker| count(worker.sent.packets)),
@@ -36,8 +41,9 @@ fn write_workers(workers: &[Worker], page: &mut Page) {
         right("VIOLATIONS", |worker: &Worker| count(worker.violations)),
         right("LOST", |worker: &Worker| any_time(worker.time_lost_s)),
     ];
-    let shown = &workers[..workers.len().min(MOST_WORKERS)];
-    page.table(&columns, shown);
+    columns.extend(congestion_columns());
+    let shown: Vec<&Worker> = workers.iter().take(MOST_WORKERS).collect();
+    page.table(&columns, &shown);
     page.more(shown.len(), workers.len() as u64, "worker", "--format csv --table workers");
 }
 
@@ -62,16 +68,16 @@ fn write_flows(snapshot: &Snapshot, page: &mut Page) {
     flows.truncate(MOST_FLOWS);
     let all_rc = flows.iter().all(|flow| flow.transport == Transport::Rc);
     let columns = [
-        left("SENDER", |flow: &&Flow| name(&flow.worker)),
-        left("ITS QP", |flow: &&Flow| known(flow.peer_qpn, qpn)),
-        left("RECEIVER", |flow: &&Flow| name(&flow.peer_worker)),
-        left("ITS QP", |flow: &&Flow| qpn(flow.qpn)),
-        right("VNI", |flow: &&Flow| known(flow.vni, |vni| vni.to_string())),
-        left("TYPE", |flow: &&Flow| if all_rc { String::new() } else { flow.transport.to_string() }),
-        right("PACKETS", |flow: &&Flow| count(flow.packets)),
-        right("BYTES", |flow: &&Flow| bytes(flow.bytes)),
-        right("RESENT", |flow: &&Flow| any(flow.trouble().resent_packets)),
-        right("ACK IN", |flow: &&Flow| known(flow.latency, |latency| micros(latency.median_us))),
+        left("SENDER", |flow: &Flow| name(&flow.worker)),
+        left("ITS QP", |flow: &Flow| known(flow.peer_qpn, qpn)),
+        left("RECEIVER", |flow: &Flow| name(&flow.peer_worker)),
+        left("ITS QP", |flow: &Flow| qpn(flow.qpn)),
+        right("VNI", |flow: &Flow| known(flow.vni, |vni| vni.to_string())),
+        left("TYPE", |flow: &Flow| if all_rc { String::new() } else { flow.transport.to_string() }),
+        right("PACKETS", |flow: &Flow| count(flow.packets)),
+        right("BYTES", |flow: &Flow| bytes(flow.bytes)),
+        right("RESENT", |flow: &Flow| any(flow.trouble().resent_packets)),
+        right("ACK IN", |flow: &Flow| known(flow.latency, |latency| micros(latency.median_us))),
     ];
     page.table(&columns, &flows);
     page.more(flows.len(), snapshot.totals.flows, "flow", "--format csv --table flows");
