@@ -4,24 +4,20 @@ mod cm;
 mod connection;
 mod isolated;
 mod job;
+mod pipe;
 mod player;
 mod veth;
 
-use std::io::{self, BufWriter, PipeReader};
+use std::io::PipeReader;
 use std::os::fd::AsRawFd;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
-use pcap_file::DataLink;
-use pcap_file::pcapng::PcapNgWriter;
-use pcap_file::pcapng::blocks::enhanced_packet::EnhancedPacketBlock;
-use pcap_file::pcapng::blocks::interface_description::InterfaceDescriptionOption::{IfName, IfTsResol};
-use pcap_file::pcapng::blocks::interface_description::{InterfaceDescriptionBlock, InterfaceTsResolution};
 
 use self::isolated::Isolated;
 use self::player::Player;
 use crate::analysis::workers::WorkerRules;
 use crate::model::{Scope, Snapshot};
+use crate::privilege;
 use crate::source::live::require_privileges;
 use crate::source::{Advance, AnalysisOptions, LiveOptions, ReplayOptions, Session, open_live, open_replay};
 use crate::synth::RawSocket;
@@ -49,44 +45,28 @@ fn through_probe(options: &AnalysisOptions) -> Result<Demo> {
     let (engine, socket) = Isolated::open(move || {
         veth::create(SWITCH, MIRROR).context("cannot make a veth pair")?;
         let live = LiveOptions { interfaces: vec![MIRROR.to_owned()], ..LiveOptions::default() };
-        Ok((open_live(&options, &live)?, RawSocket::open(SWITCH)?))
+        let opened = (open_live(&options, &live)?, RawSocket::open(SWITCH)?);
+        privilege::keep_only(privilege::to_reattach())?;
+        Ok(opened)
     })?;
     Ok(Demo {
         player: Player::start(move |_, frame| socket.send(frame))?,
         engine: Box::new(engine),
         pipe: None,
         note: "demo: made-up traffic through the real probe, in a private network namespace".to_owned(),
-        announced: false,
+        has_begun: false,
     })
 }
 
 fn through_pipe(options: &AnalysisOptions, reason: &str) -> Result<Demo> {
-    let (reader, writer) = io::pipe()?;
-    // Pcapng names its interface; flows would otherwise be said to be seen on the pipe.
-    let mut capture = PcapNgWriter::new(BufWriter::new(writer))?;
-
-    capture.write_pcapng_block(InterfaceDescriptionBlock {
-        linktype: DataLink::ETHERNET,
-        snaplen: 0,
-        options: vec![IfName(MIRROR.into()), IfTsResol(InterfaceTsResolution::NANO)],
-    })?;
-    let player = Player::start(move |time, frame| {
-        let packet = EnhancedPacketBlock {
-            interface_id: 0,
-            timestamp: Duration::from_nanos(time.0),
-            original_len: frame.len() as u32,
-            data: frame.into(),
-            options: Vec::new(),
-        };
-        capture.write_pcapng_block(packet).map(drop).map_err(io::Error::other)
-    })?;
+    let (reader, player) = pipe::play(MIRROR)?;
     let files = vec![format!("/proc/self/fd/{}", reader.as_raw_fd()).into()];
     Ok(Demo {
         engine: open_replay(options, &ReplayOptions { files, ..ReplayOptions::default() })?,
         player,
         pipe: Some(reader),
         note: format!("demo: made-up traffic through the userspace engine ({reason})"),
-        announced: false,
+        has_begun: false,
     })
 }
 
@@ -96,14 +76,19 @@ struct Demo {
     /// Held open because the engine opens it by name, later and on another thread.
     pipe: Option<PipeReader>,
     note: String,
-    announced: bool,
+    has_begun: bool,
 }
 
 impl Session for Demo {
     fn advance(&mut self) -> Result<Advance> {
+        let is_first = !std::mem::replace(&mut self.has_begun, true);
+        if is_first {
+            // No sooner, because the screen starts after `open` and takes what it needs from this thread.
+            privilege::keep_only(privilege::NONE).context("cannot give up capabilities")?;
+        }
         self.player.check()?;
         let mut advance = Advance { progress: None, ..self.engine.advance()? };
-        if !std::mem::replace(&mut self.announced, true) {
+        if is_first {
             advance.notices.push(self.note.clone());
         }
         Ok(advance)

@@ -4,9 +4,10 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use nix::unistd::Uid;
+use rustix::thread::CapabilitySet as Capabilities;
 use serde_json::Value;
 
-use crate::support::process::{json_of, rocemon};
+use crate::support::process::{Running, json_of, rocemon};
 use crate::terminal::Terminal;
 
 const NOBODY: u32 = 65534;
@@ -54,6 +55,32 @@ fn without_root_it_uses_the_userspace_engine_and_says_so() {
 #[ignore = "needs root"]
 fn with_root_it_uses_the_probe_and_needs_no_other_program() {
     assert_story(rocemon().env("PATH", ""), "kernel", "real probe");
+}
+
+/// The name and permitted capabilities of each thread that has any.
+fn privileged_threads(demo: &Running) -> Vec<(String, u64)> {
+    let tasks = std::fs::read_dir(format!("/proc/{}/task", demo.pid())).unwrap();
+    let threads = tasks.filter_map(|task| {
+        let status = std::fs::read_to_string(task.ok()?.path().join("status")).ok()?;
+        let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).unwrap().trim();
+        Some((field("Name:").to_owned(), u64::from_str_radix(field("CapPrm:"), 16).unwrap()))
+    });
+    threads.filter(|&(_, held)| held != 0).collect()
+}
+
+#[test]
+#[ignore = "needs root"]
+fn only_the_probes_thread_keeps_capabilities() {
+    let four = Capabilities::BPF | Capabilities::PERFMON | Capabilities::NET_ADMIN | Capabilities::NET_RAW;
+    let mut demo = Running::start(rocemon().args(["demo", "--format", "json"]));
+    demo.wait_for("real probe");
+    assert_eq!(privileged_threads(&demo), [("demo-probe".to_owned(), four.bits())]);
+
+    let mut without_namespaces = Command::new("setpriv");
+    without_namespaces.args(["--inh-caps=-all", "--bounding-set=-sys_admin"]).arg(rocemon().get_program());
+    let mut demo = Running::start(without_namespaces.args(["demo", "--format", "json"]));
+    demo.wait_for("userspace engine");
+    assert_eq!(privileged_threads(&demo), []);
 }
 
 #[test]
