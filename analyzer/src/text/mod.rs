@@ -8,7 +8,7 @@ mod units;
 mod wireshark;
 
 pub use ends::{End, host, qpn};
-pub use repeats::{Repeats, fold_repeats};
+pub use repeats::{Repeats, fold_key, fold_repeats};
 pub use terminal::{safe, shorten};
 pub use units::{bit_rate, bytes, compact, count, duration, micros, percent, plural};
 pub use wireshark::wireshark_filter;

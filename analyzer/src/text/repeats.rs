@@ -24,7 +24,7 @@ pub fn fold_repeats<'a>(incidents: impl IntoIterator<Item = &'a Incident>) -> Ve
     let mut rows: Vec<Repeats<'a>> = Vec::new();
     let mut row_of = HashMap::default();
     for incident in incidents {
-        let index = *row_of.entry(row_key(incident)).or_insert(rows.len());
+        let index = *row_of.entry(fold_key(incident)).or_insert(rows.len());
         if index == rows.len() {
             rows.push(Repeats::before(incident));
         }
@@ -34,14 +34,15 @@ pub fn fold_repeats<'a>(incidents: impl IntoIterator<Item = &'a Incident>) -> Ve
     rows
 }
 
-fn row_key(incident: &Incident) -> impl Eq + Hash + use<> {
+/// Equal for the incidents of one row.
+pub fn fold_key(incident: &Incident) -> impl Eq + Hash + use<> {
     let qpn = incident.qpn.ok_or(incident.peer_qpn);
     (incident.src, incident.dst, qpn, incident.vni, incident.kind, incident.side)
 }
 
 impl<'a> Repeats<'a> {
     pub fn holds(&self, incident: &Incident) -> bool {
-        row_key(self.worst) == row_key(incident)
+        fold_key(self.worst) == fold_key(incident)
     }
 
     fn before(incident: &'a Incident) -> Self {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{User, job};
-use crate::model::{FlowId, Kind, Playback, PlaybackCommand, Request, Snapshot};
+use crate::model::{FlowId, Incident, Kind, Playback, PlaybackCommand, Qpn, Request, Snapshot};
 use crate::tui::benchmark::cluster;
 
 /// The job a moment later: gpu-3 has sent 500 more packets and lost one of them.
@@ -163,6 +163,18 @@ fn a_pending_holes_page_turns_into_its_verdict() {
     let mut user = User::watching(Snapshot { pending, pending_total: 1, ..job::troubled() });
     user.sees("1 pending").types("4⏎").sees("gap?");
     user.receives(later()).sees("loss before tap").does_not_see("pending");
+}
+
+#[test]
+fn flows_known_only_by_their_answers_keep_their_own_rows() {
+    let incident = |(id, own_qpn): (u64, u32)| {
+        let known = job::incident(id, 3, Kind::Loss, id as f64);
+        Arc::new(Incident { qpn: None, peer_qpn: Some(Qpn::new(own_qpn)), ..known })
+    };
+    let incidents = (1..).zip([7, 7, 7, 9, 9]).map(incident).collect();
+    let mut user = User::watching(Snapshot { incidents, ..job::troubled() });
+    user.types("4⏎").sees("QP 0x7 (7)").sees_rows(3);
+    user.types("⎋j⏎").sees("QP 0x9 (9)").sees_rows(2);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use ratatui::style::Style;
 
 use super::{Link, Scene, View};
 use crate::model::{Incident, KindTotal, Severity, Side, Snapshot};
-use crate::text::{self, Repeats};
+use crate::text::{self, Repeats, fold_key};
 use crate::tui::keys::Action;
 use crate::tui::theme::{self, ACCENT, PLAIN, WARNING};
 use crate::tui::widgets::{Column, Document, Rows, Table, span, take_bottom, take_top};
@@ -173,10 +173,6 @@ fn matching<'a>(
                 || word.names_verdict(incident.kind, incident.side)
         })
     })
-}
-
-fn fold_key(incident: &Incident) -> impl Eq + std::hash::Hash + use<> {
-    (incident.src, incident.dst, incident.qpn, incident.vni, incident.kind, incident.side)
 }
 
 fn totals(snapshot: &Snapshot, width: u16) -> Document {
