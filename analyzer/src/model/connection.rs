@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Address, PairedBy, Qpn, Timestamp};
+use super::{Address, PairedBy, Qpn, Timestamp, Transport};
 
 /// A connection, or a datagram service look-up, whose set-up was seen. The client asked and the server answered.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -8,7 +8,7 @@ pub struct Connection {
     pub id: u64,
     pub set_up_by: PairedBy,
     /// `RC`, `UC`, `XRC`, or `UD` for a SIDR look-up. Set-up over TCP does not say.
-    pub transport: Option<super::Transport>,
+    pub transport: Option<Transport>,
     pub state: ConnectionState,
     pub client: Address,
     pub server: Address,
@@ -32,6 +32,17 @@ pub enum ConnectionState {
     Established,
     Rejected,
     Closed,
+}
+
+impl ConnectionState {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Requested => "requested",
+            Self::Established => "established",
+            Self::Rejected => "rejected",
+            Self::Closed => "closed",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -47,6 +47,11 @@ impl Flow {
     pub fn trouble(&self) -> FlowTrouble {
         self.trouble.as_deref().copied().unwrap_or_default()
     }
+
+    /// Its row in a SwitchML switch's table of queue pairs, which sets 512 aside for each worker.
+    pub fn switchml_index(&self) -> Option<u32> {
+        self.qpn.switchml().map(|(worker, own)| u32::from(worker) * 512 + u32::from(own))
+    }
 }
 
 mod zero_when_absent {
@@ -94,6 +99,20 @@ pub struct NicCounters {
     /// On `src`: RNR NAKs seen.
     pub rnr_nak_retry_err: u64,
     pub estimated: EstimatedNicCounters,
+}
+
+impl NicCounters {
+    /// Each one's name on the NIC, its value, and whether that is an estimate.
+    pub fn named(self) -> [(&'static str, u64, bool); 6] {
+        [
+            ("packet_seq_err", self.packet_seq_err, false),
+            ("rnr_nak_retry_err", self.rnr_nak_retry_err, false),
+            ("out_of_sequence", self.estimated.out_of_sequence, true),
+            ("duplicate_request", self.estimated.duplicate_request, true),
+            ("local_ack_timeout_err", self.estimated.local_ack_timeout_err, true),
+            ("implied_nak_seq_err", self.estimated.implied_nak_seq_err, true),
+        ]
+    }
 }
 
 impl std::ops::AddAssign for NicCounters {

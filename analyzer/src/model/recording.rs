@@ -1,9 +1,11 @@
+use std::sync::Arc;
+
 use super::{Incident, Timestamp};
 
 /// An incident that has just got its verdict.
 #[derive(Clone, Debug)]
 pub struct Settled {
-    pub incident: std::sync::Arc<Incident>,
+    pub incident: Arc<Incident>,
     /// Its connection's headers around it, in order. Empty unless the flight recorder is on.
     pub headers: Vec<RecordedFrame>,
 }

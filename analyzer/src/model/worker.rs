@@ -61,6 +61,19 @@ pub enum WorkerState {
     Retrying,
 }
 
+impl WorkerState {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Quiet => "quiet",
+            Self::Straggler => "straggler",
+            Self::Degraded => "degraded",
+            Self::Failing => "failing",
+            Self::Retrying => "retrying",
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Traffic {

@@ -52,14 +52,13 @@ pub fn status(status: Status) -> (&'static str, Style) {
     }
 }
 
-pub fn worker_state(state: WorkerState) -> (&'static str, Style) {
+pub fn worker_state(state: WorkerState) -> Style {
     match state {
-        WorkerState::Ok => ("ok", GOOD),
-        WorkerState::Quiet => ("quiet", FAINT),
-        WorkerState::Straggler => ("straggler", SLOW),
-        WorkerState::Degraded => ("degraded", WARNING),
-        WorkerState::Failing => ("failing", CRITICAL),
-        WorkerState::Retrying => ("retrying", CRITICAL),
+        WorkerState::Ok => GOOD,
+        WorkerState::Quiet => FAINT,
+        WorkerState::Straggler => SLOW,
+        WorkerState::Degraded => WARNING,
+        WorkerState::Failing | WorkerState::Retrying => CRITICAL,
     }
 }
 

@@ -18,7 +18,7 @@ pub fn write(snapshot: &Snapshot, page: &mut Page) {
     for connection in &snapshot.connections {
         *by_state.entry(connection.state).or_default() += 1;
     }
-    let states = by_state.into_iter().map(|(state, number)| format!("{} {}", count(number), name_of(state)));
+    let states = by_state.into_iter().map(|(state, number)| format!("{} {}", count(number), state.name()));
     let by_tcp = snapshot.connections.iter().all(|connection| connection.set_up_by == PairedBy::Tcp);
     let states = joined(", ", states);
     page.labelled("Connections", [if by_tcp && !states.is_empty() { states + " over TCP" } else { states }]);
@@ -37,14 +37,10 @@ pub fn write(snapshot: &Snapshot, page: &mut Page) {
     page.labelled("Multicast", [first_few(snapshot.multicast_groups.iter().map(group))]);
 }
 
-fn name_of(state: ConnectionState) -> String {
-    format!("{state:?}").to_lowercase()
-}
-
 fn write_one(connection: &Connection, page: &mut Page) {
     let client = End { worker: "", address: connection.client, qpn: connection.client_qpn };
     let server = End { worker: "", address: connection.server, qpn: connection.server_qpn };
-    page.paragraph(INDENT / 2, &format!("{client} -> {server}: {}", name_of(connection.state)));
+    page.paragraph(INDENT / 2, &format!("{client} -> {server}: {}", connection.state.name()));
     let steps: Vec<&str> = connection.timeline.iter().map(|event| event.message.as_str()).collect();
     let settings = [
         known(connection.transport, |transport| transport.to_string()),

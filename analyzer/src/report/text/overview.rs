@@ -168,18 +168,12 @@ fn congestion(snapshot: &Snapshot) -> [String; 3] {
 
 /// Summed over the listed flows; the JSON report and CSV have each flow's own.
 fn nic_counters(snapshot: &Snapshot) -> String {
-    type Counter = (&'static str, &'static str, fn(NicCounters) -> u64);
-    const COUNTERS: [Counter; 6] = [
-        ("packet_seq_err", "", |counters| counters.packet_seq_err),
-        ("rnr_nak_retry_err", "", |counters| counters.rnr_nak_retry_err),
-        ("out_of_sequence", "~", |counters| counters.estimated.out_of_sequence),
-        ("duplicate_request", "~", |counters| counters.estimated.duplicate_request),
-        ("local_ack_timeout_err", "~", |counters| counters.estimated.local_ack_timeout_err),
-        ("implied_nak_seq_err", "~", |counters| counters.estimated.implied_nak_seq_err),
-    ];
-    let sums = COUNTERS.map(|(name, mark, counter)| {
-        let sum: u64 = snapshot.all_flows().map(|flow| counter(flow.trouble().nic_counters)).sum();
-        if sum == 0 { String::new() } else { format!("{name} {mark}{}", count(sum)) }
+    let mut all = NicCounters::default();
+    for flow in snapshot.all_flows() {
+        all += flow.trouble().nic_counters;
+    }
+    let sums = all.named().into_iter().filter(|&(_, sum, _)| sum > 0).map(|(name, sum, is_estimate)| {
+        format!("{name} {}{}", if is_estimate { "~" } else { "" }, count(sum))
     });
     let sums = joined(", ", sums);
     if sums.contains('~') { sums + " (~ is estimated)" } else { sums }

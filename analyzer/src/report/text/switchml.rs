@@ -7,10 +7,9 @@ use crate::text::{count, qpn};
 
 const MOST_WORKERS: usize = 144;
 const MOST_QUEUE_PAIRS: usize = 32;
-/// The switch sets this many table rows aside for each worker.
-const QUEUE_PAIRS_PER_WORKER: u32 = 512;
 
 struct QueuePair<'a> {
+    index: u32,
     worker: u8,
     number: u16,
     counters: SwitchMlCounters,
@@ -50,11 +49,11 @@ fn write_workers(all: &[Worker], page: &mut Page) {
 fn write_queue_pairs(snapshot: &Snapshot, page: &mut Page) {
     let mut rows: Vec<QueuePair<'_>> = snapshot.all_flows().filter_map(QueuePair::of).collect();
     let all = rows.len() as u64;
-    rows.sort_by_key(|row| (row.counters.violations + row.flow.trouble().violations == 0, row.index()));
+    rows.sort_by_key(|row| (row.counters.violations + row.flow.trouble().violations == 0, row.index));
     rows.truncate(MOST_QUEUE_PAIRS);
-    rows.sort_by_key(QueuePair::index);
+    rows.sort_by_key(|row| row.index);
     let columns = [
-        right("INDEX", |row: &QueuePair<'_>| row.index().to_string()),
+        right("INDEX", |row: &QueuePair<'_>| row.index.to_string()),
         right("WORKER", |row: &QueuePair<'_>| row.worker.to_string()),
         right("QP", |row: &QueuePair<'_>| row.number.to_string()),
         left("SWITCH QPN", |row: &QueuePair<'_>| qpn(row.flow.qpn)),
@@ -70,10 +69,12 @@ fn write_queue_pairs(snapshot: &Snapshot, page: &mut Page) {
 impl<'a> QueuePair<'a> {
     fn of(flow: &'a Flow) -> Option<Self> {
         let (worker, number) = flow.qpn.switchml()?;
-        Some(Self { worker, number, counters: *flow.switchml.as_deref()?, flow })
-    }
-
-    fn index(&self) -> u32 {
-        u32::from(self.worker) * QUEUE_PAIRS_PER_WORKER + u32::from(self.number)
+        Some(Self {
+            index: flow.switchml_index()?,
+            worker,
+            number,
+            counters: *flow.switchml.as_deref()?,
+            flow,
+        })
     }
 }

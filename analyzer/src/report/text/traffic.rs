@@ -22,7 +22,7 @@ pub fn name(name: &str) -> String {
 
 /// Empty when all is well.
 pub fn state(worker: &Worker) -> String {
-    if worker.state == WorkerState::Ok { String::new() } else { format!("{:?}", worker.state).to_lowercase() }
+    if worker.state == WorkerState::Ok { String::new() } else { worker.state.name().to_owned() }
 }
 
 /// Each shows only if some worker has any.

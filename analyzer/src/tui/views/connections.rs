@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::style::Style;
+use ratatui::text::Span;
 
 use super::flows::Selection;
 use super::{Link, Scene, View, listed};
@@ -37,7 +37,7 @@ impl View for Connections {
             scene.filter.keeps(|word| {
                 let names_end =
                     |(address, qpn)| word.names_end(names.of(address).unwrap_or(""), address, qpn);
-                ends(connection).into_iter().any(names_end) || word.is_in(state(connection.state).0)
+                ends(connection).into_iter().any(names_end) || word.is_in(connection.state.name())
             })
         };
         let mut rows: Vec<_> = snapshot.connections.iter().rev().map(AsRef::as_ref).filter(matches).collect();
@@ -82,13 +82,14 @@ fn ends(connection: &Connection) -> [(Address, Option<Qpn>); 2] {
     [(connection.client, connection.client_qpn), (connection.server, connection.server_qpn)]
 }
 
-fn state(state: ConnectionState) -> (&'static str, Style) {
-    match state {
-        ConnectionState::Requested => ("requested", ACCENT),
-        ConnectionState::Established => ("established", GOOD),
-        ConnectionState::Rejected => ("rejected", CRITICAL),
-        ConnectionState::Closed => ("closed", FAINT),
-    }
+fn state(connection: &Connection) -> Span<'static> {
+    let style = match connection.state {
+        ConnectionState::Requested => ACCENT,
+        ConnectionState::Established => GOOD,
+        ConnectionState::Rejected => CRITICAL,
+        ConnectionState::Closed => FAINT,
+    };
+    span(connection.state.name(), style)
 }
 
 fn columns<'a>(names: &'a Names) -> Vec<Column<'a, Connection>> {
@@ -101,11 +102,7 @@ fn columns<'a>(names: &'a Names) -> Vec<Column<'a, Connection>> {
         |row: &Connection| span(row.transport.map(|kind| kind.to_string()).unwrap_or_default(), PLAIN);
     vec![
         Column::time("ASKED", asked).rank(1),
-        Column::words(
-            "STATE",
-            |row: &Connection| span(state(row.state).0, state(row.state).1),
-            |row| row.state as u128,
-        ),
+        Column::words("STATE", state, |row| row.state as u128),
         host("CLIENT", |row| row.client),
         Column::qpn("QP", |row: &Connection| row.client_qpn).rank(2),
         host("SERVER", |row| row.server),

@@ -98,15 +98,10 @@ pub fn seen(seen: &Seen, udp_source_port: Option<u16>, vni: Option<u32>) -> Stri
 }
 
 fn nic_counters(counters: NicCounters) -> String {
-    let all = [
-        ("packet_seq_err ", counters.packet_seq_err),
-        ("rnr_nak_retry_err ", counters.rnr_nak_retry_err),
-        ("out_of_sequence about ", counters.estimated.out_of_sequence),
-        ("duplicate_request about ", counters.estimated.duplicate_request),
-        ("local_ack_timeout_err about ", counters.estimated.local_ack_timeout_err),
-        ("implied_nak_seq_err about ", counters.estimated.implied_nak_seq_err),
-    ];
-    listed(all.map(|(name, count)| (count > 0).then(|| format!("{name}{}", text::count(count)))))
+    listed(counters.named().map(|(name, count, is_estimate)| {
+        let about = if is_estimate { "about " } else { "" };
+        (count > 0).then(|| format!("{name} {about}{}", text::count(count)))
+    }))
 }
 
 fn draw_detail(detail: &FlowDetail, baseline: &Baseline, area: Rect, buffer: &mut Buffer) {

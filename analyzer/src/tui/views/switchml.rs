@@ -9,8 +9,6 @@ use crate::tui::keys::Action;
 use crate::tui::theme::{PLAIN, WARNING};
 use crate::tui::widgets::{Column, Rows, Table, span, take_top};
 
-const QUEUE_PAIRS_PER_WORKER: u32 = 512;
-
 pub struct SwitchMl {
     workers: Table,
     queue_pairs: QueuePairs,
@@ -114,23 +112,19 @@ fn counter_columns<'a, R: 'a>(counters: impl Fn(&R) -> SwitchMlCounters + Copy +
     ]
 }
 
-fn index(flow: &Flow) -> Option<u32> {
-    flow.qpn.switchml().map(|(worker, own)| u32::from(worker) * QUEUE_PAIRS_PER_WORKER + u32::from(own))
-}
-
 fn queue_pairs<'a>(title: &'a str, worker: Option<u8>, scene: &Scene<'a>) -> Rows<'a, Flow> {
     let worker_of = |flow: &Flow| flow.qpn.switchml().map(|(worker, _)| worker);
     let is_wanted = |flow: &&Flow| {
         flow.switchml.is_some()
             && (worker.is_none() || worker == worker_of(flow))
             && scene.filter.keeps(|word| {
-                index(flow).is_some_and(|index| word.covers(index)) || flows::matches(flow, word)
+                flow.switchml_index().is_some_and(|index| word.covers(index)) || flows::matches(flow, word)
             })
     };
     let mut rows: Vec<&Flow> = scene.whole.flows.iter().filter(is_wanted).collect();
-    rows.sort_by_cached_key(|flow| index(flow));
+    rows.sort_by_cached_key(|flow| flow.switchml_index());
     let mut columns = vec![
-        Column::code("INDEX", index),
+        Column::code("INDEX", Flow::switchml_index),
         Column::code("WORKER", worker_of),
         Column::code("ITS QP", |flow: &Flow| flow.qpn.switchml().map(|(_, own)| own)).rank(1),
         Column::qpn("QPN", |flow: &Flow| Some(flow.qpn)).rank(3),

@@ -49,7 +49,7 @@ impl View for WorkerPage {
 
 fn facts(worker: &Worker, width: u16) -> Document {
     let mut facts = Document::new(width, 8);
-    let (state, style) = theme::worker_state(worker.state);
+    let (state, style) = (worker.state.name(), theme::worker_state(worker.state));
     let last_sent = worker.last_sent.map(|time| format!("last sent at {}", time.time_of_day()));
     facts.styled_fact("State", &listed([Some(state.to_owned()), last_sent]), style);
     let addresses = worker.addresses.iter().map(|address| Some(address.to_string()));

@@ -14,7 +14,7 @@ pub fn matching<'a>(scene: &Scene<'a>) -> Vec<&'a Worker> {
     let matches = |worker: &&Worker| {
         scene.filter.keeps(|word| {
             word.names_worker(&worker.name)
-                || word.is_in(theme::worker_state(worker.state).0)
+                || word.is_in(worker.state.name())
                 || worker.addresses.iter().any(|&address| word.names_address(address))
         })
     };
@@ -45,7 +45,7 @@ pub fn draw(
 
 /// The columns that a worker and a group of workers share.
 pub fn counter_columns<'a, R: 'a>(worker: fn(&R) -> &Worker) -> Vec<Column<'a, R>> {
-    let state = move |row: &R| state(worker(row).state);
+    let state = move |row: &R| span(worker(row).state.name(), theme::worker_state(worker(row).state));
     vec![
         Column::words("STATE", state, move |row| !(worker(row).state as u128)),
         Column::bit_rate("SENDING", move |row| worker(row).sent.rates.bytes_per_s),
@@ -60,11 +60,6 @@ pub fn counter_columns<'a, R: 'a>(worker: fn(&R) -> &Worker) -> Vec<Column<'a, R
         Column::count("RESENT", move |row| worker(row).resent_packets).styled(WARNING).rank(8),
         Column::duration("COST", move |row| worker(row).time_lost_s).styled(WARNING).rank(4),
     ]
-}
-
-pub fn state(state: WorkerState) -> Span<'static> {
-    let (word, style) = theme::worker_state(state);
-    span(word, style)
 }
 
 /// Each worker's worst incident, and of equals the latest.
