@@ -1,6 +1,7 @@
 //! Words and numbers for people, the same in every output. Knows only `model`.
 
 mod ends;
+mod order;
 mod repeats;
 pub mod saved;
 mod terminal;
@@ -8,7 +9,8 @@ mod units;
 mod wireshark;
 
 pub use ends::{End, host, qpn};
+pub use order::natural_order;
 pub use repeats::{Repeats, fold_key, fold_repeats};
 pub use terminal::{safe, shorten};
-pub use units::{bit_rate, bytes, compact, count, duration, micros, percent, plural};
+pub use units::{bit_rate, bytes, clock, compact, count, duration, micros, percent, plural, whole_seconds};
 pub use wireshark::wireshark_filter;

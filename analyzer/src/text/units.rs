@@ -1,3 +1,4 @@
+use crate::model::Timestamp;
 pub use crate::model::brief as duration;
 
 /// Exact: `1,234,567`.
@@ -47,6 +48,20 @@ pub fn bit_rate(bytes_per_s: f64) -> String {
 /// A latency given in microseconds.
 pub fn micros(microseconds: f32) -> String {
     duration(f64::from(microseconds) / 1e6)
+}
+
+/// `HH:MM:SS`.
+pub fn clock(time: Timestamp) -> String {
+    time.time_of_day()[..8].to_owned()
+}
+
+/// A length of time that is watched as it grows, so without decimals.
+pub fn whole_seconds(whole: u64) -> String {
+    match whole {
+        ..120 => format!("{whole} s"),
+        120..7200 => format!("{} min", whole / 60),
+        _ => format!("{} h", whole / 3600),
+    }
 }
 
 /// A share from 0 to 1. Only nothing reads as `0%`, and only everything as `100%`.

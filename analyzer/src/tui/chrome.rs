@@ -7,11 +7,12 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Clear, Widget};
 
 use super::keys::Action;
+use super::phrases::{alert_failures, monitor_losses};
 use super::theme::{self, ACCENT, CRITICAL, FAINT, PLAIN, SLOW, STRONG, WARNING};
-use super::views::{Tab, tap};
-use super::widgets::{self, clock, put, put_ends, span, wrap};
+use super::views::Tab;
+use super::widgets::{self, put, put_ends, span, wrap};
 use crate::model::{EngineKind, Playback, PlaybackCommand, Snapshot, Source, Timestamp};
-use crate::text;
+use crate::text::{self, clock};
 
 /// From this width on, the verdict gets one line rather than two.
 const ONE_LINE_VERDICT: u16 = 150;
@@ -76,7 +77,7 @@ impl Chrome<'_> {
             (None, Some(started)) => {
                 let elapsed = snapshot.time.since(started).as_secs_f64();
                 let elapsed =
-                    if elapsed < 1.0 { text::duration(elapsed) } else { widgets::seconds(elapsed as u64) };
+                    if elapsed < 1.0 { text::duration(elapsed) } else { text::whole_seconds(elapsed as u64) };
                 right.push_span(span(format!("{elapsed} · "), FAINT));
             }
             (None, None) => {}
@@ -140,7 +141,8 @@ impl Chrome<'_> {
     /// What the user must know before trusting the rest, worst first.
     fn status(&self) -> Line<'static> {
         let Snapshot { monitor, capture, pending_total, .. } = self.snapshot;
-        let (losses, failures) = (tap::monitor_losses(monitor), tap::failed_deliveries(&monitor.alerts));
+        let losses = monitor_losses(monitor);
+        let failures: u64 = alert_failures(&monitor.alerts).iter().map(|&(count, _)| count).sum();
         let mut parts: Vec<(String, Style)> = Vec::new();
         if !losses.is_empty() {
             parts.push((format!("monitor lost {}", losses.join(", ")), CRITICAL));

@@ -8,6 +8,7 @@ mod benchmark;
 mod chrome;
 mod filter;
 mod keys;
+mod phrases;
 mod save;
 mod terminal;
 #[cfg(test)]

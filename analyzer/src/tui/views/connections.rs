@@ -6,12 +6,13 @@ use ratatui::layout::Rect;
 use ratatui::text::Span;
 
 use super::flows::Selection;
-use super::{Link, Scene, View, listed};
+use super::{Link, Scene, View};
 use crate::model::{
     Address, Connection, ConnectionState, MulticastGroup, PairedBy, Qpn, Snapshot, Timestamp,
 };
 use crate::text;
 use crate::tui::keys::Action;
+use crate::tui::phrases::listed;
 use crate::tui::theme::{ACCENT, CRITICAL, FAINT, GOOD, PLAIN};
 use crate::tui::widgets::{Column, Document, Rows, Table, span, take_bottom};
 

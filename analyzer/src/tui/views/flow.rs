@@ -3,11 +3,12 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 
-use super::{Link, Scene, View, incidents, listed, some, worker};
-use crate::model::{Flow, FlowDetail, FlowId, Incident, NicCounters, PairedBy, Seen, Share};
+use super::{Link, Scene, View, incidents};
+use crate::model::{Flow, FlowDetail, FlowId, Incident, NicCounters, PairedBy, Share};
 use crate::text::{self, End};
 use crate::tui::baseline::Baseline;
 use crate::tui::keys::Action;
+use crate::tui::phrases::{cost, listed, path, seen, some, traffic};
 use crate::tui::theme::{ACCENT, FAINT, PLAIN, STRONG, WARNING};
 use crate::tui::widgets::{Document, Table, psn_plot, put, section, span, take_bottom, take_top};
 
@@ -65,12 +66,11 @@ fn facts(flow: Option<&Flow>, baseline: &Baseline, width: u16, is_roomy: bool) -
         Some(seen(&flow.seen, flow.udp_source_port, flow.vni)).filter(|seen| !seen.is_empty()),
     ];
     facts.fact("Class", &listed(class));
-    facts.fact("Sent", &worker::traffic(&baseline.traffic(flow)));
+    facts.fact("Sent", &traffic(&baseline.traffic(flow)));
     let trouble = baseline.trouble(flow);
-    let faults =
-        [some(trouble.violations, "violation"), worker::cost(trouble.resent_packets, trouble.time_lost_s)];
+    let faults = [some(trouble.violations, "violation"), cost(trouble.resent_packets, trouble.time_lost_s)];
     facts.styled_fact("Faults", &listed(faults), WARNING);
-    facts.fact("Path", &worker::path(flow.latency, trouble.ce_packets, trouble.cnps, trouble.capture_losses));
+    facts.fact("Path", &path(flow.latency, trouble.ce_packets, trouble.cnps, trouble.capture_losses));
     if is_roomy {
         let pairing = flow.paired_by.map_or("not paired with its other direction", |by| match by {
             PairedBy::Cm => "paired by RDMA CM",
@@ -82,19 +82,6 @@ fn facts(flow: Option<&Flow>, baseline: &Baseline, width: u16, is_roomy: bool) -
         facts.fact("NIC", &nic_counters(trouble.nic_counters));
     }
     facts
-}
-
-/// Where it was seen, for tracing its path.
-pub fn seen(seen: &Seen, udp_source_port: Option<u16>, vni: Option<u32>) -> String {
-    listed([
-        seen.priority.map(|priority| format!("priority {priority}")),
-        seen.vlan.map(|vlan| format!("VLAN {vlan}")),
-        vni.map(|vni| format!("VNI {vni}")),
-        udp_source_port.map(|port| format!("UDP port {port}")),
-        seen.erspan_source.map(|source| format!("mirrored by {source}")),
-        seen.erspan_session.map(|session| format!("ERSPAN session {session}")),
-        seen.interface.as_ref().map(|interface| format!("on {interface}")),
-    ])
 }
 
 fn nic_counters(counters: NicCounters) -> String {

@@ -9,9 +9,10 @@ use ratatui::layout::Rect;
 
 use super::{Link, Scene, View, workers};
 use crate::model::{Snapshot, Traffic, Worker, WorkerState};
+use crate::text::natural_order;
 use crate::tui::keys::Action;
 use crate::tui::theme::WARNING;
-use crate::tui::widgets::{Column, Rows, Table, natural_order};
+use crate::tui::widgets::{Column, Rows, Table};
 
 pub const UNLABELLED: &str = "(none)";
 

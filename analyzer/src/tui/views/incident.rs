@@ -7,10 +7,11 @@ use ratatui::layout::Rect;
 use ratatui::text::Line;
 
 use super::incidents::{is_pending, severity, verdict};
-use super::{Link, Scene, View, flow, listed, some, worker};
+use super::{Link, Scene, View};
 use crate::model::{Incident, Snapshot};
 use crate::text::{self, End};
 use crate::tui::keys::Action;
+use crate::tui::phrases::{cost, listed, seen, some};
 use crate::tui::theme::{self, ACCENT, FAINT, PLAIN, STRONG, WARNING};
 use crate::tui::widgets::{Document, Scroll, span};
 
@@ -80,12 +81,12 @@ fn describe(incident: &Incident, width: u16) -> Document {
         some(incident.missing.into(), "PSN").map(|psns| psns + " missing"),
         some(incident.naks.into(), "NAK"),
         some(incident.rewinds.into(), "rewind"),
-        worker::cost(incident.resent_packets, incident.time_lost_s),
+        cost(incident.resent_packets, incident.time_lost_s),
     ];
     page.fact("Cost", &listed(effects));
     page.fact("The job sees", incident.application_error.as_deref().unwrap_or_default());
     page.fact("Usual causes", incident.usual_causes.as_deref().unwrap_or_default());
-    page.fact("Seen", &flow::seen(&incident.seen, incident.udp_source_port, incident.vni));
+    page.fact("Seen", &seen(&incident.seen, incident.udp_source_port, incident.vni));
 
     page.heading("Evidence", "");
     for (index, evidence) in incident.evidence.iter().enumerate() {

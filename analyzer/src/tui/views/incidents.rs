@@ -10,6 +10,7 @@ use super::{Link, Scene, View};
 use crate::model::{Incident, KindTotal, Severity, Side, Snapshot};
 use crate::text::{self, Repeats, fold_key};
 use crate::tui::keys::Action;
+use crate::tui::phrases::{cost, listed};
 use crate::tui::theme::{self, ACCENT, PLAIN, WARNING};
 use crate::tui::widgets::{Column, Document, Rows, Table, span, take_bottom, take_top};
 
@@ -186,8 +187,8 @@ fn totals(snapshot: &Snapshot, width: u16) -> Document {
     kinds.sort_by_key(|(_, total)| std::cmp::Reverse(worst(total)));
     let counts =
         kinds.iter().map(|(kind, total)| Some(format!("{} {}", text::count(total.count()), kind.label())));
-    let cost = super::worker::cost(snapshot.totals.resent_packets, snapshot.totals.time_lost_s);
-    totals.fact("In all", &super::listed(counts.chain([cost])));
+    let cost = cost(snapshot.totals.resent_packets, snapshot.totals.time_lost_s);
+    totals.fact("In all", &listed(counts.chain([cost])));
     let unlisted =
         snapshot.incidents_omitted + snapshot.pending_total.saturating_sub(snapshot.pending.len() as u64);
     if unlisted > 0 {

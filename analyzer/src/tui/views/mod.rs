@@ -11,7 +11,7 @@ mod incident;
 mod incidents;
 mod overview;
 mod switchml;
-pub mod tap;
+mod tap;
 pub mod waiting;
 mod worker;
 mod workers;
@@ -152,14 +152,4 @@ impl Link {
             Self::Help => Box::<help::Help>::default(),
         }
     }
-}
-
-/// A list of facts, without those that are absent.
-fn listed(parts: impl IntoIterator<Item = Option<String>>) -> String {
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
-}
-
-/// `3 holes`, unless there are none.
-fn some(count: u64, noun: &str) -> Option<String> {
-    (count > 0).then(|| crate::text::plural(count, noun))
 }

@@ -1,14 +1,13 @@
 //! How far to trust the rest: what the tap delivered, and what the monitor itself lost. Never reset.
 
-use std::collections::BTreeMap;
-
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use super::{Link, Scene, View, listed, some};
-use crate::model::{AlertCounters, Monitor, Snapshot, Topic};
+use super::{Link, Scene, View};
+use crate::model::{Snapshot, Topic};
 use crate::text;
 use crate::tui::keys::Action;
+use crate::tui::phrases::{alert_failures, listed, monitor_losses, some, tally};
 use crate::tui::theme::{CRITICAL, GOOD, PLAIN, WARNING};
 use crate::tui::widgets::{Document, Scroll};
 
@@ -43,37 +42,6 @@ impl View for Tap {
     }
 }
 
-/// Each reads on from "monitor lost".
-pub fn monitor_losses(monitor: &Monitor) -> Vec<String> {
-    let losses = [
-        (monitor.signals_dropped, "signal", "ring full"),
-        (monitor.untracked_packets, "packet", "table full"),
-        (monitor.device_drops, "frame", "device drops"),
-        (monitor.contended_packets, "packet", "flow busy"),
-        (monitor.connections_dropped, "connection", "too many"),
-        (monitor.holes_settled_early, "verdict", "too many holes"),
-    ];
-    losses
-        .iter()
-        .filter_map(|&(count, noun, cause)| Some(format!("{} ({cause})", some(count, noun)?)))
-        .collect()
-}
-
-pub fn failed_deliveries(alerts: &AlertCounters) -> u64 {
-    failures(alerts).iter().map(|failure| failure.0).sum()
-}
-
-fn failures(alerts: &AlertCounters) -> [(u64, &'static str); 6] {
-    [
-        (alerts.hook_failures, "failed hook"),
-        (alerts.hook_timeouts, "hung hook"),
-        (alerts.webhook_failures, "failed webhook post"),
-        (alerts.dropped, "dropped alert"),
-        (alerts.event_write_failures, "unwritten event"),
-        (alerts.recording_failures, "failed recording"),
-    ]
-}
-
 fn describe_monitor(snapshot: &Snapshot, page: &mut Document) {
     let Snapshot { monitor, source, .. } = snapshot;
     page.heading("Monitor", "");
@@ -104,7 +72,11 @@ fn describe_monitor(snapshot: &Snapshot, page: &mut Document) {
         some(alerts.recordings, "recording"),
     ];
     page.fact("Alerts", &listed(sent));
-    page.styled_fact("Failures", &listed(failures(alerts).map(|(count, noun)| some(count, noun))), CRITICAL);
+    page.styled_fact(
+        "Failures",
+        &listed(alert_failures(alerts).map(|(count, noun)| some(count, noun))),
+        CRITICAL,
+    );
     add_findings(snapshot, Topic::Monitor, page);
 }
 
@@ -150,8 +122,4 @@ fn add_findings(snapshot: &Snapshot, topic: Topic, page: &mut Document) {
     for finding in snapshot.health.findings.iter().filter(|finding| finding.topic == topic) {
         page.styled_fact("Note", &finding.text, WARNING);
     }
-}
-
-pub fn tally(counts: &BTreeMap<String, u64>) -> String {
-    listed(counts.iter().map(|(what, &count)| Some(format!("{} {what}", text::count(count)))))
 }

@@ -4,9 +4,9 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
 
-use super::tap;
 use crate::model::{Snapshot, Status};
 use crate::text;
+use crate::tui::phrases::tally;
 use crate::tui::theme::{FAINT, PLAIN, STRONG, WARNING};
 use crate::tui::widgets::Document;
 
@@ -38,8 +38,8 @@ pub fn draw(snapshot: &Snapshot, area: Rect, buffer: &mut Buffer) {
     page.prose(&opening, STRONG);
     page.line(Line::default());
     page.fact("So far", &text::plural(snapshot.totals.frames, "frame"));
-    page.fact("Not RoCE", &tap::tally(&snapshot.capture.other));
-    page.styled_fact("Malformed", &tap::tally(&snapshot.capture.malformed), WARNING);
+    page.fact("Not RoCE", &tally(&snapshot.capture.other));
+    page.styled_fact("Malformed", &tally(&snapshot.capture.malformed), WARNING);
     for note in snapshot.health.findings.iter().map(|finding| &finding.text).chain(&source.notes) {
         page.fact("Note", note);
     }

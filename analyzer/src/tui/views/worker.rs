@@ -4,10 +4,10 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::flows::{Flows, Selection};
-use super::{Link, Scene, View, incidents, listed, some};
-use crate::model::{Latency, Name, Rates, Traffic, Worker};
-use crate::text;
+use super::{Link, Scene, View, incidents};
+use crate::model::{Name, Worker};
 use crate::tui::keys::Action;
+use crate::tui::phrases::{cost, listed, path, some, traffic};
 use crate::tui::theme::{self, WARNING};
 use crate::tui::widgets::{Document, Table, take_top};
 
@@ -67,33 +67,4 @@ fn facts(worker: &Worker, width: u16) -> Document {
     facts.styled_fact("Faults", &listed(faults), WARNING);
     facts.fact("Path", &path(worker.latency, worker.ce_packets, worker.cnps, worker.capture_losses));
     facts
-}
-
-pub fn traffic(traffic: &Traffic) -> String {
-    let Rates { bytes_per_s, goodput_bytes_per_s, .. } = traffic.rates;
-    listed([
-        Some(text::plural(traffic.packets, "packet")),
-        Some(text::plural(traffic.messages, "message")),
-        Some(text::bytes(traffic.bytes)),
-        (bytes_per_s > 0.0).then(|| {
-            let [all, good] = [bytes_per_s, goodput_bytes_per_s].map(|rate| text::bit_rate(rate.into()));
-            format!("{all} (goodput {good})")
-        }),
-    ])
-}
-
-pub fn cost(resent_packets: u64, time_lost_s: f64) -> Option<String> {
-    let parts = [
-        some(resent_packets, "packet").map(|packets| packets + " resent"),
-        (time_lost_s > 0.0).then(|| text::duration(time_lost_s) + " lost"),
-    ];
-    Some(listed(parts)).filter(|cost| !cost.is_empty())
-}
-
-pub fn path(latency: Option<Latency>, ce_packets: u64, cnps: u64, capture_losses: u64) -> String {
-    let latency = latency.map(|Latency { median_us, p99_us, .. }| {
-        format!("ACK latency {} median, {} p99", text::micros(median_us), text::micros(p99_us))
-    });
-    let missed = some(capture_losses, "hole").map(|holes| holes + " only in the mirror");
-    listed([latency, some(ce_packets, "CE mark"), some(cnps, "CNP"), missed])
 }

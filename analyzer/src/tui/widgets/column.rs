@@ -4,9 +4,9 @@ use foldhash::HashMap;
 use ratatui::style::Style;
 use ratatui::text::Span;
 
-use super::{clock, natural_order, span};
+use super::span;
 use crate::model::{Address, Latency, Qpn, Timestamp};
-use crate::text;
+use crate::text::{self, clock, natural_order};
 use crate::tui::theme::{FAINT, PLAIN};
 
 /// Longer names are shortened before any column is dropped for them.

@@ -5,7 +5,8 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-use super::{put, rule, span, take_bottom, wrap};
+use super::line::rule;
+use super::{put, span, take_bottom, wrap};
 use crate::tui::keys::Action;
 use crate::tui::theme::{ACCENT, FAINT, PLAIN};
 

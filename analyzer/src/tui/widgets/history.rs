@@ -7,8 +7,9 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::widgets::{RenderDirection, Sparkline, Widget};
 
-use super::{inset, seconds, section};
+use super::{inset, section};
 use crate::model::HistoryPoint;
+use crate::text;
 use crate::tui::theme::FAINT;
 
 const LEVELS_PER_ROW: u16 = 8;
@@ -32,7 +33,7 @@ impl Chart<'_> {
         let bars: Vec<f64> = bars.map(|points| points.iter().map(self.value).fold(0.0, f64::max)).collect();
         let peak = bars.iter().copied().fold(0.0, f64::max);
 
-        let extent = seconds(history.len() as u64);
+        let extent = text::whole_seconds(history.len() as u64);
         let remark = match history {
             [] => String::new(),
             _ if peak == 0.0 => format!("none in {extent}"),

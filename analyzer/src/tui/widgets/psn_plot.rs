@@ -35,7 +35,7 @@ pub fn draw(trace: &[TracePoint], area: Rect, buffer: &mut Buffer) {
     let legend = MARKS.iter().flat_map(|&(_, symbol, name, style)| {
         [span(symbol, style.patch(STRONG)), span(format!(" {name} "), PLAIN)]
     });
-    let extent = format!("{} to {}", text::duration(duration), super::clock(last.time));
+    let extent = format!("{} to {}", text::duration(duration), text::clock(last.time));
     put_ends(legend.collect(), Line::from(span(extent, FAINT)), foot, buffer);
     if plot.is_empty() {
         return;

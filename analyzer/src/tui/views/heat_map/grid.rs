@@ -5,10 +5,10 @@ use std::ops::AddAssign;
 use foldhash::{HashMap, HashSet};
 
 use crate::model::{Name, Pair};
+use crate::text::natural_order;
 use crate::tui::baseline::PairCounters;
 use crate::tui::views::Scene;
 use crate::tui::views::groups::UNLABELLED;
-use crate::tui::widgets::natural_order;
 
 #[derive(Clone, Copy, Default)]
 pub struct Cell {

@@ -9,9 +9,10 @@ use ratatui::layout::Rect;
 use self::grid::{Band, Cell, Grid};
 use self::picture::{Picture, WIDEST_NAME};
 use super::flows::Selection;
-use super::{Link, Scene, View, groups, listed, some};
+use super::{Link, Scene, View, groups};
 use crate::text;
 use crate::tui::keys::Action;
+use crate::tui::phrases::{listed, some};
 use crate::tui::theme::{FAINT, PLAIN, STRONG};
 use crate::tui::widgets::{inset, put, section, span, take_top};
 
