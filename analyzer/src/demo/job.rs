@@ -102,12 +102,8 @@ impl Job {
 
     /// Moves the stream that is furthest behind on by one step, unless a frame is due before that.
     fn step(&mut self) -> Option<()> {
-        let (index, now) = self
-            .streams
-            .iter()
-            .map(|stream| stream.connection.clock)
-            .enumerate()
-            .min_by_key(|&(_, at)| at)?;
+        let clocks = self.streams.iter().map(|stream| stream.connection.clock);
+        let (index, now) = clocks.enumerate().min_by_key(|&(_, at)| at)?;
         if now >= self.next_checkpoint {
             for sender in CHECKPOINT_SENDERS {
                 self.connect((sender, CHECKPOINT_STORE), now, true);

@@ -100,8 +100,11 @@ impl App {
 
     /// Whether the passing of time has changed the screen.
     pub fn tick(&mut self, now: Instant) -> bool {
-        let saved = self.saver.outcome().map(|outcome| self.notify(outcome));
-        saved.is_some() || self.notice_until.take_if(|until| *until <= now).is_some()
+        if let Some(outcome) = self.saver.outcome() {
+            self.notify(outcome);
+            return true;
+        }
+        self.notice_until.take_if(|until| *until <= now).is_some()
     }
 
     /// Draw between one key and the next: a table learns its rows only by being drawn.
@@ -162,7 +165,9 @@ impl App {
             Action::Help => self.open(Link::Help),
             Action::Open => {
                 self.view().act(action);
-                self.link.take().into_iter().for_each(|link| self.open(link));
+                if let Some(link) = self.link.take() {
+                    self.open(link);
+                }
             }
             Action::Back => self.go_back(),
             Action::NextTab | Action::PreviousTab | Action::GoToTab => self.change_tab(action, key),
@@ -191,9 +196,8 @@ impl App {
             KeyCode::Char('u') if control => filter.clear(),
             KeyCode::Char('h') if control => drop(filter.pop()),
             KeyCode::Backspace => drop(filter.pop()),
-            KeyCode::Char(typed) if !control => {
-                filter.extend((filter.len() < LONGEST_FILTER).then_some(typed))
-            }
+            KeyCode::Char(_) if !control && filter.len() >= LONGEST_FILTER => {}
+            KeyCode::Char(typed) if !control => filter.push(typed),
             KeyCode::Enter => self.is_typing = false,
             KeyCode::Esc => {
                 filter.clear();
@@ -248,7 +252,10 @@ impl App {
     }
 
     fn view(&mut self) -> &mut dyn View {
-        &mut **self.pages.last_mut().map_or(&mut self.tabs[self.tab as usize], |page| &mut page.view)
+        match self.pages.last_mut() {
+            Some(page) => page.view.as_mut(),
+            None => self.tabs[self.tab as usize].as_mut(),
+        }
     }
 
     fn filter(&mut self) -> &mut String {

@@ -40,16 +40,11 @@ pub struct Chrome<'a> {
 impl Chrome<'_> {
     pub fn draw(&self, buffer: &mut Buffer, draw_view: impl FnOnce(Rect, &mut Buffer)) {
         let area = buffer.area;
+        // A line is shown from a terminal of that height on.
         let from = |height| u16::from(area.height >= height);
-        // The usual verdict gets a fixed height, so that nothing moves as it changes. A long one gets a line more.
-        let usual = 1 + u16::from(area.width < ONE_LINE_VERDICT);
-        let needed =
-            wrap(&self.snapshot.health.headline, area.width.saturating_sub(self.badge().width() as u16 + 1))
-                .len();
-        let verdict_height = if area.height < 20 { 1 } else { usual + u16::from(needed > usual.into()) };
         let [title, verdict, tabs, body, status, hints] = Layout::vertical([
             Constraint::Length(from(12)),
-            Constraint::Length(verdict_height),
+            Constraint::Length(self.verdict_height(area)),
             Constraint::Length(from(8)),
             Constraint::Fill(1),
             Constraint::Length(from(10)),
@@ -95,6 +90,17 @@ impl Chrome<'_> {
         span(format!(" {word} "), theme::badge(style))
     }
 
+    /// The usual verdict gets a fixed height, so that nothing moves as it changes. A long one gets a line more.
+    fn verdict_height(&self, screen: Rect) -> u16 {
+        if screen.height < 20 {
+            return 1;
+        }
+        let usual = if screen.width < ONE_LINE_VERDICT { 2 } else { 1 };
+        let width = screen.width.saturating_sub(self.badge().width() as u16 + 1);
+        let needed = wrap(&self.snapshot.health.headline, width).len();
+        if needed > usize::from(usual) { usual + 1 } else { usual }
+    }
+
     fn draw_verdict(&self, area: Rect, buffer: &mut Buffer) {
         let [badge, rest] =
             Layout::horizontal([Constraint::Length(self.badge().width() as u16 + 1), Constraint::Fill(1)])
@@ -107,11 +113,8 @@ impl Chrome<'_> {
         let current = theme::badge(ACCENT);
         if let Some((page, path)) = self.trail.split_last() {
             let page = span(format!(" {page} "), current);
-            let path = format!(
-                " {} › {}",
-                self.tab.title(),
-                path.iter().map(|title| title.clone() + " › ").collect::<String>()
-            );
+            let titles = std::iter::once(self.tab.title()).chain(path.iter().map(String::as_str));
+            let path = format!(" {} › ", titles.collect::<Vec<_>>().join(" › "));
             let room = usize::from(area.width).saturating_sub(page.width());
             return put(vec![span(text::shorten(&path, room), FAINT), page], area, buffer);
         }

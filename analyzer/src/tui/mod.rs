@@ -49,12 +49,15 @@ pub fn run(feed: &mut dyn Feed, options: Options) -> Result<()> {
             }
             changed = true;
         }
-        if app.tick(Instant::now()) | std::mem::take(&mut changed) {
+        changed |= app.tick(Instant::now());
+        if std::mem::take(&mut changed) {
             screen.draw(|buffer| app.draw(buffer))?;
         }
         match screen.input(FEED_INTERVAL) {
             Some(Input::Key(key)) => {
-                app.press(key).into_iter().for_each(|request| feed.request(request));
+                if let Some(request) = app.press(key) {
+                    feed.request(request);
+                }
                 changed = true;
             }
             Some(Input::Resized) => changed = true,

@@ -90,8 +90,9 @@ fn write_row(row: &Repeats<'_>, snapshot: &Snapshot, page: &mut Page) {
 /// What it takes to trace the path. The name of the only file is no news.
 fn path(incident: &Incident, files: &[String]) -> String {
     let seen = &incident.seen;
+    let interface = seen.interface.as_deref().filter(|&name| files != [name]);
     let parts = [
-        known(seen.interface.as_ref().filter(|name| files != [&***name]), |name| format!("on {name}")),
+        known(interface, |name| format!("on {name}")),
         known(seen.erspan_source, |source| format!("ERSPAN from {source}")),
         known(seen.erspan_session, |session| format!("session {session}")),
         known(seen.vlan, |vlan| format!("VLAN {vlan}")),

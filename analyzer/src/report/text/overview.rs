@@ -121,7 +121,8 @@ fn monitor(snapshot: &Snapshot) -> String {
             String::new()
         },
     ];
-    Some(joined("; ", losses)).filter(|losses| !losses.is_empty()).unwrap_or("missed nothing".to_owned())
+    let losses = joined("; ", losses);
+    if losses.is_empty() { "missed nothing".to_owned() } else { losses }
 }
 
 fn alerts(snapshot: &Snapshot) -> String {

@@ -90,12 +90,10 @@ fn describe(incident: &Incident, width: u16) -> Document {
 
     page.heading("Evidence", "");
     for (index, evidence) in incident.evidence.iter().enumerate() {
+        let since_first = evidence.time.since(incident.evidence[0].time).as_secs_f64();
         let when = match index {
             0 => evidence.time.time_of_day(),
-            _ => format!(
-                "{:>12}",
-                format!("+{}", text::duration(evidence.time.since(incident.evidence[0].time).as_secs_f64()))
-            ),
+            _ => format!("{:>12}", format!("+{}", text::duration(since_first))),
         };
         let frame = evidence.frame.map(|frame| format!(" (frame {frame})")).unwrap_or_default();
         page.fact(&when, &format!("{}{frame}", evidence.text));

@@ -91,8 +91,16 @@ impl Tab {
     }
 
     pub fn title(self) -> &'static str {
-        ["Overview", "Flows", "Connections", "Incidents", "Congestion", "Map", "Tap", "SwitchML"]
-            [self as usize]
+        match self {
+            Self::Overview => "Overview",
+            Self::Flows => "Flows",
+            Self::Connections => "Connections",
+            Self::Incidents => "Incidents",
+            Self::Congestion => "Congestion",
+            Self::Map => "Map",
+            Self::Tap => "Tap",
+            Self::SwitchMl => "SwitchML",
+        }
     }
 
     pub fn view(self) -> Box<dyn View> {

@@ -154,6 +154,7 @@ impl<'a, R: 'a> Column<'a, R> {
     pub(super) fn sort(&self, rows: &mut [&R]) {
         match &self.order {
             Order::Rising(key) => rows.sort_by_cached_key(|row| key(row)),
+            // Floats that are not negative have the order of their bits.
             Order::Falling(value) => rows.sort_by_cached_key(|row| !value(row).max(0.0).to_bits()),
             Order::Name(name) => {
                 // Many rows share few names, and comparing names is slow: sort the names, not the rows.
@@ -161,9 +162,10 @@ impl<'a, R: 'a> Column<'a, R> {
                 rows.iter().for_each(|&row| named.entry(name(row)).or_default().push(row));
                 let mut named: Vec<_> = named.into_iter().collect();
                 named.sort_unstable_by(|a, b| natural_order(a.0, b.0));
-                rows.iter_mut()
-                    .zip(named.into_iter().flat_map(|(_, rows)| rows))
-                    .for_each(|(slot, row)| *slot = row);
+                let sorted = named.into_iter().flat_map(|(_, rows)| rows);
+                for (slot, row) in rows.iter_mut().zip(sorted) {
+                    *slot = row;
+                }
             }
         }
     }

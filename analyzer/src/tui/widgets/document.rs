@@ -45,9 +45,8 @@ impl Document {
     /// Says nothing when `text` is empty.
     pub fn styled_fact(&mut self, mut label: &str, text: &str, style: Style) {
         let indent = usize::from(self.label_width);
-        for line in
-            wrap(text, self.width.saturating_sub(self.label_width + 2)).iter().filter(|line| !line.is_empty())
-        {
+        let lines = wrap(text, self.width.saturating_sub(self.label_width + 2));
+        for line in lines.iter().filter(|line| !line.is_empty()) {
             let label = span(format!(" {:indent$} ", std::mem::take(&mut label)), FAINT);
             self.lines.push(Line::from(vec![label, span(line, style)]));
         }

@@ -152,11 +152,12 @@ impl Table {
     fn heading<'a, R: 'a>(&self, columns: &[Fitted<'_, 'a, R>], gap: usize) -> Line<'static> {
         let titles = columns.iter().map(|each| {
             let (title, width) = (each.column.title, each.width);
-            let (arrow, style) =
-                match (Some(title) == self.sorted_by, each.column.falls() == self.is_reversed) {
-                    (true, rises) => (if rises { "▲" } else { "▼" }, ACCENT.patch(STRONG)),
-                    (false, _) => ("", FAINT),
-                };
+            let rises = each.column.falls() == self.is_reversed;
+            let (arrow, style) = if Some(title) == self.sorted_by {
+                (if rises { "▲" } else { "▼" }, ACCENT.patch(STRONG))
+            } else {
+                ("", FAINT)
+            };
             let indent = if matches!(each.column.shape, Shape::Number(_)) { width } else { 0 };
             span(format!("{:<1$}", format!("{title:>indent$}{arrow}"), width + gap), style)
         });

@@ -27,16 +27,30 @@ pub enum Measure {
 
 impl Measure {
     fn next(self) -> Self {
-        [Self::Bytes, Self::Violations, Self::Marks, Self::Throughput][self as usize]
+        match self {
+            Self::Throughput => Self::Bytes,
+            Self::Bytes => Self::Violations,
+            Self::Violations => Self::Marks,
+            Self::Marks => Self::Throughput,
+        }
     }
 
     fn title(self) -> &'static str {
-        ["Bits a second", "Bytes", "Violations", "CE marks"][self as usize]
+        match self {
+            Self::Throughput => "Bits a second",
+            Self::Bytes => "Bytes",
+            Self::Violations => "Violations",
+            Self::Marks => "CE marks",
+        }
     }
 
     fn of(self, cell: Cell) -> f64 {
-        [cell.bytes_per_s * 8.0, cell.bytes as f64, cell.violations as f64, cell.ce_packets as f64]
-            [self as usize]
+        match self {
+            Self::Throughput => cell.bytes_per_s * 8.0,
+            Self::Bytes => cell.bytes as f64,
+            Self::Violations => cell.violations as f64,
+            Self::Marks => cell.ce_packets as f64,
+        }
     }
 }
 
@@ -114,22 +128,7 @@ impl HeatMap {
             Some((sender, receiver)) => {
                 (Band::position(&grid.senders, sender), Band::position(&grid.receivers, receiver))
             }
-            None => {
-                let weight = |cell: &Cell| {
-                    if measure == Measure::Marks {
-                        (cell.ce_packets, 0)
-                    } else {
-                        (cell.violations, cell.bytes)
-                    }
-                };
-                let worst = grid
-                    .cells
-                    .iter()
-                    .enumerate()
-                    .max_by_key(|(_, cell)| weight(cell))
-                    .map_or(0, |worst| worst.0);
-                (worst / grid.receivers.len(), worst % grid.receivers.len())
-            }
+            None => worst_cell(grid, measure),
         };
         if let Some((rows, columns)) = self.step.take() {
             row = row.saturating_add_signed(rows).min(grid.senders.len() - 1);
@@ -138,6 +137,15 @@ impl HeatMap {
         }
         (row, column)
     }
+}
+
+fn worst_cell(grid: &Grid, measure: Measure) -> (usize, usize) {
+    let weight = |cell: Cell| match measure {
+        Measure::Marks => (cell.ce_packets, 0),
+        _ => (cell.violations, cell.bytes),
+    };
+    let worst = (0..grid.cells.len()).max_by_key(|&index| weight(grid.cells[index])).unwrap_or(0);
+    (worst / grid.receivers.len(), worst % grid.receivers.len())
 }
 
 fn describe(cell: Cell) -> String {

@@ -114,25 +114,32 @@ impl<'a> Picture<'a> {
         let is_faulty = cell.violations > 0 && self.measure != Measure::Marks;
         let is_trickle = value < peak * TRICKLE && !is_faulty;
         let mark = if is_faulty { "!" } else { "" };
-        let (content, style) = match (width >= FIGURE_WIDTH, value > 0.0 || is_faulty) {
-            (_, false) => ("·".to_owned(), FAINT),
-            (true, true) if is_trickle => (text::compact(value), FAINT),
-            (false, true) if is_trickle => ("·".to_owned(), ACCENT),
-            (true, true) => {
-                let heat = if is_faulty || self.measure == Measure::Violations { FAULT_HEAT } else { HEAT };
-                (format!("{mark}{}", text::compact(value)), heat[level])
-            }
-            (false, true) if is_faulty && self.measure != Measure::Violations => {
-                (mark.repeat(width), CRITICAL)
-            }
-            (false, true) => (SHADES[level].repeat(width), if is_faulty { CRITICAL } else { ACCENT }),
+        let is_empty = value <= 0.0 && !is_faulty;
+
+        if width < FIGURE_WIDTH {
+            let (content, style) = match self.measure {
+                _ if is_selected => (format!("[{}]", " ".repeat(width - 2)), SELECTED),
+                _ if is_empty => ("·".to_owned(), FAINT),
+                _ if is_trickle => ("·".to_owned(), ACCENT),
+                Measure::Violations => (SHADES[level].repeat(width), CRITICAL),
+                _ if is_faulty => (mark.repeat(width), CRITICAL),
+                _ => (SHADES[level].repeat(width), ACCENT),
+            };
+            return (format!("{content:^width$}"), style);
+        }
+        let (figure, style) = if is_empty {
+            ("·".to_owned(), FAINT)
+        } else if is_trickle {
+            (text::compact(value), FAINT)
+        } else {
+            let heat = if is_faulty { FAULT_HEAT } else { HEAT };
+            (format!("{mark}{}", text::compact(value)), heat[level])
         };
-        let content = if has_text || width < FIGURE_WIDTH { content } else { String::new() };
-        match (is_selected, width) {
-            (true, ..FIGURE_WIDTH) => (format!("[{}]", " ".repeat(width - 2)), SELECTED),
-            (true, _) => (format!("[{content:>0$}]", width - 2), style.patch(STRONG)),
-            (false, ..FIGURE_WIDTH) => (format!("{content:^width$}"), style),
-            (false, _) => (format!("{content:>0$} ", width - 1), style),
+        let figure = if has_text { &*figure } else { "" };
+        if is_selected {
+            (format!("[{figure:>0$}]", width - 2), style.patch(STRONG))
+        } else {
+            (format!("{figure:>0$} ", width - 1), style)
         }
     }
 }
