@@ -33,8 +33,8 @@ pub struct App {
     latest: Arc<Snapshot>,
     /// What `latest` was when the screen froze.
     frozen: Option<Arc<Snapshot>>,
-    baseline: Option<Baseline>,
-    /// The frozen or latest snapshot, less the baseline.
+    baseline: Baseline,
+    /// The frozen or latest snapshot, or after a reset its summary.
     shown: Arc<Snapshot>,
     /// Kept apart because a flow's page may be opened while the screen is frozen.
     detail: Option<FlowDetail>,
@@ -60,7 +60,7 @@ impl App {
             look,
             latest: Arc::default(),
             frozen: None,
-            baseline: None,
+            baseline: Baseline::default(),
             shown: Arc::default(),
             detail: None,
             tabs: Tab::ALL.map(Tab::view).into(),
@@ -100,8 +100,11 @@ impl App {
 
     /// Whether the passing of time has changed the screen.
     pub fn tick(&mut self, now: Instant) -> bool {
-        let saved = self.saver.outcome().map(|outcome| self.notify(outcome));
-        saved.is_some() || self.notice_until.take_if(|until| *until <= now).is_some()
+        if let Some(outcome) = self.saver.outcome() {
+            self.notify(outcome);
+            return true;
+        }
+        self.notice_until.take_if(|until| *until <= now).is_some()
     }
 
     /// Draw between one key and the next: a table learns its rows only by being drawn.
@@ -126,6 +129,8 @@ impl App {
         let snapshot = &*self.shown;
         let scene = Scene {
             snapshot,
+            whole: self.frozen.as_ref().unwrap_or(&self.latest),
+            baseline: &self.baseline,
             detail: self.detail.as_ref(),
             filter: Filter::new(filter, &snapshot.workers),
             notices: &self.notices,
@@ -137,7 +142,7 @@ impl App {
             filter,
             is_typing: self.is_typing,
             is_frozen: self.frozen.is_some(),
-            reset_at: self.baseline.as_ref().map(Baseline::time),
+            reset_at: self.baseline.time(),
             notice: self.notice_until.and(self.notices.back()).map(String::as_str),
             actions: if is_waiting { &[] } else { view.actions() },
         };
@@ -160,14 +165,16 @@ impl App {
             Action::Help => self.open(Link::Help),
             Action::Open => {
                 self.view().act(action);
-                self.link.take().into_iter().for_each(|link| self.open(link));
+                if let Some(link) = self.link.take() {
+                    self.open(link);
+                }
             }
             Action::Back => self.go_back(),
             Action::NextTab | Action::PreviousTab | Action::GoToTab => self.change_tab(action, key),
             Action::Filter => self.is_typing = self.view().actions().contains(&action),
             Action::Freeze => self.freeze(self.frozen.is_none()),
             Action::Reset => {
-                self.baseline = Some(Baseline::new(self.latest.clone()));
+                self.baseline = Baseline::new(&self.latest);
                 self.freeze(false);
             }
             Action::Save => self.saver.start(self.frozen.as_ref().unwrap_or(&self.latest).clone()),
@@ -189,9 +196,8 @@ impl App {
             KeyCode::Char('u') if control => filter.clear(),
             KeyCode::Char('h') if control => drop(filter.pop()),
             KeyCode::Backspace => drop(filter.pop()),
-            KeyCode::Char(typed) if !control => {
-                filter.extend((filter.len() < LONGEST_FILTER).then_some(typed))
-            }
+            KeyCode::Char(_) if !control && filter.len() >= LONGEST_FILTER => {}
+            KeyCode::Char(typed) if !control => filter.push(typed),
             KeyCode::Enter => self.is_typing = false,
             KeyCode::Esc => {
                 filter.clear();
@@ -241,15 +247,15 @@ impl App {
     }
 
     fn refresh(&mut self) {
-        self.shown = self.latest.clone();
-        if let Some(baseline) = &self.baseline {
-            baseline.subtract_from(Arc::make_mut(&mut self.shown));
-        }
-        self.detail.clone_from(&self.shown.focus);
+        self.shown = self.baseline.summary(&self.latest).map_or_else(|| self.latest.clone(), Arc::new);
+        self.detail.clone_from(&self.latest.focus);
     }
 
     fn view(&mut self) -> &mut dyn View {
-        &mut **self.pages.last_mut().map_or(&mut self.tabs[self.tab as usize], |page| &mut page.view)
+        match self.pages.last_mut() {
+            Some(page) => page.view.as_mut(),
+            None => self.tabs[self.tab as usize].as_mut(),
+        }
     }
 
     fn filter(&mut self) -> &mut String {

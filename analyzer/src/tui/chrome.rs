@@ -7,11 +7,12 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Clear, Widget};
 
 use super::keys::Action;
+use super::phrases::{alert_failures, monitor_losses};
 use super::theme::{self, ACCENT, CRITICAL, FAINT, PLAIN, SLOW, STRONG, WARNING};
-use super::views::{Tab, tap};
-use super::widgets::{self, clock, put, put_ends, span, wrap};
+use super::views::Tab;
+use super::widgets::{self, put, put_ends, span, wrap};
 use crate::model::{EngineKind, Playback, PlaybackCommand, Snapshot, Source, Timestamp};
-use crate::text;
+use crate::text::{self, clock};
 
 /// From this width on, the verdict gets one line rather than two.
 const ONE_LINE_VERDICT: u16 = 150;
@@ -39,16 +40,11 @@ pub struct Chrome<'a> {
 impl Chrome<'_> {
     pub fn draw(&self, buffer: &mut Buffer, draw_view: impl FnOnce(Rect, &mut Buffer)) {
         let area = buffer.area;
+        // A line is shown from a terminal of that height on.
         let from = |height| u16::from(area.height >= height);
-        // The usual verdict gets a fixed height, so that nothing moves as it changes. A long one gets a line more.
-        let usual = 1 + u16::from(area.width < ONE_LINE_VERDICT);
-        let needed =
-            wrap(&self.snapshot.health.headline, area.width.saturating_sub(self.badge().width() as u16 + 1))
-                .len();
-        let verdict_height = if area.height < 20 { 1 } else { usual + u16::from(needed > usual.into()) };
         let [title, verdict, tabs, body, status, hints] = Layout::vertical([
             Constraint::Length(from(12)),
-            Constraint::Length(verdict_height),
+            Constraint::Length(self.verdict_height(area)),
             Constraint::Length(from(8)),
             Constraint::Fill(1),
             Constraint::Length(from(10)),
@@ -76,7 +72,7 @@ impl Chrome<'_> {
             (None, Some(started)) => {
                 let elapsed = snapshot.time.since(started).as_secs_f64();
                 let elapsed =
-                    if elapsed < 1.0 { text::duration(elapsed) } else { widgets::seconds(elapsed as u64) };
+                    if elapsed < 1.0 { text::duration(elapsed) } else { text::whole_seconds(elapsed as u64) };
                 right.push_span(span(format!("{elapsed} · "), FAINT));
             }
             (None, None) => {}
@@ -94,6 +90,17 @@ impl Chrome<'_> {
         span(format!(" {word} "), theme::badge(style))
     }
 
+    /// The usual verdict gets a fixed height, so that nothing moves as it changes. A long one gets a line more.
+    fn verdict_height(&self, screen: Rect) -> u16 {
+        if screen.height < 20 {
+            return 1;
+        }
+        let usual = if screen.width < ONE_LINE_VERDICT { 2 } else { 1 };
+        let width = screen.width.saturating_sub(self.badge().width() as u16 + 1);
+        let needed = wrap(&self.snapshot.health.headline, width).len();
+        if needed > usize::from(usual) { usual + 1 } else { usual }
+    }
+
     fn draw_verdict(&self, area: Rect, buffer: &mut Buffer) {
         let [badge, rest] =
             Layout::horizontal([Constraint::Length(self.badge().width() as u16 + 1), Constraint::Fill(1)])
@@ -106,11 +113,8 @@ impl Chrome<'_> {
         let current = theme::badge(ACCENT);
         if let Some((page, path)) = self.trail.split_last() {
             let page = span(format!(" {page} "), current);
-            let path = format!(
-                " {} › {}",
-                self.tab.title(),
-                path.iter().map(|title| title.clone() + " › ").collect::<String>()
-            );
+            let titles = std::iter::once(self.tab.title()).chain(path.iter().map(String::as_str));
+            let path = format!(" {} › ", titles.collect::<Vec<_>>().join(" › "));
             let room = usize::from(area.width).saturating_sub(page.width());
             return put(vec![span(text::shorten(&path, room), FAINT), page], area, buffer);
         }
@@ -140,7 +144,8 @@ impl Chrome<'_> {
     /// What the user must know before trusting the rest, worst first.
     fn status(&self) -> Line<'static> {
         let Snapshot { monitor, capture, pending_total, .. } = self.snapshot;
-        let (losses, failures) = (tap::monitor_losses(monitor), tap::failed_deliveries(&monitor.alerts));
+        let losses = monitor_losses(monitor);
+        let failures: u64 = alert_failures(&monitor.alerts).iter().map(|&(count, _)| count).sum();
         let mut parts: Vec<(String, Style)> = Vec::new();
         if !losses.is_empty() {
             parts.push((format!("monitor lost {}", losses.join(", ")), CRITICAL));

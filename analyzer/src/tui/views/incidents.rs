@@ -8,8 +8,9 @@ use ratatui::style::Style;
 
 use super::{Link, Scene, View};
 use crate::model::{Incident, KindTotal, Severity, Side, Snapshot};
-use crate::text::{self, Repeats};
+use crate::text::{self, Repeats, fold_key};
 use crate::tui::keys::Action;
+use crate::tui::phrases::{cost, listed};
 use crate::tui::theme::{self, ACCENT, PLAIN, WARNING};
 use crate::tui::widgets::{Column, Document, Rows, Table, span, take_bottom, take_top};
 
@@ -175,10 +176,6 @@ fn matching<'a>(
     })
 }
 
-fn fold_key(incident: &Incident) -> impl Eq + std::hash::Hash + use<> {
-    (incident.src, incident.dst, incident.qpn, incident.vni, incident.kind, incident.side)
-}
-
 fn totals(snapshot: &Snapshot, width: u16) -> Document {
     let mut totals = Document::new(width, 6);
     let worst = |total: &KindTotal| match total {
@@ -190,8 +187,8 @@ fn totals(snapshot: &Snapshot, width: u16) -> Document {
     kinds.sort_by_key(|(_, total)| std::cmp::Reverse(worst(total)));
     let counts =
         kinds.iter().map(|(kind, total)| Some(format!("{} {}", text::count(total.count()), kind.label())));
-    let cost = super::worker::cost(snapshot.totals.resent_packets, snapshot.totals.time_lost_s);
-    totals.fact("In all", &super::listed(counts.chain([cost])));
+    let cost = cost(snapshot.totals.resent_packets, snapshot.totals.time_lost_s);
+    totals.fact("In all", &listed(counts.chain([cost])));
     let unlisted =
         snapshot.incidents_omitted + snapshot.pending_total.saturating_sub(snapshot.pending.len() as u64);
     if unlisted > 0 {

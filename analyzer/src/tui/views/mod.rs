@@ -11,7 +11,7 @@ mod incident;
 mod incidents;
 mod overview;
 mod switchml;
-pub mod tap;
+mod tap;
 pub mod waiting;
 mod worker;
 mod workers;
@@ -22,6 +22,7 @@ use std::sync::Arc;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
+use super::baseline::Baseline;
 use super::filter::Filter;
 use super::keys::Action;
 use crate::model::{FlowDetail, FlowId, Incident, Name, Qpn, Snapshot};
@@ -31,7 +32,11 @@ const TABLE_ACTIONS: &[Action] = &[Action::Open, Action::Filter, Action::Sort];
 
 /// All that a view may show.
 pub struct Scene<'a> {
+    /// Counted from the last reset. Take flows and pairs from `whole`: after a reset there are none here.
     pub snapshot: &'a Snapshot,
+    /// Counted from the start, as is `detail`. Read the counters of flows and pairs through `baseline`.
+    pub whole: &'a Snapshot,
+    pub baseline: &'a Baseline,
     pub detail: Option<&'a FlowDetail>,
     pub filter: Filter<'a>,
     pub notices: &'a VecDeque<String>,
@@ -86,8 +91,16 @@ impl Tab {
     }
 
     pub fn title(self) -> &'static str {
-        ["Overview", "Flows", "Connections", "Incidents", "Congestion", "Map", "Tap", "SwitchML"]
-            [self as usize]
+        match self {
+            Self::Overview => "Overview",
+            Self::Flows => "Flows",
+            Self::Connections => "Connections",
+            Self::Incidents => "Incidents",
+            Self::Congestion => "Congestion",
+            Self::Map => "Map",
+            Self::Tap => "Tap",
+            Self::SwitchMl => "SwitchML",
+        }
     }
 
     pub fn view(self) -> Box<dyn View> {
@@ -147,14 +160,4 @@ impl Link {
             Self::Help => Box::<help::Help>::default(),
         }
     }
-}
-
-/// A list of facts, without those that are absent.
-fn listed(parts: impl IntoIterator<Item = Option<String>>) -> String {
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
-}
-
-/// `3 holes`, unless there are none.
-fn some(count: u64, noun: &str) -> Option<String> {
-    (count > 0).then(|| crate::text::plural(count, noun))
 }

@@ -5,7 +5,8 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-use super::{put, rule, span, take_bottom, wrap};
+use super::line::rule;
+use super::{put, span, take_bottom, wrap};
 use crate::tui::keys::Action;
 use crate::tui::theme::{ACCENT, FAINT, PLAIN};
 
@@ -44,9 +45,8 @@ impl Document {
     /// Says nothing when `text` is empty.
     pub fn styled_fact(&mut self, mut label: &str, text: &str, style: Style) {
         let indent = usize::from(self.label_width);
-        for line in
-            wrap(text, self.width.saturating_sub(self.label_width + 2)).iter().filter(|line| !line.is_empty())
-        {
+        let lines = wrap(text, self.width.saturating_sub(self.label_width + 2));
+        for line in lines.iter().filter(|line| !line.is_empty()) {
             let label = span(format!(" {:indent$} ", std::mem::take(&mut label)), FAINT);
             self.lines.push(Line::from(vec![label, span(line, style)]));
         }
