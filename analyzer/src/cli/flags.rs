@@ -8,12 +8,12 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum, ValueHint, value_parser};
 use ipnet::IpNet;
 
-use crate::alert;
 use crate::analysis::workers::WorkerRules;
 use crate::config::values;
 use crate::model::{Kind, Qpn, Snapshot};
 use crate::report::{Format, Table};
 use crate::source::{AnalysisOptions, Filter};
+use crate::{alert, metrics};
 
 /// What `live`, `replay` and `demo` all take.
 #[derive(Clone, Args)]
@@ -141,8 +141,11 @@ pub struct Service {
     #[arg(short, long)]
     pub quiet: bool,
     /// Serve Prometheus metrics at /metrics; a bare port binds to loopback
-    #[arg(long, value_name = "ADDRESS:PORT", value_parser = crate::metrics::parse_address)]
+    #[arg(long, value_name = "ADDRESS:PORT", value_parser = metrics::parse_address)]
     pub metrics: Option<std::net::SocketAddr>,
+    /// Give metrics for up to N single workers, troubled ones first
+    #[arg(long, value_name = "N", default_value_t = metrics::Caps::default().workers)]
+    pub metrics_workers: usize,
     /// Also give metrics for up to N single flows, troubled ones first
     #[arg(long, value_name = "N", default_value_t = 0, value_parser = value_parser!(u32).range(..=100_000))]
     pub metrics_flows: u32,

@@ -1,21 +1,47 @@
 //! Which series there are. `docs/metrics.md` lists them, and a test holds it to that.
 
 use std::collections::BTreeMap;
-use std::fmt::Result;
+use std::fmt::{self, Result};
+use std::sync::Arc;
 
 use clap::ValueEnum;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, prometheus_text};
+use prometheus_client::registry::Registry;
 use serde::Serialize;
 
+use super::Caps;
 use super::page::{Labels, Page, Value, labels};
 use crate::model::{
     Capture, Class, Congestion, Flow, Interface, Kind, Monitor, Severity, Snapshot, Status, Timestamp,
-    Totals, Traffic, Worker,
+    Totals, Traffic, Worker, WorkerState,
 };
 
 /// A series' name, its help, and how to read it from a row.
 type Column<Row, V = u64> = (&'static str, &'static str, fn(&Row) -> V);
 
-pub fn write(page: &mut Page, snapshot: &Snapshot, flow_series: usize) -> Result {
+/// Nothing is kept between pages, so no series outlives its row.
+pub fn render(snapshot: Arc<Snapshot>, caps: Caps) -> std::result::Result<String, fmt::Error> {
+    let mut registry = Registry::with_prefix("rocemon");
+    registry.register_collector(Box::new(Source { snapshot, caps }));
+    let mut text = String::new();
+    prometheus_text::encode(&mut text, &registry)?;
+    Ok(text)
+}
+
+#[derive(Debug)]
+struct Source {
+    snapshot: Arc<Snapshot>,
+    caps: Caps,
+}
+
+impl Collector for Source {
+    fn encode(&self, encoder: DescriptorEncoder) -> Result {
+        write(&mut Page(encoder), &self.snapshot, self.caps)
+    }
+}
+
+fn write(page: &mut Page, snapshot: &Snapshot, caps: Caps) -> Result {
     process(page, snapshot)?;
     totals(page, &snapshot.totals)?;
     verdicts(page, snapshot)?;
@@ -24,12 +50,12 @@ pub fn write(page: &mut Page, snapshot: &Snapshot, flow_series: usize) -> Result
         "From a sampled request to its ACK, at the tap.",
         &snapshot.latency,
     )?;
-    workers(page, &snapshot.workers)?;
+    workers(page, &snapshot.workers, caps.workers)?;
     congestion(page, &snapshot.congestion)?;
     capture(page, &snapshot.capture)?;
     interfaces(page, &snapshot.source.interfaces)?;
     monitor(page, &snapshot.monitor)?;
-    if flow_series > 0 { flows(page, snapshot, flow_series) } else { Ok(()) }
+    if caps.flows > 0 { flows(page, snapshot, caps.flows) } else { Ok(()) }
 }
 
 fn process(page: &mut Page, snapshot: &Snapshot) -> Result {
@@ -82,7 +108,14 @@ fn verdicts(page: &mut Page, snapshot: &Snapshot) -> Result {
     page.gauges("health", "1 for the present verdict on the last minute.", statuses)
 }
 
-fn workers(page: &mut Page, workers: &[Worker]) -> Result {
+fn workers(page: &mut Page, worst_first: &[Worker], most: usize) -> Result {
+    let mut workers: Vec<&Worker> = worst_first.iter().collect();
+    // Or the workers of jobs long ended would crowd out those of the present one.
+    workers.sort_by_key(|worker| worker.state == WorkerState::Quiet);
+    workers.truncate(most);
+    let left_out = (worst_first.len() - workers.len()) as u64;
+    page.gauge("workers_without_series", "Workers past the cap on per-worker series.", left_out)?;
+
     let named = || workers.iter().map(|worker| (labels!("worker" => worker.name), worker));
     let both_ways = |worker: &Worker, sent: u64, received: u64| {
         [("sent", sent), ("received", received)]
@@ -241,10 +274,8 @@ fn monitor(page: &mut Page, monitor: &Monitor) -> Result {
 fn flows(page: &mut Page, snapshot: &Snapshot, most: usize) -> Result {
     let (troubled, healthy): (Vec<&Flow>, Vec<&Flow>) =
         snapshot.flows.iter().partition(|flow| flow.trouble().violations > 0);
-    // With the id among the labels, a QPN that is used again starts a new series and resets none.
-    let labelled = |flow: &Flow| labels!("flow" => flow.id.0, "src" => flow.src, "dst" => flow.dst, "qpn" => flow.qpn.get(), "worker" => flow.worker);
     let chosen: Vec<(Labels, &Flow)> =
-        troubled.into_iter().chain(healthy).take(most).map(|flow| (labelled(flow), flow)).collect();
+        troubled.into_iter().chain(healthy).take(most).map(|flow| (flow_labels(flow), flow)).collect();
     let counters: [Column<Flow, Value>; _] = [
         ("flow_packets", "RoCE packets.", |it| it.packets.into()),
         ("flow_bytes", "Bytes of RoCE packets.", |it| it.bytes.into()),
@@ -258,6 +289,12 @@ fn flows(page: &mut Page, snapshot: &Snapshot, most: usize) -> Result {
     }
     let left_out = (snapshot.flows.len() - chosen.len()) as u64 + snapshot.flows_omitted;
     page.gauge("flows_without_series", "Flows past the cap on per-flow series.", left_out)
+}
+
+/// With the id among them, a QPN that is used again starts a new series and resets none.
+fn flow_labels(flow: &Flow) -> Labels {
+    let Flow { id, src, dst, qpn, worker, .. } = flow;
+    labels!("flow" => id.0, "src" => src, "dst" => dst, "qpn" => qpn.get(), "worker" => worker)
 }
 
 fn seconds(time: Timestamp) -> f64 {

@@ -17,13 +17,12 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use super::page;
+use super::{Caps, page, series};
 use crate::model::Snapshot;
 
 /// One more pushes out the oldest. A scrape takes milliseconds, so the oldest is one that dawdles.
 const MOST_CONNECTIONS: usize = 32;
-const REQUEST_TIME_LIMIT: Duration = Duration::from_secs(5);
-const CONNECTION_TIME_LIMIT: Duration = Duration::from_secs(30);
+const PATIENCE: Patience = Patience { to_ask: Duration::from_secs(5), in_all: Duration::from_secs(30) };
 const LONGEST_REQUEST: usize = 16 * 1024;
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 
@@ -36,7 +35,14 @@ pub struct Server {
 
 struct Shared {
     latest: Mutex<Arc<Published>>,
-    flow_series: usize,
+    caps: Caps,
+    patience: Patience,
+}
+
+/// The time that a client is allowed.
+struct Patience {
+    to_ask: Duration,
+    in_all: Duration,
 }
 
 /// A snapshot is written out once at most, however many ask for it.
@@ -47,14 +53,17 @@ struct Published {
 }
 
 impl Server {
-    /// `flow_series` caps the per-flow series; 0 is none.
-    pub fn start(address: SocketAddr, flow_series: usize) -> Result<Self> {
+    pub fn start(address: SocketAddr, caps: Caps) -> Result<Self> {
+        Self::with_patience(address, caps, PATIENCE)
+    }
+
+    fn with_patience(address: SocketAddr, caps: Caps, patience: Patience) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = std::net::TcpListener::bind(address)
             .with_context(|| format!("cannot serve metrics on {address}"))?;
         listener.set_nonblocking(true)?;
         let address = listener.local_addr()?;
-        let shared = Arc::new(Shared { latest: Mutex::default(), flow_series });
+        let shared = Arc::new(Shared { latest: Mutex::default(), caps, patience });
         {
             let _inside = runtime.enter();
             runtime.spawn(accept(TcpListener::from_std(listener)?, Arc::clone(&shared)));
@@ -97,7 +106,7 @@ impl Shared {
 
     fn page(&self) -> Option<Bytes> {
         let published = Arc::clone(&self.latest());
-        let render = || page::render(Arc::clone(&published.snapshot), self.flow_series).ok().map(Bytes::from);
+        let render = || series::render(Arc::clone(&published.snapshot), self.caps).ok().map(Bytes::from);
         published.page.get_or_init(render).clone()
     }
 }
@@ -127,13 +136,13 @@ async fn serve(stream: TcpStream, shared: Arc<Shared>) {
     });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(REQUEST_TIME_LIMIT)
+        .header_read_timeout(shared.patience.to_ask)
         .max_buf_size(LONGEST_REQUEST)
         .keep_alive(false)
         .half_close(true)
         .serve_connection(TokioIo::new(stream), service);
     // A client that fails or is too slow has only itself to tell.
-    let _ = tokio::time::timeout(CONNECTION_TIME_LIMIT, connection).await;
+    let _ = tokio::time::timeout(shared.patience.in_all, connection).await;
 }
 
 #[cfg(test)]
@@ -143,55 +152,63 @@ mod tests {
 
     use super::*;
 
-    fn start() -> Server {
-        Server::start(super::super::parse_address("0").unwrap(), 0).unwrap()
+    const HOUR: Duration = Duration::from_secs(3600);
+
+    fn start(to_ask: Duration) -> Server {
+        let address = ([127, 0, 0, 1], 0).into();
+        Server::with_patience(address, Caps::default(), Patience { to_ask, in_all: HOUR }).unwrap()
     }
 
-    fn ask(server: &Server, request: &str) -> String {
-        let mut stream = TcpStream::connect(server.address()).unwrap();
+    fn connect(server: &Server) -> TcpStream {
+        let stream = TcpStream::connect(server.address()).unwrap();
+        stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
+        stream
+    }
+
+    fn ask(mut stream: TcpStream, request: &str) -> String {
         stream.write_all(format!("{request} HTTP/1.1\r\nHost: test\r\n\r\n").as_bytes()).unwrap();
         std::io::read_to_string(stream).unwrap()
     }
 
     #[test]
     fn it_serves_the_latest_snapshot_and_nothing_else() {
-        let server = start();
+        let server = start(HOUR);
         for packets in [7, 8] {
             let mut snapshot = Snapshot::default();
             snapshot.totals.packets = packets;
             server.publish(Arc::new(snapshot));
-            assert!(ask(&server, "GET /metrics?x").contains(&format!("\nrocemon_packets_total {packets}\n")));
+            assert!(
+                ask(connect(&server), "GET /metrics?x")
+                    .contains(&format!("\nrocemon_packets_total {packets}\n"))
+            );
         }
-        assert!(ask(&server, "GET /").starts_with("HTTP/1.1 404"));
-        assert!(ask(&server, "POST /metrics").starts_with("HTTP/1.1 405"));
+        assert!(ask(connect(&server), "GET /").starts_with("HTTP/1.1 404"));
+        assert!(ask(connect(&server), "POST /metrics").starts_with("HTTP/1.1 405"));
     }
 
     #[test]
-    fn idle_clients_are_pushed_out_and_do_not_keep_a_scrape_waiting() {
-        let server = start();
-        let connect = |_| TcpStream::connect(server.address()).unwrap();
-        let idle: Vec<TcpStream> = (0..3 * MOST_CONNECTIONS).map(connect).collect();
-        assert!(ask(&server, "GET /metrics").starts_with("HTTP/1.1 200"));
-        let is_open = |mut stream: &TcpStream| {
-            stream.set_nonblocking(true).unwrap();
-            stream.read(&mut [0]).is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
-        };
-        assert!(idle.iter().filter(|stream| is_open(stream)).count() <= MOST_CONNECTIONS);
+    fn one_connection_too_many_pushes_out_the_oldest_and_no_other() {
+        let server = start(HOUR);
+        let mut clients = (0..=32).map(|_| connect(&server)).collect::<Vec<_>>().into_iter();
+        assert_eq!(clients.next().unwrap().read(&mut [0]).unwrap(), 0);
+        assert!(clients.all(|client| ask(client, "GET /metrics").starts_with("HTTP/1.1 200")));
     }
 
     #[test]
     fn half_a_request_is_given_up_on() {
-        let server = start();
-        let mut stream = TcpStream::connect(server.address()).unwrap();
-        stream.set_read_timeout(Some(4 * CONNECTION_TIME_LIMIT)).unwrap();
+        let server = start(Duration::from_millis(50));
+        let mut stream = connect(&server);
         stream.write_all(b"GET /metrics HT").unwrap();
-        assert!(!std::io::read_to_string(stream).unwrap().contains("rocemon_"));
+        match stream.read(&mut [0]) {
+            Ok(read) => assert_eq!(read, 0),
+            Err(error) => assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset),
+        }
     }
 
     #[test]
     fn a_port_in_use_is_named() {
-        let server = start();
-        let error = Server::start(server.address(), 0).err().unwrap();
+        let server = start(HOUR);
+        let error = Server::start(server.address(), Caps::default()).err().unwrap();
         assert!(format!("{error:#}").contains(&format!("{}: Address already in use", server.address())));
     }
 }

@@ -131,12 +131,12 @@ impl Job {
 
 fn serve_metrics(service: &Service) -> Result<Option<(metrics::Server, Scope)>> {
     let Some(address) = service.metrics else { return Ok(None) };
-    let max_flows = service.metrics_flows as usize;
+    let caps = metrics::Caps { workers: service.metrics_workers, flows: service.metrics_flows as usize };
     let needs =
         if (1..1024).contains(&address.port()) { Capabilities::NET_BIND_SERVICE } else { privilege::NONE };
-    let server = privilege::borrowing(needs, || metrics::Server::start(address, max_flows))??;
+    let server = privilege::borrowing(needs, || metrics::Server::start(address, caps))??;
     output::diagnose(&format!("serving metrics at http://{}/metrics", server.address()));
-    Ok(Some((server, Scope { max_flows, focus: None })))
+    Ok(Some((server, Scope { max_flows: caps.flows, focus: None })))
 }
 
 /// A socket that was asked for must work. The default one is a convenience, and the run goes on without it.

@@ -1,0 +1,94 @@
+use std::sync::Arc;
+
+use super::series::render;
+use super::{Caps, parse_address};
+use crate::model::{Bucket, Flow, FlowId, Kind, KindTotal, Snapshot, Worker, WorkerState};
+
+fn lines(snapshot: Snapshot, flows: usize, name: &str) -> Vec<String> {
+    let text = render(Arc::new(snapshot), Caps { flows, ..Caps::default() }).unwrap();
+    text.lines().filter(|line| line.starts_with(name)).map(str::to_owned).collect()
+}
+
+#[test]
+fn every_kind_is_there_from_the_start_so_that_its_first_incident_is_an_increase() {
+    let kinds = [(Kind::Loss, KindTotal { warning: 3, ..KindTotal::default() })].into();
+    let found = lines(Snapshot { kinds, ..Snapshot::default() }, 0, "rocemon_incidents_total");
+    assert_eq!(found.len(), 30);
+    assert!(found.contains(&r#"rocemon_incidents_total{kind="loss",severity="warning"} 3"#.into()));
+    assert!(found.contains(&r#"rocemon_incidents_total{kind="stall",severity="critical"} 0"#.into()));
+}
+
+#[test]
+fn large_counts_stay_exact() {
+    let mut snapshot = Snapshot::default();
+    snapshot.totals.bytes = (1 << 60) + 1;
+    assert_eq!(lines(snapshot, 0, "rocemon_bytes_total"), ["rocemon_bytes_total 1152921504606846977"]);
+}
+
+#[test]
+fn names_and_labels_from_a_workers_file_stay_text() {
+    let labels = [("leaf-1", "a\\b"), ("leaf.1", "same key"), ("worker", "7")];
+    let labels = labels.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
+    let workers = vec![Worker { name: "a\"} 1\nup".into(), labels, ..Worker::default() }];
+    assert_eq!(
+        lines(Snapshot { workers, ..Snapshot::default() }, 0, "rocemon_worker_info"),
+        [r#"rocemon_worker_info{worker="a\"} 1\nup",label_leaf_1="a\\b",label_worker="7"} 1"#]
+    );
+}
+
+#[test]
+fn flows_get_series_only_on_request_and_troubled_ones_first() {
+    let mut flows: Vec<Flow> = (0..5).map(|id| Flow { id: FlowId(id), ..Flow::default() }).collect();
+    flows[4].trouble.get_or_insert_default().violations = 1;
+    let snapshot = Snapshot { flows, flows_omitted: 10, ..Snapshot::default() };
+    assert!(lines(snapshot.clone(), 0, "rocemon_flow_packets_total").is_empty());
+    let found = lines(snapshot.clone(), 2, "rocemon_flow_packets_total");
+    assert!(found.len() == 2 && found[0].contains(r#"flow="4""#) && found[1].contains(r#"flow="0""#));
+    assert_eq!(lines(snapshot, 2, "rocemon_flows_without_series"), ["rocemon_flows_without_series 13"]);
+}
+
+#[test]
+fn the_last_latency_bucket_has_no_bound() {
+    let mut snapshot = Snapshot::default();
+    snapshot.latency.buckets = vec![Bucket { up_to_s: 0.5, count: 2 }, Bucket { up_to_s: 1.0, count: 3 }];
+    assert_eq!(
+        lines(snapshot, 0, "rocemon_ack_latency_seconds_bucket"),
+        [
+            r#"rocemon_ack_latency_seconds_bucket{le="0.5"} 2"#,
+            r#"rocemon_ack_latency_seconds_bucket{le="+Inf"} 5"#
+        ]
+    );
+}
+
+#[test]
+fn only_a_spelled_out_address_leaves_loopback() {
+    let parsed = |text| parse_address(text).ok().map(|address| address.to_string());
+    assert_eq!(parsed("9791").unwrap(), "127.0.0.1:9791");
+    assert_eq!(parsed("localhost:9791").unwrap(), "127.0.0.1:9791");
+    assert_eq!(parsed("0.0.0.0:80").unwrap(), "0.0.0.0:80");
+    assert_eq!(parsed("[::]:80").unwrap(), "[::]:80");
+    for wrong in ["", ":9791", "65536", "10.0.0.1", "collector:9791"] {
+        assert_eq!(parsed(wrong), None, "{wrong}");
+    }
+}
+
+#[test]
+fn past_the_cap_troubled_workers_stay_and_quiet_ones_go_first() {
+    use WorkerState::{Failing, Ok, Quiet};
+    let worker = |(name, state): (&str, _)| Worker { name: name.into(), state, ..Worker::default() };
+    let worst_first = [("failing", Failing), ("gone", Quiet), ("busy", Ok), ("also busy", Ok)];
+    let snapshot = Snapshot { workers: worst_first.map(worker).into(), ..Snapshot::default() };
+    let page = render(Arc::new(snapshot), Caps { workers: 2, flows: 0 }).unwrap();
+    let named = worst_first.map(|(name, _)| page.contains(&format!("worker=\"{name}\"")));
+    assert_eq!(named, [true, false, true, false]);
+    assert!(page.contains("\nrocemon_workers_without_series 2\n"));
+}
+
+#[test]
+fn a_full_table_of_workers_makes_a_small_page() {
+    let worker = |rank| Worker { name: format!("gpu-node-{rank}").into(), ..Worker::default() };
+    let snapshot = Snapshot { workers: (0..16_384).map(worker).collect(), ..Snapshot::default() };
+    let page = render(Arc::new(snapshot), Caps::default()).unwrap();
+    assert!(page.len() < 3_000_000, "{}", page.len());
+    assert!(page.contains("\nrocemon_workers_without_series 14336\n"));
+}
