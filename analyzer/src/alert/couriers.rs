@@ -6,14 +6,15 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use anyhow::Result;
 
+use super::Pace;
+use super::account::{Account, SWITCH_USER};
 use super::hook::{self, Hook, Outcome};
 use super::message::Alert;
-use super::options::Plan;
+use super::plan::Plan;
 use super::queue::Queue;
 use super::tally::{Failure, Tally};
-use super::{Pace, Rights};
 use crate::model::{Incident, RecordedFrame, Severity};
-use crate::privilege::{self, Account, Capabilities};
+use crate::privilege::{self, Capabilities};
 use crate::text;
 
 /// An alert, and the settings under which it was raised.
@@ -47,15 +48,8 @@ const MOST_WAITING: usize = 1024;
 const RETRY_BACKLOG: usize = 8;
 
 impl Couriers {
-    pub fn start(tally: Tally, pace: Pace, rights: Rights) -> Result<Arc<Self>> {
-        let for_other_user = |needed| if rights.hook_user.is_some() { needed } else { privilege::NONE };
-        let threads: [(_, _, fn(&Self)); 4] = [
-            ("events", rights.files, Self::write_events),
-            ("recorder", rights.files | for_other_user(Capabilities::CHOWN), Self::write_recordings),
-            ("hooks", for_other_user(privilege::SWITCH_USER), Self::run_hooks),
-            ("webhook", privilege::NONE, Self::post),
-        ];
-        let couriers = Arc::new(Self {
+    pub fn new(tally: Tally, pace: Pace, hook_user: Option<Account>) -> Self {
+        Self {
             tally,
             pace,
             events: Queue::default(),
@@ -65,13 +59,24 @@ impl Couriers {
             abandoned: AtomicBool::new(false),
             unwritten_events: AtomicUsize::new(0),
             events_lost: AtomicBool::new(false),
-            hook_user: rights.hook_user,
-        });
+            hook_user,
+        }
+    }
+
+    /// `files` is what it takes to reach the events file and the recordings.
+    pub fn start(self: &Arc<Self>, files: Capabilities) -> Result<()> {
+        let for_other_user = |needed| if self.hook_user.is_some() { needed } else { privilege::NONE };
+        let threads: [(_, _, fn(&Self)); 4] = [
+            ("events", files, Self::write_events),
+            ("recorder", files | for_other_user(Capabilities::CHOWN), Self::write_recordings),
+            ("hooks", for_other_user(SWITCH_USER), Self::run_hooks),
+            ("webhook", privilege::NONE, Self::post),
+        ];
         for (name, capabilities, work) in threads {
-            let couriers = Arc::clone(&couriers);
+            let couriers = Arc::clone(self);
             privilege::spawn(name, capabilities, move || work(&couriers))?;
         }
-        Ok(couriers)
+        Ok(())
     }
 
     /// The recording comes first, since the others are told its path.
@@ -128,7 +133,7 @@ impl Couriers {
                 }
             }
             _last_plan = plan;
-            self.unwritten_events.fetch_sub(incident.iter().len(), Ordering::Relaxed);
+            self.unwritten_events.fetch_sub(usize::from(incident.is_some()), Ordering::Relaxed);
             self.events.finish();
         }
     }
@@ -188,9 +193,12 @@ impl Couriers {
                 }
                 None => hook::wait_for_any(&running),
             }
-            running.retain_mut(|hook| {
-                let outcome = hook.tend(self.abandoned.load(Ordering::Relaxed));
-                outcome.map(|outcome| self.end_hook(hook, outcome)).is_none()
+            running.retain_mut(|hook| match hook.tend(self.abandoned.load(Ordering::Relaxed)) {
+                Some(outcome) => {
+                    self.end_hook(hook, outcome);
+                    false
+                }
+                None => true,
             });
         }
     }

@@ -10,8 +10,9 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{MemfdFlags, Mode};
 use rustix::process::{Gid, Pid, Signal, Uid, WaitOptions};
 
+use super::account::Account;
 use super::message::Alert;
-use crate::privilege::{self, Account};
+use crate::privilege;
 
 /// How much of what a hook prints is shown.
 const MOST_OUTPUT: usize = 8192;
@@ -116,9 +117,16 @@ pub fn wait_for_any(hooks: &[Hook]) {
 /// As a container's first process, rocemon inherits what its hooks leave behind. Call with no hook running.
 /// Returns whether some of those are still alive.
 pub fn reap_orphans() -> bool {
-    let mut results = std::iter::repeat_with(|| rustix::process::wait(WaitOptions::NOHANG));
-    rustix::process::getpid().is_init()
-        && matches!(results.find(|result| !matches!(result, Ok(Some(_)))), Some(Ok(None)))
+    if !rustix::process::getpid().is_init() {
+        return false;
+    }
+    loop {
+        match rustix::process::wait(WaitOptions::NOHANG) {
+            Ok(Some(_reaped)) => {}
+            Ok(None) => return true,
+            Err(_no_children) => return false,
+        }
+    }
 }
 
 struct Ids {

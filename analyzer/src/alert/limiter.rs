@@ -49,13 +49,13 @@ impl Gate {
     /// Returns how many alerts this displaces for good: one or none.
     fn hold(&mut self, alert: Settled) -> u64 {
         self.waiting += 1;
-        self.newest.replace(alert).map_or(0, |_| 1)
+        self.newest.replace(alert).is_some().into()
     }
 
     /// Spends a token, and returns how many were waiting.
     fn pass(&mut self, limit: u32, now: Instant, folded: &mut u64) -> u64 {
         self.full_at = self.full_at.max(now) + MINUTE.checked_div(limit).unwrap_or_default();
-        *folded += self.newest.take().map_or(0, |_| 1);
+        *folded += u64::from(self.newest.take().is_some());
         std::mem::take(&mut self.waiting)
     }
 

@@ -1,14 +1,19 @@
 //! Telling people and programs about incidents. Nothing that [`Alerts`] does waits for a destination.
 
+mod account;
 mod couriers;
 mod events;
 mod hook;
 mod limiter;
 mod message;
 mod options;
+mod plan;
 mod queue;
 mod recorder;
+mod sample;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod webhook;
 
 use std::sync::Arc;
@@ -17,16 +22,18 @@ use std::sync::mpsc::SyncSender;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-pub use message::sample;
-pub use options::{Options, Plan};
+pub use options::Options;
+pub use plan::Plan;
+pub use sample::sample;
 pub use tally::failures;
 
+use self::account::Account;
 use self::couriers::{Couriers, Parcel};
 use self::limiter::{Limiter, Limits, Passed};
 use self::message::Alert;
 use self::tally::{Failure, Tally};
 use crate::model::{AlertCounters, Settled};
-use crate::privilege::{self, Account, Capabilities};
+use crate::privilege::{self, Capabilities};
 
 /// What gives way when alerts come faster than they can be delivered.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,8 +46,8 @@ pub enum Pace {
 
 /// What delivery may do. Capabilities cannot be got back, so this holds for the whole run.
 pub struct Rights {
-    pub files: Capabilities,
-    pub hook_user: Option<Account>,
+    files: Capabilities,
+    hook_user: Option<Account>,
 }
 
 impl Rights {
@@ -58,6 +65,9 @@ const BACKLOG: usize = 16_384;
 /// Recordings that may wait in replay; each holds its frames.
 const RECORDING_BACKLOG: usize = 256;
 
+/// A hook not yet killed when rocemon exits would run on, so this is ample even for a busy machine.
+const KILL_PATIENCE: Duration = Duration::from_secs(10);
+
 pub struct Alerts {
     plan: Arc<Plan>,
     couriers: Arc<Couriers>,
@@ -68,15 +78,20 @@ pub struct Alerts {
 
 impl Alerts {
     pub fn start(plan: Plan, pace: Pace, rights: Rights, notices: SyncSender<String>) -> Result<Self> {
-        let now = Instant::now();
-        let alerts = Self {
-            plan: Arc::new(plan),
-            couriers: Couriers::start(Tally::new(notices), pace, rights)?,
-            limiters: std::array::from_fn(|_| Limiter::new(now)),
-            last_release: now,
-        };
+        let alerts = Self::new(plan, Couriers::new(Tally::new(notices), pace, rights.hook_user));
+        alerts.couriers.start(rights.files)?;
         alerts.begin_plan();
         Ok(alerts)
+    }
+
+    fn new(plan: Plan, couriers: Couriers) -> Self {
+        let now = Instant::now();
+        Self {
+            plan: Arc::new(plan),
+            couriers: Arc::new(couriers),
+            limiters: std::array::from_fn(|_| Limiter::new(now)),
+            last_release: now,
+        }
     }
 
     /// Alerts that are already on their way keep the old plan.
@@ -100,7 +115,6 @@ impl Alerts {
         let (now, limits) = (Instant::now(), self.limits());
         let plan = Arc::clone(&self.plan);
         let options = &plan.options;
-        let has_taker = options.on_alert.is_some() || options.webhook.is_some() || options.record.is_some();
         let mut raised = 0;
         for alert in settled {
             if !options.is_alert(&alert.incident) && !options.is_posted(&alert.incident) {
@@ -109,11 +123,13 @@ impl Alerts {
             raised += 1;
             let limiter = &mut self.limiters[alert.incident.severity as usize];
             let passed = match self.couriers.pace {
-                _ if !has_taker => None,
+                _ if !options.has_alert_destination() => None,
                 Pace::Live => limiter.admit(alert, limits, now),
                 Pace::Replay => Some((alert, 0)),
             };
-            passed.into_iter().for_each(|passed| self.dispatch(passed));
+            if let Some(passed) = passed {
+                self.dispatch(passed);
+            }
         }
         self.couriers.tally.counters().raised += raised;
         if now - self.last_release >= Duration::from_secs(1) {
@@ -135,7 +151,7 @@ impl Alerts {
 
     fn log(&self, settled: &[Settled]) {
         let Some(events) = self.plan.events.as_ref().filter(|_| !settled.is_empty()) else { return };
-        if self.couriers.pace == Pace::Live && self.couriers.events.unfinished() > BACKLOG {
+        if self.couriers.pace == Pace::Live && self.couriers.events.unfinished() >= BACKLOG {
             let why = || format!("{} takes events too slowly: some were dropped", events.name());
             return self.couriers.tally.fail(Failure::Events, settled.len(), why);
         }
@@ -184,7 +200,7 @@ impl Alerts {
         let dropped = recordings.clear() + hooks.clear() + posts.unfinished();
         abandoned.store(true, Ordering::Relaxed);
         events_lost.fetch_or(unwritten > 0, Ordering::Relaxed);
-        let deadline = Instant::now() + Duration::from_secs(1);
+        let deadline = Instant::now() + KILL_PATIENCE;
         while hooks.unfinished() > 0 && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(2));
         }

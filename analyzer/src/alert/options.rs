@@ -1,12 +1,8 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
 use clap::{ValueHint, value_parser};
 
-use super::events::EventFile;
-use super::recorder::Recorder;
-use super::webhook::Webhook;
 use crate::config::values;
 use crate::model::{Incident, Kind, Severity};
 
@@ -80,7 +76,12 @@ impl Options {
     }
 
     pub fn has_destination(&self) -> bool {
-        self.events.is_some() || self.on_alert.is_some() || self.webhook.is_some() || self.record.is_some()
+        self.events.is_some() || self.has_alert_destination()
+    }
+
+    /// The events file takes every incident; the other destinations take only alerts.
+    pub(super) fn has_alert_destination(&self) -> bool {
+        self.on_alert.is_some() || self.webhook.is_some() || self.record.is_some()
     }
 
     /// The files and folders that alerts are written to.
@@ -105,34 +106,5 @@ impl Options {
     pub fn caution(&self) -> Option<&'static str> {
         (self.alert_on.contains(&Kind::CaptureLoss) && self.alert_severity > Severity::Info)
             .then_some("capture-loss has severity info, so it is an alert only with --alert-severity info")
-    }
-}
-
-/// Options that have been checked, with their files open.
-pub struct Plan {
-    pub options: Options,
-    pub(super) events: Option<EventFile>,
-    pub(super) webhook: Option<Webhook>,
-    pub(super) recorder: Option<Recorder>,
-}
-
-impl Plan {
-    pub fn prepare(options: Options) -> Result<Self> {
-        let is_blank = options.on_alert.as_ref().is_some_and(|command| command.trim().is_empty());
-        ensure!(!is_blank, "--on-alert has an empty command");
-        Ok(Self {
-            webhook: options
-                .webhook
-                .as_deref()
-                .map(|url| Webhook::new(url, options.webhook_timeout))
-                .transpose()?,
-            recorder: options
-                .record
-                .as_deref()
-                .map(|dir| Recorder::open(dir, options.record_limit))
-                .transpose()?,
-            events: options.events.as_deref().map(EventFile::open).transpose()?,
-            options,
-        })
     }
 }

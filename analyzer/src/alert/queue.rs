@@ -35,7 +35,8 @@ impl<T> Queue<T> {
 
     pub fn add(&self, item: T, urgent: bool) {
         let mut state = self.state();
-        if urgent { &mut state.urgent } else { &mut state.ordinary }.push_back(item);
+        let lane = if urgent { &mut state.urgent } else { &mut state.ordinary };
+        lane.push_back(item);
         self.arrived.notify_one();
     }
 

@@ -17,8 +17,8 @@ use pcap_file::pcapng::blocks::interface_description::{
 };
 use pcap_file::pcapng::blocks::opt_common::CommonOption;
 
+use super::account::Account;
 use crate::model::{Incident, RecordedFrame};
-use crate::privilege::Account;
 
 const PREFIX: &str = "rocemon-";
 const SUFFIX: &str = ".pcapng";

@@ -1,0 +1,62 @@
+//! `--hook-user`: whom hooks run as, and who owns the recordings.
+
+use anyhow::{Context, Result, ensure};
+use nix::unistd::{Uid, User};
+
+use crate::privilege::{self, Capabilities};
+
+/// Starting a hook as another user, and stopping it.
+pub const SWITCH_USER: Capabilities =
+    Capabilities::SETUID.union(Capabilities::SETGID).union(Capabilities::KILL);
+
+/// Another user than this process's.
+#[derive(Clone, Debug)]
+pub struct Account {
+    pub uid: u32,
+    pub gid: u32,
+    pub groups: Vec<u32>,
+    /// Its entry in the user database; a bare number has none.
+    pub entry: Option<User>,
+}
+
+impl Account {
+    /// The user named, or else whoever typed `sudo`. `None` if that is who this process is already.
+    pub fn for_hooks(named: Option<&str>) -> Result<Option<Self>> {
+        let from_sudo = |variable| std::env::var(variable).ok().filter(|_| Uid::effective().is_root());
+        let Some(name) = named.map(str::to_owned).or_else(|| from_sudo("SUDO_UID")) else { return Ok(None) };
+        let account = match name.parse::<u32>() {
+            Ok(uid) => {
+                let sudo_gid = from_sudo("SUDO_GID").filter(|_| named.is_none());
+                Self::numbered(uid, sudo_gid.and_then(|gid| gid.parse().ok()).unwrap_or(uid))
+            }
+            Err(_) => {
+                let user = User::from_name(&name).ok().flatten();
+                Self::of(user.with_context(|| format!("there is no user {name:?}"))?)
+            }
+        };
+        if account.uid == Uid::effective().as_raw() {
+            return Ok(None);
+        }
+        ensure!(
+            privilege::held().contains(SWITCH_USER),
+            "running hooks as user {name} takes CAP_SETUID, CAP_SETGID and CAP_KILL; \
+             start rocemon with them, or name its own user with --hook-user"
+        );
+        Ok(Some(account))
+    }
+
+    /// `gid` serves if the user database does not know the number.
+    fn numbered(uid: u32, gid: u32) -> Self {
+        match User::from_uid(uid.into()) {
+            Ok(Some(user)) => Self::of(user),
+            _ => Self { uid, gid, groups: Vec::new(), entry: None },
+        }
+    }
+
+    fn of(user: User) -> Self {
+        let name = std::ffi::CString::new(user.name.as_str()).unwrap_or_default();
+        let groups = nix::unistd::getgrouplist(&name, user.gid).unwrap_or_default();
+        let groups = groups.into_iter().map(u32::from).collect();
+        Self { uid: user.uid.into(), gid: user.gid.into(), groups, entry: Some(user) }
+    }
+}

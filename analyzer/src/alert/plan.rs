@@ -1,0 +1,29 @@
+use anyhow::{Result, ensure};
+
+use super::events::EventFile;
+use super::options::Options;
+use super::recorder::Recorder;
+use super::webhook::Webhook;
+
+/// Options that have been checked, with their files open.
+pub struct Plan {
+    pub(super) options: Options,
+    pub(super) events: Option<EventFile>,
+    pub(super) webhook: Option<Webhook>,
+    pub(super) recorder: Option<Recorder>,
+}
+
+impl Plan {
+    pub fn prepare(options: Options) -> Result<Self> {
+        let is_blank = options.on_alert.as_ref().is_some_and(|command| command.trim().is_empty());
+        ensure!(!is_blank, "--on-alert has an empty command");
+        let webhook = |url| Webhook::new(url, options.webhook_timeout);
+        let recorder = |folder| Recorder::open(folder, options.record_limit);
+        Ok(Self {
+            webhook: options.webhook.as_deref().map(webhook).transpose()?,
+            recorder: options.record.as_deref().map(recorder).transpose()?,
+            events: options.events.as_deref().map(EventFile::open).transpose()?,
+            options,
+        })
+    }
+}
