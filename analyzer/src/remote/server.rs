@@ -108,18 +108,8 @@ fn serve(stream: &UnixStream, audience: &Audience) -> io::Result<()> {
     stream.set_read_timeout(Some(TICK))?;
     stream.set_write_timeout(Some(WRITE_PATIENCE))?;
     let mut lines = Lines { reader: BufReader::new(stream), line: Vec::new() };
-    let deadline = Instant::now() + HELLO_PATIENCE;
-    let hello: Hello = loop {
-        match lines.next() {
-            Ok(Some(hello)) => break hello,
-            Ok(None) if Instant::now() < deadline => {}
-            _ => {
-                return send(
-                    stream,
-                    &Message::Refused("it did not understand; use its own version".to_owned()),
-                );
-            }
-        }
+    let Some(hello) = lines.hello() else {
+        return send(stream, &Message::Refused("it did not understand; use its own version".to_owned()));
     };
 
     let is_watching = matches!(hello, Hello::Watch);
@@ -156,6 +146,16 @@ struct Lines<'a> {
 }
 
 impl Lines<'_> {
+    fn hello(&mut self) -> Option<Hello> {
+        let deadline = Instant::now() + HELLO_PATIENCE;
+        loop {
+            let hello = self.next().ok()?;
+            if hello.is_some() || Instant::now() >= deadline {
+                return hello;
+            }
+        }
+    }
+
     /// `None` if no whole line came within the socket's timeout.
     fn next<T: DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
         let room = LONGEST_REQUEST - self.line.len() as u64;
@@ -166,6 +166,44 @@ impl Lines<'_> {
             Ok(_) => Err(ErrorKind::UnexpectedEof.into()),
             Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
             Err(error) => Err(error),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Snapshot;
+
+    #[test]
+    fn the_seventeenth_client_is_refused_until_another_leaves() {
+        let (folder, audience) = (tempfile::tempdir().unwrap(), Audience::default());
+        let path = folder.path().join("test.sock");
+        let _server = Server::start(&path, None, audience.clone()).unwrap();
+        let attach = || {
+            thread::scope(|scope| {
+                let client = scope.spawn(|| crate::remote::Attachment::open(&path));
+                while !client.is_finished() {
+                    audience.serve(|_| Snapshot::default());
+                    thread::sleep(Duration::from_millis(1));
+                }
+                client.join().unwrap()
+            })
+        };
+        let watch = |_| {
+            let stream = UnixStream::connect(&path).unwrap();
+            send(&stream, &Hello::Watch).unwrap();
+            stream
+        };
+        let mut fifteen: Vec<_> = (0..15).map(watch).collect();
+        let _sixteenth = attach().unwrap();
+        let refusal = format!("{:#}", attach().err().unwrap());
+        assert!(refusal.ends_with("it already has 16 clients"), "{refusal}");
+
+        fifteen.pop();
+        let deadline = Instant::now() + Duration::from_secs(120);
+        while attach().is_err() {
+            assert!(Instant::now() < deadline, "the place of a client that left is still taken");
         }
     }
 }
