@@ -11,6 +11,14 @@ use crate::model::Snapshot;
 use crate::report::{self, Format};
 use crate::text;
 
+/// For the commands whose answer is no report, and so has no CSV.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum AnswerFormat {
+    #[default]
+    Text,
+    Json,
+}
+
 pub fn to_stdout(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     buffered(io::stdout().lock(), write)
 }

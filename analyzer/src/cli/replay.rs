@@ -36,10 +36,10 @@ pub struct Replay {
     #[arg(long)]
     icrc: bool,
     /// Skip frames before this time (2026-03-01T14:05:00Z), or this long after the first (90s)
-    #[arg(long, alias = "since", value_name = "TIME", value_parser = values::time_bound)]
+    #[arg(long, alias = "since", value_name = "TIME", value_parser = time_bound)]
     from: Option<TimeBound>,
     /// Skip frames after this time, given in the same way
-    #[arg(long, alias = "to", value_name = "TIME", value_parser = values::time_bound)]
+    #[arg(long, alias = "to", value_name = "TIME", value_parser = time_bound)]
     until: Option<TimeBound>,
     #[command(flatten)]
     pub common: Common,
@@ -70,6 +70,12 @@ impl Replay {
         let job = Job { invocation, common, mode: Mode::Replay { tui }, notes: Vec::new() };
         job.run(|analysis| source::open_replay(analysis, &replay))
     }
+}
+
+/// A time, or how long after the first frame.
+fn time_bound(text: &str) -> Result<TimeBound, &'static str> {
+    let after_start = || values::duration(text).ok().map(TimeBound::AfterStart);
+    values::timestamp(text).map(TimeBound::At).or_else(after_start).ok_or(values::TIME_FORMS)
 }
 
 fn is_same_file(a: &Path, b: &Path) -> bool {

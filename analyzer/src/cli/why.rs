@@ -2,14 +2,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use clap::{ValueEnum, ValueHint};
+use clap::ValueHint;
 
 use super::attach::Process;
 use super::flags::{Analysis, ConfigFlag};
-use super::output;
-use crate::model::Qpn;
+use super::output::{self, AnswerFormat};
+use crate::model::{Qpn, Scope};
 use crate::remote::why::{Answer, History, Host, Question, Subject, When, is_events_file};
-use crate::source::{self, ReplayOptions};
+use crate::source::{self, ReplayOptions, Session};
 
 pub const QUESTION: &str = "Question";
 
@@ -45,16 +45,10 @@ pub struct Why {
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = QUESTION)]
     events: Vec<PathBuf>,
     /// The form of the answer
-    #[arg(long, value_enum, default_value = "text", ignore_case = true, help_heading = QUESTION)]
+    #[arg(long, value_enum, default_value_t, ignore_case = true, help_heading = QUESTION)]
     format: AnswerFormat,
     #[command(flatten)]
     analysis: Analysis,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum AnswerFormat {
-    Text,
-    Json,
 }
 
 impl Why {
@@ -66,25 +60,37 @@ impl Why {
         events.extend(self.events);
         ensure!(events.is_empty() || captures.is_empty(), "give either captures or events files, not both");
 
-        let history = if !events.is_empty() {
-            History::of_events(&events, &question)?
+        let (history, damaged) = if !events.is_empty() {
+            (History::of_events(&events, &question)?, false)
         } else if !captures.is_empty() {
-            let replay = ReplayOptions { files: captures, ..ReplayOptions::default() };
-            History::of_capture(&mut *source::open_replay(&self.analysis.options()?, &replay)?, &question)?
+            let options = ReplayOptions { files: captures, ..ReplayOptions::default() };
+            replay(source::open_replay(&self.analysis.options()?, &options)?, &question)?
         } else {
-            History::of_snapshot(crate::remote::fetch(
-                &self.process.socket()?,
-                Some(question.subject.clone()),
-            )?)
+            let snapshot = crate::remote::fetch(&self.process.socket()?, Some(question.subject.clone()))?;
+            (History::of_snapshot(snapshot), false)
         };
-        let status = if history.damaged { super::TROUBLE } else { 0 };
         let answer = Answer::to(&question, history);
         output::to_stdout(|out| match self.format {
             AnswerFormat::Text => write!(out, "{answer}"),
             AnswerFormat::Json => {
-                serde_json::to_writer(&mut *out, &answer).map_err(Into::into).and_then(|()| writeln!(out))
+                serde_json::to_writer(&mut *out, &answer)?;
+                writeln!(out)
             }
         })?;
-        Ok(status.into())
+        Ok(if damaged { super::TROUBLE.into() } else { ExitCode::SUCCESS })
+    }
+}
+
+/// Also returns whether some of the input was damaged.
+fn replay(mut session: Box<dyn Session>, question: &Question) -> Result<(History, bool)> {
+    let (mut history, mut damaged, mut ended) = (History::default(), false, false);
+    loop {
+        let advance = if ended { session.finish()? } else { session.advance()? };
+        history.add_replayed(advance.settled, advance.notices, question);
+        damaged |= advance.damaged;
+        if ended {
+            return Ok((history.end_replay(session.snapshot(Scope::FULL), question), damaged));
+        }
+        ended = advance.ended;
     }
 }

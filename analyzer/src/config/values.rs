@@ -6,7 +6,6 @@ use std::time::Duration;
 use ipnet::IpNet;
 
 use crate::model::Timestamp;
-use crate::source::TimeBound;
 
 /// Anything longer is a slip, and would overflow a clock.
 const LONGEST: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
@@ -44,12 +43,6 @@ fn local_time(text: &str) -> Option<Timestamp> {
 }
 
 pub const TIME_FORMS: &str = "expected a length of time such as 30m, or a time such as 2026-03-01T14:05:00Z";
-
-/// A time, or how long after the first frame.
-pub fn time_bound(text: &str) -> Result<TimeBound, &'static str> {
-    let after_start = || duration(text).ok().map(TimeBound::AfterStart);
-    timestamp(text).map(TimeBound::At).or_else(after_start).ok_or(TIME_FORMS)
-}
 
 /// An address, or a subnet.
 pub fn subnet(text: &str) -> Result<IpNet, &'static str> {

@@ -7,9 +7,9 @@ use anstyle::Style;
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, value_parser};
 
-use super::page::{self, BAD, DOUBTFUL, Format, GOOD, NEUTRAL, PLAIN, Page, plain};
+use super::page::{self, BAD, DOUBTFUL, GOOD, NEUTRAL, PLAIN, Page, plain};
 use super::{Common, Traffic};
-use crate::cli::output::diagnose;
+use crate::cli::output::{AnswerFormat, diagnose};
 use crate::cli::{FINDING, TROUBLE};
 use crate::config::values::positive_duration;
 use crate::host::Host;
@@ -145,8 +145,11 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     } else if !traffic.files.is_empty() {
         check.of_captures(traffic.files, traffic.duration)?
     } else if !command.is_empty() {
-        let job =
-            Job { words: command, time_limit: timeout, keep_stdout_clear: common.format == Format::Json };
+        let job = Job {
+            words: command,
+            time_limit: timeout,
+            keep_stdout_clear: common.format == AnswerFormat::Json,
+        };
         check.of_interfaces(&traffic.interfaces, Span::While(job))?
     } else if !traffic.interfaces.is_empty() {
         check.of_interfaces(&traffic.interfaces, Span::For(traffic.duration.unwrap_or(USUAL_DURATION)))?

@@ -151,9 +151,8 @@ fn draw_azure(azure: &Azure, page: &mut Page) {
     for assignment in &azure.addresses {
         let (style, status) = match assignment.status {
             Status::Ok => (GOOD, "ok"),
-            Status::Missing => (BAD, "MISSING"),
+            Status::Missing | Status::NoInterface => (BAD, "MISSING"),
             Status::Different => (BAD, "DIFFERENT"),
-            Status::NoInterface => (BAD, "MISSING"),
             Status::Unknown => (NEUTRAL, "unknown"),
         };
         let (mac, address) = (plain(&assignment.assigned.mac), plain(assignment.assigned.address));

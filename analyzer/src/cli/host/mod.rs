@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::cli::output::AnswerFormat;
 use crate::config::values::positive_duration;
 use crate::host::Tree;
 use crate::source::AnalysisOptions;
@@ -39,7 +40,7 @@ impl Command {
 pub struct Common {
     /// How to print the answer
     #[arg(long, value_enum, default_value_t)]
-    format: page::Format,
+    format: AnswerFormat,
     /// Read a saved copy of a host's files instead of this host's
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,

@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use crate::cli::output::{diagnose, to_stdout};
+use crate::cli::output::{AnswerFormat, diagnose, to_stdout};
 use crate::model::SCHEMA;
 use crate::text::safe;
 
@@ -19,13 +19,6 @@ pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 pub const NEUTRAL: Style = AnsiColor::Cyan.on_default();
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
-    #[default]
-    Text,
-    Json,
-}
 
 pub type Cell = (Style, String);
 
@@ -85,7 +78,7 @@ fn wrap(text: &str, width: usize) -> Vec<String> {
 pub fn print<T: Serialize>(
     answer: &T,
     warnings: &[String],
-    format: Format,
+    format: AnswerFormat,
     draw: fn(&T, &mut Page),
 ) -> Result<()> {
     #[derive(Serialize)]
@@ -97,7 +90,7 @@ pub fn print<T: Serialize>(
 
     warnings.iter().for_each(|warning| diagnose(&format!("warning: {warning}")));
     to_stdout(|out| match format {
-        Format::Text => {
+        AnswerFormat::Text => {
             let mut page = Page::default();
             draw(answer, &mut page);
             match AutoStream::choice(&io::stdout()) {
@@ -105,7 +98,7 @@ pub fn print<T: Serialize>(
                 _ => write!(out, "{}", page.0),
             }
         }
-        Format::Json => {
+        AnswerFormat::Json => {
             serde_json::to_writer_pretty(&mut *out, &Versioned { schema: SCHEMA, answer })?;
             writeln!(out)
         }

@@ -1,6 +1,7 @@
 //! `rocemon why`: what happened to one host or queue pair.
 
 mod answer;
+mod events;
 mod history;
 mod sentences;
 
@@ -8,7 +9,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 pub use answer::Answer;
-pub use history::{History, is_events_file};
+pub use events::is_events_file;
+pub use history::History;
 use serde::{Deserialize, Serialize};
 
 use crate::config::values;
