@@ -49,7 +49,8 @@ pub fn start(invocation: Invocation, current: Common, hangup: Arc<AtomicBool>) -
             std::thread::sleep(TICK);
             let reload = match hangup.swap(false, Ordering::Relaxed) {
                 true => Some(reloader.on_hangup()),
-                false => (tick == 0).then(|| reloader.on_look()).flatten(),
+                false if tick == 0 => reloader.on_look(),
+                false => None,
             };
             if reload.is_some_and(|reload| sender.send(reload).is_err()) {
                 return;
@@ -100,8 +101,9 @@ impl Reloader {
     /// A file is read once it has stayed the same for two looks, so not while it is half written.
     fn on_look(&mut self) -> Option<Reload> {
         let version = version(&self.current);
-        if std::mem::replace(&mut self.seen, version) != version || version.is_none() || version == self.read
-        {
+        let is_steady = self.seen == version;
+        self.seen = version;
+        if !is_steady || version.is_none() || version == self.read {
             return None;
         }
         self.read = version;

@@ -1,4 +1,4 @@
-//! The loop.
+//! The loop that analyses, and hands what it finds to the other threads.
 
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
@@ -97,11 +97,7 @@ impl Runner {
             }
             self.serve();
             if Instant::now() >= next_publish {
-                let before = Instant::now();
-                self.publish();
-                // Metrics alone need not be a second fresh, so a large table is scanned for 0.5% of a core.
-                let thrifty = (before.elapsed() * 200).clamp(SECOND, 5 * SECOND);
-                let pause = if self.console.has_status_lines() { SECOND } else { thrifty };
+                let pause = self.publish();
                 next_publish = (next_publish + pause).max(Instant::now() + SECOND / 2);
             }
 
@@ -166,16 +162,21 @@ impl Runner {
     }
 
     /// One snapshot serves both the metrics and the line a second, and none is taken if there is neither.
-    fn publish(&mut self) {
+    /// Returns the pause until the next.
+    fn publish(&mut self) -> Duration {
+        let started = Instant::now();
         let for_metrics = self.metrics.as_ref().map(|&(_, scope)| scope);
         let Some(scope) = for_metrics.or(self.console.has_status_lines().then_some(Scope::SUMMARY)) else {
-            return;
+            return SECOND;
         };
         let snapshot = self.snapshot(scope);
         self.console.show_status(|| report::status_line(&snapshot));
         if let Some((server, _)) = &self.metrics {
             server.publish(Arc::new(snapshot));
         }
+        // Metrics alone need not be a second fresh, so a large table is scanned for 0.5% of a core.
+        let thrifty = (started.elapsed() * 200).clamp(SECOND, 5 * SECOND);
+        if self.console.has_status_lines() { SECOND } else { thrifty }
     }
 
     fn snapshot(&mut self, scope: Scope) -> Snapshot {
@@ -206,7 +207,8 @@ impl Runner {
             if self.signals.take_stop() || patience.is_some_and(|patience| started.elapsed() >= patience) {
                 return self.alerts.abandon();
             }
-            if started.elapsed() >= 2 * SECOND && !std::mem::replace(&mut has_told, true) {
+            if started.elapsed() >= 2 * SECOND && !has_told {
+                has_told = true;
                 self.console.say(format!(
                     "waiting for {} to be delivered; Ctrl-C gives up",
                     text::plural(left as u64, "alert")
