@@ -1,5 +1,6 @@
 //! What this host's files say about its RDMA devices and interfaces, and the commands that judge it.
 
+mod addresses;
 pub mod azure;
 pub mod check;
 pub mod counters;

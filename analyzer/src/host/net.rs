@@ -1,13 +1,13 @@
 //! Network interfaces, from `/sys/class/net`, and whether RoCE can be seen on each.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::Ipv4Addr;
 
 use serde::Serialize;
 
 use super::rdma::{Device, DeviceKind};
-use super::shell_word;
 use super::tree::{Node, Tree};
+use super::{addresses, shell_word};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Interface {
@@ -69,7 +69,7 @@ pub(super) fn read(tree: &Tree, devices: &[Device], warnings: &mut Vec<String>) 
     let mut names = class.expected_names(warnings);
     // `bonding_masters` is a file among the interfaces.
     names.retain(|name| !class.at(name).path().is_file());
-    let addresses = if tree.is_this_host() { addresses_now() } else { saved_addresses(tree) };
+    let addresses = addresses::read(tree);
 
     let mut owners: BTreeMap<String, &Device> = BTreeMap::new();
     for device in devices {
@@ -87,7 +87,7 @@ pub(super) fn read(tree: &Tree, devices: &[Device], warnings: &mut Vec<String>) 
         let mut interface = Interface::read(&class.at(&name), owners.get(&name).copied(), name, warnings);
         interface.ipv4_addresses = match &addresses {
             Some(addresses) => Some(addresses.get(&interface.name).cloned().unwrap_or_default()),
-            None => Some(gid_addresses(devices, &interface.name)).filter(|addresses| !addresses.is_empty()),
+            None => Some(addresses::from_gids(devices, &interface.name)).filter(|found| !found.is_empty()),
         };
         interface
     };
@@ -161,59 +161,4 @@ fn short_address(address: &str) -> Option<String> {
         address.split(':').map(|byte| u8::from_str_radix(byte, 16).ok()).collect::<Option<_>>()?;
     let [.., a, b, c, _, _, d, e, f] = <[u8; 20]>::try_from(bytes).ok()?;
     Some([a, b, c, d, e, f].map(|byte| format!("{byte:02X}")).concat())
-}
-
-type Addresses = BTreeMap<String, Vec<Ipv4Addr>>;
-
-fn addresses_now() -> Option<Addresses> {
-    let mut addresses = Addresses::new();
-    for entry in nix::ifaddrs::getifaddrs().ok()? {
-        let Some(address) = entry.address.and_then(|address| Some(address.as_sockaddr_in()?.ip())) else {
-            continue;
-        };
-        // An address may have a label, as in `ib0:1`.
-        let name = entry.interface_name.split(':').next().unwrap_or_default();
-        addresses.entry(name.to_owned()).or_default().push(address);
-    }
-    Some(addresses)
-}
-
-/// No file lists IPv4 addresses by interface. `fib_trie` has the local ones, and `route` each interface's
-/// subnets; interfaces that share a subnet therefore each get all of its addresses.
-fn saved_addresses(tree: &Tree) -> Option<Addresses> {
-    let table = |name: &str| tree.at("proc/net").at(name).document(16 << 20).ok();
-    let (trie, routes) = (table("fib_trie")?, table("route")?);
-    let mut local: Vec<Ipv4Addr> = Vec::new();
-    let mut leaf = None;
-    for line in trie.lines().map(str::trim) {
-        match line.strip_prefix("|-- ") {
-            Some(address) => leaf = address.parse::<Ipv4Addr>().ok(),
-            None if line == "/32 host LOCAL" => local.extend(leaf),
-            None => {}
-        }
-    }
-    local.sort();
-    local.dedup();
-
-    let mut addresses = Addresses::new();
-    for line in routes.lines() {
-        let fields: Vec<_> = line.split_whitespace().collect();
-        let [name, subnet, "00000000", _, _, _, _, mask, ..] = fields[..] else { continue };
-        let word = |hex| u32::from_str_radix(hex, 16).map(u32::swap_bytes);
-        let (Ok(subnet), Ok(mask @ 1..)) = (word(subnet), word(mask)) else { continue };
-        let inside = local.iter().filter(|address| address.to_bits() & mask == subnet);
-        addresses.entry(name.to_owned()).or_default().extend(inside);
-    }
-    Some(addresses)
-}
-
-fn gid_addresses(devices: &[Device], interface: &str) -> Vec<Ipv4Addr> {
-    let gids = devices.iter().flat_map(|device| &device.ports).flat_map(|port| &port.gids);
-    let mut addresses: Vec<_> = gids
-        .filter(|gid| gid.interface.as_deref() == Some(interface))
-        .filter_map(|gid| if let IpAddr::V4(address) = gid.address { Some(address) } else { None })
-        .collect();
-    addresses.sort();
-    addresses.dedup();
-    addresses
 }

@@ -16,7 +16,8 @@ fn configure_ib0(tree: &Tree, address: &str) {
     let trie = format!("Local:\n  +-- 172.16.0.0/16 2 0 2\n     |-- {address}\n        /32 host LOCAL");
     let routes = "Iface\tDestination\tGateway\tFlags\tRefCnt\tUse\tMetric\tMask\n\
                   eno1\t00000000\t0100000A\t0003\t0\t0\t0\t00000000\n\
-                  ib0\t000010AC\t00000000\t0001\t0\t0\t0\t0000FFFF";
+                  ib0\t000010AC\t00000000\t0001\t0\t0\t0\t0000FFFF\n\
+                  ib0\t000010AC\t00000000\t0001\t0\t0\t100\t0000FFFF";
     tree.set("proc/net", &[("fib_trie", &trie), ("route", routes)]);
 }
 
@@ -42,6 +43,16 @@ fn each_assigned_address_is_held_against_its_interface() {
     assert_eq!(statuses(&tree), ["different", "missing", "no-interface"]);
     assert_eq!(azure(&tree)["addresses"][1]["fix"], "ip address add 172.16.1.21/16 dev ib1");
     insta::assert_snapshot!(tree.text("devices"));
+}
+
+#[test]
+fn an_address_is_listed_once_however_many_routes_lead_to_it() {
+    let tree = Tree::ipoib();
+    configure_ib0(&tree, "172.16.1.20");
+    assert_eq!(
+        tree.ask("devices").one("interfaces", "name", "ib0")["ipv4_addresses"],
+        json!(["172.16.1.20"])
+    );
 }
 
 #[test]
