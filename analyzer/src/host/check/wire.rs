@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::verdict::{Item, Thresholds, Verdict, gigabits};
-use crate::model::{Address, Kind, KindTotal, Severity, Snapshot, Timestamp, Transport};
+use crate::host::watch::all_flows;
+use crate::model::{Address, Flow, Kind, KindTotal, Qpn, Severity, Snapshot, Timestamp, Transport};
 use crate::text::{count, duration, percent, plural};
 
 /// A snapshot that holds RoCE traffic, or why there is none.
@@ -55,13 +56,13 @@ fn bandwidth(snapshot: &Snapshot, least: Option<f64>) -> Item {
 
 /// The rate of the host that sent most, from its first data to its last, so that idle time around a job is left out.
 fn busiest_sender(snapshot: &Snapshot) -> Option<(Address, f64)> {
-    const MANAGEMENT_QPN: u32 = 1;
+    let is_data = |flow: &&Flow| flow.goodput_bytes > 0 && flow.qpn.get() > Qpn::MANAGEMENT.get();
     let mut senders: BTreeMap<Address, (u64, Timestamp, Timestamp)> = BTreeMap::new();
-    let flows = snapshot.flows.iter().chain(snapshot.expired_flows.iter().map(|flow| &**flow));
-    for flow in flows.filter(|flow| flow.goodput_bytes > 0 && flow.qpn.get() > MANAGEMENT_QPN) {
+    for flow in all_flows(snapshot).filter(is_data) {
         let (bytes, first, last) = senders.entry(flow.src).or_insert((0, flow.first_seen, flow.last_seen));
-        (*bytes, *first, *last) =
-            (*bytes + flow.goodput_bytes, flow.first_seen.min(*first), flow.last_seen.max(*last));
+        *bytes += flow.goodput_bytes;
+        *first = flow.first_seen.min(*first);
+        *last = flow.last_seen.max(*last);
     }
     let (sender, (bytes, first, last)) = senders.into_iter().max_by_key(|(_, (bytes, ..))| *bytes)?;
     (last > first).then(|| (sender, bytes as f64 * 8.0 / last.since(first).as_nanos() as f64))
@@ -101,8 +102,8 @@ fn harm(snapshot: &Snapshot, check: &'static str, verdict: Verdict, kinds: &[(Ki
     });
     let worst = listed.clone().max_by(|a, b| a.time_lost_s.total_cmp(&b.time_lost_s));
     let item = verdict.on(check, text).with(worst.map(|incident| incident.summary.clone()));
-    if worst.is_some() && snapshot.incidents_omitted == 0 && listed.clone().all(|incident| incident.uncertain)
-    {
+    let are_all_listed = worst.is_some() && snapshot.incidents_omitted == 0;
+    if are_all_listed && listed.clone().all(|incident| incident.uncertain) {
         let doubt = "uncertain: rocemon itself missed something at the time".to_owned();
         return Some(Item { verdict: Verdict::Warn, ..item.with([doubt]) });
     }
@@ -112,10 +113,9 @@ fn harm(snapshot: &Snapshot, check: &'static str, verdict: Verdict, kinds: &[(Ki
 /// PASS, unless the tap or the monitor saw too little to vouch for it.
 fn clean(snapshot: &Snapshot, check: &'static str, text: &str, transports: &[Transport]) -> Item {
     let monitor = &snapshot.monitor;
-    let flows = snapshot.flows.iter().chain(snapshot.expired_flows.iter().map(|flow| &**flow));
     if snapshot.capture.sampled_one_in.is_some() {
         Verdict::Skip.on(check, "the mirror is sampled, which allows no sequence analysis")
-    } else if !flows.into_iter().any(|flow| transports.contains(&flow.transport)) {
+    } else if !all_flows(snapshot).any(|flow| transports.contains(&flow.transport)) {
         Verdict::Skip.on(check, "no traffic of a kind that would show any")
     } else if monitor.untracked_packets + monitor.signals_dropped > 0 {
         let (packets, signals) =
@@ -127,6 +127,7 @@ fn clean(snapshot: &Snapshot, check: &'static str, text: &str, transports: &[Tra
     }
 }
 
+const SEQUENCED: [Transport; 3] = [Transport::Rc, Transport::Xrc, Transport::Uc];
 const RELIABLE: [Transport; 2] = [Transport::Rc, Transport::Xrc];
 
 fn loss(snapshot: &Snapshot) -> Item {
@@ -142,12 +143,7 @@ fn loss(snapshot: &Snapshot) -> Item {
         .or_else(|| harm(snapshot, "loss", Verdict::Warn, &suspect))
         .map(|item| Item { text: format!("{}; {} of {packets} resent", item.text, count(resent)), ..item })
         .unwrap_or_else(|| match total(snapshot, Kind::Stall).count() {
-            0 => clean(
-                snapshot,
-                "loss",
-                &format!("none in {packets}"),
-                &[Transport::Rc, Transport::Xrc, Transport::Uc],
-            ),
+            0 => clean(snapshot, "loss", &format!("none in {packets}"), &SEQUENCED),
             _ => Verdict::Fail.on("loss", format!("{} of {packets} resent in a stall", count(resent))),
         });
     let saw = percent(snapshot.capture.completeness.unwrap_or(1.0));
@@ -208,5 +204,18 @@ pub fn dscp(wire: Wire, expected: u8) -> Item {
 /// Those that a set-up message named or a full packet showed.
 pub fn path_mtus(snapshot: &Snapshot) -> BTreeSet<u32> {
     let agreed = snapshot.connections.iter().filter_map(|connection| connection.path_mtu);
-    snapshot.flows.iter().filter_map(|flow| flow.path_mtu).chain(agreed).map(u32::from).collect()
+    all_flows(snapshot).filter_map(|flow| flow.path_mtu).chain(agreed).map(u32::from).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_path_mtu_of_a_flow_that_has_expired_still_counts() {
+        let flow = |mtu| Flow { path_mtu: Some(mtu), ..Flow::default() };
+        let (flows, expired_flows) = (vec![flow(4096)], vec![flow(1024).into()]);
+        let snapshot = Snapshot { flows, expired_flows, ..Snapshot::default() };
+        assert_eq!(path_mtus(&snapshot), [1024, 4096].into());
+    }
 }

@@ -16,7 +16,7 @@ use crate::source::AnalysisOptions;
 use link::Link;
 pub use tap::Tap;
 
-pub const USUAL_DURATION: Duration = Duration::from_secs(3);
+const USUAL_DURATION: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Default, Serialize)]
 pub struct Diagnosis {

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::link::Link;
 use super::{Finding, Level};
+use crate::host::watch::all_flows;
 use crate::model::{Kind, Snapshot};
 use crate::text::{count, percent, plural};
 
@@ -224,7 +225,7 @@ fn overflow(snapshot: &Snapshot) -> Option<Finding> {
 fn idle_links<'a>(snapshot: &'a Snapshot, links: &'a [Link]) -> impl Iterator<Item = Finding> + 'a {
     let can_tell = links.len() > 1 && snapshot.flows_omitted == 0;
     let has_flow =
-        |link: &Link| snapshot.flows.iter().any(|flow| flow.seen.interface.as_deref() == Some(&link.name));
+        |link: &Link| all_flows(snapshot).any(|flow| flow.seen.interface.as_deref() == Some(&link.name));
     links.iter().filter(move |link| can_tell && !has_flow(link)).map(|link| {
         (Level::Warning.finding("idle", "no RoCE flow was first seen here").on(&link.name))
             .fix(format!("rocemon doctor -i {}", crate::host::shell_word(&link.name)))
@@ -234,4 +235,21 @@ fn idle_links<'a>(snapshot: &'a Snapshot, links: &'a [Link]) -> impl Iterator<It
 fn tally(counts: &BTreeMap<String, u64>) -> String {
     let some = counts.iter().filter(|(_, frames)| **frames > 0);
     some.map(|(kind, frames)| format!("{} {kind}", count(*frames))).collect::<Vec<_>>().join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Flow;
+
+    #[test]
+    fn an_interface_whose_flows_have_expired_was_not_idle() {
+        let mut flow = Flow::default();
+        std::sync::Arc::make_mut(&mut flow.seen).interface = Some("eth1".into());
+        let snapshot = Snapshot { expired_flows: vec![flow.into()], ..Snapshot::default() };
+        let mut links = [Link::default(), Link::default()];
+        (links[0].name, links[1].name) = ("eth1".to_owned(), "eth2".to_owned());
+        let idle: Vec<_> = idle_links(&snapshot, &links).filter_map(|finding| finding.interface).collect();
+        assert_eq!(idle, ["eth2"]);
+    }
 }
