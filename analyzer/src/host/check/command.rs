@@ -33,17 +33,13 @@ impl Job {
         let mut child = command.args(arguments).spawn().with_context(|| format!("cannot run {name}"))?;
         let start = Instant::now();
         let failure = loop {
-            match child.try_wait()? {
-                Some(status) if status.success() => return Ok(None),
-                Some(status) => break status.to_string(),
-                None if interrupt.raised() => break "interrupted".to_owned(),
-                None => thread::sleep(POLL),
-            }
-            if let Some(limit) = self.time_limit.filter(|limit| start.elapsed() >= *limit) {
-                break format!(
-                    "hung, and was killed after {} (--timeout)",
-                    humantime::format_duration(limit)
-                );
+            let outlasted = self.time_limit.filter(|limit| start.elapsed() >= *limit);
+            match (child.try_wait()?, outlasted.map(humantime::format_duration)) {
+                (Some(status), _) if status.success() => return Ok(None),
+                (Some(status), _) => break status.to_string(),
+                (None, _) if interrupt.raised() => break "interrupted".to_owned(),
+                (None, Some(limit)) => break format!("hung, and was killed after {limit} (--timeout)"),
+                (None, None) => thread::sleep(POLL),
             }
         };
         if child.try_wait()?.is_none() {
