@@ -33,15 +33,7 @@ impl Results {
         let mut lines = output.lines();
         let (_, header) = lines.find_map(|line| line.split_once("#iterations"))?;
         let columns: Vec<_> = header.split_inclusive(']').map(str::trim).collect();
-        let path_mtu = output.lines().find_map(|line| {
-            line.trim()
-                .strip_prefix("Mtu")?
-                .trim_start_matches([' ', '\t', ':'])
-                .split('[')
-                .next()?
-                .parse()
-                .ok()
-        });
+        let path_mtu = output.lines().find_map(path_mtu);
         let mut rows = lines.filter_map(|line| {
             let mut cells = line.split_whitespace();
             let (size, _iterations) = (cells.next()?.parse().ok()?, cells.next()?.parse::<u64>().ok()?);
@@ -55,6 +47,12 @@ impl Results {
             first
         })
     }
+}
+
+/// From the banner's line `Mtu : 4096[B]`.
+fn path_mtu(line: &str) -> Option<u16> {
+    let value = line.trim().strip_prefix("Mtu")?.trim_start_matches([' ', '\t', ':']);
+    value.split('[').next()?.parse().ok()
 }
 
 fn figures(columns: &[&str], cells: &[&str]) -> Option<Figures> {
