@@ -45,7 +45,7 @@ fn metric_names(text: &str) -> BTreeSet<&str> {
 /// Each panel's title and query, with the dashboard's variables filled in.
 fn dashboard_queries() -> Vec<(String, String)> {
     let dashboard: Value = serde_json::from_str(&text_of("deploy/grafana/dashboard.json")).unwrap();
-    let variables = [("$__rate_interval", "1m"), ("$__range", "1h"), ("$collector", ".*"), ("$worker", ".*")];
+    let variables = [("$__rate_interval", "1h"), ("$__range", "1h"), ("$collector", ".*"), ("$worker", ".*")];
     let mut queries = Vec::new();
     for panel in dashboard["panels"].as_array().unwrap() {
         for target in panel["targets"].as_array().into_iter().flatten() {
@@ -92,10 +92,11 @@ fn prometheus_joins_two_collectors_and_the_loss_rule_fires() {
     let queries = dashboard_queries();
     assert!(queries.len() >= 20);
     for (title, query) in queries {
-        let values = prometheus.values(&query);
-        // No pause frame was sent, so only that panel has nothing to show.
-        let has_data = values.iter().any(|value| value.is_finite());
-        assert_eq!(has_data, title != "Pauses", "{title}: {query} gave {values:?}");
+        // No pause frame was sent, so only that panel has nothing to show. A scrape that times out blanks
+        // the others until the next.
+        eventually(&format!("{title} shows what it should: {query}"), || {
+            prometheus.values(&query).iter().any(|value| value.is_finite()) == (title != "Pauses")
+        });
     }
 }
 

@@ -128,6 +128,7 @@ fn a_server_answers_one_run_with_its_own_port_and_gid() {
     let (server, address) = peer.serve("--gid-index 1");
     let mut command =
         client.command(&format!("--perftest {address} -d mlx5_1 --size 4096 --iterations 9"), "");
+    command.env("FAKE_PEER_LOG", peer.0.path("log"));
     let answer = Answer::of(command.args(["--perftest-args", "-q 2 --tclass=106"]));
     assert_eq!(["bandwidth", "latency"].map(|check| answer.verdicts(check)), ["PASS PASS", "PASS SKIP"]);
 

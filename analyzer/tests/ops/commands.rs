@@ -3,7 +3,7 @@ use std::process::Stdio;
 use nix::sys::signal::Signal;
 
 use crate::scene::{Outcome, Recording, Scene, assert_says, loss};
-use crate::support::process::{Running, eventually};
+use crate::support::process::{Running, eventually, rocemon};
 
 #[test]
 fn the_exit_status_tells_findings_from_trouble() {
@@ -98,7 +98,7 @@ fn a_run_whose_only_reader_has_gone_ends() {
 
 #[test]
 #[ignore = "needs root"]
-fn live_prints_a_line_a_second_and_the_report_when_it_is_stopped() {
+fn live_prints_the_report_when_it_is_stopped() {
     let scene = Scene::new();
     let (running, mirror) = scene.live("--on-alert", &["cat >> alerts"]);
     mirror.send(&loss(0));
@@ -106,9 +106,21 @@ fn live_prints_a_line_a_second_and_the_report_when_it_is_stopped() {
     let ended = running.end(Signal::SIGTERM);
     assert!(ended.status.success());
     assert_eq!(serde_json::from_str::<serde_json::Value>(&ended.stdout).unwrap()["totals"]["packets"], 9);
+}
 
-    let lines = |flags| {
-        scene.run(&format!("live -i mirror0 --duration 2.2s {flags}"), &[]).expect(0).stdout.lines().count()
+#[test]
+fn a_line_a_second_is_printed_unless_quiet() {
+    let scene = Scene::new();
+    let start = |name: &str, flags: &str| {
+        let mut shell = std::process::Command::new("sh");
+        let script = format!("exec \"$0\" demo {flags} > {name}");
+        Running::start(scene.set_up(&mut shell).args(["-c", &script]).arg(rocemon().get_program()))
     };
-    assert!(lines("") > lines("--quiet"));
+    let status_lines = |name| scene.read(name).lines().filter(|line| line.contains(" messages/s  ")).count();
+    let mut quiet = start("quiet", "--quiet --metrics 0");
+    quiet.wait_for("/metrics");
+    let _usual = start("usual", "");
+    eventually("two lines are printed", || status_lines("usual") >= 2);
+    assert!(quiet.end(Signal::SIGTERM).status.success());
+    assert_eq!(status_lines("quiet"), 0);
 }

@@ -1,3 +1,4 @@
+use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use crate::scene::{Recording, Scene, after_a_gap, assert_says, is_running, loss};
@@ -63,13 +64,22 @@ fn a_failing_hook_is_reported_and_its_output_stays_off_stdout() {
 }
 
 #[test]
-fn a_hung_hook_is_killed_with_its_children() {
+fn a_hung_hook_is_killed_when_its_time_is_up() {
     let scene = Scene::new().with_losses(2);
-    let (counters, stderr) = counters(&scene, "--hook-timeout 2s", "sleep 1000 & echo $! >> pids; yes");
+    let (counters, stderr) = counters(&scene, "--hook-timeout 200ms", "yes");
     assert_eq!(counters["hook_timeouts"], 2);
     assert_says(&stderr, "timed out");
-    assert_eq!(scene.read("pids").lines().count(), 2);
-    eventually("its children are gone", || !scene.read("pids").lines().any(is_running));
+}
+
+#[test]
+fn a_hook_is_killed_with_its_children() {
+    let scene = Scene::new();
+    let hook = "sleep 1000 & echo $! > pid; wait";
+    let running = Running::start(&mut scene.command("alert-test --hook-timeout 1h --on-alert", &[hook]));
+    scene.wait_for_lines("pid", 1);
+    assert!(is_running(&scene.read("pid")));
+    assert_eq!(running.end(Signal::SIGINT).stdout, "hook: FAILED\n");
+    eventually("its child is gone", || !is_running(&scene.read("pid")));
 }
 
 #[test]

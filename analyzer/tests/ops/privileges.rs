@@ -1,11 +1,10 @@
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
-use std::path::Path;
 use std::process::Command;
 
 use nix::sys::signal::Signal;
 
 use crate::scene::{Mirror, Outcome, Scene, assert_says, loss, status_field};
-use crate::support::process::Running;
+use crate::support::process::{Running, eventually};
 use crate::support::wire;
 
 const NOBODY: u32 = 65534;
@@ -16,20 +15,23 @@ const THE_FOUR: u64 = 1 << 12 | 1 << 13 | 1 << 38 | 1 << 39;
 const REPORT_ON_ITSELF: &str =
     "cat /proc/self/status > status; cat \"$ROCEMON_RECORDING\" > copy; echo >> done";
 
-fn capabilities(status: &Path) -> u64 {
+fn capabilities(status: &str) -> u64 {
     let sets = ["CapInh", "CapPrm", "CapEff", "CapAmb"]
-        .map(|set| u64::from_str_radix(&status_field(status, set), 16));
+        .map(|set| u64::from_str_radix(status_field(status, set), 16));
     sets.into_iter().fold(0, |all, set| all | set.unwrap())
 }
 
-/// The name and capabilities of each thread that has any.
-fn privileged_threads(running: &Running) -> Vec<(String, u64)> {
-    let tasks = std::fs::read_dir(format!("/proc/{}/task", running.pid())).unwrap();
-    let statuses = tasks.map(|task| task.unwrap().path().join("status"));
-    statuses
-        .map(|status| (status_field(&status, "Name"), capabilities(&status)))
-        .filter(|&(_, held)| held != 0)
-        .collect()
+/// Waits, since a thread that only lent its capabilities may not be quite gone yet.
+fn only_the_main_thread_has_the_four(running: &Running) {
+    let holds_some = |task: &std::fs::DirEntry| {
+        let status = std::fs::read_to_string(task.path().join("status")).unwrap_or_default();
+        !status.is_empty() && capabilities(&status) != 0
+    };
+    let process = format!("/proc/{}", running.pid());
+    eventually("only one thread has capabilities", || {
+        std::fs::read_dir(format!("{process}/task")).unwrap().flatten().filter(holds_some).count() == 1
+    });
+    assert_eq!(capabilities(&std::fs::read_to_string(format!("{process}/status")).unwrap()), THE_FOUR);
 }
 
 /// As nobody, with only these capabilities.
@@ -56,7 +58,7 @@ fn four_capabilities_are_enough_even_to_attach_again_and_the_hook_gets_none() {
     let mut running =
         Running::start(&mut unprivileged(&scene, ",+bpf,+net_admin,+perfmon,+net_raw", &arguments));
     running.wait_for("listening on mirror0 (native XDP)");
-    assert_eq!(privileged_threads(&running), [("rocemon".to_owned(), THE_FOUR)]);
+    only_the_main_thread_has_the_four(&running);
 
     wire::ip("link del switch0");
     let mirror = Mirror(wire::mirror(0));
@@ -64,7 +66,7 @@ fn four_capabilities_are_enough_even_to_attach_again_and_the_hook_gets_none() {
     mirror.send(&loss(0));
     scene.wait_for_lines("done", 1);
     assert_eq!(running.report()["totals"]["packets"], 9);
-    assert_eq!(capabilities(&scene.path("status")), 0);
+    assert_eq!(capabilities(&scene.read("status")), 0);
 }
 
 #[test]
@@ -73,10 +75,10 @@ fn root_keeps_only_the_four_and_its_hook_does_not_get_the_rest_back() {
     let scene = Scene::new();
     let (running, mirror) =
         scene.live("--metrics 0 --events log --record kept --on-alert", &[REPORT_ON_ITSELF]);
-    assert_eq!(privileged_threads(&running), [("rocemon".to_owned(), THE_FOUR)]);
+    only_the_main_thread_has_the_four(&running);
     mirror.send(&loss(0));
     scene.wait_for_lines("done", 1);
-    assert_eq!(capabilities(&scene.path("status")), 0);
+    assert_eq!(capabilities(&scene.read("status")), 0);
 
     let stranger = Outcome::of(&mut unprivileged(&scene, "", &["attach"])).expect(2);
     assert_says(&stranger.stderr, "only its owner and group");
@@ -108,7 +110,7 @@ fn under_sudo_the_hook_is_the_invoking_user_and_a_private_home_stays_usable() {
     scene.wait_for_lines("done", 1);
     running.report();
 
-    let status = scene.path("status");
+    let status = scene.read("status");
     assert_eq!(status_field(&status, "Uid"), "65534\t65534\t65534\t65534");
     assert!(!status_field(&status, "Groups").split(' ').any(|group| group == "0"));
     assert_eq!(capabilities(&status), 0);

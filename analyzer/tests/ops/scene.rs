@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use rocemon::synth::{Packet, PcapWriter, op, syndrome};
@@ -172,9 +172,8 @@ pub fn after_a_gap(flow: u32, round: u32) -> [Packet; 4] {
 }
 
 /// A field of `/proc/.../status`.
-pub fn status_field(status: &Path, name: &str) -> String {
-    let status = fs::read_to_string(status).unwrap();
-    status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap().trim().to_owned()
+pub fn status_field<'a>(status: &'a str, name: &str) -> &'a str {
+    status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap().trim()
 }
 
 /// Whether a process that a hook named still runs.

@@ -1,49 +1,44 @@
-use std::path::PathBuf;
-use std::time::{Duration, Instant};
-
-use crate::scene::{Scene, after_a_gap, is_running, status_field};
+use crate::scene::{Mirror, Scene, after_a_gap, is_running, status_field};
+use crate::support::monitor::Monitor;
 use crate::support::process::eventually;
 
 const FLOWS: u32 = 1000;
 const ROUNDS: u32 = 100;
+/// So many rounds fit in the signal ring, however late rocemon gets to read it.
+const ROUNDS_A_BURST: u32 = 10;
 
 /// `--nocapture` shows the memory.
 #[test]
 #[ignore = "needs root"]
 fn a_hundred_thousand_gaps_and_a_hung_hook_leave_totals_exact_and_memory_flat() {
-    let scene = Scene::new();
+    let (scene, mirror) = (Scene::new(), Mirror::new());
     // With no rate limit every gap is an alert, which is the worst case for the queue.
-    let flags = "--alert-limit 0 --alert-flow-limit 0 --hook-timeout 1h --on-alert";
-    let (running, mirror) = scene.live(flags, &["echo $$ >> pids; exec sleep 1000"]);
-    let status = PathBuf::from(format!("/proc/{}/status", running.pid()));
-    let megabytes =
-        || status_field(&status, "VmRSS").trim_end_matches(" kB").parse::<f64>().unwrap() / 1000.0;
+    let mut command = Monitor::command("-i mirror0 --alert-limit 0 --alert-flow-limit 0 --hook-timeout 1h");
+    scene.set_up(&mut command).args(["--on-alert", "echo $$ >> pids; exec sleep 1000"]);
+    let monitor = Monitor::run(&mut command, "listening on");
+    let megabytes = || {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", monitor.process.pid())).unwrap();
+        status_field(&status, "VmRSS").trim_end_matches(" kB").parse::<f64>().unwrap() / 1000.0
+    };
 
-    let (started, mut memory) = (Instant::now(), Vec::new());
+    let mut memory = Vec::new();
     for round in 0..=ROUNDS {
-        std::thread::sleep(
-            (started + round * Duration::from_millis(100)).saturating_duration_since(Instant::now()),
-        );
         (0..FLOWS).for_each(|flow| mirror.send(&after_a_gap(flow, round)));
-        if round % 25 == 0 {
+        if round % ROUNDS_A_BURST == 0 {
+            monitor.wait_until("rocemon_violations_total", (FLOWS * round).into());
             memory.push(megabytes());
         }
     }
-    println!("resident MB after each 25,000 gaps: {memory:?}, in {:.1?}", started.elapsed());
-    let report = running.report();
+    println!("resident MB after each 10,000 gaps: {memory:?}");
+    scene.wait_for_lines("pids", 4);
+    let report = monitor.process.report();
 
     assert_eq!(report["totals"]["packets"], 4 * FLOWS * (ROUNDS + 1));
-    let (alerts, dropped_signals) = (&report["monitor"]["alerts"], &report["monitor"]["signals_dropped"]);
-    println!("{alerts}, {dropped_signals} signals dropped");
-    // On a machine too busy to keep up, the ring overflows, and says so.
-    assert!(
-        report["totals"]["violations"] == FLOWS * ROUNDS || *dropped_signals != 0,
-        "{}",
-        report["totals"]
-    );
+    assert_eq!(report["totals"]["violations"], FLOWS * ROUNDS);
+    let alerts = &report["monitor"]["alerts"];
     assert_eq!([&alerts["hook_runs"], &alerts["hook_timeouts"]], [4, 4]);
     assert_eq!(alerts["raised"], alerts["dropped"].as_u64().unwrap() + 4);
     // Keeping the second half's incidents would take about 50 MB.
-    assert!(memory[4] - memory[2] < 20.0, "{memory:?}");
+    assert!(memory[10] - memory[5] < 20.0, "{memory:?}");
     eventually("the hooks are gone", || !scene.read("pids").lines().any(is_running));
 }

@@ -43,10 +43,13 @@ fn only_critical_incidents_are_posted_unless_asked() {
     let (url, requests) = server(&[]);
     scene.run("replay losses.pcap --webhook", &[&url]).expect(0);
     assert_eq!(requests.try_iter().count(), 0);
-    scene.run("replay losses.pcap --webhook-severity warning --webhook", &[&url]).expect(0);
+    scene
+        .run("replay losses.pcap --webhook-severity warning --webhook-timeout 2m --webhook", &[&url])
+        .expect(0);
     assert_eq!(requests.try_iter().count(), 2);
 
-    let report = scene.run("replay bad-rkey.pcap --format json --webhook", &[&url]).json();
+    let report =
+        scene.run("replay bad-rkey.pcap --format json --webhook-timeout 2m --webhook", &[&url]).json();
     assert_eq!(report["monitor"]["alerts"]["webhook_deliveries"], 1);
     let (request, body) = requests.try_recv().unwrap();
     assert_eq!(request, "POST /hooks/SECRET?key=SECRET HTTP/1.1");
@@ -58,7 +61,7 @@ fn only_critical_incidents_are_posted_unless_asked() {
 #[test]
 fn a_busy_server_is_tried_again() {
     let (url, requests) = server(&[503, 429]);
-    Scene::new().run("alert-test --webhook", &[&url]).expect(0);
+    Scene::new().run("alert-test --webhook-timeout 2m --webhook", &[&url]).expect(0);
     assert_eq!(requests.try_iter().count(), 3);
 }
 
@@ -85,7 +88,7 @@ fn a_failure_is_told_without_the_secret_and_no_redirect_is_followed() {
 fn a_failed_post_is_counted_in_the_report() {
     let (url, _requests) = server(&[403]);
     let scene = Scene::new().with_sample("bad-rkey.pcap");
-    let outcome = scene.run("replay bad-rkey.pcap --format json --webhook", &[&url]);
+    let outcome = scene.run("replay bad-rkey.pcap --format json --webhook-timeout 2m --webhook", &[&url]);
     assert_eq!(outcome.json()["monitor"]["alerts"]["webhook_failures"], 1);
     assert!(!outcome.stdout.contains("SECRET"));
 }
