@@ -3,8 +3,8 @@ use std::time::Duration;
 
 use clap::{ValueHint, value_parser};
 
-use crate::config::values;
 use crate::model::{Incident, Kind, Severity};
+use crate::text::values;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Alerts")]

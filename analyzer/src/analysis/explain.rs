@@ -4,8 +4,8 @@ use rocemon_common::flow::Role;
 use rocemon_common::wire::Syndrome;
 
 use super::judge::{Clue, Verdict};
-use crate::model::{Connection, Incident, Kind, Psn, Side, brief};
-use crate::text::plural;
+use crate::model::{Connection, Incident, Kind, Psn, Side};
+use crate::text::{duration, plural};
 
 const RETRY_EXCEEDED: &str = "retry exceeded (IBV_WC_RETRY_EXC_ERR, status 12)";
 
@@ -28,7 +28,11 @@ pub fn explain(incident: &mut Incident, verdict: &Verdict, stall: StallContext) 
     let cost = match incident.resent_packets {
         0 => String::new(),
         resent => {
-            format!(" Recovery took {} and {}.", brief(incident.time_lost_s), plural(resent, "resent packet"))
+            format!(
+                " Recovery took {} and {}.",
+                duration(incident.time_lost_s),
+                plural(resent, "resent packet")
+            )
         }
     };
 
@@ -97,7 +101,7 @@ pub fn explain(incident: &mut Incident, verdict: &Verdict, stall: StallContext) 
         Kind::Rnr => {
             let summary = format!(
                 "{to} had no receive buffer for PSN {psn} from {from}, which cost {}. The network is not at fault.",
-                brief(incident.time_lost_s)
+                duration(incident.time_lost_s)
             );
             let error = "RNR retry exceeded (IBV_WC_RNR_RETRY_EXC_ERR, status 13) if it lasts";
             (
@@ -213,7 +217,7 @@ pub fn describe(clue: Clue) -> String {
         Clue::Rewind { to, silence, is_read } => {
             let action = if is_read { "READ or atomic issued again at" } else { "rewind to" };
             let pause = (silence.as_millis() > 0)
-                .then(|| format!(" after {} of silence", brief(silence.as_secs_f64())));
+                .then(|| format!(" after {} of silence", duration(silence.as_secs_f64())));
             format!("{action} PSN {to}{}", pause.unwrap_or_default())
         }
         Clue::AnswerResent(psn) => format!("the answer is sent again from PSN {psn}"),

@@ -4,9 +4,9 @@ use super::incidents::Digest;
 use super::job::{SILENCE, Standing, find_stop, listed, mark_quiet, mark_stragglers, names, tell_stop};
 use crate::model::{
     ConnectionState, Finding, Health, Incident, Kind, Severity, Side, Snapshot, Status, Stop, Timestamp,
-    Topic, WorkerState, brief,
+    Topic, WorkerState,
 };
-use crate::text::{count, percent, plural};
+use crate::text::{count, duration, percent, plural};
 
 pub struct Situation {
     pub now: Timestamp,
@@ -188,9 +188,11 @@ fn tell_trouble(worst: &Incident, situation: &Situation, stop: Option<&Stop>) ->
         (Kind::Loss, None) => format!("Loss from {from} to {to}"),
         (Kind::Reorder, _) => format!("Reordering from {from} to {to} caused resends"),
         (Kind::Gap | Kind::CaptureLoss, _) => format!("Unexplained gap from {from} to {to}"),
-        (Kind::Timeout, _) => format!("A timeout from {from} to {to} cost {}", brief(worst.time_lost_s)),
+        (Kind::Timeout, _) => format!("A timeout from {from} to {to} cost {}", duration(worst.time_lost_s)),
         (Kind::Stall, _) => format!("{from} is stalled: {to} does not answer"),
-        (Kind::Rnr, _) => format!("{to} had no receive buffer for {from} for {}", brief(worst.time_lost_s)),
+        (Kind::Rnr, _) => {
+            format!("{to} had no receive buffer for {from} for {}", duration(worst.time_lost_s))
+        }
         (Kind::FatalNak, _) => format!(
             "{to} ended a connection from {from} with {}",
             worst.status.as_deref().unwrap_or_default()
@@ -203,7 +205,7 @@ fn tell_trouble(worst: &Incident, situation: &Situation, stop: Option<&Stop>) ->
         (incidents + it.warning + it.critical, lost + it.time_lost_s)
     });
     let stretch = if situation.is_final { "" } else { " in the last minute" };
-    let cost = if lost > 0.0 { format!(", {} lost", brief(lost)) } else { String::new() };
+    let cost = if lost > 0.0 { format!(", {} lost", duration(lost)) } else { String::new() };
     let in_all = if incidents > 1 {
         format!(" ({} incidents{stretch}{cost})", count(incidents))
     } else {

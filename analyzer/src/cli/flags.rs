@@ -9,10 +9,10 @@ use clap::{Args, ValueEnum, ValueHint, value_parser};
 use ipnet::IpNet;
 
 use crate::analysis::workers::WorkerRules;
-use crate::config::values;
 use crate::model::{Kind, Qpn, Snapshot};
 use crate::report::{Format, Table};
 use crate::source::{AnalysisOptions, Filter};
+use crate::text::values;
 use crate::{alert, metrics};
 
 /// What `live`, `replay` and `demo` all take.

@@ -9,9 +9,9 @@ use clap::ValueHint;
 use super::flags::Common;
 use super::invocation::Invocation;
 use super::run::{Job, Mode};
-use crate::config::values;
 use crate::model::EngineKind;
 use crate::source::{self, ReplayOptions, TimeBound};
+use crate::text::values;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -1,7 +1,5 @@
 //! The settings file. Its keys are the long flags, so one definition serves both and they cannot drift apart.
 
-pub mod values;
-
 use std::ffi::OsString;
 use std::path::Path;
 

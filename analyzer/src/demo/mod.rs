@@ -18,7 +18,7 @@ use self::player::Player;
 use crate::analysis::workers::WorkerRules;
 use crate::model::{Scope, Snapshot};
 use crate::privilege;
-use crate::source::live::require_privileges;
+use crate::source::engine::require_privileges;
 use crate::source::{Advance, AnalysisOptions, LiveOptions, ReplayOptions, Session, open_live, open_replay};
 use crate::synth::RawSocket;
 

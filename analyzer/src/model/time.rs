@@ -37,20 +37,6 @@ pub fn nanos(duration: Duration) -> u64 {
     duration.as_nanos().try_into().unwrap_or(u64::MAX)
 }
 
-/// A duration to three significant digits: `850 us`, `12.4 ms`, `3.20 s`.
-pub fn brief(seconds: f64) -> String {
-    let (value, unit) = match seconds {
-        ..=0.0 => return "0 s".to_owned(),
-        ..0.000_999_5 => (seconds * 1e6, "us"),
-        ..0.9995 => (seconds * 1e3, "ms"),
-        ..600.0 => (seconds, "s"),
-        ..36_000.0 => (seconds / 60.0, "min"),
-        _ => (seconds / 3600.0, "h"),
-    };
-    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
-    format!("{value:.decimals$} {unit}")
-}
-
 impl From<SystemTime> for Timestamp {
     fn from(time: SystemTime) -> Self {
         Self(time.duration_since(UNIX_EPOCH).map_or(0, nanos))

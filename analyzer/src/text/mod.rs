@@ -6,6 +6,7 @@ mod repeats;
 pub mod saved;
 mod terminal;
 mod units;
+pub mod values;
 mod wireshark;
 
 pub use ends::{End, host, qpn};

@@ -1,5 +1,4 @@
 use crate::model::Timestamp;
-pub use crate::model::brief as duration;
 
 /// Exact: `1,234,567`.
 pub fn count(number: u64) -> String {
@@ -90,6 +89,20 @@ fn scaled(value: f64) -> (String, &'static str) {
     let decimals =
         if prefix.is_empty() { 0 } else { usize::from(value < 99.95) + usize::from(value < 9.995) };
     (format!("{value:.decimals$}"), prefix)
+}
+
+/// A duration to three significant digits: `850 us`, `12.4 ms`, `3.20 s`.
+pub fn duration(seconds: f64) -> String {
+    let (value, unit) = match seconds {
+        ..=0.0 => return "0 s".to_owned(),
+        ..0.000_999_5 => (seconds * 1e6, "us"),
+        ..0.9995 => (seconds * 1e3, "ms"),
+        ..600.0 => (seconds, "s"),
+        ..36_000.0 => (seconds / 60.0, "min"),
+        _ => (seconds / 3600.0, "h"),
+    };
+    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+    format!("{value:.decimals$} {unit}")
 }
 
 #[cfg(test)]

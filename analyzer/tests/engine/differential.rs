@@ -95,8 +95,8 @@ fn the_engines_agree_on_real_set_ups() {
 #[test]
 #[ignore = "needs root"]
 fn the_probes_report_is_the_same_when_its_process_moves_to_another_cpu() {
-    // The switch starts to count again between the halves, each of which lacks one number.
-    let numbers = [1_000_000, 1_000_001, 1_000_003, 0, 2, 3];
+    // Two CPUs would each see their own half, and neither the hole between.
+    let numbers = [0, 1, 3, 6, 7, 8];
     let mut link = Connection::new(host(1), host(2), 10);
     let mut packets = [link.exchange(2), link.exchange(2)].concat();
     // Its event shows that the first half has been through the probe.
@@ -123,5 +123,5 @@ fn the_probes_report_is_the_same_when_its_process_moves_to_another_cpu() {
 
     let report: Value = serde_json::from_slice(&child.wait_with_output().unwrap().stdout).unwrap();
     let session = &report["capture"]["erspan"][0];
-    assert_eq!([&session["frames"], &session["missed"]], [6, 2]);
+    assert_eq!([&session["frames"], &session["missed"]], [6, 3]);
 }

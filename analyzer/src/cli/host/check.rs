@@ -11,13 +11,13 @@ use super::page::{self, BAD, DOUBTFUL, GOOD, NEUTRAL, PLAIN, Page, plain};
 use super::{Common, Traffic};
 use crate::cli::output::{AnswerFormat, diagnose};
 use crate::cli::{FINDING, TROUBLE};
-use crate::config::values::positive_duration;
 use crate::host::Host;
 use crate::host::check::{Check, Job, Report, Span, Step, Thresholds, Verdict};
 use crate::host::perftest::{self, CONTROL_PORT, Request, Responder, Settings};
 use crate::host::rdma::PortChoice;
 use crate::host::watch::Interrupt;
 use crate::text::plural;
+use crate::text::values::positive_duration;
 
 const USUAL_DURATION: Duration = Duration::from_secs(10);
 const USUAL_TIMEOUT: Duration = Duration::from_secs(60);

@@ -12,9 +12,9 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::cli::output::AnswerFormat;
-use crate::config::values::positive_duration;
 use crate::host::Tree;
 use crate::source::AnalysisOptions;
+use crate::text::values::positive_duration;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {

@@ -2,7 +2,7 @@
 
 use super::{Finding, Level};
 use crate::host::Tree;
-use crate::source::live::require_privileges;
+use crate::source::engine::require_privileges;
 
 pub type Version = (u32, u32);
 

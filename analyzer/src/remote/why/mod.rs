@@ -13,9 +13,9 @@ pub use events::is_events_file;
 pub use history::History;
 use serde::{Deserialize, Serialize};
 
-use crate::config::values;
 use crate::model::{Address, Connection, Qpn, Snapshot, Timestamp};
 use crate::text::End;
+use crate::text::values;
 
 pub struct Question {
     pub subject: Subject,

@@ -9,6 +9,5 @@ mod netlink;
 mod promiscuous;
 mod watched;
 
-pub use super::engine::require_privileges;
 pub use attachments::{Attachments, Changes};
 pub use device::Device;
