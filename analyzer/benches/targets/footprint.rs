@@ -27,8 +27,8 @@ fn megabytes(process: &Running) -> f64 {
     (own * 1024 + maps.values().sum::<u64>()) as f64 / 1e6
 }
 
-fn cpu_seconds(process: &Running) -> f64 {
-    let threads = fs::read_dir(format!("/proc/{}/task", process.pid())).unwrap();
+pub fn cpu_seconds(pid: u32) -> f64 {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap();
     let nanos = |path| fs::read_to_string(path).ok()?.split(' ').next()?.parse::<f64>().ok();
     threads.filter_map(|thread| nanos(thread.ok()?.path().join("schedstat"))).sum::<f64>() / 1e9
 }
@@ -59,9 +59,9 @@ pub fn run() {
     );
 
     let process = filled("131072", 50_021);
-    let before = cpu_seconds(&process);
+    let before = cpu_seconds(process.pid());
     std::thread::sleep(Duration::from_secs(5));
-    let (share, memory) = ((cpu_seconds(&process) - before) / 5.0, megabytes(&process));
+    let (share, memory) = ((cpu_seconds(process.pid()) - before) / 5.0, megabytes(&process));
     assert!(process.report()["totals"]["flows"].as_u64() >= Some(99_000));
     row(
         "Idle at 100,000 flows, with `--metrics`",

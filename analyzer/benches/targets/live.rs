@@ -4,32 +4,31 @@ use std::fs;
 use std::process::Command;
 use std::time::Duration;
 
-use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::signal::Signal;
-use nix::unistd::Pid;
+use rustix::thread::sched_setaffinity;
 use serde_json::Value;
 
-use crate::row;
+use crate::footprint::cpu_seconds;
 use crate::support::process::{Running, rocemon};
-use crate::support::wire::{enter_namespace, ip, mirror};
+use crate::support::wire::{enter_namespace, ip, mirror, two_cpus};
 use crate::traffic::{packets, script, send};
+use crate::{medians, row};
 
-const TRIAL_S: f64 = 1.0;
+const OURS: &[&str] = &["live", "-i", "mirror9", "--consume", "--no-socket", "--format", "json"];
+const TCPDUMP: &[&str] = &["tcpdump", "-q", "-i", "mirror9", "-s", "128", "-w", "/dev/null"];
+const TSHARK: &[&str] = &["tshark", "-q", "-i", "mirror9", "-s", "128", "-w", "/dev/null"];
+const PACKETS: u32 = 1_000_000;
+const ROUNDS: usize = 3;
 /// veth's ring holds 256 frames, so a virtual machine's smallest hiccup loses some at any rate.
 const TOLERATED_LOSS: f64 = 0.01;
 
 struct Trial {
-    sent: u64,
     rate: f64,
     counted: u64,
     dropped_by_veth: u64,
     signals_dropped: u64,
-}
-
-fn pin(pid: i32, cpu: usize) {
-    let mut cpus = CpuSet::new();
-    cpus.set(cpu).unwrap();
-    sched_setaffinity(Pid::from_raw(pid), &cpus).unwrap();
+    /// Of veth's receiving thread and the program together.
+    cpu_ns_a_packet: f64,
 }
 
 fn shell(script: &str) {
@@ -39,14 +38,18 @@ fn shell(script: &str) {
     );
 }
 
-/// Otherwise the receiver would run on the sender's core, and merely slow it.
-fn thread_the_receiver() {
+/// Gives veth's receiving side a thread on the second core, and returns its ID. Otherwise it would run on the
+/// sender's core, and merely slow it. Like an interrupt, the thread goes before any process.
+fn thread_the_receiver() -> u32 {
     shell("mount -t sysfs sysfs /sys; echo 1 > /sys/class/net/mirror9/threaded");
-    let processes = fs::read_dir("/proc").unwrap().flatten();
-    let ours = processes.filter(|it| {
-        fs::read_to_string(it.path().join("comm")).is_ok_and(|name| name.starts_with("napi/mirror9"))
-    });
-    ours.for_each(|thread| pin(thread.file_name().to_string_lossy().parse().unwrap(), 1));
+    let is_ours = |id: &u32| {
+        fs::read_to_string(format!("/proc/{id}/comm")).is_ok_and(|name| name.starts_with("napi/mirror9"))
+    };
+    let mut ids =
+        fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let id = ids.find(is_ours).unwrap();
+    shell(&format!("taskset --cpu-list --pid 1 {id} >/dev/null; chrt --fifo --pid 1 {id}"));
+    id
 }
 
 fn dropped_by_veth() -> u64 {
@@ -55,43 +58,43 @@ fn dropped_by_veth() -> u64 {
 }
 
 fn trial(receiver: &[&str], is_lossy: bool, rate: Option<f64>) -> Trial {
-    let is_ours = receiver[0] == "live";
     let mut command = Command::new("taskset");
-    command
-        .args(["--cpu-list", "1"])
-        .args(is_ours.then(|| rocemon().get_program().to_owned()))
-        .args(receiver);
-    let mut process = Running::start(&mut command);
-    process.wait_for(if receiver[0] == "tshark" { "Capture started" } else { "listening on" });
-    thread_the_receiver();
+    command.args(["--cpu-list", "1"]).args((receiver == OURS).then(|| rocemon().get_program().to_owned()));
+    let mut process = Running::start(command.args(receiver));
+    process.wait_for(if receiver == TSHARK { "Capture started" } else { "listening on" });
+    let busy = [thread_the_receiver(), process.pid()];
+    let cpu = || busy.into_iter().map(cpu_seconds).sum::<f64>();
 
-    let (sent, before) = ((rate.unwrap_or(1e6) * TRIAL_S) as u64, dropped_by_veth());
-    let rate = send("switch9", packets(sent as u32, 1024, &script(is_lossy)), rate);
+    let (dropped_before, cpu_before) = (dropped_by_veth(), cpu());
+    let rate = send("switch9", packets(PACKETS, 1024, &script(is_lossy)), rate);
     // tcpdump hands over its last frames after a second.
-    std::thread::sleep(Duration::from_millis(if is_ours { 100 } else { 1200 }));
+    std::thread::sleep(Duration::from_millis(if receiver == OURS { 100 } else { 1200 }));
+    let cpu = cpu() - cpu_before;
     let ended = process.end(Signal::SIGINT);
     let report: Value = serde_json::from_str(&ended.stdout).unwrap_or_default();
     let captured =
         || ended.stderr.lines().find_map(|line| line.trim().strip_suffix(" packets captured")?.parse().ok());
     let counted = report["totals"]["frames"].as_u64().or_else(captured).unwrap();
-    let signals_dropped = report["monitor"]["signals_dropped"].as_u64().unwrap_or(0);
-    Trial { sent, rate, counted, dropped_by_veth: dropped_by_veth() - before, signals_dropped }
+    Trial {
+        rate,
+        counted,
+        dropped_by_veth: dropped_by_veth() - dropped_before,
+        signals_dropped: report["monitor"]["signals_dropped"].as_u64().unwrap_or(0),
+        cpu_ns_a_packet: cpu * 1e9 / counted as f64,
+    }
 }
 
-/// The highest rate at which next to nothing is lost, found by halving.
-fn loss_free_rate(receiver: &[&str], is_lossy: bool, top: f64) -> f64 {
-    let (mut low, mut high, mut best) = (top / 8.0, top * 1.4, 0.0f64);
-    for _ in 0..4 {
-        let rate = (low * high).sqrt();
-        let is_kept = |it: &Trial| {
-            it.counted as f64 >= it.sent as f64 * (1.0 - TOLERATED_LOSS) && it.signals_dropped == 0
-        };
-        match (0..2).map(|_| trial(receiver, is_lossy, Some(rate))).find(is_kept) {
-            Some(trial) => (low, best) = (rate, best.max(trial.rate)),
-            None => high = rate,
+/// The highest rate at which next to nothing is lost, from the sender's top rate down in steps of a fifth.
+fn loss_free_rate(receiver: &[&str], is_lossy: bool) -> f64 {
+    let mut limit = None;
+    loop {
+        let Trial { rate, counted, signals_dropped, .. } = trial(receiver, is_lossy, limit);
+        if counted as f64 >= f64::from(PACKETS) * (1.0 - TOLERATED_LOSS) && signals_dropped == 0 {
+            return rate;
         }
+        assert!(rate > 50_000.0, "{} loses frames at any rate: is the machine busy?", receiver[0]);
+        limit = Some(rate * 0.8);
     }
-    best
 }
 
 pub fn run() {
@@ -99,44 +102,48 @@ pub fn run() {
     mirror(9);
     // Without an XDP program, veth uses its receiver's own thread only for frames that GRO could merge.
     shell("ethtool -K mirror9 gro on; ethtool -K switch9 tso off");
-    pin(0, 0);
-    let ours = ["live", "-i", "mirror9", "--consume", "--no-socket", "--format", "json"];
-    let flat_out = trial(&ours, false, None);
+    sched_setaffinity(None, &two_cpus()[0]).unwrap();
     let millions = |rate: f64| format!("{:.2} M/s", rate / 1e6);
-    let sum = format!("{} counted + {} dropped by veth", flat_out.counted, flat_out.dropped_by_veth);
-    let is_equal = flat_out.counted + flat_out.dropped_by_veth == flat_out.sent;
-    let work = format!("Live, the sender flat out at {}", millions(flat_out.rate));
+
+    let Trial { rate, counted, dropped_by_veth, .. } = trial(OURS, false, None);
     row(
-        &work,
-        &sum,
-        &format!("{} sent", flat_out.sent),
-        if is_equal { "equal" } else { "not equal" },
+        &format!("Live, the sender flat out at {}", millions(rate)),
+        &format!("{counted} counted + {dropped_by_veth} dropped by veth"),
+        &format!("{PACKETS} sent"),
+        if counted + dropped_by_veth == u64::from(PACKETS) { "equal" } else { "not equal" },
         "equal",
     );
 
-    let healthy = loss_free_rate(&ours, false, flat_out.rate);
-    for (tool, target) in [("tcpdump", "at least 3x"), ("tshark", "")] {
-        let theirs = loss_free_rate(
-            &[tool, "-q", "-i", "mirror9", "-s", "128", "-w", "/dev/null"],
-            false,
-            flat_out.rate,
-        );
-        let against = format!("{tool}, {}", millions(theirs));
+    let [healthy, tcpdump, tshark, lossy] = medians(
+        ROUNDS,
+        [
+            &mut || loss_free_rate(OURS, false),
+            &mut || loss_free_rate(TCPDUMP, false),
+            &mut || loss_free_rate(TSHARK, false),
+            &mut || loss_free_rate(OURS, true),
+        ],
+    );
+    let compare = |work, ours: f64, name, theirs: f64, target| {
         row(
-            "Live with `--consume`, loss-free rate",
-            &millions(healthy),
-            &against,
-            &format!("{:.1}x", healthy / theirs),
+            work,
+            &millions(ours),
+            &format!("{name}, {}", millions(theirs)),
+            &format!("{:.2}x", ours / theirs),
             target,
         );
-    }
-    let lossy = loss_free_rate(&ours, true, flat_out.rate);
-    let against = format!("healthy, {}", millions(healthy));
+    };
+    compare("Live with `--consume`, loss-free rate", healthy, "tcpdump", tcpdump, "at least 3x");
+    compare("Live with `--consume`, loss-free rate", healthy, "tshark", tshark, "");
+    compare("Live with 1% loss, no signal dropped", lossy, "healthy", healthy, "at least 0.8x");
+
+    let cpu = |receiver| trial(receiver, false, None).cpu_ns_a_packet;
+    let [ours, theirs] = medians(ROUNDS, [&mut || cpu(OURS), &mut || cpu(TCPDUMP)]);
+    let (against, ratio) = (format!("tcpdump, {theirs:.0} ns"), format!("{:.2}x", ours / theirs));
     row(
-        "Live with 1% loss, no signal dropped",
-        &millions(lossy),
+        "Live, the receiving core's time a packet, veth included",
+        &format!("{ours:.0} ns"),
         &against,
-        &format!("{:.2}x", lossy / healthy),
-        "at least 0.8x",
+        &ratio,
+        "",
     );
 }

@@ -1,8 +1,10 @@
 //! The traffic of many connections that each repeat one script.
 
+use std::io::IoSlice;
 use std::time::Instant;
 
 use rocemon::synth::{Packet, RawSocket, op, syndrome};
+use rustix::net::{MMsgHdr, SendAncillaryBuffer, SendFlags, sendmmsg};
 
 use crate::support::host;
 
@@ -55,8 +57,19 @@ pub fn send(interface: &str, packets: impl Iterator<Item = Packet>, rate: Option
     let started = Instant::now();
     for (sent, burst) in (0u32..).step_by(16).zip(frames.chunks(16)) {
         while rate.is_some_and(|rate| started.elapsed().as_secs_f64() * rate < f64::from(sent)) {}
-        // A frame that finds veth's ring full is in its drop counter.
-        burst.iter().for_each(|frame| _ = wire.send(frame));
+        send_burst(&wire, burst);
     }
     frames.len() as f64 / started.elapsed().as_secs_f64()
+}
+
+fn send_burst(wire: &RawSocket, frames: &[Vec<u8>]) {
+    let slices: Vec<_> = frames.iter().map(|frame| [IoSlice::new(frame)]).collect();
+    let mut controls: Vec<_> = frames.iter().map(|_| SendAncillaryBuffer::default()).collect();
+    let mut messages: Vec<_> =
+        slices.iter().zip(&mut controls).map(|(slice, control)| MMsgHdr::new(slice, control)).collect();
+    let mut next = 0;
+    while next < messages.len() {
+        // The call ends at a frame that finds veth's ring full, which is then in its drop counter.
+        next += sendmmsg(wire, &mut messages[next..], SendFlags::empty()).unwrap_or(0) + 1;
+    }
 }

@@ -1,5 +1,6 @@
 use std::collections::VecDeque;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+
+use parking_lot::{Condvar, Mutex};
 
 /// Work for one delivery thread. Adding never waits; the sender looks at [`Queue::unfinished`] to keep it bounded.
 pub struct Queue<T> {
@@ -29,12 +30,8 @@ impl<T> Default for Queue<T> {
 }
 
 impl<T> Queue<T> {
-    fn state(&self) -> MutexGuard<'_, State<T>> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn add(&self, item: T, urgent: bool) {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         let lane = if urgent { &mut state.urgent } else { &mut state.ordinary };
         lane.push_back(item);
         self.arrived.notify_one();
@@ -42,31 +39,31 @@ impl<T> Queue<T> {
 
     /// Each item taken stays unfinished until [`Queue::finish`].
     pub fn try_take(&self) -> Option<T> {
-        self.state().take()
+        self.state.lock().take()
     }
 
     pub fn take(&self) -> T {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         loop {
             match state.take() {
                 Some(item) => return item,
-                None => state = self.arrived.wait(state).unwrap_or_else(PoisonError::into_inner),
+                None => self.arrived.wait(&mut state),
             }
         }
     }
 
     pub fn finish(&self) {
-        self.state().taken -= 1;
+        self.state.lock().taken -= 1;
     }
 
     pub fn unfinished(&self) -> usize {
-        let state = self.state();
+        let state = self.state.lock();
         state.urgent.len() + state.ordinary.len() + state.taken
     }
 
     /// Forgets what has not been taken, and returns how much that was.
     pub fn clear(&self) -> usize {
-        let state = &mut *self.state();
+        let state = &mut *self.state.lock();
         state.urgent.drain(..).count() + state.ordinary.drain(..).count()
     }
 }

@@ -5,10 +5,10 @@ use std::collections::VecDeque;
 use std::fs;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
 use pcap_file::DataLink;
 use pcap_file::pcapng::PcapNgWriter;
 use pcap_file::pcapng::blocks::enhanced_packet::{EnhancedPacketBlock, EnhancedPacketOption};
@@ -74,7 +74,7 @@ impl Recorder {
         let size = (content.len() as u64).next_multiple_of(BLOCK);
         ensure!(size <= self.limit, "it alone is larger than --record-limit");
 
-        let kept = &mut *self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = &mut *self.kept.lock();
         let name = name_of(incident);
         let path = self.folder.join(&name);
         // A second replay of the same capture makes the same names.

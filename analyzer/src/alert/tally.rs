@@ -1,6 +1,7 @@
 use std::sync::mpsc::SyncSender;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::model::AlertCounters;
 
@@ -30,7 +31,7 @@ impl Tally {
     }
 
     pub fn counters(&self) -> MutexGuard<'_, AlertCounters> {
-        self.counters.lock().unwrap_or_else(PoisonError::into_inner)
+        self.counters.lock()
     }
 
     pub fn tell(&self, notice: String) {
@@ -48,7 +49,7 @@ impl Tally {
             Failure::Recording => &mut counters.recording_failures,
         };
         *counter += times as u64;
-        let last_told = &mut self.last_told.lock().unwrap_or_else(PoisonError::into_inner)[failure as usize];
+        let last_told = &mut self.last_told.lock()[failure as usize];
         if last_told.is_none_or(|told| told.elapsed() >= QUIET) {
             *last_told = Some(Instant::now());
             self.tell(if *counter > 1 { format!("{} ({counter} so far)", why()) } else { why() });

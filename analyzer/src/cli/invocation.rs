@@ -38,12 +38,15 @@ impl Invocation {
             return Ok(Cli::from_arg_matches(&matches)?.command);
         };
 
+        let is_given = |id: &str| given.value_source(id) == Some(ValueSource::CommandLine);
         // One file serves every command, so each takes the keys that it has a use for.
         let is_wanted = |setting: &config::Setting| {
             let flag = command.get_arguments().find(|flag| flag.get_long() == Some(&setting.key));
             // What `why` asks about has the names of the filters, but is no setting.
-            flag.filter(|flag| flag.get_help_heading() != Some(super::why::QUESTION)).is_some_and(|flag| {
-                given.value_source(flag.get_id().as_str()) != Some(ValueSource::CommandLine)
+            let flag = flag.filter(|flag| flag.get_help_heading() != Some(super::why::QUESTION));
+            flag.is_some_and(|flag| {
+                let is_contradicted = setting.key == "no-socket" && is_given("socket");
+                !is_given(flag.get_id().as_str()) && !is_contradicted
             })
         };
         let from_file = config::load(path, &settings())?.into_iter().filter(is_wanted);
@@ -94,5 +97,19 @@ mod tests {
             assert_eq!((common.analysis.port, common.analysis.gap_wait), (4791, Duration::from_secs(2)));
             assert_eq!(common.alerts.alert_on, [Kind::Rnr]);
         }
+    }
+
+    #[test]
+    fn a_socket_that_a_flag_names_is_made_whatever_the_file_says() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "no-socket = true").unwrap();
+        let makes_none = |flags: &[&str]| {
+            let arguments = [&["rocemon", "--config", file.path().to_str().unwrap()], flags].concat();
+            match Invocation::new(arguments.into_iter().map(OsString::from)).parse().unwrap() {
+                Command::Live(live) => live.service.no_socket,
+                _ => panic!("not live"),
+            }
+        };
+        assert_eq!((makes_none(&[]), makes_none(&["--socket", "here"])), (true, false));
     }
 }

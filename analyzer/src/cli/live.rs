@@ -37,7 +37,7 @@ pub struct Live {
     #[command(flatten)]
     pub common: Common,
     #[command(flatten)]
-    service: Service,
+    pub(super) service: Service,
 }
 
 impl Live {

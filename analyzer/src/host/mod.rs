@@ -49,10 +49,5 @@ impl Host {
 
 /// A name as one word of a shell command that the user may paste.
 fn shell_word(name: &str) -> String {
-    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:/=@+,".contains(&byte);
-    if !name.is_empty() && name.bytes().all(plain) {
-        name.to_owned()
-    } else {
-        format!("'{}'", name.replace('\'', r"'\''"))
-    }
+    shlex::Quoter::new().allow_nul(true).quote(name).unwrap_or_default().into_owned()
 }

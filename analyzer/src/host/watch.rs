@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use crate::model::{Flow, Scope, Snapshot, Totals};
+use crate::model::{Scope, Snapshot, Totals};
 use crate::source::{self, Advance, AnalysisOptions, LiveOptions, ReplayOptions, Session};
 
 /// How often a wait looks at the clock and at [`Interrupt`].
@@ -45,11 +45,6 @@ pub struct Watched {
     pub notices: Vec<String>,
     /// Part of a capture could not be read.
     pub damaged: bool,
-}
-
-/// A verdict covers the whole run, so flows that have expired count too.
-pub fn all_flows(snapshot: &Snapshot) -> impl Iterator<Item = &Flow> {
-    snapshot.flows.iter().chain(snapshot.expired_flows.iter().map(|flow| &**flow))
 }
 
 impl Watch {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -13,6 +13,7 @@ use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -79,15 +80,11 @@ impl Server {
     }
 
     pub fn publish(&self, snapshot: Arc<Snapshot>) {
-        *self.shared.latest() = Arc::new(Published { snapshot, page: OnceLock::new() });
+        *self.shared.latest.lock() = Arc::new(Published { snapshot, page: OnceLock::new() });
     }
 }
 
 impl Shared {
-    fn latest(&self) -> MutexGuard<'_, Arc<Published>> {
-        self.latest.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn answer(&self, request: &Request<Incoming>) -> Response<Full<Bytes>> {
         let (status, body) = match (request.method(), request.uri().path()) {
             (&Method::GET | &Method::HEAD, "/metrics") => match self.page() {
@@ -105,7 +102,7 @@ impl Shared {
     }
 
     fn page(&self) -> Option<Bytes> {
-        let published = Arc::clone(&self.latest());
+        let published = Arc::clone(&self.latest.lock());
         let render = || series::render(Arc::clone(&published.snapshot), self.caps).ok().map(Bytes::from);
         published.page.get_or_init(render).clone()
     }

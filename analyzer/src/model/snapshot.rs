@@ -56,7 +56,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// Those that have expired, then those still tracked.
-    pub fn all_flows(&self) -> impl Iterator<Item = &Flow> {
+    pub fn all_flows(&self) -> impl Iterator<Item = &Flow> + Clone {
         self.expired_flows.iter().map(Arc::as_ref).chain(&self.flows)
     }
 }

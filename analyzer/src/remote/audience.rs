@@ -1,10 +1,11 @@
 //! Whoever looks at a run from another thread: its own screen, and the clients of its socket.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use crate::model::{Feed, PlaybackCommand, Request, Scope, Snapshot, Update};
+use parking_lot::Mutex;
 
 /// A viewer waits this many times as long as its last snapshot took, so a large table costs 2.5% of a core.
 const THRIFT: u32 = 40;
@@ -28,10 +29,6 @@ struct Seat {
     notices: VecDeque<String>,
     commands: Vec<PlaybackCommand>,
     closed: bool,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Seat {
@@ -58,40 +55,40 @@ impl Audience {
             commands: Vec::new(),
             closed: false,
         }));
-        lock(&self.0).push(Arc::downgrade(&seat));
+        self.0.lock().push(Arc::downgrade(&seat));
         Viewer(seat)
     }
 
     fn seats(&self) -> Vec<Arc<Mutex<Seat>>> {
-        let mut seats = lock(&self.0);
+        let mut seats = self.0.lock();
         seats.retain(|seat| seat.strong_count() > 0);
         seats.iter().filter_map(Weak::upgrade).collect()
     }
 
     pub fn take_commands(&self) -> Vec<PlaybackCommand> {
-        self.seats().iter().flat_map(|seat| std::mem::take(&mut lock(seat).commands)).collect()
+        self.seats().iter().flat_map(|seat| std::mem::take(&mut seat.lock().commands)).collect()
     }
 
     /// Takes a snapshot for the viewer that is most in need of one, if any is: one at a time, so that the
     /// analysis gets its turn however many are watching.
     pub fn serve(&self, snapshot: impl FnOnce(Scope) -> Snapshot) {
-        let due = self.seats().into_iter().filter(|seat| lock(seat).is_due());
-        let Some(seat) = due.min_by_key(|seat| lock(seat).last) else { return };
+        let due = self.seats().into_iter().filter(|seat| seat.lock().is_due());
+        let Some(seat) = due.min_by_key(|seat| seat.lock().last) else { return };
         let scope = {
-            let mut seat = lock(&seat);
+            let mut seat = seat.lock();
             seat.asked = false;
             seat.scope
         };
         let started = Instant::now();
         let snapshot = Arc::new(snapshot(scope));
-        let mut seat = lock(&seat);
+        let mut seat = seat.lock();
         seat.snapshot = Some(snapshot);
         seat.last = Some((Instant::now(), started.elapsed()));
     }
 
     pub fn tell(&self, notice: &str) {
         for seat in self.seats() {
-            let notices = &mut lock(&seat).notices;
+            let notices = &mut seat.lock().notices;
             if notices.len() == MOST_WAITING {
                 notices.pop_front();
             }
@@ -100,20 +97,20 @@ impl Audience {
     }
 
     pub fn close(&self) {
-        self.seats().iter().for_each(|seat| lock(seat).closed = true);
+        self.seats().iter().for_each(|seat| seat.lock().closed = true);
     }
 }
 
 impl Feed for Viewer {
     fn poll(&mut self) -> Option<Update> {
-        let mut seat = lock(&self.0);
+        let mut seat = self.0.lock();
         (seat.notices.pop_front().map(Update::Notice))
             .or_else(|| seat.snapshot.take().map(Update::Snapshot))
             .or_else(|| seat.closed.then_some(Update::Closed))
     }
 
     fn request(&mut self, request: Request) {
-        let mut seat = lock(&self.0);
+        let mut seat = self.0.lock();
         seat.asked = true;
         match request {
             Request::Focus(flow) => seat.scope.focus = flow,

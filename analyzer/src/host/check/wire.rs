@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::verdict::{Item, Thresholds, Verdict, gigabits};
-use crate::host::watch::all_flows;
 use crate::model::{Address, Flow, Kind, KindTotal, Qpn, Severity, Snapshot, Timestamp, Transport};
 use crate::text::{count, duration, percent, plural};
 
@@ -58,7 +57,7 @@ fn bandwidth(snapshot: &Snapshot, least: Option<f64>) -> Item {
 fn busiest_sender(snapshot: &Snapshot) -> Option<(Address, f64)> {
     let is_data = |flow: &&Flow| flow.goodput_bytes > 0 && flow.qpn.get() > Qpn::MANAGEMENT.get();
     let mut senders: BTreeMap<Address, (u64, Timestamp, Timestamp)> = BTreeMap::new();
-    for flow in all_flows(snapshot).filter(is_data) {
+    for flow in snapshot.all_flows().filter(is_data) {
         let (bytes, first, last) = senders.entry(flow.src).or_insert((0, flow.first_seen, flow.last_seen));
         *bytes += flow.goodput_bytes;
         *first = flow.first_seen.min(*first);
@@ -115,7 +114,7 @@ fn clean(snapshot: &Snapshot, check: &'static str, text: &str, transports: &[Tra
     let monitor = &snapshot.monitor;
     if snapshot.capture.sampled_one_in.is_some() {
         Verdict::Skip.on(check, "the mirror is sampled, which allows no sequence analysis")
-    } else if !all_flows(snapshot).any(|flow| transports.contains(&flow.transport)) {
+    } else if !snapshot.all_flows().any(|flow| transports.contains(&flow.transport)) {
         Verdict::Skip.on(check, "no traffic of a kind that would show any")
     } else if monitor.untracked_packets + monitor.signals_dropped > 0 {
         let (packets, signals) =
@@ -204,7 +203,7 @@ pub fn dscp(wire: Wire, expected: u8) -> Item {
 /// Those that a set-up message named or a full packet showed.
 pub fn path_mtus(snapshot: &Snapshot) -> BTreeSet<u32> {
     let agreed = snapshot.connections.iter().filter_map(|connection| connection.path_mtu);
-    all_flows(snapshot).filter_map(|flow| flow.path_mtu).chain(agreed).map(u32::from).collect()
+    snapshot.all_flows().filter_map(|flow| flow.path_mtu).chain(agreed).map(u32::from).collect()
 }
 
 #[cfg(test)]

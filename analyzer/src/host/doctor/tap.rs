@@ -6,7 +6,6 @@ use serde::Serialize;
 
 use super::link::Link;
 use super::{Finding, Level};
-use crate::host::watch::all_flows;
 use crate::model::{Kind, Snapshot};
 use crate::text::{count, percent, plural};
 
@@ -225,7 +224,7 @@ fn overflow(snapshot: &Snapshot) -> Option<Finding> {
 fn idle_links<'a>(snapshot: &'a Snapshot, links: &'a [Link]) -> impl Iterator<Item = Finding> + 'a {
     let can_tell = links.len() > 1 && snapshot.flows_omitted == 0;
     let has_flow =
-        |link: &Link| all_flows(snapshot).any(|flow| flow.seen.interface.as_deref() == Some(&link.name));
+        |link: &Link| snapshot.all_flows().any(|flow| flow.seen.interface.as_deref() == Some(&link.name));
     links.iter().filter(move |link| can_tell && !has_flow(link)).map(|link| {
         (Level::Warning.finding("idle", "no RoCE flow was first seen here").on(&link.name))
             .fix(format!("rocemon doctor -i {}", crate::host::shell_word(&link.name)))

@@ -149,8 +149,7 @@ impl Stories {
 
 fn stories(history: &History) -> Vec<Story> {
     let snapshot = history.snapshot.iter();
-    let flows =
-        snapshot.clone().flat_map(|all| all.expired_flows.iter().map(|flow| &**flow).chain(&all.flows));
+    let flows = snapshot.clone().flat_map(|all| all.all_flows());
     // Set-up messages are flows too, but the story of a connection tells them better.
     let flows = flows.filter(|flow| flow.qpn != Qpn::MANAGEMENT);
     let mut stories = Stories::default();

@@ -5,7 +5,7 @@ use hashbrown::HashTable;
 use rocemon_common::flow::{HeaderRing, Signal, Slot, Urgency, step};
 use rocemon_common::probe::SetupHeader;
 use rocemon_common::tap::{Counters, Destination, Rules, classify, setup_message, shortcut};
-use rocemon_common::wire::{Arrival, Class, FlowKey, Headers, Link, parse};
+use rocemon_common::wire::{Arrival, Class, FlowKey, Headers, Link, Plain, Ports, parse};
 use zerocopy::FromZeros;
 
 use super::{Engine, Numbered};
@@ -157,6 +157,15 @@ fn hash(key: &FlowKey, seed: &[u64; 4]) -> u64 {
     hash ^ hash >> 32
 }
 
+#[inline(always)]
+fn likely_flow(frame: &Frame<'_>, ports: &Ports) -> Option<FlowKey> {
+    Plain::of(frame.data, Arrival::default()).and_then(|plain| plain.likely_flow(ports)).or_else(|| {
+        let mut packet = Headers::default();
+        let class = parse::<1, _>(frame.data, frame.link?, Arrival::default(), ports, &mut packet);
+        (class == Class::Roce).then_some(packet.key)
+    })
+}
+
 impl Engine for Userspace {
     fn table(&mut self) -> &mut dyn FlowTable {
         self
@@ -168,12 +177,8 @@ impl Engine for Userspace {
             return;
         }
         let slot_of = |frame: &Frame<'_>| {
-            let mut packet = Headers::default();
-            let class =
-                parse::<1, _>(frame.data, frame.link?, Arrival::default(), &self.rules.ports, &mut packet);
             // A matching tag is nearly always the flow, and comparing keys would wait for the slot.
-            (class == Class::Roce)
-                .then(|| self.table.index.find(hash(&packet.key, &self.table.seed), |_| true))?
+            self.table.index.find(hash(&likely_flow(frame, &self.rules.ports)?, &self.table.seed), |_| true)
         };
         self.expected.clear();
         self.expected.extend(frames.iter().filter_map(slot_of));
