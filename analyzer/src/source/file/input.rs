@@ -7,12 +7,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{Receiver, Sender};
+use std::sync::mpsc::{Receiver, SendError, Sender};
 
 use rustix::event::{PollFd, PollFlags, poll};
 
+use super::Ending;
 use super::chunk::Chunk;
-use super::reader::{Ending, Reader};
+use super::reader::Reader;
 use crate::model::Timestamp;
 use crate::text::safe;
 
@@ -89,14 +90,19 @@ impl Input {
         bytes_read: Arc<AtomicU64>,
         empty: &Receiver<(Chunk, usize)>,
         full: &Sender<Delivery>,
-    ) {
-        let ending = self.reader(bytes_read).map_or_else(Some, |mut reader| {
-            empty.iter().find_map(|(mut chunk, size)| {
-                let ending = reader.fill(&mut chunk, size);
-                if full.send(Delivery::Chunk(chunk)).is_ok() { ending } else { Some(Ending::default()) }
-            })
-        });
-        let _ = full.send(Delivery::End(ending.unwrap_or_default()));
+    ) -> Result<(), SendError<Delivery>> {
+        let mut reader = match self.reader(bytes_read) {
+            Ok(reader) => reader,
+            Err(ending) => return full.send(Delivery::End(ending)),
+        };
+        for (mut chunk, size) in empty {
+            let ending = reader.fill(&mut chunk, size);
+            full.send(Delivery::Chunk(chunk))?;
+            if let Some(ending) = ending {
+                return full.send(Delivery::End(ending));
+            }
+        }
+        Ok(())
     }
 }
 

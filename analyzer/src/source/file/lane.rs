@@ -9,14 +9,15 @@ use std::{io, mem, thread};
 
 use foldhash::HashMap;
 
-use super::Frame;
 use super::chunk::Chunk;
 use super::input::{Delivery, Input};
-use super::reader::Ending;
+use super::{Ending, Frame};
 use crate::model::Timestamp;
 
 /// How many go round between a reading thread and the analysis.
 const CHUNKS: usize = 4;
+const LARGEST_CHUNK: u64 = 1 << 20;
+const SMALLEST_CHUNK: u64 = 16 << 10;
 
 pub struct Lane {
     pub input: Input,
@@ -51,8 +52,8 @@ impl Interfaces {
 impl Lane {
     /// The more lanes are open beside it, the smaller its chunks, so that hundreds of inputs fit in memory.
     pub fn start(input: Input, beside: usize, bytes_read: Arc<AtomicU64>) -> io::Result<Self> {
-        let share = (1 << 20) / (beside + 1).next_power_of_two();
-        let chunk_size = input.size.map_or(share, |size| size.min(share as u64) as usize).max(16 << 10);
+        let share = LARGEST_CHUNK / (beside as u64 + 1).next_power_of_two();
+        let chunk_size = input.size.unwrap_or(u64::MAX).min(share).max(SMALLEST_CHUNK) as usize;
         let (empty, empty_chunks) = mpsc::channel();
         let (deliveries, full) = mpsc::channel();
         for _ in 1..CHUNKS {
@@ -100,7 +101,9 @@ impl Lane {
                 }
                 let _ = self.empty.send((mem::replace(&mut self.chunk, chunk), self.chunk_size));
                 self.position = 0;
-                self.dry_since.take_if(|_| !self.chunk.index.records.is_empty());
+                if !self.is_dry() {
+                    self.dry_since = None;
+                }
                 None
             }
             Ok(Delivery::End(ending)) => Some(ending),

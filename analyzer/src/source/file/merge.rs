@@ -13,8 +13,7 @@ use anyhow::{Result, bail};
 
 use super::input::Input;
 use super::lane::{Interfaces, Lane};
-use super::reader::Ending;
-use super::{Frame, Problem, Status};
+use super::{Ending, Frame, Problem, Status};
 use crate::model::Timestamp;
 
 const BATCH: usize = 256;
@@ -115,12 +114,10 @@ impl Captures {
             let earliest = self.heads().map(|(due, ..)| due).min();
             let awaited =
                 self.lanes.iter().position(|lane| lane.is_dry() && holds_up_the_others(lane, earliest));
-            let next_start = self.unopened.front().map(|input| input.start);
-            let opens_now = next_start.is_some_and(|start| match earliest {
+            let opens_now = self.unopened.front().is_some_and(|next| {
                 // Pipes have no start, and are all opened first: one writer may feed several.
-                _ if start == Timestamp::default() => true,
-                Some(due) => awaited.is_none() && start < due,
-                None => awaited.is_none(),
+                let has_no_start = next.start == Timestamp::default();
+                has_no_start || (awaited.is_none() && earliest.is_none_or(|due| next.start < due))
             });
             if opens_now {
                 self.open_next();

@@ -54,3 +54,17 @@ pub struct Problem {
     /// Worth exit status 2; a cut last record is not.
     pub damage: bool,
 }
+
+/// How a capture ended. The messages lack the file's name.
+#[derive(Debug, Default)]
+pub struct Ending {
+    pub problems: Vec<Problem>,
+    /// It was no capture that rocemon can read at all.
+    pub unreadable: bool,
+}
+
+impl Ending {
+    pub fn unreadable(why: impl ToString) -> Self {
+        Self { problems: vec![Problem { message: why.to_string(), damage: true }], unreadable: true }
+    }
+}

@@ -6,7 +6,7 @@ use super::chunk::{Chunk, Index};
 use super::fault::Fault;
 use super::pcap::Pcap;
 use super::pcapng::{self, Pcapng};
-use super::{Problem, compression, foreign};
+use super::{Ending, Problem, compression, foreign};
 use crate::text::plural;
 
 /// Enough of the start to name any other format. A pipe is not kept waiting for more than a magic number.
@@ -36,20 +36,6 @@ pub struct Reader<'a> {
     any_link_known: bool,
 }
 
-/// How a capture ended. The messages lack the file's name.
-#[derive(Debug, Default)]
-pub struct Ending {
-    pub problems: Vec<Problem>,
-    /// It was no capture that rocemon can read at all.
-    pub unreadable: bool,
-}
-
-impl Ending {
-    pub fn unreadable(why: impl ToString) -> Self {
-        Self { problems: vec![Problem { message: why.to_string(), damage: true }], unreadable: true }
-    }
-}
-
 impl<'a> Reader<'a> {
     pub fn new(source: impl Read + 'a, prompt: bool) -> Result<Self, Ending> {
         let (source, compressed) = compression::decompress(source).map_err(Ending::unreadable)?;
@@ -71,6 +57,7 @@ impl<'a> Reader<'a> {
         chunk.index.new_interfaces.clear();
         let mut filled = self.carried.len();
         chunk.bytes.resize(filled + size, 0);
+        // Gives back what one huge record took.
         chunk.bytes.shrink_to(4 * chunk.bytes.len());
         chunk.bytes[..filled].copy_from_slice(&self.carried);
 
@@ -121,10 +108,8 @@ impl<'a> Reader<'a> {
                     Some(&pcapng::MAGIC) => Some(Format::Pcapng(Pcapng::default())),
                     magic => magic.and_then(Pcap::recognise).map(Format::Pcap),
                 };
-                if format.is_none()
-                    && !ended
-                    && bytes.len() < if self.prompt { MAGIC_LEN } else { TELLING_LEN }
-                {
+                let enough = if self.prompt { MAGIC_LEN } else { TELLING_LEN };
+                if format.is_none() && !ended && bytes.len() < enough {
                     return Ok(());
                 }
                 self.format = format.ok_or_else(|| Fault::NotACapture(foreign::describe(bytes)))?;
@@ -144,7 +129,8 @@ impl<'a> Reader<'a> {
         }
         let mut problems = match fault {
             Some(fault) if self.offset == 0 => return Ending::unreadable(fault),
-            fault => Vec::from_iter(fault.map(|fault| self.locate(&fault))),
+            Some(fault) => vec![self.locate(&fault)],
+            None => Vec::new(),
         };
         if dropped > 0 {
             let message =

@@ -1,5 +1,7 @@
 //! pcapng: sections, each with its own byte order and interfaces. Blocks that hold no packet are skipped.
 
+mod clock;
+
 use std::collections::BTreeMap;
 use std::iter;
 
@@ -7,6 +9,7 @@ use super::chunk::{Index, Record};
 use super::fault::{Fault, LARGEST_RECORD};
 use super::link::LinkType;
 use super::order::Order;
+use clock::Clock;
 
 pub const MAGIC: [u8; 4] = [0x0a, 0x0d, 0x0d, 0x0a];
 
@@ -91,12 +94,10 @@ impl Pcapng {
 
     /// A wrong length that points past the end of the file would pass for a cut, but its block gives it away.
     fn check_incomplete(&self, block: &[u8]) -> Result<(), Fault> {
-        const MOST_OPTION_BYTES: usize = 256 << 10;
-        let field = |at| self.order.u32(block, at) as usize;
-        if block.len() >= 24
-            && field(0) == ENHANCED_PACKET as usize
-            && field(4) > field(20) + MOST_OPTION_BYTES
-        {
+        const MOST_OPTION_BYTES: u32 = 256 << 10;
+        let Some(header) = block.first_chunk::<24>() else { return Ok(()) };
+        let [kind, block_len, frame_len] = [0, 4, 20].map(|at| self.order.u32(header, at));
+        if kind == ENHANCED_PACKET && block_len.saturating_sub(frame_len) > MOST_OPTION_BYTES {
             return Err(Fault::Malformed("a block claims far more bytes than its frame has"));
         }
         Ok(())
@@ -201,36 +202,4 @@ fn options(order: Order, mut bytes: &[u8]) -> impl Iterator<Item = (u16, &[u8])>
         bytes = rest.get(length.next_multiple_of(4)..).unwrap_or_default();
         Some((code, rest.get(..length)?)).filter(|_| code != 0)
     })
-}
-
-struct Clock {
-    ticks_per_s: u128,
-    /// Where a tick is a whole number of nanoseconds, which saves a division for each packet.
-    nanos_per_tick: Option<u64>,
-    offset_nanos: i64,
-}
-
-impl Clock {
-    const SECOND: u128 = 1_000_000_000;
-
-    fn new(resolution: u8, offset_s: i64) -> Self {
-        let base: u128 = if resolution & 0x80 == 0 { 10 } else { 2 };
-        let ticks_per_s = base.saturating_pow(u32::from(resolution & 0x7f));
-        let is_whole = Self::SECOND.is_multiple_of(ticks_per_s);
-        Self {
-            ticks_per_s,
-            nanos_per_tick: is_whole.then(|| (Self::SECOND / ticks_per_s) as u64),
-            offset_nanos: offset_s.saturating_mul(Self::SECOND as i64),
-        }
-    }
-
-    /// A time outside the years 1970 to 2554 counts as missing.
-    #[inline(always)]
-    fn nanos(&self, ticks: u64) -> u64 {
-        let nanos = match self.nanos_per_tick {
-            Some(factor) => ticks.checked_mul(factor),
-            None => u64::try_from(u128::from(ticks) * Self::SECOND / self.ticks_per_s).ok(),
-        };
-        nanos.and_then(|nanos| nanos.checked_add_signed(self.offset_nanos)).unwrap_or(Record::NO_TIME)
-    }
 }
