@@ -40,7 +40,7 @@ pub enum Body {
     Other,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Request {
     pub qpn: Option<Qpn>,
     pub service_port: Option<u16>,
@@ -51,56 +51,70 @@ pub struct Request {
     pub ack_timeout_s: Option<f64>,
 }
 
+/// What follows the header, as far as it was captured.
+#[derive(Clone, Copy)]
+struct Fields<'a>(&'a [u8]);
+
+impl Fields<'_> {
+    fn byte(self, at: usize) -> Option<u8> {
+        self.0.get(at).copied()
+    }
+
+    fn word(self, at: usize) -> Option<u32> {
+        self.0.get(at..)?.first_chunk().copied().map(u32::from_be_bytes)
+    }
+
+    fn qpn(self, at: usize) -> Option<Qpn> {
+        self.word(at).map(|word| Qpn::new(word >> 8))
+    }
+
+    /// A service ID is a port space, then a port.
+    fn service_port(self) -> Option<u16> {
+        self.word(12).filter(|_| self.word(8) == Some(0)).map(|low| low as u16)
+    }
+
+    fn request(self) -> Request {
+        const TRANSPORTS: [Transport; 4] = [Transport::Rc, Transport::Uc, Transport::Rd, Transport::Xrc];
+        let mtu_code = self.byte(50).map(|byte| byte >> 4).filter(|code| (1..=5).contains(code));
+        // Zero means for ever.
+        let timeout_code = self.byte(95).map(|byte| byte >> 3).filter(|&code| code != 0);
+        Request {
+            qpn: self.qpn(32),
+            service_port: self.service_port(),
+            transport: self.byte(43).map(|byte| TRANSPORTS[usize::from(byte >> 1 & 3)]),
+            path_mtu: mtu_code.map(|code| 128 << code),
+            retry_count: self.byte(47).map(|byte| byte & 7),
+            rnr_retry_count: self.byte(50).map(|byte| byte & 7),
+            ack_timeout_s: timeout_code.map(|code| 4.096e-6 * f64::from(code).exp2()),
+        }
+    }
+}
+
 /// Takes a management datagram from its header on.
 pub fn parse(datagram: &[u8]) -> Option<Message> {
-    let (header, fields) =
-        datagram.split_first_chunk::<HEADER>().filter(|(header, _)| header[..2] == [1, CM_CLASS])?;
-    let byte = |at: usize| fields.get(at).copied();
-    let word = |at: usize| fields.get(at..)?.first_chunk().copied().map(u32::from_be_bytes);
-    let qpn = |at| word(at).map(|word| Qpn::new(word >> 8));
-    // A service ID is a port space, then a port.
-    let service_port = word(12).filter(|_| word(8) == Some(0)).map(|low| low as u16);
-
+    let (header, rest) = datagram.split_first_chunk::<HEADER>()?;
+    if header[..2] != [1, CM_CLASS] {
+        return None;
+    }
+    let fields = Fields(rest);
     let (name, body) = match u16::from_be_bytes([header[16], header[17]]) {
-        0x10 => {
-            let transport = |byte: u8| match byte >> 1 & 3 {
-                0 => Transport::Rc,
-                1 => Transport::Uc,
-                2 => Transport::Rd,
-                _ => Transport::Xrc,
-            };
-            let request = Request {
-                qpn: qpn(32),
-                service_port,
-                transport: byte(43).map(transport),
-                path_mtu: byte(50)
-                    .map(|byte| byte >> 4)
-                    .filter(|code| (1..=5).contains(code))
-                    .map(|code| 128 << code),
-                retry_count: byte(47).map(|byte| byte & 7),
-                rnr_retry_count: byte(50).map(|byte| byte & 7),
-                ack_timeout_s: byte(95)
-                    .map(|byte| byte >> 3)
-                    .filter(|&code| code != 0)
-                    .map(|code| 4.096e-6 * f64::from(code).exp2()),
-            };
-            ("REQ", Body::Request(request))
-        }
+        0x10 => ("REQ", Body::Request(fields.request())),
         0x11 => ("MRA", Body::Other),
-        0x12 => ("REJ", Body::Reject { reason: word(8)? as u16 }),
-        0x13 => ("REP", Body::Reply { qpn: qpn(12), xrc_qpn: qpn(16) }),
+        0x12 => ("REJ", Body::Reject { reason: fields.word(8)? as u16 }),
+        0x13 => ("REP", Body::Reply { qpn: fields.qpn(12), xrc_qpn: fields.qpn(16) }),
         0x14 => ("RTU", Body::Other),
         0x15 => ("DREQ", Body::Disconnect),
         0x16 => ("DREP", Body::Disconnect),
-        0x17 => ("SIDR_REQ", Body::LookUp { service_port }),
-        0x18 => ("SIDR_REP", Body::Found { status: byte(4)?, qpn: qpn(8) }),
+        0x17 => ("SIDR_REQ", Body::LookUp { service_port: fields.service_port() }),
+        0x18 => ("SIDR_REP", Body::Found { status: fields.byte(4)?, qpn: fields.qpn(8) }),
         0x19 => ("LAP", Body::Other),
         0x1a => ("APR", Body::Other),
         _ => return None,
     };
+    let local = CommId(fields.word(0)?);
     // A SIDR reply repeats the asker's ID, and has none of its own.
-    let remote = if matches!(body, Body::Found { .. }) { word(0)? } else { word(4)? };
-    Some(Message { name, local: CommId(word(0)?), remote: CommId(remote), body })
+    let remote = if matches!(body, Body::Found { .. }) { local } else { CommId(fields.word(4)?) };
+    Some(Message { name, local, remote, body })
 }
 
 /// A REJ datagram that holds only its reason, for a recording.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use cm::{Body, CommId};
 use foldhash::HashMap;
 use rocemon_common::probe::SetupHeader;
-use rocemon_common::wire::FlowKey;
+use rocemon_common::wire::{FlowKey, Headers};
 
 use super::bounded::RecentMap;
 use crate::model::{
@@ -17,8 +17,10 @@ use crate::model::{
 };
 
 const MOST_CONNECTIONS: usize = 8192;
+const MOST_EXCHANGES: usize = 512;
 const MOST_EVENTS: usize = 16;
 
+/// A host, its tenant, and the ID it gave its end.
 type CmEnd = (Address, Option<u32>, CommId);
 /// Client and server, the client's port, and the tenant.
 type TcpEnds = (Address, Address, u16, Option<u32>);
@@ -36,7 +38,7 @@ struct Entry {
 
 pub struct Connections {
     entries: BTreeMap<u64, Entry>,
-    /// The order in which they make room: a flood of requests goes before anything established.
+    /// The order in which they make room.
     queue: BTreeSet<(bool, u64)>,
     by_end: HashMap<CmEnd, u64>,
     exchanges: RecentMap<TcpEnds, tcp::Exchange>,
@@ -48,7 +50,8 @@ pub struct Connections {
 impl Connections {
     pub fn new(setup_port: u16) -> Self {
         let (entries, queue, by_end) = Default::default();
-        Self { entries, queue, by_end, exchanges: RecentMap::new(512), setup_port, ever: 0, dropped: 0 }
+        let exchanges = RecentMap::new(MOST_EXCHANGES);
+        Self { entries, queue, by_end, exchanges, setup_port, ever: 0, dropped: 0 }
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Arc<Connection>> {
@@ -56,21 +59,23 @@ impl Connections {
     }
 
     pub fn take(&mut self, header: &SetupHeader, bytes: &[u8]) -> Vec<News> {
-        let (key, time) = (&header.packet.key, Timestamp(header.time));
-        if header.is_tcp == 0 {
-            return cm::parse(bytes)
-                .and_then(|message| self.take_cm(key, time, &message))
-                .into_iter()
-                .collect();
+        let time = Timestamp(header.time);
+        if header.is_tcp != 0 {
+            return self.take_tcp(&header.packet, time, bytes);
         }
-        let packet = &header.packet;
-        let is_from_client = packet.pkey == self.setup_port;
-        let ends = match is_from_client {
-            true => (key.src, key.dst, packet.source_port, key.vni()),
-            false => (key.dst, key.src, packet.pkey, key.vni()),
+        Vec::from_iter(cm::parse(bytes).and_then(|message| self.take_cm(&header.packet.key, time, &message)))
+    }
+
+    fn take_tcp(&mut self, packet: &Headers, time: Timestamp, bytes: &[u8]) -> Vec<News> {
+        // The parser keeps these of a TCP header in fields that are otherwise RoCE's.
+        let (destination_port, sequence) = (packet.pkey, packet.extension);
+        let (key, is_from_client) = (&packet.key, destination_port == self.setup_port);
+        let (client, server, client_port) = match is_from_client {
+            true => (key.src, key.dst, packet.source_port),
+            false => (key.dst, key.src, destination_port),
         };
-        let segment = tcp::Segment { is_from_client, sequence: packet.extension, len: packet.payload, bytes };
-        let matched = self.exchanges.entry(ends).take(&segment);
+        let segment = tcp::Segment { is_from_client, sequence, len: packet.payload, bytes };
+        let matched = self.exchanges.entry((client, server, client_port, key.vni())).take(&segment);
         let connect = |[client_qpn, server_qpn]: [Qpn; 2]| {
             let connection = Connection {
                 state: ConnectionState::Established,
@@ -78,9 +83,9 @@ impl Connections {
                 server_qpn: Some(server_qpn),
                 service_port: Some(self.setup_port),
                 timeline: vec![ConnectionEvent { time, from: key.src, message: "QPNs swapped".to_owned() }],
-                ..requested(PairedBy::Tcp, ends.0, ends.1, ends.3)
+                ..requested(PairedBy::Tcp, client, server, key.vni())
             };
-            let id = self.add(connection, Vec::new());
+            let id = self.add(connection, None);
             News::Connected(self.entries[&id].connection.clone())
         };
         matched.into_iter().map(connect).collect()
@@ -88,117 +93,122 @@ impl Connections {
 
     fn take_cm(&mut self, key: &FlowKey, time: Timestamp, message: &cm::Message) -> Option<News> {
         let (local, remote) = ((key.src, key.vni(), message.local), (key.dst, key.vni(), message.remote));
-        let id = self.entry_of(key, message, local, remote)?;
+        let id = self.entry_of(key, message.body, local, remote)?;
         let entry = self.entries.get_mut(&id)?;
         let connection = Arc::make_mut(&mut entry.connection);
-        let before = connection.state;
+        // A full timeline keeps its start and the latest message.
         connection.timeline.truncate(MOST_EVENTS - 1);
         connection.timeline.push(ConnectionEvent { time, from: key.src, message: message.name.to_owned() });
 
-        // Messages are repeated until answered, and a repeat changes nothing.
-        let mut reason = None;
-        match (message.body, before) {
-            (Body::Reply { qpn, xrc_qpn }, ConnectionState::Requested) => {
-                connection.server_qpn =
-                    if connection.transport == Some(Transport::Xrc) { xrc_qpn } else { qpn };
-                connection.state = ConnectionState::Established;
-                entry.ends.push(local);
-                self.by_end.insert(local, id);
-            }
-            (Body::Found { status: 0, qpn }, ConnectionState::Requested) => {
-                (connection.state, connection.server_qpn) = (ConnectionState::Established, qpn);
-            }
-            (Body::Found { status, .. }, ConnectionState::Requested) => {
-                (connection.state, connection.reject_reason) =
-                    (ConnectionState::Rejected, Some(cm::look_up_failure(status)));
-            }
-            (Body::Reject { reason: code }, ConnectionState::Requested | ConnectionState::Established) => {
-                (connection.state, connection.reject_reason) =
-                    (ConnectionState::Rejected, Some(cm::reject_reason(code)));
-                reason = Some(code);
-            }
-            (Body::Disconnect, ConnectionState::Requested | ConnectionState::Established) => {
-                connection.state = ConnectionState::Closed
-            }
-            _ => {}
+        let place = place_in_queue(connection);
+        let state = advance(connection, message.body)?;
+        self.queue.remove(&place);
+        self.queue.insert(place_in_queue(connection));
+        if let Body::Reply { .. } = message.body {
+            entry.ends.push(local);
+            self.by_end.insert(local, id);
         }
-        let [was_open, is_open] =
-            [before, connection.state].map(|state| state == ConnectionState::Established);
-        self.queue.remove(&(was_open, id));
-        self.queue.insert((is_open, id));
-        match reason {
-            Some(reason) => Some(News::Rejected(entry.connection.clone(), reason)),
-            None => (is_open && !was_open).then(|| News::Connected(entry.connection.clone())),
+        match (message.body, state) {
+            (Body::Reject { reason }, _) => Some(News::Rejected(entry.connection.clone(), reason)),
+            (_, ConnectionState::Established) => Some(News::Connected(entry.connection.clone())),
+            _ => None,
         }
     }
 
     /// Finds the message's connection, or starts one.
-    fn entry_of(&mut self, key: &FlowKey, message: &cm::Message, local: CmEnd, remote: CmEnd) -> Option<u64> {
-        let is_over = |id: &u64| {
-            matches!(self.entries[id].connection.state, ConnectionState::Closed | ConnectionState::Rejected)
-        };
+    fn entry_of(&mut self, key: &FlowKey, body: Body, local: CmEnd, remote: CmEnd) -> Option<u64> {
         let asked = requested(PairedBy::Cm, key.src, key.dst, key.vni());
-        Some(match (message.body, self.by_end.get(&local).copied()) {
-            (Body::Request(_) | Body::LookUp { .. }, Some(id)) if !is_over(&id) => id,
-            (Body::Request(request), _) => {
-                let cm::Request {
-                    qpn,
-                    service_port,
-                    transport,
-                    path_mtu,
-                    retry_count,
-                    rnr_retry_count,
-                    ack_timeout_s,
-                } = request;
+        let own = self.by_end.get(&local).copied();
+        let repeated = own.filter(|id| !is_over(&self.entries[id].connection));
+        match body {
+            Body::Request(_) | Body::LookUp { .. } if repeated.is_some() => repeated,
+            Body::Request(request) => {
                 let connection = Connection {
-                    client_qpn: qpn,
-                    service_port,
-                    transport,
-                    path_mtu,
-                    retry_count,
-                    rnr_retry_count,
-                    ack_timeout_s,
+                    client_qpn: request.qpn,
+                    service_port: request.service_port,
+                    transport: request.transport,
+                    path_mtu: request.path_mtu,
+                    retry_count: request.retry_count,
+                    rnr_retry_count: request.rnr_retry_count,
+                    ack_timeout_s: request.ack_timeout_s,
                     ..asked
                 };
-                self.add(connection, vec![local])
+                Some(self.add(connection, Some(local)))
             }
-            (Body::LookUp { service_port }, _) => {
-                self.add(Connection { service_port, transport: Some(Transport::Ud), ..asked }, vec![local])
+            Body::LookUp { service_port } => {
+                let connection = Connection { service_port, transport: Some(Transport::Ud), ..asked };
+                Some(self.add(connection, Some(local)))
             }
-            (body, own) => match self.by_end.get(&remote).copied().or(own) {
-                Some(id) => id,
+            _ => match self.by_end.get(&remote).copied().or(own) {
                 // A refusal matters even when the tap missed the request.
                 None if matches!(body, Body::Reject { .. }) => {
-                    self.add(requested(PairedBy::Cm, key.dst, key.src, key.vni()), vec![remote])
+                    Some(self.add(requested(PairedBy::Cm, key.dst, key.src, key.vni()), Some(remote)))
                 }
-                None => return None,
+                known => known,
             },
-        })
+        }
     }
 
-    fn add(&mut self, connection: Connection, ends: Vec<CmEnd>) -> u64 {
-        if self.entries.len() >= MOST_CONNECTIONS
-            && let Some((_, id)) = self.queue.pop_first()
-            && let Some(entry) = self.entries.remove(&id)
-        {
-            let is_over =
-                matches!(entry.connection.state, ConnectionState::Closed | ConnectionState::Rejected);
-            self.dropped += u64::from(!is_over);
-            for end in entry.ends {
-                if self.by_end.get(&end) == Some(&id) {
-                    self.by_end.remove(&end);
-                }
-            }
+    /// Gives the connection its ID.
+    fn add(&mut self, connection: Connection, client_end: Option<CmEnd>) -> u64 {
+        if self.entries.len() >= MOST_CONNECTIONS {
+            self.make_room();
         }
         self.ever += 1;
-        self.by_end.extend(ends.iter().map(|&end| (end, self.ever)));
-        self.queue.insert((connection.state == ConnectionState::Established, self.ever));
-        self.entries.insert(
-            self.ever,
-            Entry { connection: Arc::new(Connection { id: self.ever, ..connection }), ends },
-        );
-        self.ever
+        let id = self.ever;
+        let connection = Arc::new(Connection { id, ..connection });
+        self.by_end.extend(client_end.map(|end| (end, id)));
+        self.queue.insert(place_in_queue(&connection));
+        self.entries.insert(id, Entry { connection, ends: Vec::from_iter(client_end) });
+        id
     }
+
+    fn make_room(&mut self) {
+        let Some((_, id)) = self.queue.pop_first() else { return };
+        let Some(entry) = self.entries.remove(&id) else { return };
+        self.dropped += u64::from(!is_over(&entry.connection));
+        for end in entry.ends {
+            // A later connection may have taken the end's ID over.
+            if self.by_end.get(&end) == Some(&id) {
+                self.by_end.remove(&end);
+            }
+        }
+    }
+}
+
+/// Returns the new state, if there is one. Messages are repeated until answered, and a repeat changes nothing.
+fn advance(connection: &mut Connection, body: Body) -> Option<ConnectionState> {
+    use ConnectionState::{Closed, Established, Rejected, Requested};
+    connection.state = match (body, connection.state) {
+        (Body::Reply { qpn, xrc_qpn }, Requested) => {
+            connection.server_qpn = if connection.transport == Some(Transport::Xrc) { xrc_qpn } else { qpn };
+            Established
+        }
+        (Body::Found { status: 0, qpn }, Requested) => {
+            connection.server_qpn = qpn;
+            Established
+        }
+        (Body::Found { status, .. }, Requested) => {
+            connection.reject_reason = Some(cm::look_up_failure(status));
+            Rejected
+        }
+        (Body::Reject { reason }, Requested | Established) => {
+            connection.reject_reason = Some(cm::reject_reason(reason));
+            Rejected
+        }
+        (Body::Disconnect, Requested | Established) => Closed,
+        _ => return None,
+    };
+    Some(connection.state)
+}
+
+fn is_over(connection: &Connection) -> bool {
+    matches!(connection.state, ConnectionState::Closed | ConnectionState::Rejected)
+}
+
+/// The oldest makes room first, but a flood of requests goes before anything established.
+fn place_in_queue(connection: &Connection) -> (bool, u64) {
+    (connection.state == ConnectionState::Established, connection.id)
 }
 
 fn requested(set_up_by: PairedBy, client: Address, server: Address, vni: Option<u32>) -> Connection {

@@ -4,6 +4,9 @@
 
 use crate::model::Qpn;
 
+/// Of one message.
+const PINGPONG_LEN: u32 = 52;
+const PERFTEST_LEN: u32 = 108;
 /// Longer than any one message.
 const LONGEST_MESSAGE: usize = 128;
 const MOST_QUEUE_PAIRS: usize = 4096;
@@ -59,22 +62,25 @@ impl Offers {
         text.extend(segment.bytes);
         let is_cut = segment.bytes.len() < segment.len as usize;
         for message in text.split_inclusive(|&byte| byte == 0) {
-            let is_whole = message.ends_with(&[0]) || is_cut;
-            match parse(message) {
-                _ if !is_whole && message.len() < LONGEST_MESSAGE && is_hex_fields(message) => {
-                    self.unfinished = message.to_vec()
-                }
-                Some(qpn)
-                    if qpn.get() != 0 && self.qpns.len() < MOST_QUEUE_PAIRS && !self.qpns.contains(&qpn) =>
-                {
-                    self.qpns.push(qpn)
-                }
-                None if is_cut && segment.len >= 52 && !message.ends_with(&[0]) => self.is_lost = true,
-                _ => {}
+            let is_open_ended = !message.ends_with(&[0]);
+            if is_open_ended && !is_cut && message.len() < LONGEST_MESSAGE && is_hex_fields(message) {
+                self.unfinished = message.to_vec();
+            } else if let Some(qpn) = parse(message) {
+                self.offer(qpn);
+            } else if is_open_ended && is_cut && segment.len >= PINGPONG_LEN {
+                // The cut may have taken a QPN.
+                self.is_lost = true;
             }
         }
         // The rest of one message does not matter, but a cut through several does.
-        self.is_lost |= is_cut && !matches!(segment.len, 0..=52 | 108) && !text.contains(&b',');
+        let is_one_message = matches!(segment.len, 0..=PINGPONG_LEN | PERFTEST_LEN) || text.contains(&b',');
+        self.is_lost |= is_cut && !is_one_message;
+    }
+
+    fn offer(&mut self, qpn: Qpn) {
+        if qpn.get() != 0 && self.qpns.len() < MOST_QUEUE_PAIRS && !self.qpns.contains(&qpn) {
+            self.qpns.push(qpn);
+        }
     }
 }
 
@@ -85,11 +91,12 @@ fn is_hex_fields(text: &[u8]) -> bool {
 /// The QPN of one message, or of its start.
 fn parse(message: &[u8]) -> Option<Qpn> {
     let text = str::from_utf8(message).ok()?;
-    if let [gid, _lid, qpn, psn, ..] =
-        text.trim_end_matches('\0').split(',').map(str::trim).take(5).collect::<Vec<_>>()[..]
-    {
+    // pyverbs writes decimal numbers with commas.
+    let fields: Vec<&str> = text.trim_end_matches('\0').split(',').map(str::trim).take(4).collect();
+    if let [gid, _lid, qpn, psn] = fields[..] {
         return qpn.parse().ok().filter(|_| gid.contains(':') && psn.parse::<u32>().is_ok());
     }
+    // The others write hex of fixed widths: LID, perftest's count of reads, QPN, PSN.
     let fields: Vec<&str> = text.splitn(5, ':').collect();
     let qpn = match fields.iter().map(|field| field.len()).collect::<Vec<_>>()[..] {
         [4, 6, 6, ..] => fields[1],
