@@ -97,10 +97,10 @@ impl WorkerRules {
 
     fn identify(&self, end: &Viewpoint) -> Identity {
         let named = |name: Name| Identity { name, ..Identity::default() };
+        let switchml_worker = |id| Identity { switchml_id: Some(id), ..named(format!("worker-{id}").into()) };
         let identity = match self {
             Self::Address => None,
-            Self::SwitchMl => (end.remote_qpn.and_then(Qpn::switchml))
-                .map(|(id, _)| Identity { switchml_id: Some(id), ..named(format!("worker-{id}").into()) }),
+            Self::SwitchMl => end.remote_qpn.and_then(Qpn::switchml).map(|(id, _)| switchml_worker(id)),
             Self::Named(directory, dns) => {
                 directory.find(end).cloned().or_else(|| dns.as_ref()?.name_of(end.address).map(named))
             }

@@ -76,7 +76,7 @@ fn number(address: Address) -> u128 {
     u128::from_be_bytes(address.octets())
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Pattern {
     pub address: Bits,
     pub peer: Bits,

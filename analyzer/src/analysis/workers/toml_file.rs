@@ -93,15 +93,16 @@ impl TomlFile {
 
 impl Entry {
     fn set(&mut self, key: &str, value: &DeValue<'_>) -> Result<()> {
-        let qpn = || scalar(value)?.parse().map(Some).map_err(|why| anyhow!("`{key}` is wrong: {why}"));
+        let qpn = || scalar(value)?.parse().map_err(|why| anyhow!("`{key}` is wrong: {why}"));
         match key {
             "name" => self.name = scalar(value)?,
-            "qpn" => self.remote.qpn = qpn()?,
-            "qpn_mask" => self.remote.mask = qpn()?,
-            "local_qpn" => self.local.qpn = qpn()?,
-            "local_qpn_mask" => self.local.mask = qpn()?,
+            "qpn" => self.remote.qpn = Some(qpn()?),
+            "qpn_mask" => self.remote.mask = Some(qpn()?),
+            "local_qpn" => self.local.qpn = Some(qpn()?),
+            "local_qpn_mask" => self.local.mask = Some(qpn()?),
             "pkey" => {
-                let pkey = qpn().ok().flatten().and_then(|number| u16::try_from(number.get()).ok());
+                // Written like a QPN: in decimal or hex.
+                let pkey = qpn().ok().and_then(|number: Qpn| u16::try_from(number.get()).ok());
                 self.pkey = Some(pkey.context("a partition key is a number up to 0xffff")?);
             }
             "labels" => {
@@ -109,15 +110,7 @@ impl Entry {
                     self.labels.insert(label.get_ref().to_string(), scalar(value.get_ref())?);
                 }
             }
-            _ => match KEYS.into_iter().min_by_key(|known| strsim::damerau_levenshtein(known, key)) {
-                Some(near) if strsim::normalized_damerau_levenshtein(near, key) > 0.5 => {
-                    bail!("unknown key {key:?}; did you mean `{near}`?")
-                }
-                _ => bail!(
-                    "unknown key {key:?}; the keys are {}, and anything else goes in `labels`",
-                    KEYS.join(", ")
-                ),
-            },
+            _ => bail!("unknown key {key:?}; {}", advice_on(key)),
         }
         Ok(())
     }
@@ -130,8 +123,7 @@ impl Entry {
             local_qpn: self.local.bits("local_qpn")?,
             ..Pattern::default()
         };
-        if self.addresses.is_empty() && self.peers.is_empty() && common.masks() == Pattern::default().masks()
-        {
+        if self.addresses.is_empty() && self.peers.is_empty() && common == Pattern::default() {
             bail!("{:?} needs at least one of `addresses`, `peer`, `pkey`, `qpn` and `local_qpn`", self.name);
         }
         let or_any = |list: Vec<Bits>| if list.is_empty() { vec![Bits::default()] } else { list };
@@ -152,6 +144,15 @@ impl QpnCondition {
             (None, None) => Ok(Bits::default()),
             (None, Some(_)) => bail!("`{key}_mask` needs a `{key}`"),
         }
+    }
+}
+
+fn advice_on(unknown_key: &str) -> String {
+    match KEYS.into_iter().min_by_key(|known| strsim::damerau_levenshtein(known, unknown_key)) {
+        Some(near) if strsim::normalized_damerau_levenshtein(near, unknown_key) > 0.5 => {
+            format!("did you mean `{near}`?")
+        }
+        _ => format!("the keys are {}, and anything else goes in `labels`", KEYS.join(", ")),
     }
 }
 
