@@ -1,10 +1,11 @@
 //! gzip, zstd and xz, recognised by content.
 
+mod gzip;
 mod xz;
 
 use std::io::{self, BufReader, Cursor, Read};
 
-use flate2::bufread::MultiGzDecoder;
+use gzip::Gzip;
 use xz::Xz;
 
 /// Decompression may use a window of 128 MiB, enough for `xz -9`, `zstd -22` and `zstd --long`.
@@ -23,7 +24,7 @@ pub fn decompress<'a>(mut source: impl Read + 'a) -> io::Result<(Box<dyn Read + 
     let whole = Cursor::new(magic.clone()).chain(source);
     let buffered = |whole| BufReader::with_capacity(64 << 10, whole);
     let (format, decoder): (_, Box<dyn Read>) = match magic[..] {
-        [0x1f, 0x8b, ..] => ("gzip", Box::new(MultiGzDecoder::new(buffered(whole)))),
+        [0x1f, 0x8b, ..] => ("gzip", Box::new(Gzip::new(buffered(whole)))),
         // The second is a skippable frame, with which pzstd starts.
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
             let mut decoder = zstd::Decoder::with_buffer(buffered(whole))?;

@@ -78,6 +78,13 @@ fn a_wrong_checksum_is_damage() {
     assert!(got.problems[0].damage && got.problems[0].message.contains("gzip"));
 }
 
+#[test]
+fn what_is_neither_padding_nor_a_member_after_gzip_is_damage() {
+    let got = read(&[[gzip(&pcap(&packets(5))), vec![0; 512], vec![7; 512]].concat()]).unwrap();
+    assert_eq!(got.packets, packets(5));
+    assert!(got.problems[0].damage && got.problems[0].message.contains("gzip"));
+}
+
 /// Found by fuzzing: damage at the end of a small file lost all of it.
 #[test]
 fn damage_late_in_a_small_compressed_file_spares_what_came_before() {

@@ -1,4 +1,4 @@
-use super::build::{COMPRESSORS, Pcapng, fields, pcap, pcap_as, pcapng};
+use super::build::{COMPRESSORS, Pcapng, fields, gzip, pcap, pcap_as, pcapng};
 use super::{packets, read};
 use crate::source::file::chunk::Chunk;
 use crate::source::file::order::Order;
@@ -60,6 +60,17 @@ fn compression_is_recognised_by_content_and_members_are_joined() {
         let got = read(&[[compress(&file[..1001]), compress(&file[1001..])].concat()]).unwrap();
         assert!(got.problems.is_empty(), "{:?}", got.problems);
         assert!(got.packets == expected);
+    }
+}
+
+#[test]
+fn zeros_after_a_gzip_member_are_padding() {
+    let file = pcap(&packets(50));
+    for padding in [1, 9, 512, 200_000].map(|length| vec![0; length]) {
+        let got =
+            read(&[[gzip(&file[..1001]), padding.clone(), gzip(&file[1001..]), padding].concat()]).unwrap();
+        assert!(got.problems.is_empty(), "{:?}", got.problems);
+        assert_eq!(got.packets, packets(50));
     }
 }
 
