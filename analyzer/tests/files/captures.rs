@@ -1,15 +1,19 @@
 use std::borrow::Cow;
 use std::fs;
 use std::io::Write;
+use std::net::Ipv6Addr;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use pcap_file::pcap::{PcapHeader, PcapPacket, PcapReader, PcapWriter};
+use rocemon::synth::Packet;
 use serde_json::Value;
 use tempfile::tempdir;
 
 use crate::support::process::{Running, eventually};
-use crate::support::sample;
+use crate::support::traffic::Connection;
+use crate::support::{host, sample};
 use crate::{list, replay, report, run, save};
 
 const SAMPLE: &str = "wrap-loss.pcap";
@@ -75,6 +79,42 @@ fn other_link_headers_give_the_same_findings() {
         };
         let file = pcap(link_type, &packets().iter().map(relink).collect::<Vec<_>>());
         assert_eq!(findings(&report(&mut replay(save(&folder, "a", file)))), expected(), "{link_type}");
+    }
+}
+
+/// A RoCEv2 frame's transport on native InfiniBand. Each host's LID is the last byte of its IPv4 address.
+fn on_infiniband(frame: &[u8], has_global_route: bool) -> Vec<u8> {
+    let (src, dst, transport) = (frame[29], frame[33], &frame[42..]);
+    let mut global_route = Vec::new();
+    if has_global_route {
+        let [high, low] = (transport.len() as u16).to_be_bytes();
+        let gid = |lid: u8| Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, lid.into()).octets();
+        global_route = [&[0x60, 0, 0, 0, high, low, 0x1b, 1][..], &gid(src), &gid(dst)].concat();
+    }
+    let [high, low] = ((8 + global_route.len() + transport.len()) as u16 / 4).to_be_bytes();
+    let local_route = [0, 2 + u8::from(has_global_route), 0, dst, high, low, 0, src];
+    let variant_crc = [0; 2];
+    [&local_route[..], &global_route, transport, &variant_crc].concat()
+}
+
+#[test]
+fn native_infiniband_gives_the_same_verdict_under_lids_or_gids() {
+    let mut connection = Connection::new(host(1), host(2), 6);
+    connection.psn = 100;
+    let packets = [connection.exchange(3), connection.loss(), connection.exchange(3)].concat();
+    let folder = tempdir().unwrap();
+    for (has_global_route, ends) in [(false, ["lid-1", "lid-2"]), (true, ["fe80::1", "fe80::2"])] {
+        let record = |(packet, micros): (&Packet, u64)| {
+            let data = on_infiniband(&packet.frame(), has_global_route);
+            PcapPacket::new(Duration::from_micros(micros), data.len() as u32, Cow::Owned(data)).unwrap()
+        };
+        let file = pcap(247, &packets.iter().zip(1..).map(record).collect::<Vec<_>>());
+        let report = report(&mut replay(save(&folder, "infiniband.pcap", file)));
+        let (totals, [loss]) = (&report["totals"], list(&report["incidents"])) else { panic!("{report}") };
+        assert_eq!([&totals["packets"], &totals["messages"], &totals["goodput_bytes"]], [13, 8, 8 * 64]);
+        assert_eq!([&loss["kind"], &loss["where"]], ["loss", "before-tap"]);
+        assert_eq!([&loss["worker"], &loss["peer_worker"]], ends);
+        assert_eq!([&loss["qpn"], &loss["peer_qpn"], &loss["psn"]], [6, 7, 103]);
     }
 }
 
