@@ -1,6 +1,7 @@
 //! What the integration tests share.
 #![allow(dead_code, reason = "each test file uses a different part")]
 
+pub mod capture;
 pub mod monitor;
 pub mod process;
 pub mod traffic;

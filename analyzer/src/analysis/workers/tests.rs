@@ -122,13 +122,6 @@ fn a_mistake_is_reported_with_its_line() {
 }
 
 #[test]
-fn too_many_rules_are_refused() {
-    let list: Vec<String> = (0..600).map(|host| format!("'10.0.{}.{}'", host / 256, host % 256)).collect();
-    let text = format!("[[worker]]\nname = 'a'\naddresses = [{0}]\npeer = [{0}]", list.join(","));
-    assert!(refusal(&text).contains("limit of 250,000 rules"));
-}
-
-#[test]
 fn host_names_are_looked_up_only_when_asked() {
     assert!(refusal("localhost slots=8").contains("--resolve"));
     let rules = WorkerRules::Named(Arc::new(parse("localhost slots=8", false, true).unwrap()), None);

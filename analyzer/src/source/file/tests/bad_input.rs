@@ -97,21 +97,6 @@ fn damage_late_in_a_small_compressed_file_spares_what_came_before() {
 }
 
 #[test]
-fn a_window_over_the_limit_is_refused() {
-    let zstd_with_a_gibibyte_window = b"\x28\xb5\x2f\xfd\x00\xa0\x09\0\0x";
-    assert!(refusal(zstd_with_a_gibibyte_window).contains("limit of 128 MiB"));
-
-    let mut file = xz(&pcap(&packets(1)));
-    let header_len = usize::from(file[12]) * 4;
-    let header = &mut file[12..][..header_len + 4];
-    let filter = header.windows(2).position(|bytes| bytes == [0x21, 1]).unwrap();
-    header[filter + 2] = 36;
-    let checksum = crc32fast::hash(&header[..header_len]);
-    header[header_len..].copy_from_slice(&checksum.to_le_bytes());
-    assert!(refusal(&file).contains("limit of 128 MiB"));
-}
-
-#[test]
 fn what_is_no_capture_is_named() {
     let wifi = Pcapng::section(Order::Big).interface(105, &[]).packets(0, &packets(2000)).bytes;
     let cases: [(&[u8], &str); 11] = [
