@@ -15,6 +15,7 @@ fn past_200_000_holes_the_oldest_are_settled_early_and_totals_stay_exact() {
     let ack = Packet::new(host(2), host(1), op::ACK, 6, 500_000).headers();
     let report = Cap::mib(352).report(paced((0..=250_000).map(|index| write(5, 2 * index)).chain([ack])));
     assert_eq!(report["monitor"]["holes_settled_early"], 50_000);
+    // A gap is a warning unless it is uncertain.
     assert_eq!(
         [&report["kinds"]["gap"]["info"], &report["kinds"]["capture-loss"]["info"]],
         [50_000, 200_000]
