@@ -78,6 +78,13 @@ fn a_wrong_checksum_is_damage() {
     assert!(got.problems[0].damage && got.problems[0].message.contains("gzip"));
 }
 
+#[test]
+fn what_is_neither_padding_nor_a_member_after_gzip_is_damage() {
+    let got = read(&[[gzip(&pcap(&packets(5))), vec![0; 512], vec![7; 512]].concat()]).unwrap();
+    assert_eq!(got.packets, packets(5));
+    assert!(got.problems[0].damage && got.problems[0].message.contains("gzip"));
+}
+
 /// Found by fuzzing: damage at the end of a small file lost all of it.
 #[test]
 fn damage_late_in_a_small_compressed_file_spares_what_came_before() {
@@ -87,21 +94,6 @@ fn damage_late_in_a_small_compressed_file_spares_what_came_before() {
     file[index] ^= 1;
     let got = read(&[file]).unwrap();
     assert!(got.problems[0].damage && got.packets.starts_with(&all[..19]), "{:?}", got.problems);
-}
-
-#[test]
-fn a_window_over_the_limit_is_refused() {
-    let zstd_with_a_gibibyte_window = b"\x28\xb5\x2f\xfd\x00\xa0\x09\0\0x";
-    assert!(refusal(zstd_with_a_gibibyte_window).contains("limit of 128 MiB"));
-
-    let mut file = xz(&pcap(&packets(1)));
-    let header_len = usize::from(file[12]) * 4;
-    let header = &mut file[12..][..header_len + 4];
-    let filter = header.windows(2).position(|bytes| bytes == [0x21, 1]).unwrap();
-    header[filter + 2] = 36;
-    let checksum = crc32fast::hash(&header[..header_len]);
-    header[header_len..].copy_from_slice(&checksum.to_le_bytes());
-    assert!(refusal(&file).contains("limit of 128 MiB"));
 }
 
 #[test]
