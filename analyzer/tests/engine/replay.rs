@@ -1,31 +1,11 @@
 //! Runs frames through either engine.
 
-use std::io::BufWriter;
 use std::path::Path;
 
-use rocemon::synth::PcapWriter;
 use serde_json::Value;
-use tempfile::NamedTempFile;
 
+pub use crate::support::capture::{Timed, capture, paced};
 use crate::support::process::{json_of, rocemon};
-
-/// Nanoseconds since the capture began, and the frame.
-pub type Timed = (u64, Vec<u8>);
-
-pub const EPOCH_NS: u64 = 1_800_000_000_000_000_000;
-
-pub fn capture(frames: impl IntoIterator<Item = Timed>) -> NamedTempFile {
-    let file = NamedTempFile::new().unwrap();
-    let mut writer = PcapWriter::new(BufWriter::new(file.as_file())).unwrap();
-    frames.into_iter().for_each(|(time, frame)| writer.write(EPOCH_NS + time, &frame).unwrap());
-    writer.into_inner().into_inner().unwrap();
-    file
-}
-
-/// One frame a microsecond.
-pub fn paced(frames: impl IntoIterator<Item = Vec<u8>>) -> NamedTempFile {
-    capture((0..).step_by(1000).zip(frames))
-}
 
 pub fn report(path: impl AsRef<Path>, flags: &[&str]) -> Value {
     json_of(rocemon().args(["replay", "--format", "json"]).arg(path.as_ref()).args(flags))

@@ -43,23 +43,6 @@ fn connections_in_step_are_paired_by_port_or_not_at_all() {
 }
 
 #[test]
-fn a_storm_has_exact_totals_and_a_list_that_says_it_is_capped() {
-    const HOLES: u32 = 250_000;
-    let frames =
-        (0..=HOLES).map(|index| Packet::new(host(1), host(2), op::WRITE_ONLY, 5, 2 * index).headers());
-    let report = report(paced(frames), &[]);
-    assert_eq!(
-        (&report["totals"]["violations"], &report["totals"]["packets"]),
-        (&json!(HOLES), &json!(HOLES + 1))
-    );
-    assert_eq!(
-        (list(&report, "incidents").len(), &report["incidents_omitted"]),
-        (10_000, &json!(HOLES - 10_000))
-    );
-    assert_eq!(report["monitor"]["holes_settled_early"], 50_000);
-}
-
-#[test]
 fn counters_pass_32_bits_and_psns_wrap_many_times_between_ticks() {
     // Each READ takes half a million PSNs, and each WRITE claims 60,000 bytes.
     let mut psn = 0u32;

@@ -1,8 +1,10 @@
 //! The two places where frames are parsed and flows are stepped: the kernel's probe, and this process.
 
+mod index;
 mod kernel;
 mod kernel_replay;
 mod mapped;
+mod prefetch;
 mod privileges;
 mod programs;
 mod userspace;
@@ -11,6 +13,7 @@ use anyhow::{Context, Result};
 use ipnet::IpNet;
 pub use kernel::{Probe, ProbeMode};
 pub use kernel_replay::KernelReplay;
+pub use prefetch::prefetch;
 pub use privileges::require_privileges;
 pub use programs::{Entry, Programs, told_kernel_lacks};
 use rocemon_common::tap::{self, Rules, Subnet};
@@ -21,6 +24,9 @@ use super::AnalysisOptions;
 use super::file::Frame;
 use crate::analysis::table::FlowTable;
 use crate::model::Timestamp;
+
+/// So many frames take about as long as a fetch from memory.
+pub const LOOK_AHEAD: usize = 8;
 
 /// A captured frame, with the time and the number that replay has given it.
 #[derive(Clone, Copy)]
@@ -36,8 +42,13 @@ pub struct Numbered<'a> {
 pub trait Engine {
     fn table(&mut self) -> &mut dyn FlowTable;
 
-    /// Gets ready for frames that are about to be fed.
-    fn expect(&mut self, _frames: &[Frame<'_>]) {}
+    /// Whether [`Engine::expect`] is worth its cost.
+    fn looks_ahead(&self) -> bool {
+        false
+    }
+
+    /// Gets ready for a frame that is to be fed within the next [`LOOK_AHEAD`].
+    fn expect(&mut self, _frame: &Frame<'_>, _number: u64) {}
 
     /// True if the frame held a set-up message, which the analysis should take before the next.
     fn feed(&mut self, frame: &Numbered<'_>) -> Result<bool>;

@@ -1,14 +1,14 @@
 //! The probe's work, done in this process. It hands out slots in the probe's order, so their reports are equal.
 
 use anyhow::Result;
-use hashbrown::HashTable;
 use rocemon_common::flow::{HeaderRing, Signal, Slot, Urgency, step};
 use rocemon_common::probe::SetupHeader;
 use rocemon_common::tap::{Counters, Destination, Rules, classify, setup_message, shortcut};
-use rocemon_common::wire::{Arrival, Class, FlowKey, Headers, Link, Plain, Ports, parse};
+use rocemon_common::wire::{Arrival, Class, FlowKey, Headers, Link, Plain, parse};
 use zerocopy::FromZeros;
 
-use super::{Engine, Numbered};
+use super::index::{Digest, Index};
+use super::{Engine, LOOK_AHEAD, Numbered, prefetch};
 use crate::analysis::table::{FlowTable, Record, SlotId};
 use crate::source::AnalysisOptions;
 use crate::source::file::Frame;
@@ -24,34 +24,38 @@ pub struct Userspace {
     header_rings: Option<Vec<HeaderRing>>,
     packet: Headers,
     records: Vec<Record>,
-    expected: Vec<SlotId>,
 }
 
 /// What an ordinary packet needs.
 struct Table {
-    seed: [u64; 4],
-    index: HashTable<SlotId>,
+    index: Index,
     slots: Vec<Aligned>,
     counters: Box<Counters>,
+    /// In a large table: the likely slots of the frames to come, by their numbers.
+    guesses: [SlotId; 2 * LOOK_AHEAD],
 }
 
 impl Table {
     #[inline(always)]
-    fn find(&self, key: &FlowKey) -> Option<SlotId> {
-        self.index.find(hash(key, &self.seed), |slot| self.slots[slot.index()].0.key.same_as(key)).copied()
+    fn is_large(&self) -> bool {
+        self.slots.len() > SLOTS_THAT_STAY_CACHED
     }
 }
 
 struct InOrder<'a> {
     table: &'a mut Table,
-    now: u64,
+    frame: &'a Numbered<'a>,
 }
 
 impl Destination for InOrder<'_> {
     #[inline(always)]
     fn with_slot<T>(&mut self, key: &FlowKey, step: impl FnOnce(&mut Slot, u64) -> Option<T>) -> Option<T> {
-        let slot = self.table.find(key)?;
-        step(&mut self.table.slots[slot.index()].0, self.now)
+        let Self { table, frame } = self;
+        let slot = match table.is_large() {
+            true => table.guesses[frame.number as usize % table.guesses.len()],
+            false => table.index.guess(table.index.digest(key))?,
+        };
+        step(&mut table.slots[slot.index()].0, frame.time.0)
     }
 
     #[inline(always)]
@@ -70,17 +74,24 @@ impl Userspace {
             rules: super::rules(options)?,
             capacity: options.max_flows,
             table: Table {
-                seed: super::random_seed(),
-                index: HashTable::new(),
+                index: Index::new(),
                 slots: Vec::new(),
                 counters: Box::new(Counters::new_zeroed()),
+                guesses: [SlotId(0); _],
             },
             free: Vec::new(),
             header_rings: options.record.then(Vec::new),
             packet: Headers::default(),
             records: Vec::new(),
-            expected: Vec::new(),
         })
+    }
+
+    #[inline(never)]
+    fn digest_of_any(&self, frame: &Frame<'_>) -> Option<Digest> {
+        let mut packet = Headers::default();
+        let class =
+            parse::<1, _>(frame.data, frame.link?, Arrival::default(), &self.rules.ports, &mut packet);
+        (class == Class::Roce).then(|| self.table.index.digest(&packet.key))
     }
 
     /// True if the frame held a set-up message.
@@ -98,12 +109,16 @@ impl Userspace {
             self.track(frame);
         }
         let message = setup_message(class, &self.packet);
-        message.into_iter().for_each(|place| self.pass_setup(class, place, frame));
+        if let Some(place) = message {
+            self.pass_setup(class, place, frame);
+        }
         message.is_some()
     }
 
     fn track(&mut self, frame: &Numbered<'_>) {
-        let Some(id) = self.table.find(&self.packet.key).or_else(|| self.insert(frame)) else {
+        let key = &self.packet.key;
+        let found = self.table.index.find(key, |slot| self.table.slots[slot.index()].0.key.same_as(key));
+        let Some(id) = found.or_else(|| self.insert(frame)) else {
             return self.table.counters.count_untracked(self.packet.length);
         };
         let (slot, time) = (&mut self.table.slots[id.index()].0, frame.time.0);
@@ -129,8 +144,7 @@ impl Userspace {
             Some(SlotId(fresh))
         })?;
         self.table.slots[id.index()].0.claim(&self.packet, frame.time.0);
-        let hash_of = |slot: &SlotId| hash(&self.table.slots[slot.index()].0.key, &self.table.seed);
-        self.table.index.insert_unique(hash_of(&id), id, hash_of);
+        self.table.index.insert(&self.packet.key, id);
         Some(id)
     }
 
@@ -150,43 +164,27 @@ impl Userspace {
     }
 }
 
-/// The table takes its place from the low bits, and those of a product are its weakest.
-#[inline(always)]
-fn hash(key: &FlowKey, seed: &[u64; 4]) -> u64 {
-    let hash = key.hash(seed);
-    hash ^ hash >> 32
-}
-
-#[inline(always)]
-fn likely_flow(frame: &Frame<'_>, ports: &Ports) -> Option<FlowKey> {
-    Plain::of(frame.data, Arrival::default()).and_then(|plain| plain.likely_flow(ports)).or_else(|| {
-        let mut packet = Headers::default();
-        let class = parse::<1, _>(frame.data, frame.link?, Arrival::default(), ports, &mut packet);
-        (class == Class::Roce).then_some(packet.key)
-    })
-}
-
 impl Engine for Userspace {
     fn table(&mut self) -> &mut dyn FlowTable {
         self
     }
 
-    /// Fetches the frames' slots all at once, so that their cache misses overlap.
-    fn expect(&mut self, frames: &[Frame<'_>]) {
-        if self.table.slots.len() < SLOTS_THAT_STAY_CACHED {
-            return;
-        }
-        let slot_of = |frame: &Frame<'_>| {
-            // A matching tag is nearly always the flow, and comparing keys would wait for the slot.
-            self.table.index.find(hash(&likely_flow(frame, &self.rules.ports)?, &self.table.seed), |_| true)
+    #[inline(always)]
+    fn looks_ahead(&self) -> bool {
+        self.table.is_large()
+    }
+
+    #[inline(always)]
+    fn expect(&mut self, frame: &Frame<'_>, number: u64) {
+        let ports = &self.rules.ports;
+        let digest = match Plain::of(frame.data, Arrival::default()).and_then(|it| it.likely_flow(ports)) {
+            Some(key) => Some(self.table.index.digest(&key)),
+            None => self.digest_of_any(frame),
         };
-        self.expected.clear();
-        self.expected.extend(frames.iter().filter_map(slot_of));
-        let touch = |slot: &SlotId| {
-            let flow = &self.table.slots[slot.index()].0.flow;
-            flow.packets ^ flow.goodput ^ flow.congestion_marks ^ flow.cnps
-        };
-        std::hint::black_box(self.expected.iter().map(touch).fold(0, |sum, word| sum ^ word));
+        let Some(slot) = digest.and_then(|digest| self.table.index.guess(digest)) else { return };
+        self.table.guesses[number as usize % self.table.guesses.len()] = slot;
+        let flow = &self.table.slots[slot.index()].0.flow;
+        [&flow.packets, &flow.goodput, &flow.congestion_marks, &flow.cnps].into_iter().for_each(prefetch);
     }
 
     #[inline(always)]
@@ -194,13 +192,8 @@ impl Engine for Userspace {
         let arrival = Arrival { interface: frame.interface, ..Arrival::default() };
         let is_done = frame.link == Link::Ethernet
             && self.header_rings.is_none()
-            && shortcut(
-                frame.data,
-                arrival,
-                &self.rules,
-                &mut InOrder { table: &mut self.table, now: frame.time.0 },
-            );
-        Ok(!is_done && self.feed_unusual(frame, arrival))
+            && shortcut(frame.data, arrival, &self.rules, &mut InOrder { table: &mut self.table, frame });
+        Ok(!is_done && self.feed_unusual(&{ *frame }, arrival))
     }
 
     fn skip(&mut self, class: Class) {
@@ -241,9 +234,10 @@ impl FlowTable for Userspace {
 
     fn evict(&mut self, id: SlotId, frames: u64) -> bool {
         let slot = &mut self.table.slots[id.index()].0;
-        let entry = self.table.index.find_entry(hash(&slot.key, &self.table.seed), |&other| other == id);
-        let Some(entry) = entry.ok().filter(|_| slot.frames() == frames) else { return false };
-        entry.remove();
+        if !slot.is_used() || slot.frames() != frames {
+            return false;
+        }
+        self.table.index.remove(&slot.key, id);
         slot.release();
         self.free.push(id);
         true

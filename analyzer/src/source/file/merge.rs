@@ -16,7 +16,7 @@ use super::lane::{Interfaces, Lane};
 use super::{Ending, Frame, Problem, Status};
 use crate::model::Timestamp;
 
-const BATCH: usize = 256;
+const BATCH: usize = 512;
 
 /// How long the other inputs wait for a silent pipe, whose next frame might be older than theirs. Live traffic
 /// must be judged promptly; a recording can afford to wait for a slow `ssh` or `zcat`.

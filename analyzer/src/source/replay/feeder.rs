@@ -9,7 +9,7 @@ use super::clock::Clock;
 use super::icrc::Checker;
 use crate::analysis::{Analysis, TICK};
 use crate::model::{Scope, Snapshot, Timestamp};
-use crate::source::engine::{Engine, Numbered};
+use crate::source::engine::{Engine, LOOK_AHEAD, Numbered, prefetch};
 use crate::source::file::Frame;
 use crate::source::{AnalysisOptions, ReplayOptions, TimeBound};
 
@@ -21,13 +21,14 @@ pub struct Feeder<E> {
     pub analysis: Analysis,
     clock: Clock,
     icrc: Option<Checker>,
-    range: [Option<TimeBound>; 2],
+    /// From and until, if there is either.
+    range: Option<[Option<TimeBound>; 2]>,
     /// The first frame's time, which relative bounds count from.
     origin: Option<Timestamp>,
     frames: u64,
     frames_at_tick: u64,
-    /// `None` until the first frame in range.
-    next_tick: Option<Timestamp>,
+    /// 0 until the first frame in range.
+    next_tick: Timestamp,
 }
 
 impl<E: Engine> Feeder<E> {
@@ -37,11 +38,11 @@ impl<E: Engine> Feeder<E> {
             analysis: Analysis::new(options.settings(Duration::ZERO)),
             clock: Clock::default(),
             icrc: replay.icrc.then(|| Checker::new(options)).transpose()?,
-            range: [replay.from, replay.until],
+            range: Some([replay.from, replay.until]).filter(|range| *range != [None; 2]),
             origin: None,
             frames: 0,
             frames_at_tick: 0,
-            next_tick: None,
+            next_tick: Timestamp(0),
         })
     }
 
@@ -50,70 +51,89 @@ impl<E: Engine> Feeder<E> {
     }
 
     pub fn feed(&mut self, frames: &[Frame<'_>]) -> Result<()> {
-        self.engine.expect(frames);
-        let has_range = self.range != [None; 2];
+        if self.engine.looks_ahead() {
+            return self.feed_looking_ahead(frames);
+        }
         for frame in frames {
-            self.frames += 1;
-            if has_range && !self.is_in_range(frame.time) {
-                self.engine.skip(Class::Filtered);
-                continue;
+            self.feed_one(frame)?;
+        }
+        Ok(())
+    }
+
+    /// A frame's bytes, then its slot, are fetched while the frames before it are analysed.
+    #[inline(never)]
+    fn feed_looking_ahead(&mut self, frames: &[Frame<'_>]) -> Result<()> {
+        let first = self.frames + 1;
+        frames.iter().take(3 * LOOK_AHEAD).for_each(fetch_headers);
+        (first..).zip(frames).take(LOOK_AHEAD).for_each(|(number, frame)| self.engine.expect(frame, number));
+        for (position, frame) in frames.iter().enumerate() {
+            frames.get(position + 3 * LOOK_AHEAD).into_iter().for_each(fetch_headers);
+            if let Some(later) = frames.get(position + LOOK_AHEAD) {
+                self.engine.expect(later, first + (position + LOOK_AHEAD) as u64);
             }
-            self.clock.advance(frame.time, &mut self.analysis.surroundings.clock_skews);
-            if self.next_tick.is_none_or(|tick| self.clock.now >= tick)
-                || self.frames - self.frames_at_tick >= FRAMES_PER_TICK
-            {
-                self.tick();
-            }
-            let Some(link) = frame.link else {
-                self.engine.skip(Class::UnknownLink);
-                continue;
-            };
-            if let Some(icrc) = &mut self.icrc {
-                icrc.check(frame.data, link);
-            }
-            let numbered = Numbered {
-                data: frame.data,
-                link,
-                interface: frame.interface,
-                time: self.clock.now,
-                number: self.frames,
-            };
-            if self.engine.feed(&numbered)? {
-                self.analysis.take_setups(self.clock.now, self.engine.table());
-            }
+            self.feed_one(frame)?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn feed_one(&mut self, frame: &Frame<'_>) -> Result<()> {
+        self.frames += 1;
+        if self.range.is_some() && !self.is_in_range(frame.time) {
+            self.engine.skip(Class::Filtered);
+            return Ok(());
+        }
+        self.clock.advance(frame.time, &mut self.analysis.surroundings.clock_skews);
+        if self.clock.now >= self.next_tick || self.frames >= self.frames_at_tick + FRAMES_PER_TICK {
+            self.tick();
+        }
+        let Some(link) = frame.link else {
+            self.engine.skip(Class::UnknownLink);
+            return Ok(());
+        };
+        if let Some(icrc) = &mut self.icrc {
+            icrc.check(frame.data, link);
+        }
+        let Frame { data, interface, .. } = *frame;
+        if self.engine.feed(&Numbered { data, link, interface, time: self.clock.now, number: self.frames })? {
+            self.analysis.take_setups(self.clock.now, self.engine.table());
         }
         Ok(())
     }
 
     pub fn is_in_range(&mut self, time: Option<Timestamp>) -> bool {
-        let Some(time) = time else { return self.next_tick.is_some() || self.range[0].is_none() };
+        let Some(range) = self.range else { return true };
+        let Some(time) = time else { return self.has_started() || range[0].is_none() };
         let origin = *self.origin.get_or_insert(time);
-        let [from, until] = self.range.map(|bound| match bound? {
+        let [from, until] = range.map(|bound| match bound? {
             TimeBound::At(time) => Some(time),
             TimeBound::AfterStart(offset) => Some(origin.plus(offset)),
         });
         from.is_none_or(|from| time >= from) && until.is_none_or(|until| time <= until)
     }
 
+    fn has_started(&self) -> bool {
+        self.next_tick != Timestamp(0)
+    }
+
     #[cold]
     fn tick(&mut self) {
         let (now, frames) = (self.clock.now, self.frames - self.frames_at_tick);
-        match self.next_tick {
-            None => self.analysis.start(now),
-            Some(due) => {
-                // Across a long silence, what came before it is judged at its own time first.
-                if now.since(due) > TICK {
-                    self.analysis.tick(due, Some(0), self.engine.table());
-                }
-                self.analysis.tick(now, Some(frames), self.engine.table());
+        if self.has_started() {
+            // Across a long silence, what came before it is judged at its own time first.
+            if now.since(self.next_tick) > TICK {
+                self.analysis.tick(self.next_tick, Some(0), self.engine.table());
             }
+            self.analysis.tick(now, Some(frames), self.engine.table());
+        } else {
+            self.analysis.start(now);
         }
-        (self.next_tick, self.frames_at_tick) = (Some(now.plus(TICK)), self.frames);
+        (self.next_tick, self.frames_at_tick) = (now.plus(TICK), self.frames);
     }
 
     /// Lets time pass while no frame comes.
     pub fn idle_until(&mut self, time: Timestamp) {
-        if self.next_tick.is_some() {
+        if self.has_started() {
             self.analysis.tick(time.max(self.clock.now), None, self.engine.table());
         }
     }
@@ -126,4 +146,11 @@ impl<E: Engine> Feeder<E> {
         self.analysis.surroundings.icrc = self.icrc.as_ref().map(|icrc| icrc.results);
         self.analysis.snapshot(scope, self.engine.table())
     }
+}
+
+/// Two cache lines hold those of a plain frame.
+#[inline(always)]
+fn fetch_headers(frame: &Frame<'_>) {
+    prefetch(frame.data);
+    frame.data.get(60).into_iter().for_each(prefetch);
 }
