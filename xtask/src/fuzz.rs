@@ -36,15 +36,26 @@ impl Target {
 }
 
 pub fn run(shell: &Shell, args: &Args) -> Result<()> {
-    tools::debian_packages(shell, &["g++"])?;
+    prepare(shell)?;
     let cargo_fuzz = tools::cargo_program(shell, "cargo-fuzz", "0.13.2")?.join("cargo-fuzz");
-    // The same versions as the product, without a second lock file to keep current.
-    shell.copy_file("Cargo.lock", "fuzz/Cargo.lock")?;
     let targets = if args.targets.is_empty() { Target::value_variants() } else { &args.targets };
     let corpora = shell.current_dir().join("fuzz/corpus");
     let seeds = cmd!(shell, "cargo test --package rocemon --lib fuzzing::seeds");
     seeds.env("ROCEMON_FUZZ_CORPUS", &corpora).run()?;
     targets.iter().try_for_each(|target| fuzz(shell, &cargo_fuzz, target.name(), args.seconds))
+}
+
+pub fn lint(shell: &Shell) -> Result<()> {
+    prepare(shell)?;
+    cmd!(shell, "cargo fmt --check --manifest-path fuzz/Cargo.toml").run()?;
+    let clippy = cmd!(shell, "cargo clippy --manifest-path fuzz/Cargo.toml -- -Dwarnings");
+    Ok(clippy.env("RUSTFLAGS", "--cfg fuzzing").run()?)
+}
+
+fn prepare(shell: &Shell) -> Result<()> {
+    tools::debian_packages(shell, &["g++"])?;
+    // The same versions as the product, without a second lock file to keep current.
+    Ok(shell.copy_file("Cargo.lock", "fuzz/Cargo.lock")?)
 }
 
 fn fuzz(shell: &Shell, cargo_fuzz: &Path, target: &str, seconds: u32) -> Result<()> {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::{artifacts, probe, tools};
+use crate::{artifacts, fuzz, probe, tools};
 
 const PACKAGES: [&str; 8] =
     ["bpftool", "ethtool", "iproute2", "prometheus", "python3", "systemd", "tshark", "util-linux"];
@@ -22,7 +22,7 @@ pub fn run(shell: &Shell, _: &Args) -> Result<()> {
 
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "cargo clippy --workspace --all-targets --locked -- -Dwarnings").run()?;
-    cmd!(shell, "cargo fmt --check --manifest-path fuzz/Cargo.toml").run()?;
+    fuzz::lint(shell)?;
     probe::check(shell)?;
     probe::lint(shell)?;
 

@@ -72,12 +72,12 @@ pub fn run() {
     );
     row("Its memory, maps included", &format!("{memory:.0} MB"), "", "", "under 100 MB");
 
-    let process = filled("2000000", 1 << 19);
+    let process = filled("2000000", 1_000_000);
     let memory = megabytes(&process);
     let flows = process.report()["totals"]["flows"].as_u64().unwrap();
     row(
         &format!("`--max-flows 2000000`, {flows} in use"),
-        &format!("{:.0} bytes a slot", memory / 2.0),
+        &format!("{:.0} bytes a flow", memory * 1e6 / flows as f64),
         "",
         "",
         "under 600",

@@ -1,7 +1,7 @@
 //! Running totals by worker, and by sender and receiver. They only ever grow, whatever becomes of the flows.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::num::NonZeroU32;
+use std::num::NonZeroU16;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -23,7 +23,7 @@ const HISTORY_POINTS: usize = 600;
 const PACE_WINDOW_S: f32 = 4.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct WorkerId(NonZeroU32);
+pub struct WorkerId(NonZeroU16);
 
 #[derive(Debug, Default)]
 pub struct Account {
@@ -132,7 +132,7 @@ impl Ledger {
                 worker: Worker { name: identity.name, ..Worker::default() },
                 ..Account::default()
             });
-            WorkerId(NonZeroU32::MIN.saturating_add(self.accounts.len() as u32 - 1))
+            WorkerId(NonZeroU16::MIN.saturating_add(self.accounts.len() as u16 - 1))
         });
         let worker = &mut self.account(id).worker;
         worker.labels = identity.labels;

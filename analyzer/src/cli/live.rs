@@ -57,9 +57,19 @@ impl Live {
             let found = crate::host::default_interfaces()?;
             (interfaces, notes) = (found.names, found.notices);
         }
+        return_large_buffers();
         let socket_name = interfaces.first().cloned().unwrap_or_default();
         let live = LiveOptions { interfaces, mode, consume, wait, verifier_log };
         let job = Job { invocation, common, mode: Mode::Live { service, socket_name }, notes };
         job.run(|analysis| source::open_live(analysis, &live))
+    }
+}
+
+/// Left to itself, glibc keeps whatever the largest burst once needed.
+fn return_large_buffers() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the call takes only numbers, and no other thread runs yet.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
     }
 }
