@@ -2,7 +2,9 @@
 
 use rocemon_common::flow::{Slot, Urgency, step};
 use rocemon_common::probe::Control;
-use rocemon_common::tap::{Counters, Destination, classify, plain_shortcut, setup_message, shortcut};
+use rocemon_common::tap::{
+    Counters, Destination, SHORTCUT_BYTES, classify, plain_shortcut, setup_message, shortcut,
+};
 use rocemon_common::wire::{Arrival, Class, FlowKey, HEADER_BYTES, Link, Vlan};
 
 use crate::frame::{Copied, Frame};
@@ -10,9 +12,6 @@ use crate::hooks::Hook;
 use crate::machine::{add_atomically, fresh, try_lock, unlock};
 use crate::maps::{self, settings};
 use crate::{ring, table};
-
-/// Holds the headers of any frame that [`shortcut`] takes, short of IPv6 inside IPv6.
-const SHORTCUT_BYTES: u32 = 160;
 
 /// Tries the short way in place, then on a copy, then the long way. An ordinary frame meets no call, since a
 /// return costs some 10 ns where the kernel guards against its speculation.
@@ -43,7 +42,7 @@ pub fn ethernet(hook: &impl Hook) {
 #[inline(always)]
 fn shortcut_on_copy(hook: &impl Hook, arrival: Arrival, frame_len: u32) -> bool {
     let Some(scratch) = maps::scratch() else { return false };
-    let len = hook.copy(0, frame_len.min(SHORTCUT_BYTES), &mut scratch.message.bytes);
+    let len = hook.copy(0, frame_len.min(SHORTCUT_BYTES as u32), &mut scratch.message.bytes);
     rocemon_shortcut_copy(len, frame_len, arrival.interface, tag_of(arrival)) != 0
 }
 

@@ -5,6 +5,11 @@ use super::{Counters, Rules};
 use crate::flow::{Slot, step_in_order};
 use crate::wire::{Arrival, Bytes, Class, FlowKey, Headers, Link, Mirror, Plain, parse};
 
+/// [`shortcut`] never needs more of a frame than this.
+pub const SHORTCUT_BYTES: usize = 192;
+/// IPv6 with an extension header, UDP, the base transport header and an AETH.
+const LONGEST_HEADERS: usize = 40 + 32 + 8 + 12 + 4;
+
 pub trait Destination {
     /// Lends `step` the slot that most likely holds this flow, and the time. `None` if there is none to lend.
     fn with_slot<T>(&mut self, key: &FlowKey, step: impl FnOnce(&mut Slot, u64) -> Option<T>) -> Option<T>;
@@ -24,6 +29,9 @@ pub fn shortcut<B: Bytes + ?Sized>(
     }
     let mut packet = Headers::default();
     let class = parse::<1, B>(frame, Link::Ethernet, arrival, &rules.ports, &mut packet);
+    if usize::from(packet.network_at) + LONGEST_HEADERS > SHORTCUT_BYTES {
+        return false;
+    }
     if class != Class::Roce {
         return count_other(class, &packet.mirror, to);
     }
