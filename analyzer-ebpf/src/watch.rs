@@ -1,17 +1,18 @@
 //! A frame's way through the probe.
 
 use rocemon_common::flow::{Slot, Urgency, step};
-use rocemon_common::probe::Control;
-use rocemon_common::tap::{
-    Counters, Destination, SHORTCUT_BYTES, classify, plain_shortcut, setup_message, shortcut,
-};
-use rocemon_common::wire::{Arrival, Class, FlowKey, HEADER_BYTES, Link, Vlan};
+use rocemon_common::probe::{Control, Message};
+use rocemon_common::tap::{Counters, Destination, classify, plain_shortcut, setup_message, shortcut};
+use rocemon_common::wire::{Arrival, Bytes, Class, FlowKey, HEADER_BYTES, Link, Vlan};
 
 use crate::frame::{Copied, Frame};
 use crate::hooks::Hook;
 use crate::machine::{add_atomically, fresh, try_lock, unlock};
 use crate::maps::{self, settings};
 use crate::{ring, table};
+
+/// Enough for IPv6 inside IPv6. Headers that lie deeper take the long way.
+const SHORTCUT_BYTES: u32 = 160;
 
 /// Tries the short way in place, then on a copy, then the long way. An ordinary frame meets no call, since a
 /// return costs some 10 ns where the kernel guards against its speculation.
@@ -42,8 +43,12 @@ pub fn ethernet(hook: &impl Hook) {
 #[inline(always)]
 fn shortcut_on_copy(hook: &impl Hook, arrival: Arrival, frame_len: u32) -> bool {
     let Some(scratch) = maps::scratch() else { return false };
-    let len = hook.copy(0, frame_len.min(SHORTCUT_BYTES as u32), &mut scratch.message.bytes);
-    rocemon_shortcut_copy(len, frame_len, arrival.interface, tag_of(arrival)) != 0
+    let len = hook.copy(0, frame_len.min(SHORTCUT_BYTES), &mut scratch.message.bytes);
+    let (interface, tag) = (arrival.interface, tag_of(arrival));
+    match rocemon_plain_shortcut_copy(len, frame_len, interface, tag) {
+        NOT_PLAIN => rocemon_shortcut_copy(len, frame_len, interface, tag) != 0,
+        is_done => is_done != 0,
+    }
 }
 
 #[inline(always)]
@@ -93,15 +98,28 @@ fn arrival_of(interface: u32, tag: u32) -> Arrival {
     Arrival { interface, vlan: u16::try_from(tag).map_or(Vlan::NONE, Vlan::tagged) }
 }
 
+#[inline(always)]
+fn copy_in(message: &Message, len: u32, frame_len: u32) -> impl Bytes {
+    Frame { memory: Copied { bytes: &message.bytes, len: len as usize }, frame_len: move || frame_len }
+}
+
+const NOT_PLAIN: u32 = 2;
+
+/// Apart from [`rocemon_shortcut_copy`], since together they would take too much stack.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn rocemon_plain_shortcut_copy(len: u32, frame_len: u32, interface: u32, tag: u32) -> u32 {
+    let Some(scratch) = maps::scratch() else { return 0 };
+    let (frame, arrival) = (copy_in(&scratch.message, len, frame_len), arrival_of(interface, tag));
+    plain_shortcut::<true, _>(&frame, arrival, &settings().rules, &mut Maps).map_or(NOT_PLAIN, u32::from)
+}
+
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn rocemon_shortcut_copy(len: u32, frame_len: u32, interface: u32, tag: u32) -> u32 {
     let Some(scratch) = maps::scratch() else { return 0 };
-    let frame = Frame {
-        memory: Copied { bytes: &scratch.message.bytes, len: len as usize },
-        frame_len: || frame_len,
-    };
-    shortcut(&frame, arrival_of(interface, tag), &settings().rules, &mut Maps).into()
+    let (frame, arrival) = (copy_in(&scratch.message, len, frame_len), arrival_of(interface, tag));
+    shortcut(&frame, arrival, &settings().rules, &mut Maps).into()
 }
 
 /// Leaves the packet in the scratch, and returns its class.
@@ -109,10 +127,7 @@ extern "C" fn rocemon_shortcut_copy(len: u32, frame_len: u32, interface: u32, ta
 #[inline(never)]
 extern "C" fn rocemon_classify_copy(link: u32, len: u32, frame_len: u32, interface: u32, tag: u32) -> u32 {
     let Some(scratch) = maps::scratch() else { return u32::MAX };
-    let frame = Frame {
-        memory: Copied { bytes: &scratch.message.bytes, len: len as usize },
-        frame_len: || frame_len,
-    };
+    let frame = copy_in(&scratch.message, len, frame_len);
     let (link, arrival) = (Link::from_bits(link), arrival_of(interface, tag));
     classify(&frame, link, arrival, &settings().rules, &mut scratch.packet, &mut scratch.counters) as u32
 }

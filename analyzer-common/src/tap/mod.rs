@@ -6,7 +6,7 @@ mod shortcut;
 
 pub use counters::{Counters, ErspanSession, PauseSender};
 pub use filter::{Filter, Subnet};
-pub use shortcut::{Destination, SHORTCUT_BYTES, plain_shortcut, shortcut};
+pub use shortcut::{Destination, plain_shortcut, shortcut};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::wire::{Arrival, Bytes, Class, Headers, Link, MOST_TUNNELS, Mirror, Ports, parse};

@@ -5,18 +5,14 @@ use super::{Counters, Rules};
 use crate::flow::{Slot, step_in_order};
 use crate::wire::{Arrival, Bytes, Class, FlowKey, Headers, Link, Mirror, Plain, parse};
 
-/// [`shortcut`] never needs more of a frame than this.
-pub const SHORTCUT_BYTES: usize = 192;
-/// IPv6 with an extension header, UDP, the base transport header and an AETH.
-const LONGEST_HEADERS: usize = 40 + 32 + 8 + 12 + 4;
-
 pub trait Destination {
     /// Lends `step` the slot that most likely holds this flow, and the time. `None` if there is none to lend.
     fn with_slot<T>(&mut self, key: &FlowKey, step: impl FnOnce(&mut Slot, u64) -> Option<T>) -> Option<T>;
     fn counters(&mut self) -> Option<&mut Counters>;
 }
 
-/// Deals with an Ethernet frame that is in order or is not RoCE. False means that nothing was done.
+/// Deals with an Ethernet frame that is in order or is not RoCE. False means that nothing was done. Try
+/// [`plain_shortcut`] first, which is faster.
 #[inline(always)]
 pub fn shortcut<B: Bytes + ?Sized>(
     frame: &B,
@@ -24,18 +20,13 @@ pub fn shortcut<B: Bytes + ?Sized>(
     rules: &Rules,
     to: &mut impl Destination,
 ) -> bool {
-    if let Some(is_done) = plain_shortcut::<true, B>(frame, arrival, rules, to) {
-        return is_done;
-    }
     let mut packet = Headers::default();
     let class = parse::<1, B>(frame, Link::Ethernet, arrival, &rules.ports, &mut packet);
-    if usize::from(packet.network_at) + LONGEST_HEADERS > SHORTCUT_BYTES {
-        return false;
-    }
     if class != Class::Roce {
         return count_other(class, &packet.mirror, to);
     }
-    track(frame, &packet.key, &packet, || (class, packet), rules, to)
+    // An AETH that is not in the probe's short copy may yet be in the frame.
+    packet.extension != Headers::CUT_OFF && track(frame, &packet.key, &packet, || (class, packet), rules, to)
 }
 
 /// As [`shortcut`], for a [`Plain`] frame, bare or, with `ERSPAN`, in that; `None` for another. The probe does no

@@ -238,7 +238,10 @@ fn tcp<B: Bytes + ?Sized>(
     tenant: u32,
     out: &mut Headers,
 ) -> Class {
-    let Some(tcp) = frame.get::<14>(packet.at) else { return Class::Tcp };
+    let Some(tcp) = frame.get::<14>(packet.at) else {
+        // Where only the probe's short copy lacks the header, the long way must look again.
+        return if frame.is_shorter_than(packet.at + 14) { Class::Tcp } else { Class::CutShort };
+    };
     if tcp.u16(0) != ports.tcp_setup && tcp.u16(2) != ports.tcp_setup {
         return Class::Tcp;
     }

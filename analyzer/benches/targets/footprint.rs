@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crate::support::process::Running;
 use crate::support::wire::{enter_namespace, mirror};
 use crate::traffic::{packets, script, send};
-use crate::{medians, row};
+use crate::{median, row};
 
 /// The process's own pages, and its BPF maps whether it has touched them or not.
 fn megabytes(process: &Running) -> f64 {
@@ -45,18 +45,12 @@ fn filled(max_flows: &str, connections: u32) -> Running {
 pub fn run() {
     enter_namespace();
     mirror(0);
-    let mut start = || {
+    let start = || {
         let started = Instant::now();
         let _process = Running::live(&["-i", "mirror0", "--no-socket"]);
         started.elapsed().as_secs_f64()
     };
-    row(
-        "Start-up to `listening on`",
-        &format!("{:.0} ms", medians(5, [&mut start])[0] * 1e3),
-        "",
-        "",
-        "under 500 ms",
-    );
+    row("Start-up to `listening on`", &format!("{:.0} ms", median(5, start) * 1e3), "", "", "under 500 ms");
 
     let process = filled("131072", 50_021);
     let before = cpu_seconds(process.pid());

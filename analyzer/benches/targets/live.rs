@@ -12,7 +12,7 @@ use crate::footprint::cpu_seconds;
 use crate::support::process::{Running, rocemon};
 use crate::support::wire::{enter_namespace, ip, mirror, two_cpus};
 use crate::traffic::{packets, script, send};
-use crate::{medians, row};
+use crate::{Rounds, row};
 
 const OURS: &[&str] = &["live", "-i", "mirror9", "--consume", "--no-socket", "--format", "json"];
 const TCPDUMP: &[&str] = &["tcpdump", "-q", "-i", "mirror9", "-s", "128", "-w", "/dev/null"];
@@ -114,7 +114,7 @@ pub fn run() {
         "equal",
     );
 
-    let [healthy, tcpdump, tshark, lossy] = medians(
+    let rounds = Rounds::of(
         ROUNDS,
         [
             &mut || loss_free_rate(OURS, false),
@@ -123,7 +123,7 @@ pub fn run() {
             &mut || loss_free_rate(OURS, true),
         ],
     );
-    let compare = |work, ours: f64, name, theirs: f64, target| {
+    let compare = |work, (ours, theirs): (f64, f64), name, target| {
         row(
             work,
             &millions(ours),
@@ -132,12 +132,12 @@ pub fn run() {
             target,
         );
     };
-    compare("Live with `--consume`, loss-free rate", healthy, "tcpdump", tcpdump, "at least 3x");
-    compare("Live with `--consume`, loss-free rate", healthy, "tshark", tshark, "");
-    compare("Live with 1% loss, no signal dropped", lossy, "healthy", healthy, "at least 0.8x");
+    compare("Live with `--consume`, loss-free rate", rounds.pair(0, 1), "tcpdump", "at least 3x");
+    compare("Live with `--consume`, loss-free rate", rounds.pair(0, 2), "tshark", "");
+    compare("Live with 1% loss, no signal dropped", rounds.pair(3, 0), "healthy", "at least 0.8x");
 
     let cpu = |receiver| trial(receiver, false, None).cpu_ns_a_packet;
-    let [ours, theirs] = medians(ROUNDS, [&mut || cpu(OURS), &mut || cpu(TCPDUMP)]);
+    let (ours, theirs) = Rounds::of(ROUNDS, [&mut || cpu(OURS), &mut || cpu(TCPDUMP)]).pair(0, 1);
     let (against, ratio) = (format!("tcpdump, {theirs:.0} ns"), format!("{:.2}x", ours / theirs));
     row(
         "Live, the receiving core's time a packet, veth included",

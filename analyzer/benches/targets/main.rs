@@ -39,14 +39,28 @@ fn row(work: &str, measured: &str, against: &str, result: &str, target: &str) {
     println!("| {work} | {measured} | {against} | {result} | {target} |");
 }
 
-/// The median of each contestant over several rounds. They take turns, so that a change of load hits all alike.
-fn medians<const N: usize>(rounds: usize, mut contestants: [&mut dyn FnMut() -> f64; N]) -> [f64; N] {
-    let mut results = [const { Vec::new() }; N];
-    for _ in 0..rounds {
-        contestants.iter_mut().zip(&mut results).for_each(|(contestant, results)| results.push(contestant()));
+/// The contestants take turns, so that the figures of one round come from one state of the machine.
+struct Rounds<const N: usize>(Vec<[f64; N]>);
+
+impl<const N: usize> Rounds<N> {
+    fn of(count: usize, mut contestants: [&mut dyn FnMut() -> f64; N]) -> Self {
+        Self((0..count).map(|_| contestants.each_mut().map(|contestant| contestant())).collect())
     }
-    results.map(|mut results| {
-        results.sort_by(f64::total_cmp);
-        results[rounds / 2]
-    })
+
+    /// The round whose `result` is the median.
+    fn median_by(&self, result: impl Fn([f64; N]) -> f64) -> [f64; N] {
+        let mut rounds = self.0.clone();
+        rounds.sort_by(|&a, &b| result(a).total_cmp(&result(b)));
+        rounds[rounds.len() / 2]
+    }
+
+    /// The figures of two contestants, from the round with the median ratio between them.
+    fn pair(&self, first: usize, second: usize) -> (f64, f64) {
+        let round = self.median_by(|round| round[first] / round[second]);
+        (round[first], round[second])
+    }
+}
+
+fn median(count: usize, mut measure: impl FnMut() -> f64) -> f64 {
+    Rounds::of(count, [&mut measure]).median_by(|[figure]| figure)[0]
 }

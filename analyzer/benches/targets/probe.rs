@@ -6,10 +6,10 @@ use rocemon::synth::{Packet, op, tunnel};
 use crate::driver::Driver;
 use crate::support::host;
 use crate::traffic::{packet, script};
-use crate::{medians, row};
+use crate::{Rounds, median, row};
 
-const PACKETS: u32 = 400_000;
-const ROUNDS: usize = 21;
+const PACKETS: u32 = 200_000;
+const ROUNDS: usize = 61;
 /// Young flows are sampled more often than they are later.
 const WARM_UP_PACKETS: u32 = 5_000_000;
 
@@ -66,9 +66,11 @@ fn above_empty(case: &Case) -> [f64; 2] {
         (yardstick("empty"), yardstick(if case.is_copied { "copying_counter" } else { "counter" }));
     let mut ours = Contestant::new(case, None);
     let time = |driver: &Driver| driver.drive(&case.frame, PACKETS);
-    let [empty, probe, counter] =
-        medians(ROUNDS, [&mut || time(&empty), &mut || ours.time(), &mut || time(&counter)]);
+    let rounds = Rounds::of(ROUNDS, [&mut || time(&empty), &mut || ours.time(), &mut || time(&counter)]);
     ours.check();
+    let [empty, probe, counter] = rounds.median_by(|[empty, probe, counter]| {
+        (probe - empty) / if case.is_roce { counter - empty } else { 1.0 }
+    });
     [probe - empty, counter - empty]
 }
 
@@ -76,7 +78,7 @@ fn cost_of_tunnels(case: &Case) -> f64 {
     let path = std::env::var_os("ROCEMON_WITHOUT_TUNNELS").expect("run `cargo xtask bench`");
     let (mut with, mut without) =
         (Contestant::new(case, None), Contestant::new(case, Some(&std::fs::read(path).unwrap())));
-    let [cost] = medians(3 * ROUNDS, [&mut || with.time() - without.time()]);
+    let cost = median(3 * ROUNDS, || with.time() - without.time());
     with.check();
     without.check();
     cost

@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 
 use crate::support::process::{json_of, rocemon};
 use crate::traffic::{self, script};
-use crate::{medians, row};
+use crate::{Rounds, row};
 
 const PACKETS: u32 = 5_000_000;
 
@@ -53,8 +53,8 @@ pub fn run() {
         (capture(PACKETS, 1024, 128), capture(PACKETS / 10, 1024, 128), capture(PACKETS, 10_240, 128));
     let mut tcpdump =
         || seconds(Command::new("tcpdump").args(["-nr", "-", "udp port 1"]).stdin(cut.reopen().unwrap()));
-    let [ours, tcpdump, limit, tenth, more_flows] = medians(
-        7,
+    let rounds = Rounds::of(
+        15,
         [
             &mut || replay(&cut, &[]),
             &mut tcpdump,
@@ -78,9 +78,12 @@ pub fn run() {
     let tshark = seconds(Command::new("tshark").args(fields).arg(cut.path())) * f64::from(PACKETS) / 1e5;
 
     let rate = |seconds: f64| format!("{:.3} M/s", f64::from(PACKETS) / seconds / 1e6);
-    for (name, theirs, target) in
-        [("tcpdump", tcpdump, "at least 2.5x"), ("tshark", tshark, ""), ("cat", limit, "")]
-    {
+    let (ours, _) = rounds.pair(0, 1);
+    for (name, (ours, theirs), target) in [
+        ("tcpdump", rounds.pair(0, 1), "at least 2.5x"),
+        ("tshark", (ours, tshark), ""),
+        ("cat", rounds.pair(0, 2), ""),
+    ] {
         let against = format!("{name}, {}", rate(theirs));
         row(
             "Replay, 5 million packets cut to 128 bytes",
@@ -90,7 +93,7 @@ pub fn run() {
             target,
         );
     }
-    let compare = |work, ours: f64, name, theirs: f64, target| {
+    let compare = |work, (ours, theirs): (f64, f64), name, target| {
         row(
             work,
             &format!("{:.0} ms", ours * 1e3),
@@ -99,7 +102,7 @@ pub fn run() {
             target,
         );
     };
-    compare("Replay, ten times the packets", ours, "itself", tenth, "at most 11x");
+    compare("Replay, ten times the packets", rounds.pair(0, 3), "itself", "at most 11x");
     let [more, less] = [&cut, &short].map(peak_megabytes);
     row(
         "Its memory",
@@ -108,12 +111,14 @@ pub fn run() {
         &format!("{:.2}x", more / less),
         "the same",
     );
-    compare("Replay, ten times the flows", more_flows, "itself", ours, "at most 2x");
+    compare("Replay, ten times the flows", rounds.pair(4, 0), "itself", "at most 2x");
     drop((cut, short, wide));
 
     let whole = capture(PACKETS / 10, 1024, usize::MAX);
-    let [ours, checked, limit] =
-        medians(5, [&mut || replay(&whole, &[]), &mut || replay(&whole, &["--icrc"]), &mut || cat(&whole)]);
-    compare("Replay, 500,000 whole 4 KiB frames", ours, "cat", limit, "at most 1.3x");
-    compare("The same with `--icrc`", checked, "cat", limit, "at most 2.5x");
+    let rounds = Rounds::of(
+        15,
+        [&mut || replay(&whole, &[]), &mut || replay(&whole, &["--icrc"]), &mut || cat(&whole)],
+    );
+    compare("Replay, 500,000 whole 4 KiB frames", rounds.pair(0, 2), "cat", "at most 1.3x");
+    compare("The same with `--icrc`", rounds.pair(1, 2), "cat", "at most 2.5x");
 }

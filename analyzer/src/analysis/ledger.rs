@@ -12,11 +12,10 @@ use super::fabric::Fabric;
 use super::flows::FlowRecord;
 use super::latency::Latencies;
 use super::workers::{FlowEnds, Identity, WorkerRules};
-use crate::model::{Address, HistoryPoint, Name, SwitchMlWorker, Timestamp, Totals, Traffic, Worker};
+use crate::model::{Address, HistoryPoint, Name, Pair, SwitchMlWorker, Timestamp, Totals, Traffic, Worker};
 
-/// Past these, a flood of made-up addresses shares one worker, and no more pairs are listed.
+/// Past this, a flood of made-up addresses shares one worker.
 const MOST_WORKERS: usize = 16_384;
-const MOST_PAIRS: usize = 65_536;
 const MOST_ADDRESSES: usize = 32;
 const HISTORY_POINTS: usize = 600;
 /// About how far back a worker's pace remembers.
@@ -84,7 +83,7 @@ impl Ledger {
     }
 
     pub fn pair(&mut self, workers: [WorkerId; 2]) -> Option<&mut PairAccount> {
-        if self.pairs.len() < MOST_PAIRS {
+        if self.pairs.len() < Pair::MOST {
             Some(self.pairs.entry(workers).or_default())
         } else {
             self.pairs.get_mut(&workers)

@@ -113,3 +113,8 @@ pub struct Pair {
     pub violations: u64,
     pub ce_packets: u64,
 }
+
+impl Pair {
+    /// No more are listed.
+    pub const MOST: usize = 65_536;
+}

@@ -107,12 +107,18 @@ impl Baseline {
         now
     }
 
-    pub fn pair(&self, pair: &Pair) -> PairCounters {
-        let mut now = PairCounters::of(pair);
-        if let Some(then) = self.pairs.get(&pair.sender).and_then(|receivers| receivers.get(&pair.receiver)) {
-            subtract!(now, then; bytes, violations, ce_packets);
-        }
-        now
+    /// One for each of `pairs`, which is quickest if each sender's stand together.
+    pub fn pairs(&self, pairs: &[&Pair]) -> impl Iterator<Item = PairCounters> {
+        pairs.chunk_by(|a, b| a.sender == b.sender).flat_map(|of_one_sender| {
+            let receivers = self.pairs.get(&of_one_sender[0].sender);
+            of_one_sender.iter().map(move |pair| {
+                let mut now = PairCounters::of(pair);
+                if let Some(then) = receivers.and_then(|receivers| receivers.get(&pair.receiver)) {
+                    subtract!(now, then; bytes, violations, ce_packets);
+                }
+                now
+            })
+        })
     }
 
     /// All but the flows and pairs, counted from the reset, if there was one. What the tap and the monitor missed

@@ -128,7 +128,8 @@ pub(super) fn cluster(workers: u32, flows: u32) -> Snapshot {
         snapshot.pairs.push(Pair { sender, receiver, bytes, violations, ..Pair::default() });
         snapshot.flows.push(flow);
     }
-    // The analysis lists each sender's pairs together.
+    // The analysis lists no more, and each sender's together.
+    snapshot.pairs.truncate(Pair::MOST);
     snapshot.pairs.sort_by(|a, b| a.sender.cmp(&b.sender));
     snapshot
 }

@@ -87,6 +87,18 @@ fn the_engines_agree_on_mutated_frames() {
 
 #[test]
 #[ignore = "needs root"]
+fn the_engines_agree_on_headers_past_the_probes_short_copy() {
+    let (options, ports) = ([1; 40], [0, 80, 0x48, 0x53]);
+    let mut set_up = tunnel::ip((host(1), host(2)), 6, &[&options, &ports, &[0; 8], &[0x50; 8]]);
+    set_up[14] = 0x4f;
+    let ends = ("fd00::1".parse().unwrap(), "fd00::2".parse().unwrap());
+    let file = paced([tunnel::erspan3(ends, 1, 0, &set_up)]);
+    assert_eq!(report(&file, &[])["capture"]["other"]["tcp-setup"], 1);
+    assert_engines_agree(&file, &[], "");
+}
+
+#[test]
+#[ignore = "needs root"]
 fn the_engines_agree_on_real_set_ups() {
     assert_engines_agree(sample("cm-rping.pcap"), &[], "");
     assert_engines_agree(sample("write-4qp.pcap"), &[], "frags");

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rocemon_common::flow::{HeaderRing, Signal, Slot, Urgency, step};
 use rocemon_common::probe::SetupHeader;
-use rocemon_common::tap::{Counters, Destination, Rules, classify, setup_message, shortcut};
+use rocemon_common::tap::{Counters, Destination, Rules, classify, plain_shortcut, setup_message, shortcut};
 use rocemon_common::wire::{Arrival, Class, FlowKey, Headers, Link, Plain, parse};
 use zerocopy::FromZeros;
 
@@ -190,9 +190,13 @@ impl Engine for Userspace {
     #[inline(always)]
     fn feed(&mut self, frame: &Numbered<'_>) -> Result<bool> {
         let arrival = Arrival { interface: frame.interface, ..Arrival::default() };
+        let (rules, to) = (&self.rules, &mut InOrder { table: &mut self.table, frame });
         let is_done = frame.link == Link::Ethernet
             && self.header_rings.is_none()
-            && shortcut(frame.data, arrival, &self.rules, &mut InOrder { table: &mut self.table, frame });
+            && match plain_shortcut::<true, _>(frame.data, arrival, rules, to) {
+                Some(is_done) => is_done,
+                None => shortcut(frame.data, arrival, rules, to),
+            };
         Ok(!is_done && self.feed_unusual(&{ *frame }, arrival))
     }
 

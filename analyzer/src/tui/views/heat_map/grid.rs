@@ -76,8 +76,9 @@ impl<'a> Grid<'a> {
         let (mut receivers, columns) = axis(pairs.iter().map(|pair| &pair.receiver), unit, most_columns);
 
         let mut cells = vec![Cell::default(); senders.len() * receivers.len()];
-        for ((pair, row), column) in pairs.iter().zip(rows).zip(columns) {
-            let PairCounters { bytes, violations, ce_packets } = scene.baseline.pair(pair);
+        let counted = pairs.iter().zip(scene.baseline.pairs(&pairs));
+        for ((pair, counters), (row, column)) in counted.zip(rows.into_iter().zip(columns)) {
+            let PairCounters { bytes, violations, ce_packets } = counters;
             let cell = Cell { bytes_per_s: pair.bytes_per_s.into(), bytes, violations, ce_packets };
             cells[row * receivers.len() + column] += cell;
             senders[row].total += cell;
