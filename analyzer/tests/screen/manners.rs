@@ -43,6 +43,15 @@ fn it_follows_the_terminals_size() {
 }
 
 #[test]
+fn a_key_that_comes_together_with_a_resize_is_not_held_back() {
+    let mut terminal = demo();
+    for columns in 81..141 {
+        terminal.resize(columns, 24).types("?").shows("─ Keys");
+        terminal.resize(columns, 25).types("?").shows("─ Workers");
+    }
+}
+
+#[test]
 fn ascii_and_no_color_are_honoured() {
     let mut terminal = Terminal::run(rocemon().args(["demo", "--ascii"]).env("NO_COLOR", "1"));
     let screen = terminal.shows(">gpu-").screen();
