@@ -6,7 +6,7 @@ use std::process::Stdio;
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
-use rocemon::synth::{Packet, tunnel};
+use rocemon::synth::{Packet, syndrome, tunnel};
 use rustix::thread::{Pid, sched_setaffinity};
 use serde_json::Value;
 use tempfile::NamedTempFile;
@@ -17,8 +17,6 @@ use crate::support::process::{eventually, rocemon};
 use crate::support::traffic::Connection;
 use crate::support::wire::two_cpus;
 use crate::support::{host, sample};
-
-const REMOTE_ACCESS_ERROR: u8 = 0x62;
 
 fn tagged(frame: &[u8], vlan: u8) -> Vec<u8> {
     [&frame[..12], &[0x81, 0, 0x60, vlan], &frame[12..]].concat()
@@ -112,7 +110,7 @@ fn the_probes_report_is_the_same_when_its_process_moves_to_another_cpu() {
     let mut link = Connection::new(host(1), host(2), 10);
     let mut packets = [link.exchange(2), link.exchange(2)].concat();
     // Its event shows that the first half has been through the probe.
-    packets[2].syndrome = REMOTE_ACCESS_ERROR;
+    packets[2].syndrome = syndrome::REMOTE_ACCESS;
     let wrap =
         |(number, packet): (u32, Packet)| tunnel::erspan2((host(8), host(9)), 1, number, &packet.frame());
     let frames: Vec<_> = numbers.into_iter().zip(packets).map(wrap).collect();

@@ -9,9 +9,6 @@ use crate::replay::{capture, list, paced, report};
 use crate::support::host;
 use crate::support::traffic::Connection;
 
-/// The bits of an opcode that make it UC's.
-const UC: u8 = 0x20;
-
 fn pairs_are(report: &Value, expected: impl Fn(u64) -> Option<u64>) -> bool {
     list(report, "flows")
         .iter()
@@ -104,7 +101,7 @@ fn a_job_that_stops_never_reads_as_healthy() {
 #[test]
 fn a_verdict_from_just_after_the_table_overflowed_is_uncertain() {
     // A UC gap settles in 50 ms, long before the table is next walked.
-    let write = |qpn, psn| Packet::new(host(1), host(2), UC | op::WRITE_ONLY, qpn, psn).headers();
+    let write = |qpn, psn| Packet::new(host(1), host(2), op::UC | op::WRITE_ONLY, qpn, psn).headers();
     let verdict = |strangers: u32| {
         let flood = (100..100 + strangers).map(|qpn| write(qpn, 0));
         let frames = [write(5, 0)].into_iter().chain(flood).chain((2..200).map(|psn| write(5, psn)));
