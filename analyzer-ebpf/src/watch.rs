@@ -14,8 +14,8 @@ use crate::{ring, table};
 /// Enough for IPv6 inside IPv6. Headers that lie deeper take the long way.
 const SHORTCUT_BYTES: u32 = 160;
 
-/// Tries the short way in place, then on a copy, then the long way. An ordinary frame meets no call, since a
-/// return costs some 10 ns where the kernel guards against its speculation.
+/// Tries the short way in place, then on a copy, then the long way. The first is no function of its own, since
+/// returns are slow where the kernel guards against their speculation.
 #[inline(always)]
 pub fn ethernet(hook: &impl Hook) {
     let (link, arrival) = origin(hook);
