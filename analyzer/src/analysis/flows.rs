@@ -11,7 +11,7 @@ use rocemon_common::wire::FlowKey;
 use super::counts::{Counts, RareCounts};
 use super::latency::FlowLatency;
 use super::ledger::WorkerId;
-use super::table::{FlowTable, SlotId};
+use super::table::{Digest, FlowTable, SlotId};
 use crate::model::{FlowId, FlowTrouble, PairedBy, Qpn, Rates, Timestamp};
 
 /// A digest of two hosts and their tenant, the same for both directions.
@@ -29,7 +29,7 @@ impl Hosts {
 pub struct FlowRecord {
     /// 0 while the slot is free.
     pub id: FlowId,
-    key_hash: u32,
+    key_hash: Digest,
     pub hosts: Hosts,
     pub life: u16,
     pub epoch: u8,
@@ -100,7 +100,7 @@ impl Flows {
             self.records.resize_with(id.index() + 1, FlowRecord::default);
         }
         self.ever += 1;
-        let key_hash = self.hasher.hash_one(slot.key) as u32;
+        let key_hash = Digest(self.hasher.hash_one(slot.key) as u32);
         self[id] = FlowRecord {
             id: FlowId(self.ever),
             key_hash,
@@ -112,7 +112,8 @@ impl Flows {
             last_seen: Timestamp(slot.origin.first_seen),
             ..FlowRecord::default()
         };
-        self.by_key.insert_unique(spread(key_hash), id, |other| spread(self.records[other.index()].key_hash));
+        self.by_key
+            .insert_unique(key_hash.spread(), id, |other| self.records[other.index()].key_hash.spread());
     }
 
     pub fn remove(&mut self, slot: SlotId) {
@@ -120,16 +121,16 @@ impl Flows {
             self[peer].peer = None;
         }
         let record = std::mem::take(&mut self[slot]);
-        if let Ok(entry) = self.by_key.find_entry(spread(record.key_hash), |&other| other == slot) {
+        if let Ok(entry) = self.by_key.find_entry(record.key_hash.spread(), |&other| other == slot) {
             entry.remove();
         }
     }
 
     pub fn find(&self, key: &FlowKey, table: &dyn FlowTable) -> Option<SlotId> {
-        let hash = self.hasher.hash_one(key) as u32;
+        let hash = Digest(self.hasher.hash_one(key) as u32);
         let holds_key =
             |&slot: &SlotId| self[slot].key_hash == hash && table.read(slot).is_some_and(|it| it.key == *key);
-        self.by_key.find(spread(hash), holds_key).copied()
+        self.by_key.find(hash.spread(), holds_key).copied()
     }
 
     /// Pairs two flows, each given with its destination QPN.
@@ -150,11 +151,6 @@ impl Flows {
         }
         peer
     }
-}
-
-/// The table takes bits from both ends of a hash.
-fn spread(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
 }
 
 impl Index<SlotId> for Flows {

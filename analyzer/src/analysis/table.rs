@@ -14,6 +14,18 @@ impl SlotId {
     }
 }
 
+/// Stands in for a flow's key in a hash table, so that a look-up need not wait for the slot that holds it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Digest(pub u32);
+
+impl Digest {
+    /// The table takes bits from both ends of a hash.
+    #[inline(always)]
+    pub fn spread(self) -> u64 {
+        u64::from(self.0) << 32 | u64::from(self.0)
+    }
+}
+
 /// What an engine passes up, in the order it happened.
 pub enum Record {
     Signal(Signal),

@@ -3,19 +3,7 @@
 use hashbrown::HashTable;
 use rocemon_common::wire::FlowKey;
 
-use crate::analysis::table::SlotId;
-
-/// Stands in for a key, so that a look-up need not wait for the slot that holds it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Digest(u32);
-
-impl Digest {
-    /// The table takes bits from both ends of a hash.
-    #[inline(always)]
-    fn spread(self) -> u64 {
-        u64::from(self.0) << 32 | u64::from(self.0)
-    }
-}
+use crate::analysis::table::{Digest, SlotId};
 
 pub struct Index {
     seed: [u64; 4],

@@ -7,9 +7,9 @@ use rocemon_common::tap::{Counters, Destination, Rules, classify, plain_shortcut
 use rocemon_common::wire::{Arrival, Class, FlowKey, Headers, Link, Plain, parse};
 use zerocopy::FromZeros;
 
-use super::index::{Digest, Index};
+use super::index::Index;
 use super::{Engine, LOOK_AHEAD, Numbered, prefetch};
-use crate::analysis::table::{FlowTable, Record, SlotId};
+use crate::analysis::table::{Digest, FlowTable, Record, SlotId};
 use crate::source::AnalysisOptions;
 use crate::source::file::Frame;
 
@@ -96,7 +96,7 @@ impl Userspace {
 
     /// True if the frame held a set-up message.
     #[inline(never)]
-    fn feed_unusual(&mut self, frame: &Numbered<'_>, arrival: Arrival) -> bool {
+    fn feed_unusual(&mut self, frame: Numbered<'_>, arrival: Arrival) -> bool {
         let class = classify(
             frame.data,
             frame.link,
@@ -106,11 +106,11 @@ impl Userspace {
             &mut self.table.counters,
         );
         if class == Class::Roce {
-            self.track(frame);
+            self.track(&frame);
         }
         let message = setup_message(class, &self.packet);
         if let Some(place) = message {
-            self.pass_setup(class, place, frame);
+            self.pass_setup(class, place, &frame);
         }
         message.is_some()
     }
@@ -197,7 +197,7 @@ impl Engine for Userspace {
                 Some(is_done) => is_done,
                 None => shortcut(frame.data, arrival, rules, to),
             };
-        Ok(!is_done && self.feed_unusual(&{ *frame }, arrival))
+        Ok(!is_done && self.feed_unusual(*frame, arrival))
     }
 
     fn skip(&mut self, class: Class) {
