@@ -81,14 +81,9 @@ struct Demo {
 
 impl Session for Demo {
     fn advance(&mut self) -> Result<Advance> {
-        let is_first = !std::mem::replace(&mut self.has_begun, true);
-        if is_first {
-            // No sooner, because the screen starts after `open` and takes what it needs from this thread.
-            privilege::keep_only(privilege::NONE).context("cannot give up capabilities")?;
-        }
         self.player.check()?;
         let mut advance = Advance { progress: None, ..self.engine.advance()? };
-        if is_first {
+        if !std::mem::replace(&mut self.has_begun, true) {
             advance.notices.push(self.note.clone());
         }
         Ok(advance)

@@ -89,8 +89,11 @@ impl Job {
             pace,
             damaged: false,
         };
-        if matches!(mode, Mode::Live { .. }) {
-            privilege::keep_only(privilege::to_reattach())?;
+        match mode {
+            Mode::Live { .. } => privilege::keep_only(privilege::to_reattach())?,
+            // Its probe has a thread of its own.
+            Mode::Demo(_) => privilege::keep_only(privilege::NONE)?,
+            Mode::Replay { .. } => {}
         }
         let ending = runner.run(service.and_then(|service| service.duration));
         drop(socket);
