@@ -10,7 +10,7 @@ mod config;
 mod demo;
 mod host;
 mod metrics;
-mod model;
+mod names;
 mod privilege;
 mod remote;
 mod report;
@@ -30,3 +30,4 @@ pub mod synth;
 pub mod fuzzing;
 
 pub use cli::run;
+use rocemon_engine::model;

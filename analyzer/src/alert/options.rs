@@ -22,11 +22,11 @@ pub struct Options {
     pub on_alert: Option<String>,
 
     /// Kinds of incident that are alerts, separated by commas [default: all]
-    #[arg(long, value_name = "KINDS", value_delimiter = ',', ignore_case = true)]
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', ignore_case = true, value_parser = values::one_of::<Kind>())]
     pub alert_on: Vec<Kind>,
 
     /// The least severity that is an alert
-    #[arg(long, value_name = "LEVEL", default_value_t, ignore_case = true)]
+    #[arg(long, value_name = "LEVEL", default_value_t, ignore_case = true, value_parser = values::one_of::<Severity>())]
     pub alert_severity: Severity,
 
     /// Live alerts a minute of each severity, in all; 0 is no limit
@@ -54,7 +54,7 @@ pub struct Options {
     pub webhook: Option<String>,
 
     /// The least severity that is posted
-    #[arg(long, value_name = "LEVEL", default_value = "critical", ignore_case = true)]
+    #[arg(long, value_name = "LEVEL", default_value = "critical", ignore_case = true, value_parser = values::one_of::<Severity>())]
     pub webhook_severity: Severity,
 
     /// Give up on one try after this long

@@ -11,8 +11,8 @@ use super::counts::{Counts, RareCounts};
 use super::fabric::Fabric;
 use super::flows::FlowRecord;
 use super::latency::Latencies;
-use super::workers::{FlowEnds, Identity, WorkerRules};
 use crate::model::{Address, HistoryPoint, Name, Pair, SwitchMlWorker, Timestamp, Totals, Traffic, Worker};
+use crate::names::{FlowEnds, Identity, Names, WorkerRules};
 
 /// Past this, a flood of made-up addresses shares one worker.
 const MOST_WORKERS: usize = 16_384;

@@ -24,7 +24,6 @@ mod setup;
 mod snapshot;
 pub mod table;
 mod trace;
-pub mod workers;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -33,6 +32,7 @@ use std::time::Duration;
 use rocemon_common::wire::FlowKey;
 
 use crate::model::{Flow, Icrc, Settled, Timestamp};
+use crate::names::WorkerRules;
 use bounded::RecentMap;
 use flows::Flows;
 use incidents::IncidentLog;
@@ -45,7 +45,6 @@ use rows::Places;
 use setup::Connections;
 use table::FlowTable;
 use trace::Traces;
-use workers::WorkerRules;
 
 /// How often the judge should look at what is pending.
 pub const TICK: Duration = Duration::from_millis(20);

@@ -11,8 +11,8 @@ use super::explain::{self, StallContext};
 use super::judge::{Clue, Moment, Outcome, Parties, Tally, Verdict};
 use super::ledger::WorkerId;
 use super::table::{FlowTable, SlotId};
-use super::workers::FlowEnds;
 use crate::model::{Connection, Evidence, Incident, Kind, Qpn, RecordedFrame, Settled, Severity, Timestamp};
+use crate::names::FlowEnds;
 
 /// Loss is sustained after so many on one flow over so long, with no longer pause between two.
 const SUSTAINED_LOSSES: u32 = 10;

@@ -4,12 +4,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use clap::{Args, ValueEnum, ValueHint, value_parser};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, ValueHint, value_parser};
 use ipnet::IpNet;
+use strum::VariantArray;
 
-use crate::analysis::workers::WorkerRules;
 use crate::model::{Kind, Qpn, Snapshot};
+use crate::names::WorkerRules;
 use crate::report::{Format, Table};
 use crate::source::{AnalysisOptions, Filter};
 use crate::text::values;
@@ -169,9 +170,10 @@ pub enum FailOn {
 
 impl FailOn {
     fn parser() -> impl TypedValueParser<Value = Self> {
-        let kinds = Kind::value_variants().iter().filter_map(Kind::to_possible_value);
-        PossibleValuesParser::new(kinds.chain([PossibleValue::new("any")]))
-            .map(|name| Kind::from_str(&name, true).map_or(Self::Any, Self::Kind))
+        let kinds = || Kind::VARIANTS.iter().copied();
+        PossibleValuesParser::new(kinds().map(<&str>::from).chain(["any"])).map(move |name| {
+            kinds().find(|&kind| name.eq_ignore_ascii_case(kind.into())).map_or(Self::Any, Self::Kind)
+        })
     }
 
     pub fn occurred(self, snapshot: &Snapshot) -> bool {

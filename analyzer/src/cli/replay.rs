@@ -30,7 +30,7 @@ pub struct Replay {
     #[arg(long)]
     tui: bool,
     /// Where the frames are analysed; kernel puts them through the real probe, and needs privileges
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    #[arg(long, default_value_t, ignore_case = true, value_parser = values::one_of::<EngineKind>())]
     engine: EngineKind,
     /// Verify the ICRC of every packet captured whole
     #[arg(long)]

@@ -9,8 +9,8 @@ use std::thread;
 use anyhow::{Context, Result};
 use nix::sched::{CloneFlags, unshare};
 
-use crate::analysis::workers::WorkerRules;
 use crate::model::{Scope, Snapshot};
+use crate::names::WorkerRules;
 use crate::source::{Advance, Session};
 
 type Call = Box<dyn FnOnce(&mut dyn Session) + Send>;

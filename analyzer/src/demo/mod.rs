@@ -15,8 +15,8 @@ use anyhow::{Context, Result};
 
 use self::isolated::Isolated;
 use self::player::Player;
-use crate::analysis::workers::WorkerRules;
 use crate::model::{Scope, Snapshot};
+use crate::names::WorkerRules;
 use crate::privilege;
 use crate::source::engine::require_privileges;
 use crate::source::{Advance, AnalysisOptions, LiveOptions, ReplayOptions, Session, open_live, open_replay};

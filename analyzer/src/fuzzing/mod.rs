@@ -5,9 +5,9 @@ mod traffic;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use crate::analysis::workers::{FlowEnds, WorkerRules};
 use crate::host::azure::{kvp, shared_config};
 use crate::model::{Address, Qpn};
+use crate::names::{FlowEnds, Names, WorkerRules};
 use crate::source::file::{Chunk, Reader};
 use crate::text::saved;
 use crate::{cli, config};

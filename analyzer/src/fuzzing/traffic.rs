@@ -5,8 +5,8 @@ use std::net::IpAddr;
 
 use rocemon_common::wire::Link;
 
-use crate::analysis::workers::WorkerRules;
 use crate::model::{Scope, Snapshot, Timestamp};
+use crate::names::WorkerRules;
 use crate::report::{self, Format, Table};
 use crate::source::engine::Userspace;
 use crate::source::file::Frame;

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Result};
 use std::sync::Arc;
 
-use clap::ValueEnum;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, prometheus_text};
 use prometheus_client::registry::Registry;
 use serde::Serialize;
+use strum::VariantArray;
 
 use super::Caps;
 use super::page::{Labels, Page, Value, labels};
@@ -89,11 +89,10 @@ fn totals(page: &mut Page, totals: &Totals) -> Result {
 }
 
 fn verdicts(page: &mut Page, snapshot: &Snapshot) -> Result {
-    let kinds = Kind::value_variants()
-        .iter()
-        .map(|kind| (kind, snapshot.kinds.get(kind).copied().unwrap_or_default()));
+    let kinds =
+        Kind::VARIANTS.iter().map(|kind| (kind, snapshot.kinds.get(kind).copied().unwrap_or_default()));
     let by_severity = kinds.clone().flat_map(|(kind, mut total)| {
-        let severities = Severity::value_variants().iter();
+        let severities = Severity::VARIANTS.iter();
         severities
             .map(move |&severity| (labels!("kind" => kind, "severity" => severity), *total.of(severity)))
     });

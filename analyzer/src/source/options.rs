@@ -4,8 +4,8 @@ use std::time::Duration;
 use ipnet::IpNet;
 
 use crate::analysis::Settings;
-use crate::analysis::workers::WorkerRules;
 use crate::model::{EngineKind, Qpn, Timestamp};
+use crate::names::WorkerRules;
 
 /// What live and replay have in common.
 #[derive(Clone, Debug)]

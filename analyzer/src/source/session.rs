@@ -1,7 +1,7 @@
 use anyhow::Result;
 
-use crate::analysis::workers::WorkerRules;
 use crate::model::{PlaybackCommand, Scope, Settled, Snapshot};
+use crate::names::WorkerRules;
 
 /// A running analysis of one source. Its owner calls [`Session::advance`] in a loop, on the thread that opened it.
 pub trait Session {

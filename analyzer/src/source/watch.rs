@@ -7,9 +7,9 @@ use anyhow::Result;
 use super::engine::{Probe, ProbeMode};
 use super::live::Attachments;
 use super::{Advance, AnalysisOptions, LiveOptions, Session};
-use crate::analysis::workers::WorkerRules;
 use crate::analysis::{Analysis, TICK};
 use crate::model::{EngineKind, Scope, Snapshot, Source, Timestamp};
+use crate::names::WorkerRules;
 
 /// How often the probe's coarse clock is set and its ring drained.
 const BEAT: Duration = Duration::from_millis(5);

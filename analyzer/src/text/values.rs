@@ -3,7 +3,9 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use ipnet::IpNet;
+use strum::VariantArray;
 
 use crate::model::Timestamp;
 
@@ -39,10 +41,20 @@ pub fn timestamp(text: &str) -> Option<Timestamp> {
 
 fn local_time(text: &str) -> Option<Timestamp> {
     let text = text.trim_end_matches('Z');
-    ["", ":00", " 00:00:00"].iter().find_map(|rest| format!("{text}{rest}").parse().ok())
+    ["", ":00", " 00:00:00"].iter().find_map(|rest| format!("{text}{rest}Z").parse().ok())
 }
 
 pub const TIME_FORMS: &str = "expected a length of time such as 30m, or a time such as 2026-03-01T14:05:00Z";
+
+/// One of the model's enums, by its name.
+pub fn one_of<T>() -> impl TypedValueParser<Value = T>
+where
+    T: VariantArray + Into<&'static str> + Copy + Send + Sync,
+{
+    let named = |name: String| T::VARIANTS.iter().copied().find(|&it| name.eq_ignore_ascii_case(it.into()));
+    PossibleValuesParser::new(T::VARIANTS.iter().map(|&it| it.into()))
+        .try_map(move |name| named(name).ok_or("no such value"))
+}
 
 /// An address, or a subnet.
 pub fn subnet(text: &str) -> Result<IpNet, &'static str> {

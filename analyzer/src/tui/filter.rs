@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
-use clap::ValueEnum;
 use foldhash::{HashMap, HashSet};
 use ipnet::IpNet;
+use strum::VariantArray;
 
 use crate::model::{Address, Kind, Qpn, Side, Transport, Worker};
 
@@ -59,8 +59,8 @@ impl<'a> Word<'a> {
             transport: TRANSPORTS
                 .into_iter()
                 .find(|transport| transport.to_string().eq_ignore_ascii_case(text)),
-            kinds: Kind::value_variants().iter().copied().filter(is_kind).collect(),
-            side: Side::value_variants().iter().copied().find(|side| side.to_string().starts_with(&lower)),
+            kinds: Kind::VARIANTS.iter().copied().filter(is_kind).collect(),
+            side: Side::VARIANTS.iter().copied().find(|side| side.to_string().starts_with(&lower)),
             subnet: text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from)),
             range,
             workers: HashSet::default(),

@@ -10,9 +10,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use crate::alert::Plan;
-use crate::analysis::workers::WorkerRules;
 use crate::cli::flags::Common;
 use crate::cli::invocation::Invocation;
+use crate::names::WorkerRules;
 use crate::privilege;
 
 const TICK: Duration = Duration::from_millis(100);

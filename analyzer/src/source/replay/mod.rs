@@ -15,8 +15,8 @@ use super::engine::{Engine, KernelReplay, Userspace};
 use super::file::{Captures, Frame, Status};
 use super::{Advance, AnalysisOptions, ReplayOptions, Session};
 use crate::analysis::TICK;
-use crate::analysis::workers::WorkerRules;
 use crate::model::{EngineKind, Playback, PlaybackCommand, Scope, Snapshot, Source, Timestamp};
+use crate::names::WorkerRules;
 
 /// So many incidents are handed over at a time, at most.
 const SETTLED_BATCH: usize = 4096;

@@ -8,35 +8,17 @@ mod pattern;
 mod tests;
 mod toml_file;
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+pub use rocemon_engine::{FlowEnds, Identity, Names};
 
-use crate::model::{Address, Name, Qpn};
+use crate::model::{Name, Qpn};
 use crate::text::saved;
 use directory::Directory;
 use dns::ReverseDns;
 use pattern::Viewpoint;
-
-/// What the rules may look at.
-#[derive(Clone, Copy, Debug)]
-pub struct FlowEnds {
-    pub src: Address,
-    pub dst: Address,
-    pub qpn: Qpn,
-    /// The QPN on `src`, once the flow is paired.
-    pub peer_qpn: Option<Qpn>,
-    pub pkey: u16,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Identity {
-    pub name: Name,
-    pub labels: BTreeMap<String, String>,
-    pub switchml_id: Option<u8>,
-}
 
 #[derive(Clone, Debug, Default)]
 pub enum WorkerRules {
@@ -71,30 +53,7 @@ impl WorkerRules {
         Ok(Self::Named(Arc::new(parse(text, false, false)?), None))
     }
 
-    /// The worker that sends this flow. An end that no rule names is named by its address.
-    pub fn sender(&self, flow: &FlowEnds) -> Identity {
-        let FlowEnds { src, dst, qpn, peer_qpn, pkey } = *flow;
-        self.identify(&Viewpoint {
-            address: src,
-            peer: dst,
-            pkey,
-            remote_qpn: Some(qpn),
-            local_qpn: peer_qpn,
-        })
-    }
-
-    /// The worker that receives it.
-    pub fn receiver(&self, flow: &FlowEnds) -> Identity {
-        let FlowEnds { src, dst, qpn, peer_qpn, pkey } = *flow;
-        self.identify(&Viewpoint {
-            address: dst,
-            peer: src,
-            pkey,
-            remote_qpn: peer_qpn,
-            local_qpn: Some(qpn),
-        })
-    }
-
+    /// An end that no rule names is named by its address.
     fn identify(&self, end: &Viewpoint) -> Identity {
         let named = |name: Name| Identity { name, ..Identity::default() };
         let switchml_worker = |id| Identity { switchml_id: Some(id), ..named(format!("worker-{id}").into()) };
@@ -106,6 +65,30 @@ impl WorkerRules {
             }
         };
         identity.unwrap_or_else(|| named(end.address.to_string().into()))
+    }
+}
+
+impl Names for WorkerRules {
+    fn sender(&self, flow: &FlowEnds) -> Identity {
+        let FlowEnds { src, dst, qpn, peer_qpn, pkey } = *flow;
+        self.identify(&Viewpoint {
+            address: src,
+            peer: dst,
+            pkey,
+            remote_qpn: Some(qpn),
+            local_qpn: peer_qpn,
+        })
+    }
+
+    fn receiver(&self, flow: &FlowEnds) -> Identity {
+        let FlowEnds { src, dst, qpn, peer_qpn, pkey } = *flow;
+        self.identify(&Viewpoint {
+            address: dst,
+            peer: src,
+            pkey,
+            remote_qpn: peer_qpn,
+            local_qpn: Some(qpn),
+        })
     }
 }
 

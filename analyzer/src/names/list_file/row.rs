@@ -1,6 +1,6 @@
 //! One line's cells, and whether they are a title, a header or a worker.
 
-use crate::analysis::workers::pattern::{Bits, resembles_address};
+use crate::names::pattern::{Bits, resembles_address};
 
 const NAME_HEADINGS: [&str; 6] = ["name", "worker", "workername", "hostname", "host", "node"];
 const ADDRESS_HEADINGS: [&str; 13] = [

@@ -1,4 +1,5 @@
 use super::*;
+use std::collections::BTreeMap;
 
 fn flow(src: &str, dst: &str, qpn: u32, peer_qpn: Option<u32>) -> FlowEnds {
     let (src, dst) = (src.parse().unwrap(), dst.parse().unwrap());

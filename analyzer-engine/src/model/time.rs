@@ -28,8 +28,7 @@ impl Timestamp {
 
     /// `HH:MM:SS.mmm`, UTC.
     pub fn time_of_day(self) -> String {
-        let (seconds, millis) = (self.0 / 1_000_000_000, self.0 / 1_000_000 % 1000);
-        format!("{:02}:{:02}:{:02}.{millis:03}", seconds / 3600 % 24, seconds / 60 % 60, seconds % 60)
+        jiff::Timestamp::from(self).strftime("%T%.3f").to_string()
     }
 }
 
@@ -43,17 +42,29 @@ impl From<SystemTime> for Timestamp {
     }
 }
 
+impl From<jiff::Timestamp> for Timestamp {
+    fn from(time: jiff::Timestamp) -> Self {
+        Self(time.as_nanosecond().clamp(0, u64::MAX.into()) as u64)
+    }
+}
+
+impl From<Timestamp> for jiff::Timestamp {
+    fn from(time: Timestamp) -> Self {
+        Self::UNIX_EPOCH + Duration::from_nanos(time.0)
+    }
+}
+
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        humantime::format_rfc3339_nanos(UNIX_EPOCH + Duration::from_nanos(self.0)).fmt(f)
+        write!(f, "{:.9}", jiff::Timestamp::from(*self))
     }
 }
 
 impl FromStr for Timestamp {
-    type Err = humantime::TimestampError;
+    type Err = jiff::Error;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        humantime::parse_rfc3339_weak(text).map(Self::from)
+        text.parse::<jiff::Timestamp>().map(Self::from)
     }
 }
 

@@ -1,7 +1,7 @@
 //! What parts the cells of a line.
 
 use super::row::Row;
-use crate::analysis::workers::pattern::Bits;
+use crate::names::pattern::Bits;
 
 const MOST_COLUMNS: usize = 256;
 /// An address or a header is looked for in this many lines.

@@ -1,0 +1,31 @@
+//! What the engine asks of whoever names workers.
+
+use std::collections::BTreeMap;
+
+use crate::model::{Address, Name, Qpn};
+
+pub trait Names {
+    /// The worker that sends this flow.
+    fn sender(&self, flow: &FlowEnds) -> Identity;
+
+    /// The worker that receives it.
+    fn receiver(&self, flow: &FlowEnds) -> Identity;
+}
+
+/// What a name may depend on.
+#[derive(Clone, Copy, Debug)]
+pub struct FlowEnds {
+    pub src: Address,
+    pub dst: Address,
+    pub qpn: Qpn,
+    /// The QPN on `src`, once the flow is paired.
+    pub peer_qpn: Option<Qpn>,
+    pub pkey: u16,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Identity {
+    pub name: Name,
+    pub labels: BTreeMap<String, String>,
+    pub switchml_id: Option<u8>,
+}
