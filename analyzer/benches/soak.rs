@@ -1,19 +1,15 @@
 //! Does memory grow? Run by `cargo xtask soak`, as root, in a network namespace of its own.
 
-#[path = "../tests/support/mod.rs"]
-mod support;
-
 use std::collections::VecDeque;
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use rocemon::synth::Packet;
-
-use crate::support::host;
-use crate::support::monitor::Monitor;
-use crate::support::traffic::{Connection, send};
-use crate::support::wire::{RawSocket, enter_namespace, mirror};
+use rocemon_testkit::host;
+use rocemon_testkit::monitor::Monitor;
+use rocemon_testkit::traffic::{Connection, send};
+use rocemon_testkit::wire::{RawSocket, enter_namespace, mirror};
 
 const TICK: Duration = Duration::from_millis(20);
 /// Each tick one connection opens, one closes and one loses a packet.

@@ -9,7 +9,6 @@ use crate::analysis::Analysis;
 use crate::model::{Scope, Timestamp};
 use crate::source::AnalysisOptions;
 use crate::source::engine::{Probe, ProbeMode, Programs};
-pub use crate::tui::time_screen;
 
 /// The probe as `live` loads it, attached to nothing, and the analysis behind it.
 pub struct LoadedProbe {

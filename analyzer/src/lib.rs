@@ -18,16 +18,30 @@ mod source;
 mod text;
 mod tui;
 
-/// For this project's own tests and benchmarks; not a stable interface.
+/// Internal, for this project's benchmarks; not a stable interface.
 #[doc(hidden)]
 pub mod bench;
-/// Likewise.
+/// Internal, for this project's tests; not a stable interface.
 #[doc(hidden)]
 pub mod synth;
 
-/// Entry points of the targets in `fuzz/`.
-#[cfg(any(fuzzing, test))]
-pub mod fuzzing;
+/// Internal: what `rocemon-testkit` needs from the private modules; not a stable interface.
+///
+/// Items are listed one by one, so that the compiler still reports dead code in those modules.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::cli::settings;
+    pub use crate::config::parse as parse_settings;
+    pub use crate::host::azure::kvp::parse as parse_kvp;
+    pub use crate::host::azure::shared_config::parse as parse_shared_config;
+    pub use crate::names::{FlowEnds, Names, WorkerRules};
+    pub use crate::report::{Format, Table, write as write_report};
+    pub use crate::source::engine::Userspace;
+    pub use crate::source::file::{Chunk, Frame, Reader};
+    pub use crate::source::{AnalysisOptions, Feeder, ReplayOptions};
+    pub use crate::text::saved::decode as decode_text;
+    pub use crate::tui::{App, Look};
+}
 
 pub use cli::run;
 use rocemon_engine::model;

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| rocemon::fuzzing::frames(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| rocemon_testkit::fuzz::frames(input));

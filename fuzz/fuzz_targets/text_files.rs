@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| rocemon::fuzzing::text_files(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| rocemon_testkit::fuzz::text_files(input));

@@ -40,7 +40,7 @@ pub fn run(shell: &Shell, args: &Args) -> Result<()> {
     let cargo_fuzz = tools::cargo_program(shell, "cargo-fuzz", "0.13.2")?.join("cargo-fuzz");
     let targets = if args.targets.is_empty() { Target::value_variants() } else { &args.targets };
     let corpora = shell.current_dir().join("fuzz/corpus");
-    let seeds = cmd!(shell, "cargo test --package rocemon --lib fuzzing::seeds");
+    let seeds = cmd!(shell, "cargo test --lib fuzz_seeds");
     seeds.env("ROCEMON_FUZZ_CORPUS", &corpora).run()?;
     targets.iter().try_for_each(|target| fuzz(shell, &cargo_fuzz, target.name(), args.seconds))
 }
@@ -48,8 +48,7 @@ pub fn run(shell: &Shell, args: &Args) -> Result<()> {
 pub fn lint(shell: &Shell) -> Result<()> {
     prepare(shell)?;
     cmd!(shell, "cargo fmt --check --manifest-path fuzz/Cargo.toml").run()?;
-    let clippy = cmd!(shell, "cargo clippy --manifest-path fuzz/Cargo.toml -- -Dwarnings");
-    Ok(clippy.env("RUSTFLAGS", "--cfg fuzzing").run()?)
+    Ok(cmd!(shell, "cargo clippy --manifest-path fuzz/Cargo.toml -- -Dwarnings").run()?)
 }
 
 fn prepare(shell: &Shell) -> Result<()> {

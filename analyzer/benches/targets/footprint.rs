@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::time::{Duration, Instant};
 
-use crate::support::process::Running;
-use crate::support::wire::{enter_namespace, mirror};
+use rocemon_testkit::process::Running;
+use rocemon_testkit::wire::{enter_namespace, mirror};
+
 use crate::traffic::{packets, script, send};
 use crate::{median, row};
 

@@ -5,12 +5,12 @@ use std::process::Command;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
+use rocemon_testkit::process::{Running, rocemon};
+use rocemon_testkit::wire::{enter_namespace, ip, mirror, two_cpus};
 use rustix::thread::sched_setaffinity;
 use serde_json::Value;
 
 use crate::footprint::cpu_seconds;
-use crate::support::process::{Running, rocemon};
-use crate::support::wire::{enter_namespace, ip, mirror, two_cpus};
 use crate::traffic::{packets, script, send};
 use crate::{Rounds, row};
 

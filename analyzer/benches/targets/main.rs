@@ -1,8 +1,5 @@
 //! The table of `docs/performance.md`. `cargo xtask bench` builds the yardsticks and runs this.
 
-#[path = "../../tests/support/mod.rs"]
-mod support;
-
 mod driver;
 mod footprint;
 mod live;
@@ -26,7 +23,7 @@ fn main() {
 }
 
 fn screen() {
-    let times = rocemon::bench::time_screen();
+    let times = rocemon_testkit::screen::time_screen();
     for is_reset in [false, true] {
         let cases = times.iter().filter(|(case, _)| case.contains("reset") == is_reset);
         let (case, time) = cases.max_by_key(|(_, time)| time).unwrap();

@@ -1,10 +1,10 @@
 //! The probe against a plain counter, by `BPF_PROG_TEST_RUN` with PSNs and QPNs that advance.
 
 use rocemon::bench::LoadedProbe;
-use rocemon::synth::{Packet, op, tunnel};
+use rocemon::synth::{Packet, op};
+use rocemon_testkit::{host, tunnel};
 
 use crate::driver::Driver;
-use crate::support::host;
 use crate::traffic::{packet, script};
 use crate::{Rounds, median, row};
 

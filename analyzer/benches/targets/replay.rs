@@ -4,10 +4,10 @@ use std::io::BufWriter;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use rocemon::synth::PcapWriter;
+use rocemon_testkit::capture::PcapWriter;
+use rocemon_testkit::process::{json_of, rocemon};
 use tempfile::NamedTempFile;
 
-use crate::support::process::{json_of, rocemon};
 use crate::traffic::{self, script};
 use crate::{Rounds, row};
 

@@ -4,9 +4,8 @@ use std::io::IoSlice;
 use std::time::Instant;
 
 use rocemon::synth::{Packet, RawSocket, op, syndrome};
+use rocemon_testkit::host;
 use rustix::net::{MMsgHdr, SendAncillaryBuffer, SendFlags, sendmmsg};
-
-use crate::support::host;
 
 /// One packet of what each connection repeats: opcode, PSN, syndrome.
 pub type Step = (u8, u32, u8);

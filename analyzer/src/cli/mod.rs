@@ -18,7 +18,6 @@ mod why;
 use std::process::ExitCode;
 
 use anyhow::Result;
-#[cfg(any(test, fuzzing))]
 pub use invocation::settings;
 
 use self::command::Command;

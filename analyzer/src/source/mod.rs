@@ -9,8 +9,6 @@ mod session;
 mod watch;
 
 pub use options::*;
-#[cfg(any(fuzzing, test))]
-pub use replay::Feeder;
-pub use replay::open_replay;
+pub use replay::{Feeder, open_replay};
 pub use session::*;
 pub use watch::open_live;

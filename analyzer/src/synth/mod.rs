@@ -1,10 +1,7 @@
-//! Made-up frames, for the demo, the flight recorder, tests and benchmarks.
+//! Builds and sends RoCEv2 frames, for the demo and the flight recorder.
 
-mod capture;
 mod packet;
 mod socket;
-pub mod tunnel;
 
-pub use capture::PcapWriter;
-pub use packet::{Packet, op, syndrome};
+pub use packet::{IpFields, Packet, mac_of, op, syndrome};
 pub use socket::RawSocket;

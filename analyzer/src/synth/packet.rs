@@ -160,7 +160,7 @@ impl Packet {
     }
 }
 
-pub(super) struct IpFields {
+pub struct IpFields {
     pub tos: u8,
     pub ttl: u8,
     pub id: u16,
@@ -211,7 +211,7 @@ fn as_ipv6(address: IpAddr) -> Ipv6Addr {
 }
 
 /// A locally administered MAC that ends like the address.
-pub(super) fn mac_of(address: IpAddr) -> [u8; 6] {
+pub fn mac_of(address: IpAddr) -> [u8; 6] {
     let [.., a, b, c, d] = as_ipv6(address).octets();
     [2, 0, a, b, c, d]
 }

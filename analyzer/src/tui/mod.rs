@@ -4,7 +4,6 @@
 
 mod app;
 mod baseline;
-mod benchmark;
 mod chrome;
 mod filter;
 mod keys;
@@ -20,11 +19,10 @@ mod widgets;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-pub use benchmark::time_screen;
 
-use self::app::App;
+pub use self::app::App;
 use self::terminal::{Input, Screen};
-use self::theme::Look;
+pub use self::theme::Look;
 use crate::model::{Feed, Update};
 
 /// How long an update can wait in the feed. Keys never wait.

@@ -6,17 +6,17 @@ use std::process::Stdio;
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
-use rocemon::synth::{Packet, syndrome, tunnel};
+use rocemon::synth::{Packet, syndrome};
+use rocemon_testkit::process::{eventually, rocemon};
+use rocemon_testkit::traffic::Connection;
+use rocemon_testkit::wire::two_cpus;
+use rocemon_testkit::{host, sample, tunnel};
 use rustix::thread::{Pid, sched_setaffinity};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
 use crate::replay::{Timed, assert_engines_agree, capture, list, paced, report};
 use crate::simulation::network::{Faults, simulate};
-use crate::support::process::{eventually, rocemon};
-use crate::support::traffic::Connection;
-use crate::support::wire::two_cpus;
-use crate::support::{host, sample};
 
 fn tagged(frame: &[u8], vlan: u8) -> Vec<u8> {
     [&frame[..12], &[0x81, 0, 0x60, vlan], &frame[12..]].concat()

@@ -1,8 +1,5 @@
 //! The parser, `step` and the judge, through the real program.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod differential;
 mod mirrors;
 mod parser;

@@ -1,11 +1,11 @@
 //! What the report says of the tap, of tenants and of congestion.
 
-use rocemon::synth::{Packet, op, tunnel};
+use rocemon::synth::{Packet, op};
+use rocemon_testkit::traffic::Connection;
+use rocemon_testkit::{host, sample, tunnel};
 use serde_json::{Value, json};
 
 use crate::replay::{capture, list, paced, report};
-use crate::support::traffic::Connection;
-use crate::support::{host, sample};
 
 fn healthy(qpn: u32, exchanges: usize) -> Vec<Packet> {
     let mut connection = Connection::new(host(1), host(2), qpn);

@@ -5,10 +5,8 @@ use std::net::IpAddr;
 use etherparse::{LaxNetSlice, LaxSlicedPacket, PacketBuilder, TransportSlice, VlanId};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use rocemon::synth::tunnel;
 use rocemon_common::wire::{Address, Arrival, Class, Headers, Link, MOST_TUNNELS, Ports, parse};
-
-use crate::support::host;
+use rocemon_testkit::{host, tunnel};
 
 fn ours(frame: &[u8]) -> (Class, Headers) {
     let (ports, mut headers) = (Ports { roce: 4791, tcp_setup: 18515 }, Headers::default());

@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
+pub use rocemon_testkit::capture::{Timed, capture, paced};
+use rocemon_testkit::process::{json_of, rocemon};
 use serde_json::Value;
-
-pub use crate::support::capture::{Timed, capture, paced};
-use crate::support::process::{json_of, rocemon};
 
 pub fn report(path: impl AsRef<Path>, flags: &[&str]) -> Value {
     json_of(rocemon().args(["replay", "--format", "json"]).arg(path.as_ref()).args(flags))

@@ -1,9 +1,9 @@
 //! The project's own captures of Soft-RoCE, whose faults `captures/README.md` lists.
 
+use rocemon_testkit::sample;
 use serde_json::json;
 
 use crate::replay::{in_brief, list, report};
-use crate::support::sample;
 
 #[test]
 fn each_sample_gets_its_verdict() {

@@ -3,11 +3,11 @@
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use rocemon::synth::{Packet, op};
+use rocemon_testkit::host;
+use rocemon_testkit::traffic::Connection;
 use serde_json::{Value, json};
 
 use crate::replay::{capture, list, paced, report};
-use crate::support::host;
-use crate::support::traffic::Connection;
 
 fn pairs_are(report: &Value, expected: impl Fn(u64) -> Option<u64>) -> bool {
     list(report, "flows")

@@ -12,10 +12,10 @@
 use std::time::Duration;
 
 use rocemon::synth::{Packet, op, syndrome};
+use rocemon_testkit::host;
 use serde_json::Value;
 
 use crate::replay::{Timed, in_brief, list};
-use crate::support::host;
 
 pub struct Scenario {
     pub name: String,

@@ -8,12 +8,12 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use pcap_file::pcap::{PcapHeader, PcapPacket, PcapReader, PcapWriter};
 use rocemon::synth::Packet;
+use rocemon_testkit::process::{Running, eventually};
+use rocemon_testkit::traffic::Connection;
+use rocemon_testkit::{host, sample};
 use serde_json::Value;
 use tempfile::tempdir;
 
-use crate::support::process::{Running, eventually};
-use crate::support::traffic::Connection;
-use crate::support::{host, sample};
 use crate::{list, replay, report, run, save};
 
 const SAMPLE: &str = "wrap-loss.pcap";

@@ -1,10 +1,10 @@
 //! The files in `fixtures/` are from version 0.1. They never change: every later version must pass with them.
 
+use rocemon_testkit::process::json_of;
+use rocemon_testkit::sample;
 use serde_json::Value;
 
 use crate::schema::Schema;
-use crate::support::process::json_of;
-use crate::support::sample;
 use crate::{fixture, replay};
 
 fn saved_report() -> Value {

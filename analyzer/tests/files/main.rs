@@ -4,16 +4,14 @@ mod captures;
 mod compatibility;
 mod reports;
 mod schema;
-#[path = "../support/mod.rs"]
-mod support;
 mod workers;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use rocemon_testkit::process::{json_of, rocemon};
 use serde_json::Value;
-use support::process::{json_of, rocemon};
 use tempfile::TempDir;
 
 fn replay(file: impl AsRef<OsStr>) -> Command {
@@ -49,7 +47,7 @@ fn fixture(name: &str) -> PathBuf {
 }
 
 fn every_sample() -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(support::sample("")).unwrap().map(|entry| entry.unwrap().path());
+    let entries = std::fs::read_dir(rocemon_testkit::sample("")).unwrap().map(|entry| entry.unwrap().path());
     let samples: Vec<_> =
         entries.filter(|path| path.extension().is_some_and(|kind| kind == "pcap")).collect();
     assert!(samples.len() >= 9);

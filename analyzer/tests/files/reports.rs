@@ -1,6 +1,6 @@
+use rocemon_testkit::sample;
 use serde_json::Value;
 
-use crate::support::sample;
 use crate::{every_sample, list, replay, report, run};
 
 #[test]

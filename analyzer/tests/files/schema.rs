@@ -2,9 +2,9 @@ use std::fs;
 use std::path::Path;
 
 use boon::{Compiler, SchemaIndex, Schemas};
+use rocemon_testkit::sample;
 use serde_json::{Value, json};
 
-use crate::support::sample;
 use crate::{every_sample, replay, report, run};
 
 pub struct Schema(Schemas, SchemaIndex);

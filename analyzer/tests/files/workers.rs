@@ -1,10 +1,11 @@
 use std::process::Command;
 
-use rocemon::synth::{Packet, PcapWriter, op};
+use rocemon::synth::{Packet, op};
+use rocemon_testkit::capture::PcapWriter;
+use rocemon_testkit::{host, sample};
 use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir};
 
-use crate::support::{host, sample};
 use crate::{list, replay, report, run, save};
 
 /// Two workers on one address. Worker 3 loses a Middle on its second QP, and the switch discards the rest.

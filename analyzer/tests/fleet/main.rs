@@ -1,8 +1,5 @@
 //! What `deploy/` ships, held against real rocemons and a real Prometheus.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod prometheus;
 
 use std::collections::BTreeSet;
@@ -10,14 +7,14 @@ use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use rocemon_testkit::host;
+use rocemon_testkit::monitor::Monitor;
+use rocemon_testkit::process::{eventually, rocemon};
+use rocemon_testkit::traffic::{Connection, send};
+use rocemon_testkit::wire::{enter_namespace, mirror};
 use serde_json::Value;
 
 use crate::prometheus::Prometheus;
-use crate::support::host;
-use crate::support::monitor::Monitor;
-use crate::support::process::{eventually, rocemon};
-use crate::support::traffic::{Connection, send};
-use crate::support::wire::{enter_namespace, mirror};
 
 fn shipped(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)

@@ -3,10 +3,9 @@
 use std::path::Path;
 use std::process::Command;
 
+use rocemon_testkit::monitor::http_get;
+use rocemon_testkit::process::{Running, eventually};
 use serde_json::{Value, json};
-
-use crate::support::monitor::http_get;
-use crate::support::process::{Running, eventually};
 
 const ADDRESS: &str = "127.0.0.1:9090";
 

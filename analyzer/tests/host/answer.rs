@@ -2,9 +2,8 @@
 
 use std::process::Command;
 
+use rocemon_testkit::process::{Ended, rocemon};
 use serde_json::Value;
-
-use crate::support::process::{Ended, rocemon};
 
 pub struct Answer {
     pub status: i32,

@@ -1,10 +1,10 @@
 use nix::sys::signal::Signal;
 use rocemon::synth::Packet;
+use rocemon_testkit::process::{Running, rocemon};
+use rocemon_testkit::sample;
+use rocemon_testkit::wire::{enter_namespace, mirror};
 
 use crate::answer::{Answer, assert_says, command};
-use crate::support::process::{Running, rocemon};
-use crate::support::sample;
-use crate::support::wire::{enter_namespace, mirror};
 use crate::traffic::{capture, frames, writes};
 use crate::tree::{PORT_1, Tree};
 

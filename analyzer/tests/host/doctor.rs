@@ -1,12 +1,12 @@
 use std::process::Command;
 
 use nix::sys::signal::Signal;
-use rocemon::synth::{Packet, op, tunnel};
+use rocemon::synth::{Packet, op};
+use rocemon_testkit::process::Running;
+use rocemon_testkit::wire::{RawSocket, enter_namespace, ip, mirror};
+use rocemon_testkit::{host, tunnel};
 
 use crate::answer::{Answer, assert_says, command};
-use crate::support::host;
-use crate::support::process::Running;
-use crate::support::wire::{RawSocket, enter_namespace, ip, mirror};
 use crate::traffic::{capture, frames, writes};
 use crate::tree::Tree;
 

@@ -1,8 +1,5 @@
 //! `devices`, `doctor` and `check`, on made-up hosts, captures and veth pairs.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod answer;
 mod azure;
 mod check;

@@ -5,10 +5,10 @@ use std::path::Path;
 use std::process::Command;
 
 use nix::sys::signal::Signal;
+use rocemon_testkit::process::{Running, TIMEOUT, eventually};
 use serde_json::{Value, json};
 
 use crate::answer::{Answer, assert_says};
-use crate::support::process::{PATIENCE, Running, eventually};
 use crate::tree::{PORT_0, Tree};
 
 const PROGRAMS: [&str; 4] = ["ib_write_bw", "ib_read_bw", "ib_write_lat", "ib_read_lat"];
@@ -149,7 +149,7 @@ fn a_server_runs_nothing_that_it_has_not_checked() {
     server.wait_for("turned away");
 
     let mut stream = BufReader::new(TcpStream::connect(&address).unwrap());
-    stream.get_ref().set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.get_ref().set_read_timeout(Some(TIMEOUT)).unwrap();
     let mut ask = |question: Value| {
         let mut line = String::new();
         stream.get_mut().write_all(format!("{question}\n").as_bytes()).unwrap();

@@ -2,10 +2,10 @@
 
 use std::fs::File;
 
-use rocemon::synth::{Packet, PcapWriter, op};
+use rocemon::synth::{Packet, op};
+use rocemon_testkit::capture::PcapWriter;
+use rocemon_testkit::host;
 use tempfile::NamedTempFile;
-
-use crate::support::host;
 
 /// WRITEs of four 1024-byte packets from host 1 to host 2, each with its ACK.
 pub fn writes(messages: u32) -> Vec<Packet> {

@@ -4,10 +4,10 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
+use rocemon_testkit::process::rocemon;
 use tempfile::TempDir;
 
 use crate::answer::{self, Answer};
-use crate::support::process::rocemon;
 
 pub const PORT_0: &str = "sys/class/infiniband/mlx5_0/ports/1";
 pub const PORT_1: &str = "sys/class/infiniband/mlx5_1/ports/1";

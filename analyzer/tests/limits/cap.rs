@@ -6,11 +6,11 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
+use rocemon_testkit::capture::paced;
+use rocemon_testkit::process::{TIMEOUT, json_of, rocemon};
 use rustix::process::{Resource, Rlimit, setrlimit};
 use serde_json::Value;
 
-use crate::support::capture::paced;
-use crate::support::process::{PATIENCE, json_of, rocemon};
 use crate::write;
 
 #[derive(Clone, Copy)]
@@ -77,7 +77,7 @@ fn the_cap_on_time_ends_a_run_that_never_would() {
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
     let mut pipe = child.stdin.take().unwrap();
     pipe.write_all(header).unwrap();
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while pipe.write_all(records).is_ok() && Instant::now() < deadline {}
     drop(pipe);
     assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGXCPU));

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use rocemon::synth::{Packet, tunnel};
+use rocemon::synth::Packet;
+use rocemon_testkit::capture::paced;
+use rocemon_testkit::traffic::Connection;
+use rocemon_testkit::{host, tunnel};
 use serde_json::Value;
 
 use crate::cap::Cap;
 use crate::list;
-use crate::support::capture::paced;
-use crate::support::host;
-use crate::support::traffic::Connection;
 
 const SETUP_PORT: u16 = 18515;
 /// Of what `ibv_rc_pingpong` says about a queue pair.

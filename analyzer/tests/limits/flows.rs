@@ -3,11 +3,11 @@
 use std::net::Ipv4Addr;
 
 use rocemon::synth::{Packet, op};
+use rocemon_testkit::capture::{capture, paced};
+use rocemon_testkit::process::json_of;
 use serde_json::{Value, json};
 
 use crate::cap::{Cap, assert_refused};
-use crate::support::capture::{capture, paced};
-use crate::support::process::json_of;
 use crate::{list, write};
 
 const SECOND: u64 = 1_000_000_000;

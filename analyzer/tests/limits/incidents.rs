@@ -1,12 +1,12 @@
 //! Holes that await a verdict, and the list of verdicts.
 
 use rocemon::synth::{Packet, op, syndrome};
+use rocemon_testkit::capture::{capture, paced};
+use rocemon_testkit::host;
+use rocemon_testkit::traffic::Connection;
 use serde_json::json;
 
 use crate::cap::Cap;
-use crate::support::capture::{capture, paced};
-use crate::support::host;
-use crate::support::traffic::Connection;
 use crate::{list, write};
 
 #[test]

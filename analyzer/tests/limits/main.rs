@@ -6,16 +6,14 @@ mod compression;
 mod connections;
 mod flows;
 mod incidents;
-#[path = "../support/mod.rs"]
-mod support;
 mod text_files;
 mod tunnels;
 
 use std::io::Write;
 
 use rocemon::synth::{Packet, op};
+use rocemon_testkit::host;
 use serde_json::Value;
-use support::host;
 use tempfile::NamedTempFile;
 
 fn save(bytes: impl AsRef<[u8]>) -> NamedTempFile {

@@ -5,10 +5,11 @@ use std::net::Ipv4Addr;
 use std::path::Path;
 use std::process::Command;
 
+use rocemon_testkit::process::json_of;
+use rocemon_testkit::sample;
+
 use crate::cap::{Cap, assert_refused};
 use crate::save;
-use crate::support::process::json_of;
-use crate::support::sample;
 
 const LARGEST_FILE: usize = 16 << 20;
 /// For reading up to the limit and no further.

@@ -1,11 +1,10 @@
 //! How deep the parser goes.
 
-use rocemon::synth::tunnel;
+use rocemon_testkit::capture::paced;
+use rocemon_testkit::{host, tunnel};
 use serde_json::json;
 
 use crate::cap::Cap;
-use crate::support::capture::paced;
-use crate::support::host;
 use crate::write;
 
 fn tagged(tags: usize, frame: &[u8]) -> Vec<u8> {

@@ -4,15 +4,14 @@ use std::io::Write;
 use std::net::UdpSocket;
 use std::process::Command;
 
-use rocemon::synth::tunnel;
+use rocemon_testkit::monitor::Monitor;
+use rocemon_testkit::process::rocemon;
+use rocemon_testkit::traffic::{Connection, send, send_frame};
+use rocemon_testkit::wire::{RawSocket, enter_namespace, ip};
+use rocemon_testkit::{host, tunnel};
 use serde_json::json;
 
 use crate::devices::{describe, ipoib, lab, mirror, tc, wait_for_carrier};
-use crate::support::host;
-use crate::support::monitor::Monitor;
-use crate::support::process::rocemon;
-use crate::support::traffic::{Connection, send, send_frame};
-use crate::support::wire::{RawSocket, enter_namespace, ip};
 use crate::{Route, connection, flow_to, incident_kinds, interface};
 
 const ETHERNET_HEADER: usize = 14;

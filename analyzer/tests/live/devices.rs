@@ -5,12 +5,11 @@ use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::process::Command;
 
+use rocemon_testkit::process::{TIMEOUT, eventually};
+use rocemon_testkit::wire::{self, RawSocket, ip};
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::net::{AddressFamily, RecvFlags, SocketType, eth};
 use serde_json::Value;
-
-use crate::support::process::{PATIENCE, eventually};
-use crate::support::wire::{self, RawSocket, ip};
 
 /// A new namespace with the pair `switch0` and `mirror0`, and a socket that sends to the mirror.
 pub fn lab() -> RawSocket {
@@ -66,7 +65,7 @@ pub struct Stack(OwnedFd);
 impl Stack {
     pub fn listen() -> Self {
         let socket = rustix::net::socket(AddressFamily::PACKET, SocketType::RAW, Some(eth::IP)).unwrap();
-        set_socket_timeout(&socket, Timeout::Recv, Some(PATIENCE)).unwrap();
+        set_socket_timeout(&socket, Timeout::Recv, Some(TIMEOUT)).unwrap();
         Self(socket)
     }
 

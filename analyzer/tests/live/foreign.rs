@@ -4,10 +4,10 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 use aya::programs::tc::{NlOptions, TcAttachOptions, qdisc_add_clsact};
 use aya::programs::{SchedClassifier, TcAttachType, loaded_programs};
+use rocemon_testkit::traffic::send_frame;
+use rocemon_testkit::wire::RawSocket;
 
 use crate::devices::{Stack, tool};
-use crate::support::traffic::send_frame;
-use crate::support::wire::RawSocket;
 
 const TYPE_TC: u64 = 3;
 const TYPE_XDP: u64 = 6;

@@ -2,15 +2,15 @@
 
 use aya::programs::loaded_programs;
 use nix::sys::signal::Signal;
-use rand::{Rng, SeedableRng, rngs::SmallRng};
-use rocemon::synth::tunnel;
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use rocemon_testkit::monitor::Monitor;
+use rocemon_testkit::process::eventually;
+use rocemon_testkit::traffic::{send, send_frame};
+use rocemon_testkit::wire::{RawSocket, ip};
+use rocemon_testkit::{host, tunnel};
 
 use crate::devices::{Stack, describe, lab, mirror, tc};
-use crate::support::host;
-use crate::support::monitor::Monitor;
-use crate::support::process::eventually;
-use crate::support::traffic::{send, send_frame};
-use crate::support::wire::{RawSocket, ip};
 use crate::{Route, connection, foreign, incident_kinds, interface};
 
 /// IPv4 frames of every sort that the probe treats differently, and damaged copies of them.

@@ -1,8 +1,5 @@
 //! The probe on real interfaces: veth and tun devices, each test in a network namespace of its own.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod attaching;
 mod devices;
 mod foreign;
@@ -10,11 +7,10 @@ mod harmless;
 mod outages;
 mod overload;
 
+use rocemon_testkit::host;
+use rocemon_testkit::monitor::Monitor;
+use rocemon_testkit::traffic::Connection;
 use serde_json::Value;
-
-use crate::support::host;
-use crate::support::monitor::Monitor;
-use crate::support::traffic::Connection;
 
 /// How the probe gets onto an Ethernet device: the flags, and the kernel features to do without.
 #[derive(Clone, Copy, Debug)]

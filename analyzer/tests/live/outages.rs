@@ -1,9 +1,10 @@
 //! Interfaces that go and come. Traffic goes on meanwhile, and what was missed is no fault of the fabric.
 
+use rocemon_testkit::monitor::Monitor;
+use rocemon_testkit::traffic::send;
+use rocemon_testkit::wire::{RawSocket, enter_namespace, ip};
+
 use crate::devices::{lab, mirror, tc, wait_for_carrier};
-use crate::support::monitor::Monitor;
-use crate::support::traffic::send;
-use crate::support::wire::{RawSocket, enter_namespace, ip};
 use crate::{Route, connection, incident_kinds, interface};
 
 /// Sends before and after `outage`, which returns the wire to go on with. Only a real loss may be reported.

@@ -5,14 +5,14 @@ use std::sync::Barrier;
 
 use nix::sys::signal::Signal;
 use rocemon::synth::{Packet, op};
+use rocemon_testkit::host;
+use rocemon_testkit::monitor::Monitor;
+use rocemon_testkit::traffic::{Connection, send, send_frame};
+use rocemon_testkit::wire::{RawSocket, two_cpus};
 use rustix::thread::sched_setaffinity;
 use serde_json::Value;
 
 use crate::devices::lab;
-use crate::support::host;
-use crate::support::monitor::Monitor;
-use crate::support::traffic::{Connection, send, send_frame};
-use crate::support::wire::{RawSocket, two_cpus};
 use crate::{Route, connection, flow_to, incident_kinds};
 
 const EACH: u32 = 20_000;

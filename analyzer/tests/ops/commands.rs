@@ -1,9 +1,9 @@
 use std::process::Stdio;
 
 use nix::sys::signal::Signal;
+use rocemon_testkit::process::{Running, eventually, rocemon};
 
 use crate::scene::{Outcome, Recording, Scene, assert_says, loss};
-use crate::support::process::{Running, eventually, rocemon};
 
 #[test]
 fn the_exit_status_tells_findings_from_trouble() {

@@ -1,8 +1,8 @@
 use nix::sys::signal::Signal;
+use rocemon_testkit::process::{Running, eventually, rocemon};
 use serde_json::Value;
 
 use crate::scene::{Recording, Scene, after_a_gap, assert_says, is_running, loss};
-use crate::support::process::{Running, eventually, rocemon};
 
 fn counters(scene: &Scene, flags: &str, hook: &str) -> (Value, String) {
     let outcome = scene.run(&format!("replay losses.pcap --format json {flags} --on-alert"), &[hook]);

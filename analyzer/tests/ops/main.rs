@@ -1,8 +1,5 @@
 //! The real program as an operator runs it: commands, alerts, settings, the socket and privileges.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod commands;
 mod events;
 mod hooks;

@@ -2,10 +2,10 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::process::Command;
 
 use nix::sys::signal::Signal;
+use rocemon_testkit::process::{Running, eventually};
+use rocemon_testkit::wire;
 
 use crate::scene::{Mirror, Outcome, Scene, assert_says, loss, status_field};
-use crate::support::process::{Running, eventually};
-use crate::support::wire;
 
 const NOBODY: u32 = 65534;
 

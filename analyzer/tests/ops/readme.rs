@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::support::process::rocemon;
-use crate::support::wire::{enter_namespace, mirror};
+use rocemon_testkit::process::rocemon;
+use rocemon_testkit::wire::{enter_namespace, mirror};
 
 const README: &str = include_str!("../../../README.md");
 

@@ -4,9 +4,9 @@ use std::io::PipeWriter;
 use std::os::unix::fs::symlink;
 
 use nix::sys::signal::Signal;
+use rocemon_testkit::process::Running;
 
 use crate::scene::{Recording, Scene, assert_says, loss};
-use crate::support::process::Running;
 
 /// Returns once the first loss has been logged to `log`.
 fn start(scene: &Scene, flags: &str) -> (Running, Recording<PipeWriter>) {

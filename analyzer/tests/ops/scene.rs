@@ -5,11 +5,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use rocemon::synth::{Packet, PcapWriter, op, syndrome};
+use rocemon::synth::{Packet, op, syndrome};
+use rocemon_testkit::capture::PcapWriter;
+use rocemon_testkit::process::{Running, eventually, rocemon};
+use rocemon_testkit::{host, sample, wire};
 use serde_json::Value;
-
-use crate::support::process::{Running, eventually, rocemon};
-use crate::support::{host, sample, wire};
 
 pub struct Scene(tempfile::TempDir);
 

@@ -3,9 +3,9 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 
 use nix::sys::signal::Signal;
+use rocemon_testkit::process::{Running, eventually};
 
 use crate::scene::{Scene, assert_says, loss};
-use crate::support::process::{Running, eventually};
 
 fn demo(scene: &Scene) -> Running {
     let running = Running::start(&mut scene.command("demo --format json --socket demo.sock", &[]));

@@ -1,6 +1,7 @@
+use rocemon_testkit::monitor::Monitor;
+use rocemon_testkit::process::eventually;
+
 use crate::scene::{Mirror, Scene, after_a_gap, is_running, status_field};
-use crate::support::monitor::Monitor;
-use crate::support::process::eventually;
 
 const FLOWS: u32 = 1000;
 const ROUNDS: u32 = 100;

@@ -4,10 +4,10 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use nix::unistd::Uid;
+use rocemon_testkit::process::{Running, json_of, rocemon};
 use rustix::thread::CapabilitySet as Capabilities;
 use serde_json::Value;
 
-use crate::support::process::{Running, json_of, rocemon};
 use crate::terminal::Terminal;
 
 const NOBODY: u32 = 65534;

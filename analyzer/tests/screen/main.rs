@@ -3,6 +3,4 @@
 mod demo;
 mod manners;
 mod replay;
-#[path = "../support/mod.rs"]
-mod support;
 mod terminal;

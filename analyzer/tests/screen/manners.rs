@@ -1,8 +1,8 @@
 //! The terminal is the user's, and is left as it was found.
 
 use nix::sys::signal::Signal;
+use rocemon_testkit::process::rocemon;
 
-use crate::support::process::rocemon;
 use crate::terminal::Terminal;
 
 fn demo() -> Terminal {

@@ -3,10 +3,11 @@
 use std::io::Write;
 use std::process::Stdio;
 
-use rocemon::synth::{Packet, PcapWriter, op, syndrome};
+use rocemon::synth::{Packet, op, syndrome};
+use rocemon_testkit::capture::PcapWriter;
+use rocemon_testkit::host;
+use rocemon_testkit::process::rocemon;
 
-use crate::support::host;
-use crate::support::process::rocemon;
 use crate::terminal::Terminal;
 
 const SECOND: u64 = 1_000_000_000;

@@ -11,9 +11,8 @@ use nix::pty::openpty;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::termios::{LocalFlags, tcgetattr};
 use nix::unistd::Pid;
+use rocemon_testkit::process::{TIMEOUT, eventually};
 use rustix::termios::{Winsize, tcsetwinsize};
-
-use crate::support::process::{PATIENCE, eventually};
 
 pub struct Terminal {
     pub child: Child,
@@ -68,7 +67,7 @@ impl Terminal {
 
     #[track_caller]
     pub fn shows(&mut self, text: &str) -> &mut Self {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         loop {
             let has_ended = self.child.try_wait().unwrap().is_some();
             let contents = self.screen().contents();

@@ -17,14 +17,14 @@ mod pcap;
 mod pcapng;
 mod reader;
 #[cfg(test)]
-pub mod tests;
+mod tests;
 
+pub use chunk::Chunk;
+pub use merge::Captures;
+pub use reader::Reader;
 use rocemon_common::wire::Link;
 
 use crate::model::Timestamp;
-pub use merge::Captures;
-#[cfg(any(fuzzing, test))]
-pub use {chunk::Chunk, reader::Reader};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Frame<'a> {

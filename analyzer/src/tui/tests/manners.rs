@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rocemon_testkit::screen::cluster;
+
 use super::{User, job};
 use crate::model::{FlowId, Incident, Kind, Playback, PlaybackCommand, Qpn, Request, Snapshot};
-use crate::tui::benchmark::cluster;
 
 /// The job a moment later: gpu-3 has sent 500 more packets and lost one of them.
 fn later() -> Snapshot {

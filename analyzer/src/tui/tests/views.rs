@@ -2,10 +2,10 @@
 
 use ratatui::layout::Rect;
 use ratatui::style::{Color, Modifier};
+use rocemon_testkit::screen::cluster;
 
 use super::{SMALL, User, WIDE, job};
 use crate::model::{Kind, Snapshot};
-use crate::tui::benchmark::cluster;
 use crate::tui::theme::Look;
 
 type Case = (&'static str, fn() -> Snapshot, &'static str);

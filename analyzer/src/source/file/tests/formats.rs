@@ -19,7 +19,7 @@ fn pcap_reads_alike_in_every_byte_order_and_resolution() {
 
 #[test]
 fn what_another_library_writes_is_read_back() {
-    let mut writer = crate::synth::PcapWriter::new(Vec::new()).unwrap();
+    let mut writer = rocemon_testkit::capture::PcapWriter::new(Vec::new()).unwrap();
     packets(20).iter().for_each(|(nanos, data)| writer.write(*nanos, data).unwrap());
     assert_eq!(read(&[writer.into_inner()]).unwrap().packets, packets(20));
 }

@@ -60,7 +60,8 @@ fn packets(count: u64) -> Vec<Packet> {
 }
 
 /// A small file of each format and compression, for the fuzzer to start from.
-pub fn samples() -> Vec<Vec<u8>> {
+#[test]
+fn fuzz_seeds() {
     let (packets, big) = (packets(3), super::order::Order::Big);
     let options: [(u64, &[u8]); 3] = [(2, b"eth0"), (9, &[0x94]), (14, &[0; 8])];
     let sections = build::Pcapng::section(big)
@@ -73,5 +74,5 @@ pub fn samples() -> Vec<Vec<u8>> {
         [1, 113, 197, 242, 276].map(|link_type| build::pcap_as(big, 0xa1b2_c3d4, link_type, &packets)),
     );
     files.extend(build::COMPRESSORS.map(|compress| compress(&build::pcap(&packets))));
-    files
+    rocemon_testkit::fuzz::run_seeds("captures", rocemon_testkit::fuzz::captures, &files);
 }

@@ -9,10 +9,8 @@ use ratatui::backend::{Backend, CrosstermBackend};
 use ratatui::buffer::Buffer;
 use ratatui::crossterm::event::KeyCode;
 use ratatui::layout::Rect;
-
-use super::app::App;
-use super::theme::Look;
-use crate::model::{
+use rocemon::internal::{App, Look};
+use rocemon_engine::model::{
     Address, Flow, FlowId, FlowTrouble, Incident, Kind, Pair, Qpn, Rates, Snapshot, Status, Transport, Worker,
 };
 
@@ -82,7 +80,7 @@ fn median(mut time: impl FnMut() -> Duration) -> Duration {
 }
 
 /// Every flow is between a different pair of workers, and one in ten has had a loss.
-pub(super) fn cluster(workers: u32, flows: u32) -> Snapshot {
+pub fn cluster(workers: u32, flows: u32) -> Snapshot {
     let address = |number: u32| Address::from(IpAddr::from(Ipv4Addr::from(0x0a00_0000 + number)));
     let worker = |number| Worker {
         name: format!("gpu-{number}").into(),

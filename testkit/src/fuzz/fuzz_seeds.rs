@@ -1,38 +1,22 @@
 //! The inputs that fuzzing starts from. Running them here keeps the targets working between fuzzing runs.
 
-use std::fs;
 use std::net::IpAddr;
-use std::path::Path;
 
+use rocemon::synth::{Packet, op, syndrome};
+use rocemon_engine::model::{Kind, PairedBy};
+
+use super::run_seeds;
 use super::traffic::{BACKWARDS, CM, RAW, TCP, play_frames, play_setup};
-use crate::model::{Kind, PairedBy};
-use crate::synth::{Packet, op, syndrome, tunnel};
-
-/// `cargo xtask fuzz` names a folder to save them in.
-fn run_and_save(name: &str, target: fn(&[u8]), seeds: &[Vec<u8>]) {
-    let corpus = std::env::var_os("ROCEMON_FUZZ_CORPUS").map(|corpora| Path::new(&corpora).join(name));
-    for (number, seed) in seeds.iter().enumerate() {
-        target(seed);
-        if let Some(corpus) = &corpus {
-            fs::create_dir_all(corpus).unwrap();
-            fs::write(corpus.join(format!("seed-{number}")), seed).unwrap();
-        }
-    }
-}
-
-#[test]
-fn captures() {
-    run_and_save("captures", super::captures, &crate::source::file::tests::samples());
-}
+use crate::tunnel;
 
 #[test]
 fn text_files() {
     let kvp = format!("{:\0<512}{:\0<2048}", "IPoIB_Data", "NUMPAIRS:1|00155D33FF1D:172.16.1.20");
     let files = [
-        (0, include_str!("../../tests/files/fixtures/workers.toml")),
+        (0, include_str!("../../../analyzer/tests/files/fixtures/workers.toml")),
         (0, "# hosts\n10.0.0.1\ta alias leaf=1\nfd00::/64 b\n"),
         (0, "Title;\r\nName;IP Address;Rank\r\n\"a;\"\"b\";10.0.0.1/24;1\r\n"),
-        (1, include_str!("../../tests/files/fixtures/config.toml")),
+        (1, include_str!("../../../analyzer/tests/files/fixtures/config.toml")),
         (
             1,
             "from = '2026-03-01T14:05:00+02:00'\nuntil = '2m 30s'\nwebhook = 'http://127.0.0.1/a'\nqpn = 0x3e",
@@ -43,7 +27,7 @@ fn text_files() {
         ),
         (3, &kvp),
     ];
-    run_and_save(
+    run_seeds(
         "text_files",
         super::text_files,
         &files.map(|(kind, text)| [&[kind], text.as_bytes()].concat()),
@@ -94,7 +78,7 @@ fn frames() {
         assert_eq!(play_frames(&seed).capture.erspan.len(), 1);
         seeds.push(seed);
     }
-    run_and_save("frames", super::frames, &seeds);
+    run_seeds("frames", super::frames, &seeds);
 }
 
 #[test]
@@ -122,5 +106,5 @@ fn setup() {
     let connected = script(0, &[cm(0, 0x10, 32), cm(1, 0x13, 12), cm(0, 0x14, 8), data, cm(0, 0x15, 8)]);
     assert!(play_setup(&connected).flows.iter().any(|flow| flow.paired_by == Some(PairedBy::Cm)));
     seeds.extend([connected, script(2, &[cm(0, 0x10, 32), cm(1, 0x12, 8), cm(0, 0x17, 8), cm(1, 0x18, 8)])]);
-    run_and_save("setup", super::setup, &seeds);
+    run_seeds("setup", super::setup, &seeds);
 }

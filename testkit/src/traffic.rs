@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use rocemon::synth::{Packet, RawSocket, op, syndrome};
 
-use super::process::PATIENCE;
+use super::process::TIMEOUT;
 
 /// Sends every frame, waiting while the interface's queue is full. Returns how many there were.
 pub fn send(wire: &RawSocket, packets: impl IntoIterator<Item = Packet>) -> u64 {
@@ -15,7 +15,7 @@ pub fn send_frame(wire: &RawSocket, frame: &[u8]) {
     let mut first_refusal = None;
     while let Err(error) = wire.send(frame) {
         let waited = first_refusal.get_or_insert_with(std::time::Instant::now).elapsed();
-        assert!(error.raw_os_error() == Some(libc::ENOBUFS) && waited < PATIENCE, "cannot send: {error}");
+        assert!(error.raw_os_error() == Some(libc::ENOBUFS) && waited < TIMEOUT, "cannot send: {error}");
         std::thread::sleep(std::time::Duration::from_millis(1));
     }
 }

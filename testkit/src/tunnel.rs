@@ -3,8 +3,7 @@
 use std::net::IpAddr;
 
 use etherparse::IpNumber;
-
-use super::packet::{IpFields, mac_of};
+use rocemon::synth::{IpFields, mac_of};
 
 /// The outer header's source and destination.
 pub type Ends = (IpAddr, IpAddr);

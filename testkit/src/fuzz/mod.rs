@@ -1,17 +1,29 @@
+//! The bodies of the targets in `fuzz/`.
+
 #[cfg(test)]
-mod seeds;
+mod fuzz_seeds;
 mod traffic;
 
+use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use crate::host::azure::{kvp, shared_config};
-use crate::model::{Address, Qpn};
-use crate::names::{FlowEnds, Names, WorkerRules};
-use crate::source::file::{Chunk, Reader};
-use crate::text::saved;
-use crate::{cli, config};
+use rocemon::internal::{self, Chunk, FlowEnds, Names, Reader, WorkerRules};
+use rocemon_engine::model::{Address, Qpn};
 pub use traffic::{frames, setup};
+
+/// Runs a target on the inputs that fuzzing starts from. `cargo xtask fuzz` runs the tests named `fuzz_seeds`
+/// with a folder to save those inputs in.
+pub fn run_seeds(name: &str, target: fn(&[u8]), seeds: &[Vec<u8>]) {
+    let corpus = std::env::var_os("ROCEMON_FUZZ_CORPUS").map(|corpora| Path::new(&corpora).join(name));
+    for (number, seed) in seeds.iter().enumerate() {
+        target(seed);
+        if let Some(corpus) = &corpus {
+            fs::create_dir_all(corpus).unwrap();
+            fs::write(corpus.join(format!("seed-{number}")), seed).unwrap();
+        }
+    }
+}
 
 /// A capture file, compressed or not. Wherever the chunks end, the frames must be the same; only damage to
 /// compressed data may cost one way of reading a few more at the end.
@@ -25,10 +37,10 @@ pub fn captures(input: &[u8]) {
 /// Also whether the file was read to its end without a problem.
 fn frame_digests(input: &[u8], chunk_size: usize) -> (Vec<u32>, bool) {
     /// Beyond what the input fills as it is. A few bytes can decompress to gigabytes, which is slow and no fault.
-    const MOST_CHUNKS: usize = 32;
+    const MAX_CHUNKS: usize = 32;
     let (mut chunk, mut digests) = (Chunk::default(), Vec::new());
     let Ok(mut reader) = Reader::new(input, false) else { return (digests, false) };
-    for _ in 0..MOST_CHUNKS + input.len() / chunk_size {
+    for _ in 0..MAX_CHUNKS + input.len() / chunk_size {
         let ending = reader.fill(&mut chunk, chunk_size);
         digests.extend(chunk.index.records.iter().map(|record| crc32fast::hash(record.data(&chunk.bytes))));
         if let Some(ending) = ending {
@@ -40,13 +52,13 @@ fn frame_digests(input: &[u8], chunk_size: usize) -> (Vec<u32>, bool) {
 
 /// The first byte says which kind of file the rest is.
 pub fn text_files(input: &[u8]) {
-    static SETTINGS: LazyLock<Vec<clap::Arg>> = LazyLock::new(cli::settings);
+    static SETTINGS: LazyLock<Vec<clap::Arg>> = LazyLock::new(internal::settings);
     let Some((kind, bytes)) = input.split_first() else { return };
-    match (kind % 4, saved::decode(bytes)) {
+    match (kind % 4, internal::decode_text(bytes)) {
         (0, Ok(text)) => workers_file(&text),
-        (1, Ok(text)) => drop(config::parse(&text, Path::new("/etc"), &SETTINGS)),
-        (2, Ok(text)) => drop(shared_config::parse(&text)),
-        _ => drop(kvp::parse(bytes)),
+        (1, Ok(text)) => drop(internal::parse_settings(&text, Path::new("/etc"), &SETTINGS)),
+        (2, Ok(text)) => drop(internal::parse_shared_config(&text)),
+        _ => drop(internal::parse_kvp(bytes)),
     }
 }
 

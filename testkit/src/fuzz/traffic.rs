@@ -3,15 +3,14 @@
 
 use std::net::IpAddr;
 
+use rocemon::internal::{
+    AnalysisOptions, Feeder, Format, Frame, ReplayOptions, Table, Userspace, WorkerRules, write_report,
+};
+use rocemon::synth::{Packet, op};
 use rocemon_common::wire::Link;
+use rocemon_engine::model::{Scope, Snapshot, Timestamp};
 
-use crate::model::{Scope, Snapshot, Timestamp};
-use crate::names::WorkerRules;
-use crate::report::{self, Format, Table};
-use crate::source::engine::Userspace;
-use crate::source::file::Frame;
-use crate::source::{AnalysisOptions, Feeder, ReplayOptions};
-use crate::synth::{Packet, op, tunnel};
+use crate::tunnel;
 
 /// Frames through the parser, `step`, the judge and the reports.
 pub fn frames(input: &[u8]) {
@@ -86,7 +85,7 @@ fn check(snapshot: &Snapshot, fed: u64) {
     assert!(totals.resent_packets <= totals.packets && totals.messages <= totals.packets);
     assert_eq!(snapshot.pending_total, 0);
 
-    report::write(snapshot, Format::Text, Table::Workers, &mut std::io::sink()).unwrap();
+    write_report(snapshot, Format::Text, Table::Workers, &mut std::io::sink()).unwrap();
     // A number that is not finite becomes null, which no reader of the report expects.
     serde_json::from_slice::<Snapshot>(&serde_json::to_vec(snapshot).unwrap()).unwrap();
 }

@@ -10,10 +10,12 @@ use nix::unistd::Pid;
 use serde_json::Value;
 
 /// Only a bound on hangs, generous enough for an emulated machine.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const TIMEOUT: Duration = Duration::from_secs(120);
 
+/// The binary that `ROCEMON_BINARY` names, or else the one that cargo built for this test.
 pub fn rocemon() -> Command {
-    Command::new(std::env::var_os("ROCEMON_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_rocemon").into()))
+    let path = ["ROCEMON_BINARY", "CARGO_BIN_EXE_rocemon"].into_iter().find_map(std::env::var_os);
+    Command::new(path.expect("run this through cargo, or set ROCEMON_BINARY"))
 }
 
 /// Runs a command that must succeed and print JSON.
@@ -24,7 +26,7 @@ pub fn json_of(command: &mut Command) -> Value {
 }
 
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while !holds() {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(20));
@@ -67,7 +69,7 @@ impl Running {
     /// The next line of stderr that holds `text`.
     pub fn wait_for(&mut self, text: &str) -> String {
         loop {
-            let Ok(line) = self.lines.recv_timeout(PATIENCE) else {
+            let Ok(line) = self.lines.recv_timeout(TIMEOUT) else {
                 panic!("rocemon never said {text:?}; it said:\n{}", self.stderr)
             };
             self.stderr += &format!("{line}\n");
