@@ -17,6 +17,7 @@ mod report;
 mod source;
 mod text;
 mod tui;
+mod wording;
 
 /// Internal, for this project's benchmarks; not a stable interface.
 #[doc(hidden)]

@@ -65,7 +65,7 @@ fn bypass_notices(interfaces: &[&Interface]) -> Vec<String> {
     let notice = |(visibility, traffic): (Visibility, &str)| {
         let bypassed: Vec<_> = interfaces.iter().filter(|each| each.sees_roce == visibility).collect();
         let names: Vec<_> = bypassed.iter().map(|interface| interface.name.as_str()).collect();
-        let ways = bypassed.first()?.ways_around().replace('\n', "; ");
+        let ways = bypassed.first()?.workarounds().replace('\n', "; ");
         Some(format!("{traffic} bypasses {}, so rocemon will not see it. Instead, {ways}", names.join(", ")))
     };
     kinds.into_iter().filter_map(notice).collect()

@@ -122,7 +122,7 @@ impl Interface {
     }
 
     /// How to see the RDMA traffic that bypasses this interface.
-    pub fn ways_around(&self) -> String {
+    pub fn workarounds(&self) -> String {
         let device = shell_word(self.rdma_device.as_deref().unwrap_or("mlx5_0"));
         let sniffer = format!("tcpdump -i {device} -U -w - | rocemon replay --tui -");
         if self.sees_roce == Visibility::IpOnly {

@@ -171,14 +171,14 @@ fn cell(value: impl Serialize) -> String {
     let json = serde_json::to_string(&value).unwrap_or_default();
     match serde_json::from_str(&json).unwrap_or_default() {
         Value::Null => String::new(),
-        Value::String(text) => inert(&text),
+        Value::String(text) => escape_formula(&text),
         Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(" "),
         _ => json,
     }
 }
 
 /// A leading apostrophe keeps a spreadsheet from running the text as a formula.
-fn inert(text: &str) -> String {
+fn escape_formula(text: &str) -> String {
     let is_formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     format!("{}{}", if is_formula { "'" } else { "" }, safe(text))
 }

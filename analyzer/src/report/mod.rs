@@ -23,7 +23,7 @@ pub enum Format {
     Csv,
 }
 
-/// Which table CSV holds.
+/// The table that a CSV report holds.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Deserialize, serde::Serialize,
 )]
@@ -35,7 +35,7 @@ pub enum Table {
     Incidents,
 }
 
-/// Text may hold colours: write it through `anstream`, which drops them where they do not belong.
+/// Text may hold colours: write it through `anstream`, which strips them unless the output is a terminal.
 pub fn write(snapshot: &Snapshot, format: Format, table: Table, out: &mut dyn Write) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(64 << 10, out);
     match format {
@@ -49,7 +49,7 @@ pub fn write(snapshot: &Snapshot, format: Format, table: Table, out: &mut dyn Wr
     out.flush()
 }
 
-/// For stderr, when a CSV table is capped: unlike text and JSON, it has no place to say so itself.
+/// For stderr, when a CSV table is capped: unlike text and JSON, CSV has no place for such a note.
 pub fn csv_omissions(snapshot: &Snapshot, table: Table) -> Option<String> {
     let (omitted, row) = match table {
         Table::Workers => return None,

@@ -94,8 +94,14 @@ fn a_storm_stays_short_and_says_what_it_leaves_out() {
     };
     let text = plain_text(&snapshot);
     assert!(text.lines().count() < 70, "{text}");
-    let in_order =
-        ["1,000,000 gap", "100 x gap", "QP 0x63 (99)", "QP 0x62 (98)", "9,200 more incidents", "capped"];
+    let in_order = [
+        "1,000,000 gap",
+        "100 x gap",
+        "QP 0x63 (99)",
+        "QP 0x62 (98)",
+        "9,200 more incidents",
+        "990,000 further",
+    ];
     assert!(in_order.map(|part| text.find(part).unwrap()).is_sorted(), "{text}");
     assert!(text.contains("984 more workers") && text.contains("4,992 more flows"), "{text}");
     assert!(csv_omissions(&snapshot, Table::Flows).unwrap().contains("1,000 flows"));
@@ -103,7 +109,7 @@ fn a_storm_stays_short_and_says_what_it_leaves_out() {
 }
 
 #[test]
-fn the_monitor_owns_up_to_each_loss() {
+fn each_loss_of_the_monitor_is_reported() {
     let losses = [
         Monitor { device_drops: 7, ..Monitor::default() },
         Monitor { untracked_packets: 7, ..Monitor::default() },

@@ -2,6 +2,8 @@
 
 mod ends;
 mod order;
+pub mod page;
+mod phrase;
 mod repeats;
 pub mod saved;
 mod terminal;
@@ -11,7 +13,8 @@ mod wireshark;
 
 pub use ends::{End, host, qpn};
 pub use order::natural_order;
+pub use phrase::{counted, joined, known, listed, listed_up_to, prefixed, tallied, when};
 pub use repeats::{Repeats, fold_key, fold_repeats};
-pub use terminal::{safe, shorten};
+pub use terminal::{safe, shorten, wrap};
 pub use units::{bit_rate, bytes, clock, compact, count, duration, micros, percent, plural, whole_seconds};
 pub use wireshark::wireshark_filter;

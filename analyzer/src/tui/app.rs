@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use ratatui::buffer::Buffer;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use strum::VariantArray;
 
 use super::baseline::Baseline;
 use super::chrome::Chrome;
@@ -18,8 +19,8 @@ use super::views::{self, Link, Scene, Tab, View};
 use crate::model::{FlowDetail, FlowId, Request, Snapshot};
 
 const NOTICE_TIME: Duration = Duration::from_secs(6);
-const NOTICES_KEPT: usize = 50;
-const LONGEST_FILTER: usize = 200;
+const MAX_NOTICES: usize = 50;
+const MAX_FILTER_LEN: usize = 200;
 
 /// A view opened with Enter.
 struct Page {
@@ -34,7 +35,7 @@ pub struct App {
     /// What `latest` was when the screen froze.
     frozen: Option<Arc<Snapshot>>,
     baseline: Baseline,
-    /// The frozen or latest snapshot, or after a reset its summary.
+    /// The frozen or the latest snapshot; after a reset, [`Baseline::summary`] of it.
     shown: Arc<Snapshot>,
     /// Kept apart because a flow's page may be opened while the screen is frozen.
     detail: Option<FlowDetail>,
@@ -63,7 +64,7 @@ impl App {
             baseline: Baseline::default(),
             shown: Arc::default(),
             detail: None,
-            tabs: Tab::ALL.map(Tab::view).into(),
+            tabs: Tab::VARIANTS.iter().copied().map(Tab::view).collect(),
             tab: Tab::Overview,
             tab_filter: String::new(),
             pages: Vec::new(),
@@ -91,14 +92,14 @@ impl App {
     }
 
     pub fn notify(&mut self, text: String) {
-        if self.notices.len() == NOTICES_KEPT {
+        if self.notices.len() == MAX_NOTICES {
             self.notices.pop_front();
         }
         self.notices.push_back(text);
         self.notice_until = Some(Instant::now() + NOTICE_TIME);
     }
 
-    /// Whether the passing of time has changed the screen.
+    /// Expires the notice and reports a finished save. Returns whether the screen must be redrawn.
     pub fn tick(&mut self, now: Instant) -> bool {
         if let Some(outcome) = self.saver.outcome() {
             self.notify(outcome);
@@ -107,7 +108,7 @@ impl App {
         self.notice_until.take_if(|until| *until <= now).is_some()
     }
 
-    /// Draw between one key and the next: a table learns its rows only by being drawn.
+    /// Call [`App::draw`] between two keys, because a table knows its rows only once it has been drawn.
     pub fn press(&mut self, key: KeyEvent) -> Option<Request> {
         self.notice_until = None;
         if self.is_typing && self.edit_filter(key) {
@@ -188,7 +189,7 @@ impl App {
         None
     }
 
-    /// Whether the key was part of the typing. Arrows still move among the rows that match.
+    /// Returns whether the filter consumed the key. Up and Down still move among the matching rows.
     fn edit_filter(&mut self, key: KeyEvent) -> bool {
         let control = key.modifiers.contains(KeyModifiers::CONTROL);
         let filter = self.filter();
@@ -196,7 +197,7 @@ impl App {
             KeyCode::Char('u') if control => filter.clear(),
             KeyCode::Char('h') if control => drop(filter.pop()),
             KeyCode::Backspace => drop(filter.pop()),
-            KeyCode::Char(_) if !control && filter.len() >= LONGEST_FILTER => {}
+            KeyCode::Char(_) if !control && filter.len() >= MAX_FILTER_LEN => {}
             KeyCode::Char(typed) if !control => filter.push(typed),
             KeyCode::Enter => self.is_typing = false,
             KeyCode::Esc => {
@@ -213,7 +214,7 @@ impl App {
     }
 
     fn open(&mut self, link: Link) {
-        // A flow and its incidents lead to each other; going round returns rather than piles up.
+        // A flow and its incidents link to each other, so return to a page that is already open.
         match self.pages.iter().position(|page| page.link == link) {
             Some(index) => self.pages.truncate(index + 1),
             None => self.pages.push(Page { view: link.view(), link, filter: String::new() }),

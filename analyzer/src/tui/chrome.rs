@@ -1,18 +1,17 @@
-//! What surrounds every view: the source, the verdict and the tabs above; our own losses and the keys below.
+//! What surrounds every view: the source, the verdict and the tabs above; the monitor's losses and the keys below.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
-use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Clear, Widget};
 
 use super::keys::Action;
-use super::phrases::{alert_failures, monitor_losses};
 use super::theme::{self, ACCENT, CRITICAL, FAINT, PLAIN, SLOW, STRONG, WARNING};
 use super::views::Tab;
 use super::widgets::{self, put, put_ends, span, wrap};
-use crate::model::{EngineKind, Playback, PlaybackCommand, Snapshot, Source, Timestamp};
-use crate::text::{self, clock};
+use crate::model::{Playback, PlaybackCommand, Snapshot, Source, Timestamp};
+use crate::text::{self, clock, counted, known, prefixed, tallied, when};
+use crate::wording::{monitor, tap};
 
 /// From this width on, the verdict gets one line rather than two.
 const ONE_LINE_VERDICT: u16 = 150;
@@ -33,14 +32,14 @@ pub struct Chrome<'a> {
     pub is_frozen: bool,
     pub reset_at: Option<Timestamp>,
     pub notice: Option<&'a str>,
-    /// Those of the view that are worth a hint.
+    /// The view's actions that get a hint on the bottom line.
     pub actions: &'a [Action],
 }
 
 impl Chrome<'_> {
     pub fn draw(&self, buffer: &mut Buffer, draw_view: impl FnOnce(Rect, &mut Buffer)) {
         let area = buffer.area;
-        // A line is shown from a terminal of that height on.
+        // Each line is shown only if the terminal has at least that many rows.
         let from = |height| u16::from(area.height >= height);
         let [title, verdict, tabs, body, status, hints] = Layout::vertical([
             Constraint::Length(from(12)),
@@ -90,7 +89,7 @@ impl Chrome<'_> {
         span(format!(" {word} "), theme::badge(style))
     }
 
-    /// The usual verdict gets a fixed height, so that nothing moves as it changes. A long one gets a line more.
+    /// A verdict of ordinary length gets a fixed height, so that nothing moves as it changes. A long one gets a line more.
     fn verdict_height(&self, screen: Rect) -> u16 {
         if screen.height < 20 {
             return 1;
@@ -131,7 +130,7 @@ impl Chrome<'_> {
         put(fitting.unwrap_or_else(|| line(&|_| String::new())), area, buffer);
     }
 
-    /// Over the foot of the view, so that nothing moves when it comes or goes.
+    /// Drawn over the bottom of the view, so that nothing moves when it comes or goes.
     fn draw_notice(&self, body: Rect, buffer: &mut Buffer) {
         let Some(notice) = self.notice else { return };
         let height = (wrap(notice, body.width.saturating_sub(2)).len() as u16).min(3).min(body.height);
@@ -143,35 +142,25 @@ impl Chrome<'_> {
 
     /// What the user must know before trusting the rest, worst first.
     fn status(&self) -> Line<'static> {
-        let Snapshot { monitor, capture, pending_total, .. } = self.snapshot;
-        let losses = monitor_losses(monitor);
-        let failures: u64 = alert_failures(&monitor.alerts).iter().map(|&(count, _)| count).sum();
-        let mut parts: Vec<(String, Style)> = Vec::new();
-        if !losses.is_empty() {
-            parts.push((format!("monitor lost {}", losses.join(", ")), CRITICAL));
-        }
-        if failures > 0 {
-            parts.push((format!("alert failures: {}", text::count(failures)), CRITICAL));
-        }
-        if *pending_total > 0 {
-            parts.push((format!("{} pending", text::count(*pending_total)), WARNING));
-        }
-        if let Some(one_in) = capture.sampled_one_in {
-            parts.push((format!("tap samples 1 in {one_in}: no verdicts"), WARNING));
-        } else if let Some(share) = capture.completeness {
-            let style = if share < 0.99 { WARNING } else { FAINT };
-            parts.push((format!("tap saw {}", text::percent(share)), style));
-        }
-        if !capture.one_way.is_empty() {
-            parts.push((
-                format!("{} seen one way", text::plural(capture.one_way.len() as u64, "host pair")),
-                SLOW,
-            ));
-        }
-        if losses.is_empty() {
-            parts.push(("monitor lost nothing".to_owned(), FAINT));
-        }
-        widgets::joined(parts.into_iter().map(|(text, style)| span(text, style)))
+        let Snapshot { capture, pending_total, .. } = self.snapshot;
+        let losses = monitor::losses(self.snapshot);
+        let quality = match capture.sampled_one_in {
+            Some(one_in) => (format!("tap samples 1 in {one_in}: no verdicts"), WARNING),
+            None if capture.completeness < Some(0.99) => {
+                (prefixed("tap ", &tap::completeness(capture)), WARNING)
+            }
+            None => (prefixed("tap ", &tap::completeness(capture)), FAINT),
+        };
+        let parts = [
+            (prefixed("monitor: ", &losses), CRITICAL),
+            (monitor::alert_failures(&self.snapshot.monitor.alerts), CRITICAL),
+            (tallied(*pending_total, "pending"), WARNING),
+            quality,
+            (counted(capture.one_way.len() as u64, "host pair", "seen one way"), SLOW),
+            (when(losses.is_empty(), &format!("monitor {}", monitor::NO_LOSSES)), FAINT),
+        ];
+        let parts = parts.into_iter().filter(|(text, _)| !text.is_empty());
+        widgets::joined(parts.map(|(text, style)| span(text, style)))
     }
 
     fn draw_hints(&self, area: Rect, buffer: &mut Buffer) {
@@ -179,10 +168,8 @@ impl Chrome<'_> {
         if self.is_typing {
             left.extend([span("/", ACCENT), span(self.filter, STRONG), span(" ", theme::badge(PLAIN))]);
             let advice = "  name, label=value, address, subnet, QPN or verdict";
-            left.push_span(span(
-                if self.filter.is_empty() { advice } else { "  Enter keeps, Esc clears" },
-                FAINT,
-            ));
+            let advice = if self.filter.is_empty() { advice } else { "  Enter keeps, Esc clears" };
+            left.push_span(span(advice, FAINT));
             return put(left, area, buffer);
         }
         if !self.filter.is_empty() {
@@ -215,17 +202,12 @@ fn hint(action: Action) -> Line<'static> {
 }
 
 fn source(source: &Source) -> Line<'static> {
-    let interfaces = source.interfaces.iter().map(|interface| match (&interface.mode, interface.up) {
-        (Some(mode), true) => span(format!("{} ({mode})", interface.name), PLAIN),
-        (Some(_), false) => span(format!("{} (down)", interface.name), CRITICAL),
-        (None, _) => span(format!("{} (absent)", interface.name), CRITICAL),
-    });
-    let engine = if source.engine == EngineKind::Kernel { "kernel" } else { "userspace" };
+    let interfaces = (source.interfaces.iter())
+        .map(|interface| span(monitor::interface(interface), if interface.up { PLAIN } else { CRITICAL }));
     let files = source.files.first().map(|first| {
         let name = if first == "-" { "standard input" } else { first.rsplit('/').next().unwrap_or(first) };
-        let more =
-            if source.files.len() > 1 { format!(" +{}", source.files.len() - 1) } else { String::new() };
-        span(format!("{name}{more} ({engine} engine)"), PLAIN)
+        let more = when(source.files.len() > 1, &format!(" +{}", source.files.len() - 1));
+        span(format!("{name}{more} ({} engine)", source.engine), PLAIN)
     });
     widgets::joined(interfaces.chain(files))
 }
@@ -236,10 +218,10 @@ fn playback(playback: Playback) -> Vec<Span<'static>> {
         Playback { paused: true, .. } => span(" PAUSED ", theme::badge(WARNING)),
         _ => span("▶", ACCENT),
     };
-    let speed = playback.speed.map(|speed| match speed {
+    let speed = known(playback.speed, |speed| match speed {
         ..1.0 => format!(" 1/{:.0}×", 1.0 / speed),
         _ => format!(" {speed:.0}×"),
     });
-    let progress = playback.progress.map(|share| format!(" {:.0}%", (share * 100.0).floor()));
-    vec![state, span(format!("{}{} ", speed.unwrap_or_default(), progress.unwrap_or_default()), ACCENT)]
+    let progress = known(playback.progress, |share| format!(" {:.0}%", (share * 100.0).floor()));
+    vec![state, span(format!("{speed}{progress} "), ACCENT)]
 }

@@ -7,7 +7,6 @@ mod baseline;
 mod chrome;
 mod filter;
 mod keys;
-mod phrases;
 mod save;
 mod terminal;
 #[cfg(test)]
@@ -25,7 +24,7 @@ use self::terminal::{Input, Screen};
 pub use self::theme::Look;
 use crate::model::{Feed, Update};
 
-/// How long an update can wait in the feed. Keys never wait.
+/// How often the feed is polled. A key press is handled at once.
 const FEED_INTERVAL: Duration = Duration::from_millis(25);
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -16,10 +16,7 @@ fn text_opens_with_the_conclusion_and_has_no_colour_in_a_pipe() {
 fn the_costliest_incident_comes_first_and_repeats_are_folded() {
     let text = run(&mut replay(sample("write-loss-random.pcap"))).stdout;
     let rows: Vec<&str> = text.lines().filter(|line| line.contains("(warning)")).collect();
-    assert!(
-        rows[0].trim_start().starts_with("timeout") && rows[1].contains(" x loss before the tap"),
-        "{text}"
-    );
+    assert!(rows[0].trim_start().starts_with("timeout") && rows[1].contains(" x loss before tap"), "{text}");
 }
 
 #[test]

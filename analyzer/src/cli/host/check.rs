@@ -3,11 +3,10 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anstyle::Style;
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, value_parser};
 
-use super::page::{self, BAD, DOUBTFUL, GOOD, NEUTRAL, PLAIN, Page, plain};
+use super::print::print;
 use super::{Common, Traffic};
 use crate::cli::output::{AnswerFormat, diagnose};
 use crate::cli::{FINDING, TROUBLE};
@@ -16,11 +15,12 @@ use crate::host::check::{Check, Job, Report, Span, Step, Thresholds, Verdict};
 use crate::host::perftest::{self, CONTROL_PORT, Request, Responder, Settings};
 use crate::host::rdma::PortChoice;
 use crate::host::watch::Interrupt;
-use crate::text::plural;
+use crate::text::page::{BAD, Cell, GOOD, NEUTRAL, PLAIN, Page, WARNING, cell, plain};
 use crate::text::values::positive_duration;
+use crate::text::{known, listed, plural, tallied};
 
-const USUAL_DURATION: Duration = Duration::from_secs(10);
-const USUAL_TIMEOUT: Duration = Duration::from_secs(60);
+const DEFAULT_DURATION: Duration = Duration::from_secs(10);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -79,7 +79,7 @@ struct Tests {
     /// Run ib_write_bw, ib_read_bw, ib_write_lat and ib_read_lat against a peer that runs --serve, or localhost
     #[arg(long, value_name = "PEER[:PORT]")]
     perftest: Option<String>,
-    /// Answer one run of --perftest, then exit
+    /// Serve one run of --perftest, then exit
     #[arg(long, value_name = "ADDRESS:PORT", num_args = 0..=1, default_missing_value = "0.0.0.0:18516")]
     #[arg(value_parser = listen_address, conflicts_with = "interfaces")]
     serve: Option<SocketAddr>,
@@ -123,7 +123,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     if let Some(address) = tests.serve {
         let responder = Responder::new(&ports, settings.gid_index, &settings.arguments);
         let served = Served { tests: perftest::serve(address, responder, &interrupt, diagnose)? };
-        page::print(&served, &host.warnings, common.format, Served::draw)?;
+        print(&served, &host.warnings, common.format, Served::draw)?;
         return Ok(ExitCode::SUCCESS);
     }
 
@@ -140,7 +140,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         progress,
     };
     let report = if let Some(peer) = &tests.perftest {
-        ensure!(settings.timeout <= Request::LONGEST, "--timeout is at most 1h for perftest");
+        ensure!(settings.timeout <= Request::MAX_TIMEOUT, "--timeout is at most 1h for perftest");
         check.with_perftest(peer, &settings, &traffic.interfaces)?
     } else if !traffic.files.is_empty() {
         check.of_captures(traffic.files, traffic.duration)?
@@ -152,12 +152,12 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         };
         check.of_interfaces(&traffic.interfaces, Span::While(job))?
     } else if !traffic.interfaces.is_empty() {
-        check.of_interfaces(&traffic.interfaces, Span::For(traffic.duration.unwrap_or(USUAL_DURATION)))?
+        check.of_interfaces(&traffic.interfaces, Span::For(traffic.duration.unwrap_or(DEFAULT_DURATION)))?
     } else {
         ensure!(traffic.duration.is_none(), "--duration needs an interface to listen on: -i IFACE");
         check.of_ports()
     };
-    page::print(&report, &report.warnings, common.format, draw)?;
+    print(&report, &report.warnings, common.format, draw)?;
     Ok(match report.verdict {
         _ if report.damaged => TROUBLE.into(),
         Verdict::Skip => TROUBLE.into(),
@@ -187,13 +187,8 @@ impl Tests {
             size: self.size,
             latency_size: self.latency_size,
             iterations: self.iterations,
-            arguments: self
-                .perftest_args
-                .iter()
-                .flat_map(|text| text.split_whitespace())
-                .map(str::to_owned)
-                .collect(),
-            timeout: timeout.unwrap_or(USUAL_TIMEOUT),
+            arguments: self.perftest_args.join(" ").split_whitespace().map(str::to_owned).collect(),
+            timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
         }
     }
 }
@@ -205,10 +200,8 @@ struct Served {
 
 impl Served {
     fn draw(&self, page: &mut Page) {
-        page.line(
-            PLAIN,
-            &format!("Served {}; the client has the results.", plural(self.tests as u64, "test")),
-        );
+        let tests = plural(self.tests as u64, "test");
+        page.line(PLAIN, &format!("Served {tests}; the client has the results."));
     }
 }
 
@@ -219,24 +212,23 @@ fn progress(step: Step) {
     });
 }
 
-fn label(verdict: Verdict) -> (Style, String) {
-    let (style, word) = match verdict {
-        Verdict::Pass => (GOOD, "PASS"),
-        Verdict::Warn => (DOUBTFUL, "WARN"),
-        Verdict::Fail => (BAD, "FAIL"),
-        Verdict::Skip => (NEUTRAL, "SKIP"),
-    };
-    (style, word.to_owned())
+fn label(verdict: Verdict) -> Cell {
+    match verdict {
+        Verdict::Pass => cell(GOOD, "PASS"),
+        Verdict::Warn => cell(WARNING, "WARN"),
+        Verdict::Fail => cell(BAD, "FAIL"),
+        Verdict::Skip => cell(NEUTRAL, "SKIP"),
+    }
 }
 
 fn draw(report: &Report, page: &mut Page) {
     let mut rows = Vec::new();
     for item in &report.checks {
-        let subject = item.subject.as_ref().map(|subject| format!("{subject}: ")).unwrap_or_default();
+        let subject = known(item.subject.as_ref(), |subject| format!("{subject}: "));
         rows.push(vec![label(item.verdict), plain(item.check), plain(subject + &item.text)]);
         rows.extend(item.details.iter().map(|detail| vec![plain(""), plain(""), plain(detail)]));
     }
-    page.table(0, &rows);
+    page.grid(0, &rows);
 
     let kinds = [
         (Verdict::Fail, "failed"),
@@ -244,13 +236,8 @@ fn draw(report: &Report, page: &mut Page) {
         (Verdict::Pass, "passed"),
         (Verdict::Skip, "skipped"),
     ];
-    let tally = kinds
-        .map(|(verdict, word)| (report.checks.iter().filter(|item| item.verdict == verdict).count(), word));
-    let tally: Vec<_> = tally
-        .iter()
-        .filter(|(number, _)| *number > 0)
-        .map(|(number, word)| format!("{number} {word}"))
-        .collect();
-    page.line(PLAIN, "");
-    page.table(0, &[vec![label(report.verdict), plain(tally.join(", "))]]);
+    let count = |verdict| report.checks.iter().filter(|item| item.verdict == verdict).count() as u64;
+    let tally = listed(kinds.map(|(verdict, word)| tallied(count(verdict), word)));
+    page.blank_line();
+    page.grid(0, &[vec![label(report.verdict), plain(tally)]]);
 }

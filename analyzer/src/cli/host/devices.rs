@@ -3,19 +3,20 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::Common;
-use super::page::{self, BAD, BOLD, Cell, DOUBTFUL, GOOD, NEUTRAL, PLAIN, Page, plain};
+use super::print::print;
 use crate::cli::TROUBLE;
 use crate::cli::output::diagnose;
 use crate::host::Host;
-use crate::host::azure::{Azure, Driver, Status};
+use crate::host::azure::{Assignment, Azure, Driver, Status};
 use crate::host::counters::Counters;
 use crate::host::net::{Interface, Visibility};
 use crate::host::rdma::{Device, DeviceKind, Port};
-use crate::text::count;
+use crate::text::page::{BAD, Cell, GOOD, NEUTRAL, PLAIN, Page, STRONG, WARNING, cell, plain};
+use crate::text::{count, joined, listed};
 
 pub fn run(common: &Common) -> Result<ExitCode> {
     let host = Host::read(&common.tree()?);
-    page::print(&host, &host.warnings, common.format, draw)?;
+    print(&host, &host.warnings, common.format, draw)?;
     let damage = host.azure.as_ref().map_or(&[][..], |azure| &azure.errors);
     damage.iter().for_each(|error| diagnose(&format!("error: {error}")));
     Ok(if damage.is_empty() { ExitCode::SUCCESS } else { TROUBLE.into() })
@@ -24,20 +25,20 @@ pub fn run(common: &Common) -> Result<ExitCode> {
 fn draw(host: &Host, page: &mut Page) {
     if host.devices.is_empty() {
         page.line(PLAIN, "No RDMA devices. A collector needs none; an endpoint needs its driver loaded.");
-        page.line(PLAIN, "");
+        page.blank_line();
     }
     for device in &host.devices {
         draw_device(device, page);
-        page.line(PLAIN, "");
+        page.blank_line();
     }
     draw_interfaces(&host.interfaces, page);
     if let Some(azure) = &host.azure {
-        page.line(PLAIN, "");
+        page.blank_line();
         draw_azure(azure, page);
     }
 }
 
-fn known(value: Option<impl ToString>) -> Cell {
+fn or_unknown(value: Option<impl ToString>) -> Cell {
     value.map_or(plain("?"), plain)
 }
 
@@ -48,84 +49,68 @@ fn draw_device(device: &Device, page: &mut Page) {
         DeviceKind::Iwarp => "iWARP",
     };
     let firmware = device.firmware.as_ref().map(|version| format!("firmware {version}"));
-    let facts: Vec<_> = [Some(kind.to_owned()), device.driver.clone(), device.model.clone(), firmware]
-        .into_iter()
-        .flatten()
-        .collect();
-    page.table(0, &[vec![(BOLD, device.name.clone()), plain(facts.join(", "))]]);
+    let facts = [Some(kind.to_owned()), device.driver.clone(), device.model.clone(), firmware];
+    page.grid(0, &[vec![cell(STRONG, &device.name), plain(listed(facts.into_iter().flatten()))]]);
     device.ports.iter().for_each(|port| draw_port(port, page));
 }
 
 fn draw_port(port: &Port, page: &mut Page) {
-    let state = (if port.is_active() { GOOD } else { BAD }, known(port.state.as_ref()).1);
+    let state = (if port.is_active() { GOOD } else { BAD }, or_unknown(port.state.as_ref()).1);
     let mut row = vec![plain(format!("port {}", port.id.port)), state];
-    row.extend([&port.physical_state, &port.rate, &port.link_layer].map(|value| known(value.as_ref())));
-    page.table(2, &[row]);
+    row.extend([&port.physical_state, &port.rate, &port.link_layer].map(|value| or_unknown(value.as_ref())));
+    page.grid(2, &[row]);
 
     let gids = port.gids.iter().map(|gid| {
         let mut row = vec![plain(format!("GID {}", gid.index)), plain(gid.address)];
         if !port.is_infiniband() {
-            row.extend([known(gid.kind.as_ref()), known(gid.interface.as_ref())]);
+            row.extend([or_unknown(gid.kind.as_ref()), or_unknown(gid.interface.as_ref())]);
         }
         row
     });
-    page.table(4, &gids.collect::<Vec<_>>());
+    page.grid(4, &gids.collect::<Vec<_>>());
 
     let counters = |label: &str, style, counters: &Counters| {
-        let values: Vec<_> =
-            counters.iter().map(|(name, value)| format!("{name}={}", count(*value))).collect();
-        (!values.is_empty()).then(|| vec![(style, label.to_owned()), plain(values.join(" "))])
+        let values = counters.iter().map(|(name, value)| format!("{name}={}", count(*value)));
+        (!counters.is_empty()).then(|| vec![cell(style, label), plain(joined(" ", values))])
     };
     let rows = [
-        counters("errors", DOUBTFUL, &port.error_counters),
+        counters("errors", WARNING, &port.error_counters),
         counters("congestion", NEUTRAL, &port.congestion_counters),
     ];
-    page.table(4, &rows.into_iter().flatten().collect::<Vec<_>>());
+    page.grid(4, &rows.into_iter().flatten().collect::<Vec<_>>());
 }
 
 fn draw_interfaces(interfaces: &[Interface], page: &mut Page) {
-    let mut rows = vec![
-        ["INTERFACE", "STATE", "MTU", "SEES ROCE", "WHY"].map(|title| (BOLD, title.to_owned())).to_vec(),
-    ];
-    for interface in interfaces {
-        let (style, answer) = match interface.sees_roce {
-            Visibility::Yes => (GOOD, "yes"),
-            Visibility::Bypassed => (DOUBTFUL, "no"),
-            Visibility::IpOnly => (DOUBTFUL, "IP only"),
-            Visibility::IfMirrored => (PLAIN, "if mirrored"),
-            Visibility::No => (PLAIN, "no"),
+    let headings = ["INTERFACE", "STATE", "MTU", "SEES ROCE", "WHY"].map(|title| cell(STRONG, title));
+    let mut rows = vec![headings.to_vec()];
+    for Interface { name, up, mtu, sees_roce, explanation, .. } in interfaces {
+        let sees_roce = match sees_roce {
+            Visibility::Yes => cell(GOOD, "yes"),
+            Visibility::Bypassed => cell(WARNING, "no"),
+            Visibility::IpOnly => cell(WARNING, "IP only"),
+            Visibility::IfMirrored => plain("if mirrored"),
+            Visibility::No => plain("no"),
         };
-        let state = known(interface.up.map(|up| if up { "up" } else { "down" }));
-        let answer = (style, answer.to_owned());
-        rows.push(vec![
-            plain(&interface.name),
-            state,
-            known(interface.mtu),
-            answer,
-            plain(&interface.explanation),
-        ]);
+        let state = or_unknown(up.map(|up| if up { "up" } else { "down" }));
+        rows.push(vec![plain(name), state, or_unknown(*mtu), sees_roce, plain(explanation)]);
     }
-    page.table(0, &rows);
+    page.grid(0, &rows);
 
-    let ipoib = interfaces.iter().filter_map(|interface| {
-        Some(vec![
-            plain(&interface.name),
-            plain(interface.short_address.as_ref()?),
-            known(interface.address.as_ref()),
-        ])
+    let ipoib = interfaces.iter().filter_map(|Interface { name, short_address, address, .. }| {
+        Some(vec![plain(name), plain(short_address.as_ref()?), or_unknown(address.as_ref())])
     });
     let ipoib: Vec<_> = ipoib.collect();
     if !ipoib.is_empty() {
-        page.line(PLAIN, "");
-        page.line(BOLD, "IPoIB addresses, short and whole");
-        page.table(2, &ipoib);
+        page.blank_line();
+        page.line(STRONG, "IPoIB addresses, short and whole");
+        page.grid(2, &ipoib);
     }
 
     for visibility in [Visibility::Bypassed, Visibility::IpOnly] {
         if let Some(interface) = interfaces.iter().find(|interface| interface.sees_roce == visibility) {
-            page.line(PLAIN, "");
-            page.line(BOLD, &format!("To see the RDMA traffic that bypasses {}", interface.name));
-            interface.ways_around().lines().for_each(|way| page.line(PLAIN, &format!("  {way}")));
+            page.blank_line();
+            page.line(STRONG, &format!("To see the RDMA traffic that bypasses {}", interface.name));
+            interface.workarounds().lines().for_each(|way| page.line(PLAIN, &format!("  {way}")));
         }
     }
 }
@@ -136,33 +121,21 @@ fn draw_azure(azure: &Azure, page: &mut Page) {
         (Some(Driver::SrIov), _) => "SR-IOV".to_owned(),
         _ => "driver kind unknown".to_owned(),
     };
-    page.table(0, &[vec![(BOLD, "Azure".to_owned()), plain(driver)]]);
+    page.grid(0, &[vec![cell(STRONG, "Azure"), plain(driver)]]);
     if azure.addresses.is_empty() {
-        page.line(
-            PLAIN,
-            if azure.errors.is_empty() {
-                "  no RDMA address is assigned"
-            } else {
-                "  no RDMA address could be read"
-            },
-        );
+        let why = if azure.errors.is_empty() { "is assigned" } else { "could be read" };
+        page.line(PLAIN, &format!("  no RDMA address {why}"));
     }
     let mut rows = Vec::new();
-    for assignment in &azure.addresses {
-        let (style, status) = match assignment.status {
-            Status::Ok => (GOOD, "ok"),
-            Status::Missing | Status::NoInterface => (BAD, "MISSING"),
-            Status::Different => (BAD, "DIFFERENT"),
-            Status::Unknown => (NEUTRAL, "unknown"),
+    for Assignment { assigned, status, explanation, fix, .. } in &azure.addresses {
+        let status = match status {
+            Status::Ok => cell(GOOD, "ok"),
+            Status::Missing | Status::NoInterface => cell(BAD, "MISSING"),
+            Status::Different => cell(BAD, "DIFFERENT"),
+            Status::Unknown => cell(NEUTRAL, "unknown"),
         };
-        let (mac, address) = (plain(&assignment.assigned.mac), plain(assignment.assigned.address));
-        rows.push(vec![mac, address, (style, status.to_owned()), plain(&assignment.explanation)]);
-        rows.extend(
-            assignment
-                .fix
-                .iter()
-                .map(|fix| vec![plain(""), plain(""), (BOLD, "fix:".to_owned()), plain(fix)]),
-        );
+        rows.push(vec![plain(&assigned.mac), plain(assigned.address), status, plain(explanation)]);
+        rows.extend(fix.iter().map(|fix| vec![plain(""), plain(""), cell(STRONG, "fix:"), plain(fix)]));
     }
-    page.table(2, &rows);
+    page.grid(2, &rows);
 }

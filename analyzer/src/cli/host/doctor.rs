@@ -2,12 +2,14 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::page::{self, BAD, BOLD, DOUBTFUL, GOOD, NEUTRAL, PLAIN, Page, plain};
+use super::print::print;
 use super::{Common, Traffic};
 use crate::cli::TROUBLE;
 use crate::cli::output::diagnose;
 use crate::host::doctor::{Diagnosis, Examination, Level};
 use crate::host::watch::Interrupt;
+use crate::text::page::{BAD, GOOD, NEUTRAL, Page, STRONG, WARNING, cell, plain};
+use crate::text::{known, when};
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -27,41 +29,34 @@ pub fn run(Arguments { traffic, common }: Arguments) -> Result<ExitCode> {
     };
     let diagnosis = if traffic.files.is_empty() {
         examination.of_interfaces(|names, duration| {
-            diagnose(&format!(
-                "listening on {} for {}",
-                names.join(", "),
-                humantime::format_duration(duration)
-            ));
+            let duration = humantime::format_duration(duration);
+            diagnose(&format!("listening on {} for {duration}", names.join(", ")));
         })?
     } else {
         examination.of_captures(traffic.files)?
     };
-    page::print(&diagnosis, &diagnosis.warnings, common.format, draw)?;
+    print(&diagnosis, &diagnosis.warnings, common.format, draw)?;
     Ok(if diagnosis.damaged { TROUBLE.into() } else { ExitCode::SUCCESS })
 }
 
 fn draw(diagnosis: &Diagnosis, page: &mut Page) {
     let mut rows = Vec::new();
     for finding in &diagnosis.findings {
-        let (style, level) = match finding.level {
-            Level::Ok => (GOOD, "ok"),
-            Level::Note => (NEUTRAL, "note"),
-            Level::Warning => (DOUBTFUL, "warning"),
-            Level::Problem => (BAD, "problem"),
+        let level = match finding.level {
+            Level::Ok => cell(GOOD, "ok"),
+            Level::Note => cell(NEUTRAL, "note"),
+            Level::Warning => cell(WARNING, "warning"),
+            Level::Problem => cell(BAD, "problem"),
         };
-        let place = finding.interface.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
-        rows.push(vec![(style, level.to_owned()), plain(finding.check), plain(place + &finding.text)]);
+        let place = known(finding.interface.as_ref(), |name| format!("{name}: "));
+        rows.push(vec![level, plain(finding.check), plain(place + &finding.text)]);
         for (number, step) in finding.fix.iter().flat_map(|fix| fix.lines()).enumerate() {
-            rows.push(vec![
-                plain(""),
-                (BOLD, if number == 0 { "  fix:" } else { "" }.to_owned()),
-                plain(step),
-            ]);
+            rows.push(vec![plain(""), (STRONG, when(number == 0, "  fix:")), plain(step)]);
         }
     }
-    page.table(0, &rows);
+    page.grid(0, &rows);
     if let Some(tap) = diagnosis.tap {
-        page.line(PLAIN, "");
-        page.line(BOLD, &format!("This tap is {}.", tap.description()));
+        page.blank_line();
+        page.line(STRONG, &format!("This tap is {}.", tap.description()));
     }
 }

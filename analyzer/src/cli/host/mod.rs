@@ -3,7 +3,7 @@
 mod check;
 mod devices;
 mod doctor;
-mod page;
+mod print;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -38,7 +38,7 @@ impl Command {
 
 #[derive(Debug, clap::Args)]
 pub struct Common {
-    /// How to print the answer
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: AnswerFormat,
     /// Read a saved copy of a host's files instead of this host's

@@ -84,7 +84,7 @@ pub fn hardware_endpoint(links: &[Link]) -> Option<Trait> {
     let role = links.first().filter(|_| links.iter().all(Link::is_bypassed))?.role.as_ref()?;
     let names: Vec<_> = links.iter().map(|link| link.name.as_str()).collect();
     let text = format!("RDMA traffic bypasses {} ({})", names.join(", "), role.explanation);
-    let mut fix = role.ways_around();
+    let mut fix = role.workarounds();
     if role.short_address.is_none() {
         fix += "\nif this is the collector, a ConnectX has to treat RoCE as ordinary traffic:\n  \
                 devlink dev param set pci/ADDRESS name enable_roce value false cmode driverinit\n  \

@@ -81,7 +81,7 @@ pub struct Request {
 impl Request {
     pub const SIZES: RangeInclusive<i64> = 1..=1 << 23;
     pub const ITERATIONS: RangeInclusive<i64> = 5..=100_000_000;
-    pub const LONGEST: Duration = Duration::from_secs(3600);
+    pub const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 
     /// Passes only numbers within bounds, the options of [`HARMLESS`], and those that the server's operator
     /// gave in `trusted`, value and all.
@@ -94,7 +94,7 @@ impl Request {
             "the iterations are outside {:?}",
             Self::ITERATIONS
         );
-        ensure!(self.timeout <= Self::LONGEST, "the time limit is over an hour");
+        ensure!(self.timeout <= Self::MAX_TIMEOUT, "the time limit is over an hour");
         let trusted = options(trusted);
         for option in options(&self.arguments).into_iter().filter(|option| !trusted.contains(option)) {
             check_option(option).with_context(|| {

@@ -1,24 +1,28 @@
-//! The report for people: the conclusion, then what it rests on. What has nothing to say is left out.
+//! The text report: the conclusion first, then the evidence. Empty sections are left out.
 
 mod connections;
 mod incidents;
 mod overview;
-mod page;
 mod switchml;
 mod traffic;
 
-use crate::model::{Snapshot, Status};
-use page::{BAD, DOUBTFUL, GOOD, Page};
+use crate::model::{Snapshot, Status, Topic};
+use crate::text::page::{BAD, GOOD, Page, WARNING};
+use crate::wording::findings_on;
+
+/// How many items a list within a line shows.
+const MAX_LISTED: usize = 3;
 
 pub fn render(snapshot: &Snapshot) -> String {
     let mut page = Page::default();
     let style = match snapshot.health.status {
         Status::Healthy => GOOD,
         Status::Critical => BAD,
-        Status::NoTraffic | Status::Unsure | Status::Stopped | Status::Degraded => DOUBTFUL,
+        Status::NoTraffic | Status::Unsure | Status::Stopped | Status::Degraded => WARNING,
     };
-    page.line(style.bold(), &snapshot.health.headline);
-    overview::write_job(snapshot, &mut page);
+    page.line(style, &snapshot.health.headline);
+    page.blank_line();
+    page.labelled("Job", findings_on(snapshot, Topic::Job));
     incidents::write(snapshot, &mut page);
     overview::write(snapshot, &mut page);
     if snapshot.workers.iter().any(|worker| worker.switchml.is_some()) {

@@ -1,20 +1,14 @@
-//! The two tables that SwitchML's operators know, with its counters beside our verdicts.
+//! The two tables that SwitchML's operators know, with the switch's counters beside rocemon's verdicts.
 
-use super::page::{Page, first_few, known, left, right};
+use super::MAX_LISTED;
 use super::traffic::{congestion_columns, name, state};
-use crate::model::{Flow, Snapshot, SwitchMlCounters, Worker};
-use crate::text::{count, qpn};
+use crate::model::{Flow, Snapshot, Worker};
+use crate::text::page::{Page, left, right};
+use crate::text::{count, known, listed_up_to, qpn};
+use crate::wording::heading;
 
-const MOST_WORKERS: usize = 144;
-const MOST_QUEUE_PAIRS: usize = 32;
-
-struct QueuePair<'a> {
-    index: u32,
-    worker: u8,
-    number: u16,
-    counters: SwitchMlCounters,
-    flow: &'a Flow,
-}
+const MAX_WORKERS: usize = 144;
+const MAX_QUEUE_PAIRS: usize = 32;
 
 pub fn write(snapshot: &Snapshot, page: &mut Page) {
     write_workers(&snapshot.workers, page);
@@ -29,17 +23,17 @@ pub fn write(snapshot: &Snapshot, page: &mut Page) {
 fn write_workers(all: &[Worker], page: &mut Page) {
     let mut workers: Vec<&Worker> = all.iter().collect();
     workers.sort_by_key(|worker| worker.switchml.map_or(u8::MAX, |own| own.id));
-    workers.truncate(MOST_WORKERS);
+    workers.truncate(MAX_WORKERS);
     let mut columns = vec![
-        left("WORKER", |worker: &Worker| name(&worker.name)),
-        left("STATE", state),
+        left(heading::WORKER, |worker: &Worker| name(&worker.name)),
+        left(heading::STATE, state),
         left("MAC", |worker: &Worker| known(worker.mac, |mac| mac.to_string())),
-        left("ADDRESS", |worker: &Worker| first_few(worker.addresses.iter().map(ToString::to_string))),
+        left("ADDRESS", |worker: &Worker| listed_up_to(MAX_LISTED, &worker.addresses)),
         left("PKEY", |worker: &Worker| known(worker.pkey, |pkey| format!("{pkey:#06x}"))),
-        right("SENT", |worker: &Worker| count(worker.sent.packets)),
-        right("BYTES", |worker: &Worker| count(worker.sent.bytes)),
-        right("RECEIVED", |worker: &Worker| count(worker.received.packets)),
-        right("BYTES", |worker: &Worker| count(worker.received.bytes)),
+        right(heading::PACKETS, |worker: &Worker| count(worker.sent.packets)),
+        right(heading::BYTES, |worker: &Worker| count(worker.sent.bytes)),
+        right(heading::RX_PACKETS, |worker: &Worker| count(worker.received.packets)),
+        right(heading::RX_BYTES, |worker: &Worker| count(worker.received.bytes)),
     ];
     columns.extend(congestion_columns());
     page.table(&columns, &workers);
@@ -47,34 +41,24 @@ fn write_workers(all: &[Worker], page: &mut Page) {
 }
 
 fn write_queue_pairs(snapshot: &Snapshot, page: &mut Page) {
-    let mut rows: Vec<QueuePair<'_>> = snapshot.all_flows().filter_map(QueuePair::of).collect();
+    let counters = |flow: &Flow| flow.switchml.as_deref().copied().unwrap_or_default();
+    let mut rows: Vec<&Flow> = snapshot.all_flows().filter(|flow| flow.switchml.is_some()).collect();
     let all = rows.len() as u64;
-    rows.sort_by_key(|row| (row.counters.violations + row.flow.trouble().violations == 0, row.index));
-    rows.truncate(MOST_QUEUE_PAIRS);
-    rows.sort_by_key(|row| row.index);
+    rows.sort_by_key(|flow| {
+        (counters(flow).violations + flow.trouble().violations == 0, flow.switchml_index())
+    });
+    rows.truncate(MAX_QUEUE_PAIRS);
+    rows.sort_by_key(|flow| flow.switchml_index());
     let columns = [
-        right("INDEX", |row: &QueuePair<'_>| row.index.to_string()),
-        right("WORKER", |row: &QueuePair<'_>| row.worker.to_string()),
-        right("QP", |row: &QueuePair<'_>| row.number.to_string()),
-        left("SWITCH QPN", |row: &QueuePair<'_>| qpn(row.flow.qpn)),
-        right("PACKETS", |row: &QueuePair<'_>| count(row.counters.packets)),
-        right("MESSAGES", |row: &QueuePair<'_>| count(row.counters.messages)),
-        right("DISCARDED", |row: &QueuePair<'_>| count(row.counters.violations)),
-        right("VIOLATIONS", |row: &QueuePair<'_>| count(row.flow.trouble().violations)),
+        right("INDEX", |flow: &Flow| known(flow.switchml_index(), |index| index.to_string())),
+        right(heading::WORKER, |flow: &Flow| known(flow.qpn.switchml(), |(worker, _)| worker.to_string())),
+        right("QP", |flow: &Flow| known(flow.qpn.switchml(), |(_, number)| number.to_string())),
+        left(heading::QPN, |flow: &Flow| qpn(flow.qpn)),
+        right(heading::PACKETS, |flow| count(counters(flow).packets)),
+        right(heading::MESSAGES, |flow| count(counters(flow).messages)),
+        right(heading::DISCARDED, |flow| count(counters(flow).violations)),
+        right(heading::VIOLATIONS, |flow: &Flow| count(flow.trouble().violations)),
     ];
-    page.table(&columns, &Vec::from_iter(&rows));
+    page.table(&columns, &rows);
     page.more(rows.len(), all, "queue pair", "--format csv --table flows");
-}
-
-impl<'a> QueuePair<'a> {
-    fn of(flow: &'a Flow) -> Option<Self> {
-        let (worker, number) = flow.qpn.switchml()?;
-        Some(Self {
-            index: flow.switchml_index()?,
-            worker,
-            number,
-            counters: *flow.switchml.as_deref()?,
-            flow,
-        })
-    }
 }

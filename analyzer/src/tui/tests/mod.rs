@@ -1,7 +1,7 @@
 //! The screen on made-up snapshots, driven by keys.
 
 mod job;
-mod manners;
+mod keys;
 mod views;
 
 use std::sync::Arc;

@@ -11,7 +11,8 @@ use crate::model::{Class, Pause, Snapshot, Topic, Worker};
 use crate::text;
 use crate::tui::keys::Action;
 use crate::tui::theme::{PLAIN, SLOW, WARNING};
-use crate::tui::widgets::{Column, Document, Rows, Table, halves, span, take_bottom, take_top};
+use crate::tui::widgets::{Column, Document, Rows, Table, halves, span, take_bottom};
+use crate::wording::{findings_on, heading, traffic};
 
 #[derive(Default)]
 pub struct Congestion {
@@ -21,9 +22,7 @@ pub struct Congestion {
 impl View for Congestion {
     fn draw(&mut self, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
         let (snapshot, third) = (scene.snapshot, usize::from(area.height / 3));
-        let summary = summary(snapshot, area.width);
-        let summary_height = summary.height().min(third);
-        summary.draw(take_top(&mut area, summary_height), buffer);
+        summary(snapshot, area.width).draw_on_top(&mut area, third, buffer);
 
         let mut rows = workers::matching(scene);
         rows.sort_by_key(|worker| Reverse((worker.cnps, worker.ce_packets)));
@@ -34,7 +33,7 @@ impl View for Congestion {
         draw_classes(classes, left, buffer);
         draw_pauses(pauses, right, buffer);
 
-        let content = Rows { title: "Senders", rows, columns: columns(), empty: scene.nothing("None.") };
+        let content = Rows { title: "Senders", rows, columns: columns(), empty: scene.empty_text("None.") };
         let name = &self.table.draw(content, |worker| &worker.name, area, buffer)?.name;
         Some(Link::Flows(Selection::Congested(name.clone()), name.to_string()))
     }
@@ -47,25 +46,23 @@ impl View for Congestion {
 fn summary(snapshot: &Snapshot, width: u16) -> Document {
     let mut summary = Document::new(width, 6);
     let totals = &snapshot.totals;
-    let counts = [(totals.ce_packets, "CE mark"), (totals.cnps, "CNP"), (totals.pause_frames, "pause frame")];
-    summary.fact("In all", &counts.map(|(count, noun)| text::plural(count, noun)).join(", "));
-    for finding in snapshot.health.findings.iter().filter(|finding| finding.topic == Topic::Congestion) {
-        summary.styled_fact("Note", &finding.text, SLOW);
-    }
+    let signs = traffic::congestion(totals.ce_packets, totals.cnps, totals.pause_frames);
+    summary.fact("In all", if signs.is_empty() { "no CE mark, CNP or pause frame" } else { &signs });
+    findings_on(snapshot, Topic::Congestion).for_each(|text| summary.styled_fact("Note", &text, SLOW));
     summary
 }
 
 fn columns<'a>() -> Vec<Column<'a, Worker>> {
     let marked = |worker: &Worker| worker.ce_packets as f64 / worker.sent.packets.max(1) as f64;
     let mut columns = vec![
-        Column::name("WORKER", |worker: &Worker| &worker.name),
+        Column::name(heading::WORKER, |worker: &Worker| &worker.name),
         Column::code("DSCP", |worker: &Worker| worker.dscp).rank(1),
         Column::code("PRIO", |worker: &Worker| worker.priority).rank(1),
-        Column::bit_rate("SENDING", |worker: &Worker| worker.sent.rates.bytes_per_s).rank(2),
-        Column::bit_rate("RECEIVING", |worker: &Worker| worker.received.rates.bytes_per_s).rank(3),
-        Column::count("CE", |worker: &Worker| worker.ce_packets).styled(SLOW),
+        Column::bit_rate(heading::RATE, |worker: &Worker| worker.sent.rates.bytes_per_s).rank(2),
+        Column::bit_rate(heading::RX_RATE, |worker: &Worker| worker.received.rates.bytes_per_s).rank(3),
+        Column::count(heading::CE_MARKS, |worker: &Worker| worker.ce_packets).styled(SLOW),
         Column::number("MARKED", 6, marked, text::percent).styled(SLOW).rank(1),
-        Column::count("CNPS", |worker: &Worker| worker.cnps).styled(SLOW),
+        Column::count(heading::CNPS, |worker: &Worker| worker.cnps).styled(SLOW),
     ];
     columns.extend(Column::latency(|worker: &Worker| worker.latency).map(|column| column.rank(4)));
     columns
@@ -76,9 +73,9 @@ fn draw_classes(classes: &[Class], area: Rect, buffer: &mut Buffer) {
         Column::code("DSCP", |class: &Class| Some(class.dscp)),
         Column::code("PRIO", |class: &Class| class.priority),
         Column::count("FLOWS", |class: &Class| class.flows).rank(1),
-        Column::bytes("BYTES", |class: &Class| class.bytes).rank(1),
+        Column::bytes(heading::BYTES, |class: &Class| class.bytes).rank(1),
         Column::count("NO ECN", |class: &Class| class.flows_without_ecn).styled(WARNING).rank(2),
-        Column::count("CE", |class: &Class| class.ce_packets).styled(SLOW).rank(3),
+        Column::count(heading::CE_MARKS, |class: &Class| class.ce_packets).styled(SLOW).rank(3),
     ];
     let content = Rows { title: "Classes", rows: classes.iter().collect(), columns, empty: "No data yet." };
     Table::preview(&content, area, buffer);
@@ -88,7 +85,7 @@ fn draw_pauses(pauses: &[Pause], area: Rect, buffer: &mut Buffer) {
     let priority =
         |pause: &Pause| span(pause.priority.map_or("link".to_owned(), |class| class.to_string()), PLAIN);
     let columns = vec![
-        Column::words("SENDER", |pause: &Pause| span(pause.sender.to_string(), PLAIN), |_| 0).prose(17),
+        Column::mac(heading::SENDER, |pause: &Pause| Some(pause.sender)),
         Column::words("PRIO", priority, |_| 0),
         Column::count("PAUSES", |pause: &Pause| pause.pauses).styled(SLOW),
         Column::count("RESUMES", |pause: &Pause| pause.resumes).rank(1),

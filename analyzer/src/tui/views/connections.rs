@@ -10,11 +10,12 @@ use super::{Link, Scene, View};
 use crate::model::{
     Address, Connection, ConnectionState, MulticastGroup, PairedBy, Qpn, Snapshot, Timestamp,
 };
-use crate::text;
+use crate::text::listed;
 use crate::tui::keys::Action;
-use crate::tui::phrases::listed;
 use crate::tui::theme::{ACCENT, CRITICAL, FAINT, GOOD, PLAIN};
 use crate::tui::widgets::{Column, Document, Rows, Table, span, take_bottom};
+use crate::wording::connection::settings;
+use crate::wording::heading;
 
 const NO_SET_UP: &str = "No connection has been set up while watching. RDMA CM and TCP set-up messages show \
                          here; connections that were open already are under Flows.";
@@ -44,10 +45,10 @@ impl View for Connections {
         let mut rows: Vec<_> = snapshot.connections.iter().rev().map(AsRef::as_ref).filter(matches).collect();
         rows.sort_by_key(|connection| connection.state != ConnectionState::Rejected);
         let content =
-            Rows { title: "Connections", rows, columns: columns(&names), empty: scene.nothing(NO_SET_UP) };
+            Rows { title: "Connections", rows, columns: columns(&names), empty: scene.empty_text(NO_SET_UP) };
         let selected = self.table.draw(content, |connection| connection.id, area, buffer)?;
         timeline(selected, &names, area.width).draw(timeline_area, buffer);
-        let title = format!("{} → {}", names.spell(selected.client), names.spell(selected.server));
+        let title = ends(selected).map(|(address, _)| names.name_or_address(address)).join(" → ");
         Some(Link::Flows(Selection::Connection(ends(selected)), title))
     }
 
@@ -74,7 +75,7 @@ impl<'a> Names<'a> {
         *self.0.get(&address)?
     }
 
-    fn spell(&self, address: Address) -> String {
+    fn name_or_address(&self, address: Address) -> String {
         self.of(address).map_or_else(|| address.to_string(), str::to_owned)
     }
 }
@@ -96,20 +97,18 @@ fn state(connection: &Connection) -> Span<'static> {
 fn columns<'a>(names: &'a Names) -> Vec<Column<'a, Connection>> {
     let host = |title, address: fn(&Connection) -> Address| {
         let key = move |row: &Connection| u128::from_be_bytes(address(row).octets());
-        Column::words(title, move |row| span(names.spell(address(row)), PLAIN), key)
+        Column::words(title, move |row| span(names.name_or_address(address(row)), PLAIN), key)
     };
-    let asked = |row: &Connection| row.timeline.first().map_or(Timestamp::default(), |event| event.time);
-    let transport =
-        |row: &Connection| span(row.transport.map(|kind| kind.to_string()).unwrap_or_default(), PLAIN);
+    let requested = |row: &Connection| row.timeline.first().map_or(Timestamp::default(), |event| event.time);
     vec![
-        Column::time("ASKED", asked).rank(1),
-        Column::words("STATE", state, |row| row.state as u128),
+        Column::time("TIME", requested).rank(1),
+        Column::words(heading::STATE, state, |row| row.state as u128),
         host("CLIENT", |row| row.client),
-        Column::qpn("QP", |row: &Connection| row.client_qpn).rank(2),
+        Column::qpn(heading::QPN, |row: &Connection| row.client_qpn).rank(2),
         host("SERVER", |row| row.server),
-        Column::qpn("ITS QP", |row: &Connection| row.server_qpn).rank(2),
+        Column::qpn(heading::QPN, |row: &Connection| row.server_qpn).rank(2),
         Column::code("PORT", |row: &Connection| row.service_port).rank(3),
-        Column::words("TYPE", transport, |row| row.transport.unwrap_or_default() as u128).rank(4),
+        Column::transport(|row: &Connection| row.transport).rank(4),
         Column::code("MTU", |row: &Connection| row.path_mtu).rank(4),
         Column::code("RETRIES", |row: &Connection| row.retry_count).rank(5),
         Column::duration("TIMEOUT", |row: &Connection| row.ack_timeout_s.unwrap_or(0.0)).rank(5),
@@ -121,19 +120,14 @@ fn columns<'a>(names: &'a Names) -> Vec<Column<'a, Connection>> {
 
 fn timeline(connection: &Connection, names: &Names, width: u16) -> Document {
     let mut timeline = Document::new(width, 12);
-    let settings = [
-        Some(if connection.set_up_by == PairedBy::Tcp { "over TCP" } else { "by RDMA CM" }.to_owned()),
-        connection.retry_count.map(|count| format!("retry count {count}")),
-        connection.rnr_retry_count.map(|count| format!("RNR retry count {count}")),
-        connection.ack_timeout_s.map(|seconds| format!("timeout {}", text::duration(seconds))),
-    ];
-    timeline.heading("Timeline", "");
-    timeline.fact("Set up", &listed(settings));
+    let means = if connection.set_up_by == PairedBy::Tcp { "over TCP" } else { "by RDMA CM" };
+    timeline.heading("Timeline");
+    timeline.fact("Set up", &listed([means, &settings(connection)]));
     timeline.styled_fact("Rejected", connection.reject_reason.as_deref().unwrap_or_default(), CRITICAL);
     for event in &connection.timeline {
         let to = if event.from == connection.client { connection.server } else { connection.client };
-        let text = format!("{} → {}: {}", names.spell(event.from), names.spell(to), event.message);
-        timeline.fact(&event.time.time_of_day(), &text);
+        let [from, to] = [event.from, to].map(|address| names.name_or_address(address));
+        timeline.fact(&event.time.time_of_day(), &format!("{from} → {to}: {}", event.message));
     }
     timeline
 }
@@ -142,12 +136,9 @@ fn draw_groups(groups: &[MulticastGroup], area: Rect, buffer: &mut Buffer) {
     let columns = vec![
         Column::address("GROUP", |group: &MulticastGroup| Some(group.group)),
         Column::count("SENDERS", |group: &MulticastGroup| group.senders.len() as u64),
-        Column::count("PACKETS", |group: &MulticastGroup| group.packets),
-        Column::bytes("BYTES", |group: &MulticastGroup| group.bytes),
+        Column::count(heading::PACKETS, |group: &MulticastGroup| group.packets),
+        Column::bytes(heading::BYTES, |group: &MulticastGroup| group.bytes),
     ];
-    Table::preview(
-        &Rows { title: "Multicast groups", rows: groups.iter().collect(), columns, empty: "" },
-        area,
-        buffer,
-    );
+    let content = Rows { title: "Multicast groups", rows: groups.iter().collect(), columns, empty: "" };
+    Table::preview(&content, area, buffer);
 }

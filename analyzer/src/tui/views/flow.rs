@@ -4,13 +4,14 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 
 use super::{Link, Scene, View, incidents};
-use crate::model::{Flow, FlowDetail, FlowId, Incident, NicCounters, PairedBy, Share};
-use crate::text::{self, End};
+use crate::model::{Flow, FlowDetail, FlowId, Incident, PairedBy, Share};
+use crate::text::{self, End, counted, known, listed, when};
 use crate::tui::baseline::Baseline;
 use crate::tui::keys::Action;
-use crate::tui::phrases::{cost, listed, path, seen, some, traffic};
 use crate::tui::theme::{ACCENT, FAINT, PLAIN, STRONG, WARNING};
 use crate::tui::widgets::{Document, Table, psn_plot, put, section, span, take_bottom, take_top};
+use crate::wording::traffic::{nic_counters, path_quality, seen, volume};
+use crate::wording::verdict::cost;
 
 const SHARE_LABEL_WIDTH: usize = 14;
 
@@ -30,10 +31,8 @@ impl View for FlowPage {
         let height = usize::from(area.height);
         let detail = scene.detail.filter(|detail| detail.flow.id == self.id);
         let flow = scene.whole.all_flows().find(|flow| flow.id == self.id);
-        let facts =
-            facts(flow.or(detail.map(|detail| &detail.flow)), scene.baseline, area.width, height >= 26);
-        let facts_height = facts.height().min(height / 2);
-        facts.draw(take_top(&mut area, facts_height), buffer);
+        let flow = flow.or(detail.map(|detail| &detail.flow));
+        facts(flow, scene.baseline, area.width, height >= 26).draw_on_top(&mut area, height / 2, buffer);
 
         let is_ours = |incident: &Incident| incident.flow == Some(self.id);
         let entries = incidents::unfolded(scene, is_ours);
@@ -59,18 +58,19 @@ fn facts(flow: Option<&Flow>, baseline: &Baseline, width: u16, is_roomy: bool) -
     let [sender, receiver] = End::of_flow(flow);
     facts.prose(&format!("{sender} → {receiver}"), STRONG);
     let class = [
-        Some(flow.transport.to_string()),
-        flow.path_mtu.map(|mtu| format!("MTU {mtu}")),
-        Some(format!("DSCP {}", flow.dscp)),
-        (!flow.ecn_capable).then(|| "no ECN".to_owned()),
-        Some(seen(&flow.seen, flow.udp_source_port, flow.vni)).filter(|seen| !seen.is_empty()),
+        flow.transport.to_string(),
+        known(flow.path_mtu, |mtu| format!("MTU {mtu}")),
+        format!("DSCP {}", flow.dscp),
+        when(!flow.ecn_capable, "no ECN"),
+        seen(&flow.seen, flow.udp_source_port, flow.vni),
     ];
     facts.fact("Class", &listed(class));
-    facts.fact("Sent", &traffic(&baseline.traffic(flow)));
+    facts.fact("Sent", &volume(&baseline.traffic(flow)));
     let trouble = baseline.trouble(flow);
-    let faults = [some(trouble.violations, "violation"), cost(trouble.resent_packets, trouble.time_lost_s)];
+    let faults =
+        [counted(trouble.violations, "violation", ""), cost(0, trouble.resent_packets, trouble.time_lost_s)];
     facts.styled_fact("Faults", &listed(faults), WARNING);
-    facts.fact("Path", &path(flow.latency, trouble.ce_packets, trouble.cnps, trouble.capture_losses));
+    facts.fact("Path", &path_quality(flow.latency, trouble.ce_packets, trouble.cnps, trouble.capture_losses));
     if is_roomy {
         let pairing = flow.paired_by.map_or("not paired with its other direction", |by| match by {
             PairedBy::Cm => "paired by RDMA CM",
@@ -82,13 +82,6 @@ fn facts(flow: Option<&Flow>, baseline: &Baseline, width: u16, is_roomy: bool) -
         facts.fact("NIC", &nic_counters(trouble.nic_counters));
     }
     facts
-}
-
-fn nic_counters(counters: NicCounters) -> String {
-    listed(counters.named().map(|(name, count, is_estimate)| {
-        let about = if is_estimate { "about " } else { "" };
-        (count > 0).then(|| format!("{name} {about}{}", text::count(count)))
-    }))
 }
 
 fn draw_detail(detail: &FlowDetail, baseline: &Baseline, area: Rect, buffer: &mut Buffer) {
@@ -104,7 +97,7 @@ fn draw_detail(detail: &FlowDetail, baseline: &Baseline, area: Rect, buffer: &mu
     draw_shares("Messages by size", &detail.message_sizes, side, buffer);
 }
 
-/// In their own order; when they do not all fit, the smallest are left out.
+/// The shares keep their order. When they do not all fit, the smallest are left out.
 fn draw_shares(title: &str, shares: &[Share], area: Rect, buffer: &mut Buffer) {
     let area = section(title, if shares.is_empty() { "none" } else { "" }, area, buffer);
     let mut largest: Vec<(usize, &Share)> = shares.iter().enumerate().collect();

@@ -12,15 +12,16 @@ use crate::text;
 use crate::tui::baseline::Baseline;
 use crate::tui::filter::Word;
 use crate::tui::keys::Action;
-use crate::tui::theme::{PLAIN, SLOW, WARNING};
-use crate::tui::widgets::{Column, Rows, Table, span};
+use crate::tui::theme::{SLOW, WARNING};
+use crate::tui::widgets::{Column, Rows, Table};
+use crate::wording::heading;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Selection {
     All,
     /// Sent or received by this worker.
     Worker(Name),
-    /// Sent by this worker, shown for their marks and CNPs.
+    /// Sent by this worker, shown for their CE marks and CNPs.
     Congested(Name),
     Between {
         senders: HashSet<Name>,
@@ -97,24 +98,24 @@ fn rows<'a>(title: &'a str, selection: &Selection, scene: &Scene<'a>) -> Rows<'a
             trouble.incidents.saturating_sub(trouble.capture_losses)
         }
     };
-    // Only the troubled need sorting. The rest are dealt into piles: data before acknowledgements and set-up
-    // messages, and a worker's own before those it receives.
-    let (mut rows, mut piles) = (Vec::new(), <[Vec<&Flow>; 4]>::default());
+    // Only flows with trouble need sorting. The rest go into four buckets: data before ACKs and set-up
+    // messages, and within each, the flows that a worker sends before those that it receives.
+    let (mut rows, mut buckets) = (Vec::new(), <[Vec<&Flow>; 4]>::default());
     for flow in scene.whole.flows.iter().filter(is_wanted) {
         let lacks_data = flow.goodput_bytes == 0 || flow.qpn == Qpn::MANAGEMENT;
         let is_received = matches!(selection, Selection::Worker(name) if flow.worker != *name);
         match trouble(flow) {
-            0 => piles[2 * usize::from(lacks_data) + usize::from(is_received)].push(flow),
+            0 => buckets[2 * usize::from(lacks_data) + usize::from(is_received)].push(flow),
             _ => rows.push(flow),
         }
     }
     rows.sort_by_cached_key(|flow| Reverse(trouble(flow)));
-    rows.extend(piles.into_iter().flatten());
+    rows.extend(buckets.into_iter().flatten());
     Rows {
         title,
         rows,
         columns: columns(for_congestion, scene.baseline),
-        empty: scene.nothing("No such flow is being tracked."),
+        empty: scene.empty_text("No such flow is being tracked."),
     }
 }
 
@@ -122,28 +123,33 @@ fn columns(for_congestion: bool, baseline: &Baseline) -> Vec<Column<'_, Flow>> {
     let sent = move |flow: &Flow| baseline.traffic(flow);
     let trouble = move |flow: &Flow| baseline.trouble(flow);
     let (fault_rank, congestion_rank) = if for_congestion { (8, 0) } else { (0, 8) };
-    let transport = |flow: &Flow| span(flow.transport.to_string(), PLAIN);
     let mut columns = vec![
-        Column::name("FROM", |flow: &Flow| &flow.worker),
-        Column::qpn("QP", |flow: &Flow| flow.peer_qpn).rank(2),
-        Column::name("TO", |flow: &Flow| &flow.peer_worker),
-        Column::qpn("TO QP", |flow: &Flow| Some(flow.qpn)),
-        Column::words("TYPE", transport, |flow| flow.transport as u128).rank(3),
-        Column::bit_rate("RATE", |flow: &Flow| flow.rates.bytes_per_s).rank(1),
-        Column::bit_rate("GOODPUT", |flow: &Flow| flow.rates.goodput_bytes_per_s).rank(7),
-        Column::count("PACKETS", move |flow| sent(flow).packets).rank(1),
-        Column::count("MSGS", move |flow| sent(flow).messages).rank(2 + fault_rank),
-        Column::bytes("BYTES", move |flow| sent(flow).bytes).rank(4),
-        Column::count("VIOL", move |flow| trouble(flow).violations).styled(WARNING).rank(fault_rank),
-        Column::count("RESENT", move |flow| trouble(flow).resent_packets)
+        Column::name(heading::SENDER, |flow: &Flow| &flow.worker),
+        Column::qpn(heading::QPN, |flow: &Flow| flow.peer_qpn).rank(2),
+        Column::name(heading::RECEIVER, |flow: &Flow| &flow.peer_worker),
+        Column::qpn(heading::QPN, |flow: &Flow| Some(flow.qpn)),
+        Column::transport(|flow: &Flow| Some(flow.transport)).rank(3),
+        Column::bit_rate(heading::RATE, |flow: &Flow| flow.rates.bytes_per_s).rank(1),
+        Column::bit_rate(heading::GOODPUT, |flow: &Flow| flow.rates.goodput_bytes_per_s).rank(7),
+        Column::count(heading::PACKETS, move |flow| sent(flow).packets).rank(1),
+        Column::count(heading::MESSAGES, move |flow| sent(flow).messages).rank(3 + fault_rank),
+        Column::bytes(heading::BYTES, move |flow| sent(flow).bytes).rank(4),
+        Column::count(heading::VIOLATIONS, move |flow| trouble(flow).violations)
+            .styled(WARNING)
+            .rank(fault_rank),
+        Column::count(heading::RETRANSMITS, move |flow| trouble(flow).resent_packets)
             .styled(WARNING)
             .rank(5 + fault_rank),
-        Column::duration("COST", move |flow| trouble(flow).time_lost_s).styled(WARNING).rank(3 + fault_rank),
-        Column::count("CE", move |flow| trouble(flow).ce_packets).styled(SLOW).rank(congestion_rank),
-        Column::count("CNPS", move |flow| trouble(flow).cnps).styled(SLOW).rank(congestion_rank),
+        Column::duration(heading::TIME_LOST, move |flow| trouble(flow).time_lost_s)
+            .styled(WARNING)
+            .rank(2 + fault_rank),
+        Column::count(heading::CE_MARKS, move |flow| trouble(flow).ce_packets)
+            .styled(SLOW)
+            .rank(congestion_rank),
+        Column::count(heading::CNPS, move |flow| trouble(flow).cnps).styled(SLOW).rank(congestion_rank),
         Column::code("DSCP", |flow: &Flow| Some(flow.dscp)).rank(2 + congestion_rank),
         Column::code("PRIO", |flow: &Flow| flow.seen.priority).rank(2 + congestion_rank),
-        Column::code("PORT", |flow: &Flow| flow.udp_source_port).rank(3 + congestion_rank),
+        Column::code("UDP PORT", |flow: &Flow| flow.udp_source_port).rank(3 + congestion_rank),
     ];
     columns.extend(Column::latency(|flow: &Flow| flow.latency).map(|column| column.rank(6)));
     columns

@@ -31,7 +31,7 @@ impl Membership {
 pub struct Group {
     membership: Membership,
     members: u64,
-    troubled: u64,
+    unhealthy: u64,
     /// The sum of the members' counters, and the worst of their states.
     total: Worker,
 }
@@ -60,11 +60,11 @@ pub fn of(workers: &[&Worker], label: &str) -> Vec<Group> {
         let group = groups.entry(value).or_insert_with(|| Group {
             membership: Membership { label: label.to_owned(), value: value.cloned() },
             members: 0,
-            troubled: 0,
+            unhealthy: 0,
             total: Worker { state: worker.state, ..Worker::default() },
         });
         group.members += 1;
-        group.troubled += u64::from(worker.state > WorkerState::Quiet);
+        group.unhealthy += u64::from(worker.state > WorkerState::Quiet);
         add(&mut group.total, worker);
     }
     let mut groups: Vec<Group> = groups.into_values().collect();
@@ -100,13 +100,13 @@ pub fn draw(
 ) -> Option<Link> {
     let mut columns = vec![
         Column::name("GROUP", |group: &Group| group.membership.title()),
-        Column::count("SIZE", |group: &Group| group.members),
-        Column::count("UNWELL", |group: &Group| group.troubled).styled(WARNING),
+        Column::count("WORKERS", |group: &Group| group.members),
+        Column::count("UNHEALTHY", |group: &Group| group.unhealthy).styled(WARNING),
     ];
     columns.extend(workers::counter_columns(|group: &Group| &group.total));
     let title =
         groups.first().map_or("Workers".to_owned(), |group| format!("Workers by {}", group.membership.label));
-    let content = Rows { title: &title, rows: groups.iter().collect(), columns, empty: scene.nothing("") };
+    let content = Rows { title: &title, rows: groups.iter().collect(), columns, empty: scene.empty_text("") };
     let selected = table.draw(content, |group| &group.membership.value, area, buffer)?;
     Some(Link::Group(selected.membership.clone()))
 }

@@ -8,19 +8,22 @@ use super::{Link, Scene, View};
 use crate::tui::keys::{Action, BINDINGS};
 use crate::tui::theme::{ACCENT, PLAIN, STRONG};
 use crate::tui::widgets::{Document, Scroll, span};
+use crate::wording::heading;
 
 const KEYS_WIDTH: usize = 11;
 const HELP_WIDTH: usize = 27;
 
-const TERMS: [(&str, &str); 8] = [
+const TERMS: [(&str, &str); 10] = [
     ("faults", "incidents of severity warning or worse"),
-    ("VIOL", "sequence violations: loss, reorder, gap, timeout, stall and protocol"),
-    ("COST", "time lost to recovery"),
-    ("QP, TO QP", "the sender's queue pair, which its error log names, and the receiver's"),
-    ("pending", "a hole that awaits evidence; its verdict so far has a question mark"),
+    (heading::VIOLATIONS, "incidents of kind loss, reorder, gap, timeout, stall and protocol"),
+    (heading::RETRANSMITS, "packets that were retransmitted"),
+    (heading::TIME_LOST, "time spent recovering from incidents"),
+    (heading::QPN, "the queue pair of the host to its left; error logs name the sender's"),
+    (heading::RTT, "the median time from a request to its ACK, as the tap sees them"),
+    (heading::CE_MARKS, "packets that a switch marked as congested"),
+    (heading::CNPS, "the receiver's requests to slow down"),
+    ("pending", "a PSN gap that awaits evidence; its verdict has a question mark"),
     ("mirror missed", "the receiver got the packets and the tap did not: not the network's fault"),
-    ("CE, CNPS", "packets a switch marked as congested, and the receiver's requests to slow down"),
-    ("ACK P50, P99", "from a request to its acknowledgement, as the tap sees them"),
 ];
 
 #[derive(Default)]
@@ -33,7 +36,7 @@ impl View for Help {
         let mut page = Document::new(area.width, 13);
         let columns = (usize::from(area.width) / (2 + KEYS_WIDTH + HELP_WIDTH)).max(1);
         let rows = BINDINGS.len().div_ceil(columns);
-        page.heading("Keys", "");
+        page.heading("Keys");
         for row in 0..rows {
             let cells = BINDINGS.iter().skip(row).step_by(rows).flat_map(|binding| {
                 let keys = binding.key_names().collect::<Vec<_>>().join(" ");
@@ -42,7 +45,7 @@ impl View for Help {
             });
             page.line(cells.collect::<Line>());
         }
-        page.heading("Terms", "");
+        page.heading("Terms");
         TERMS.iter().for_each(|(term, meaning)| page.fact(term, meaning));
         self.scroll.draw(page, area, buffer);
         None

@@ -9,11 +9,12 @@ use ratatui::text::Line;
 use super::incidents::{is_pending, severity, verdict};
 use super::{Link, Scene, View};
 use crate::model::{Incident, Snapshot};
-use crate::text::{self, End};
+use crate::text::{self, End, counted, known, listed, when};
 use crate::tui::keys::Action;
-use crate::tui::phrases::{cost, listed, seen, some};
 use crate::tui::theme::{self, ACCENT, FAINT, PLAIN, STRONG, WARNING};
 use crate::tui::widgets::{Document, Scroll, span};
+use crate::wording::traffic::seen;
+use crate::wording::verdict::{UNCERTAIN, cost};
 
 pub struct IncidentPage {
     incident: Arc<Incident>,
@@ -25,7 +26,7 @@ impl IncidentPage {
         Self { incident, scroll: Scroll::default() }
     }
 
-    /// A page opened on a pending hole turns into its verdict.
+    /// Keeps a page that was opened on a pending incident up to date, until that has its verdict.
     fn follow(&mut self, snapshot: &Snapshot) {
         let place = |incident: &Incident| (incident.src, incident.dst, incident.flow, incident.time);
         let wanted = place(&self.incident);
@@ -59,46 +60,39 @@ impl View for IncidentPage {
 fn describe(incident: &Incident, width: u16) -> Document {
     let mut page = Document::new(width, 12);
     let (word, style) = severity(incident);
-    let frame = incident.frame.map(|frame| format!("frame {frame}"));
+    let frame = known(incident.frame, |frame| format!("frame {frame}"));
     page.line(Line::from(vec![
         span(" ", PLAIN),
         span(format!(" {} ", verdict(incident)), theme::badge(style)),
         span(format!(" {word}"), style),
-        span(format!(" at {}", listed([Some(incident.time.time_of_day() + " UTC"), frame])), FAINT),
+        span(format!(" at {}", listed([incident.time.time_of_day() + " UTC", frame])), FAINT),
     ]));
     page.prose(&incident.summary, STRONG);
-    if incident.uncertain {
-        page.styled_fact(
-            "In doubt",
-            "the monitor itself lost something that could change this verdict",
-            WARNING,
-        );
-    }
+    page.styled_fact("Verdict", &when(incident.uncertain, UNCERTAIN), WARNING);
     let [sender, receiver] = End::of_incident(incident);
-    page.fact("From", &sender.to_string());
-    page.fact("To", &receiver.to_string());
+    page.fact("Sender", &sender.to_string());
+    page.fact("Receiver", &receiver.to_string());
     let effects = [
-        some(incident.missing.into(), "PSN").map(|psns| psns + " missing"),
-        some(incident.naks.into(), "NAK"),
-        some(incident.rewinds.into(), "rewind"),
-        cost(incident.resent_packets, incident.time_lost_s),
+        counted(incident.naks.into(), "NAK", ""),
+        counted(incident.rewinds.into(), "retransmission round", ""),
+        cost(incident.missing.into(), incident.resent_packets, incident.time_lost_s),
     ];
     page.fact("Cost", &listed(effects));
     page.fact("The job sees", incident.application_error.as_deref().unwrap_or_default());
     page.fact("Usual causes", incident.usual_causes.as_deref().unwrap_or_default());
     page.fact("Seen", &seen(&incident.seen, incident.udp_source_port, incident.vni));
 
-    page.heading("Evidence", "");
+    page.heading("Evidence");
     for (index, evidence) in incident.evidence.iter().enumerate() {
         let since_first = evidence.time.since(incident.evidence[0].time).as_secs_f64();
         let when = match index {
             0 => evidence.time.time_of_day(),
             _ => format!("{:>12}", format!("+{}", text::duration(since_first))),
         };
-        let frame = evidence.frame.map(|frame| format!(" (frame {frame})")).unwrap_or_default();
+        let frame = known(evidence.frame, |frame| format!(" (frame {frame})"));
         page.fact(&when, &format!("{}{frame}", evidence.text));
     }
-    page.heading("Wireshark filter", "");
+    page.heading("Wireshark filter");
     page.prose(&text::wireshark_filter(incident), ACCENT);
     page
 }

@@ -1,4 +1,4 @@
-//! Lists of incidents: repeats folded by flow, or one by one. Holes that await a verdict come first.
+//! Lists of incidents: repeats folded by flow, or one by one. Pending ones come first.
 
 use std::sync::Arc;
 
@@ -7,12 +7,12 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 use super::{Link, Scene, View};
-use crate::model::{Incident, KindTotal, Severity, Side, Snapshot};
-use crate::text::{self, Repeats, fold_key};
+use crate::model::{Incident, Snapshot};
+use crate::text::{self, Repeats, fold_key, listed, when};
 use crate::tui::keys::Action;
-use crate::tui::phrases::{cost, listed};
 use crate::tui::theme::{self, ACCENT, PLAIN, WARNING};
-use crate::tui::widgets::{Column, Document, Rows, Table, span, take_bottom, take_top};
+use crate::tui::widgets::{Column, Document, Rows, Table, span, take_bottom};
+use crate::wording::{self, heading};
 
 #[derive(Default)]
 pub struct Incidents {
@@ -21,17 +21,15 @@ pub struct Incidents {
 
 impl View for Incidents {
     fn draw(&mut self, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
-        let totals = totals(scene.snapshot, area.width);
-        let (totals_height, summary_height) =
-            (totals.height().min((area.height / 4).into()), area.height / 4);
-        totals.draw(take_top(&mut area, totals_height), buffer);
-        let summary_area = take_bottom(&mut area, summary_height.min(6).into());
+        let quarter = usize::from(area.height / 4);
+        totals(scene.snapshot, area.width).draw_on_top(&mut area, quarter, buffer);
+        let summary_area = take_bottom(&mut area, quarter.min(6));
 
         let entries = folded(scene);
         let identify = |entry: &Repeats| (fold_key(entry.worst), is_pending(entry.worst));
         let selected = self.table.draw(rows("Incidents by flow", &entries, scene), identify, area, buffer)?;
         let mut summary = Document::new(area.width, 0);
-        summary.heading(if selected.count > 1 { "The worst of these" } else { "What happened" }, "");
+        summary.heading(if selected.count > 1 { "The worst of these" } else { "What happened" });
         summary.prose(&selected.worst.summary, PLAIN);
         summary.draw(summary_area, buffer);
         let worst = Arc::new(selected.worst.clone());
@@ -60,8 +58,7 @@ impl View for RepeatsPage {
         let [sender, receiver] = text::End::of_incident(&self.like);
         let mut ends = Document::new(area.width, 0);
         ends.prose(&format!("{sender} → {receiver}"), theme::STRONG);
-        let height = ends.height();
-        ends.draw(take_top(&mut area, height), buffer);
+        ends.draw_on_top(&mut area, usize::MAX, buffer);
         let entries = unfolded(scene, |incident| fold_key(incident) == fold_key(&self.like));
         draw_each(&mut self.table, &entries, scene, area, buffer)
     }
@@ -75,16 +72,13 @@ pub fn is_pending(incident: &Incident) -> bool {
     incident.id == 0
 }
 
-/// `loss before tap`, `mirror missed`; with a question mark while it may yet change or be our own doing.
+/// `loss before tap`, `mirror missed`; with a question mark while it is pending or uncertain.
 pub fn verdict(incident: &Incident) -> String {
-    let side =
-        incident.side.map_or("", |side| if side == Side::BeforeTap { " before tap" } else { " after tap" });
-    let doubt = if is_pending(incident) || incident.uncertain { "?" } else { "" };
-    format!("{}{side}{doubt}", incident.kind.label())
+    wording::verdict::label(incident) + &when(is_pending(incident) || incident.uncertain, "?")
 }
 
 pub fn severity(incident: &Incident) -> (&'static str, Style) {
-    let word = ["info", "warning", "critical"][incident.severity as usize];
+    let word = incident.severity.into();
     if is_pending(incident) { ("pending", ACCENT) } else { (word, theme::severity(incident.severity)) }
 }
 
@@ -108,17 +102,17 @@ pub fn rows<'a>(title: &'a str, entries: &'a [Repeats<'a>], scene: &Scene) -> Ro
         Column::time("LAST", |entry: &Repeats| entry.last).rank(2),
         severity.rank(1),
         verdict,
-        Column::count("TIMES", |entry: &Repeats| entry.count),
-        Column::name("FROM", |entry: &Repeats| &entry.worst.worker),
-        Column::qpn("QP", |entry: &Repeats| entry.worst.peer_qpn).rank(4),
-        Column::name("TO", |entry: &Repeats| &entry.worst.peer_worker),
-        Column::qpn("TO QP", |entry: &Repeats| entry.worst.qpn).rank(3),
-        Column::count("MISSING", |entry: &Repeats| entry.missing).rank(5),
-        Column::count("RESENT", |entry: &Repeats| entry.resent_packets).rank(5),
-        Column::duration("COST", |entry: &Repeats| entry.time_lost_s).rank(1),
+        Column::count("COUNT", |entry: &Repeats| entry.count),
+        Column::name(heading::SENDER, |entry: &Repeats| &entry.worst.worker),
+        Column::qpn(heading::QPN, |entry: &Repeats| entry.worst.peer_qpn).rank(4),
+        Column::name(heading::RECEIVER, |entry: &Repeats| &entry.worst.peer_worker),
+        Column::qpn(heading::QPN, |entry: &Repeats| entry.worst.qpn).rank(3),
+        Column::count(heading::MISSING, |entry: &Repeats| entry.missing).rank(5),
+        Column::count(heading::RETRANSMITS, |entry: &Repeats| entry.resent_packets).rank(5),
+        Column::duration(heading::TIME_LOST, |entry: &Repeats| entry.time_lost_s).rank(1),
         summary,
     ];
-    Rows { title, rows: entries.iter().collect(), columns, empty: scene.nothing("None.") }
+    Rows { title, rows: entries.iter().collect(), columns, empty: scene.empty_text("None.") }
 }
 
 /// The incidents of one flow, a row each.
@@ -136,12 +130,13 @@ pub fn draw_each(
         severity.rank(1),
         verdict,
         Column::code("PSN", |incident: &Incident| Some(incident.psn.get())).rank(2),
-        Column::count("MISSING", |incident: &Incident| incident.missing.into()).rank(3),
-        Column::count("RESENT", |incident: &Incident| incident.resent_packets).rank(3),
-        Column::duration("COST", |incident: &Incident| incident.time_lost_s).rank(1),
+        Column::count(heading::MISSING, |incident: &Incident| incident.missing.into()).rank(3),
+        Column::count(heading::RETRANSMITS, |incident: &Incident| incident.resent_packets).rank(3),
+        Column::duration(heading::TIME_LOST, |incident: &Incident| incident.time_lost_s).rank(1),
         summary,
     ];
-    let content = Rows { title: "Incidents", rows: entries.to_vec(), columns, empty: scene.nothing("None.") };
+    let content =
+        Rows { title: "Incidents", rows: entries.to_vec(), columns, empty: scene.empty_text("None.") };
     let selected = table.draw(content, |incident| (incident.time, incident.psn), area, buffer)?;
     Some(Link::Incident(Arc::new(selected.clone())))
 }
@@ -152,13 +147,7 @@ fn verdict_columns<'a, R: 'a>(of: fn(&R) -> &Incident) -> [Column<'a, R>; 3] {
     [
         Column::words("SEVERITY", severity_cell, move |row| !(of(row).severity as u128)),
         Column::words("VERDICT", verdict_cell, move |row| of(row).kind as u128).prose(20),
-        Column::words(
-            "WHAT HAPPENED",
-            move |row| span(&of(row).summary, PLAIN),
-            move |row| of(row).kind as u128,
-        )
-        .prose(48)
-        .rank(6),
+        Column::name("WHAT HAPPENED", move |row| &of(row).summary).prose(48).rank(6),
     ]
 }
 
@@ -178,23 +167,10 @@ fn matching<'a>(
 
 fn totals(snapshot: &Snapshot, width: u16) -> Document {
     let mut totals = Document::new(width, 6);
-    let worst = |total: &KindTotal| match total {
-        KindTotal { critical: 1.., .. } => Severity::Critical,
-        KindTotal { warning: 1.., .. } => Severity::Warning,
-        _ => Severity::Info,
-    };
-    let mut kinds: Vec<_> = snapshot.kinds.iter().collect();
-    kinds.sort_by_key(|(_, total)| std::cmp::Reverse(worst(total)));
-    let counts =
-        kinds.iter().map(|(kind, total)| Some(format!("{} {}", text::count(total.count()), kind.label())));
-    let cost = cost(snapshot.totals.resent_packets, snapshot.totals.time_lost_s);
-    totals.fact("In all", &listed(counts.chain([cost])));
+    let cost = wording::verdict::cost(0, snapshot.totals.resent_packets, snapshot.totals.time_lost_s);
+    totals.fact("In all", &listed([wording::verdict::totals(snapshot), cost]));
     let unlisted =
         snapshot.incidents_omitted + snapshot.pending_total.saturating_sub(snapshot.pending.len() as u64);
-    if unlisted > 0 {
-        let text =
-            format!("the rows leave out {}; the totals above are exact", text::plural(unlisted, "incident"));
-        totals.styled_fact("Capped", &text, WARNING);
-    }
+    totals.styled_fact("Capped", &wording::verdict::omitted(unlisted), WARNING);
     totals
 }

@@ -1,4 +1,4 @@
-//! One file a view. To add one, implement [`View`] and give it a [`Tab`] or a [`Link`].
+//! Each view has its own file. To add one, implement [`View`] and give it a [`Tab`] or a [`Link`].
 
 mod congestion;
 mod connections;
@@ -21,6 +21,7 @@ use std::sync::Arc;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
+use strum::{IntoStaticStr, VariantArray};
 
 use super::baseline::Baseline;
 use super::filter::Filter;
@@ -30,7 +31,7 @@ use crate::model::{FlowDetail, FlowId, Incident, Name, Qpn, Snapshot};
 /// The hints of a view that is mostly one table.
 const TABLE_ACTIONS: &[Action] = &[Action::Open, Action::Filter, Action::Sort];
 
-/// All that a view may show.
+/// Everything that a view draws from.
 pub struct Scene<'a> {
     /// Counted from the last reset. Take flows and pairs from `whole`: after a reset there are none here.
     pub snapshot: &'a Snapshot,
@@ -43,8 +44,8 @@ pub struct Scene<'a> {
 }
 
 impl Scene<'_> {
-    /// What to say in place of a table with no rows.
-    fn nothing<'t>(&self, unfiltered: &'t str) -> &'t str {
+    /// The text that stands in for a table with no rows.
+    fn empty_text<'t>(&self, unfiltered: &'t str) -> &'t str {
         if self.filter.is_empty() { unfiltered } else { "Nothing matches the filter. Esc clears it." }
     }
 }
@@ -55,13 +56,13 @@ pub trait View {
 
     fn act(&mut self, action: Action);
 
-    /// Those worth a hint, most useful first.
+    /// The actions that get a hint on the bottom line, most useful first.
     fn actions(&self) -> &'static [Action] {
         TABLE_ACTIONS
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
 pub enum Tab {
     Overview,
     Flows,
@@ -70,37 +71,18 @@ pub enum Tab {
     Congestion,
     Map,
     Tap,
+    #[strum(serialize = "SwitchML")]
     SwitchMl,
 }
 
 impl Tab {
-    pub const ALL: [Self; 8] = [
-        Self::Overview,
-        Self::Flows,
-        Self::Connections,
-        Self::Incidents,
-        Self::Congestion,
-        Self::Map,
-        Self::Tap,
-        Self::SwitchMl,
-    ];
-
     pub fn offered(snapshot: &Snapshot) -> &'static [Self] {
         let has_switchml = snapshot.workers.iter().any(|worker| worker.switchml.is_some());
-        if has_switchml { &Self::ALL } else { &Self::ALL[..Self::SwitchMl as usize] }
+        if has_switchml { Self::VARIANTS } else { &Self::VARIANTS[..Self::SwitchMl as usize] }
     }
 
     pub fn title(self) -> &'static str {
-        match self {
-            Self::Overview => "Overview",
-            Self::Flows => "Flows",
-            Self::Connections => "Connections",
-            Self::Incidents => "Incidents",
-            Self::Congestion => "Congestion",
-            Self::Map => "Map",
-            Self::Tap => "Tap",
-            Self::SwitchMl => "SwitchML",
-        }
+        self.into()
     }
 
     pub fn view(self) -> Box<dyn View> {

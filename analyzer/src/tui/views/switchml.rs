@@ -1,4 +1,5 @@
-//! SwitchML's two tables. Its counters follow the switch's own rule; the last columns are rocemon's.
+//! SwitchML's two tables. Packets, messages and discards are counted as the switch does; the last two columns
+//! are rocemon's own.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -8,20 +9,15 @@ use crate::model::{Flow, SwitchMlCounters, SwitchMlWorker, Worker};
 use crate::tui::keys::Action;
 use crate::tui::theme::{PLAIN, WARNING};
 use crate::tui::widgets::{Column, Rows, Table, span, take_top};
+use crate::wording::heading;
 
+#[derive(Default)]
 pub struct SwitchMl {
     workers: Table,
     queue_pairs: QueuePairs,
     by_queue_pair: bool,
     /// Also true while the filter is a range of indexes.
     shows_queue_pairs: bool,
-}
-
-impl Default for SwitchMl {
-    fn default() -> Self {
-        let queue_pairs = QueuePairs::new(None);
-        Self { workers: Table::default(), queue_pairs, by_queue_pair: false, shows_queue_pairs: false }
-    }
 }
 
 impl View for SwitchMl {
@@ -35,7 +31,7 @@ impl View for SwitchMl {
         rows.sort_by_key(|worker| identity(worker).id);
         let height = (2 + rows.len().max(1)).min(usize::from(area.height) * 3 / 5);
         let content =
-            Rows { title: "Workers", rows, columns: worker_columns(), empty: scene.nothing("None.") };
+            Rows { title: "Workers", rows, columns: worker_columns(), empty: scene.empty_text("None.") };
         let selected =
             self.workers.draw(content, |worker| &worker.name, take_top(&mut area, height), buffer)?;
         let id = identity(selected).id;
@@ -54,6 +50,7 @@ impl View for SwitchMl {
     }
 }
 
+#[derive(Default)]
 pub struct QueuePairs {
     worker: Option<u8>,
     table: Table,
@@ -81,34 +78,30 @@ fn identity(worker: &Worker) -> SwitchMlWorker {
 }
 
 fn worker_columns<'a>() -> Vec<Column<'a, Worker>> {
-    let mac = |worker: &Worker| span(worker.mac.map(|mac| mac.to_string()).unwrap_or_default(), PLAIN);
     let pkey =
         |worker: &Worker| span(worker.pkey.map(|pkey| format!("{pkey:04x}")).unwrap_or_default(), PLAIN);
-    let mac_order = |worker: &Worker| {
-        worker.mac.unwrap_or_default().0.iter().fold(0, |key, &byte| key << 8 | u128::from(byte))
-    };
     let mut columns = vec![
         Column::code("ID", |worker: &Worker| Some(identity(worker).id)),
-        Column::words("MAC", mac, mac_order).prose(17).rank(2),
+        Column::mac("MAC", |worker: &Worker| worker.mac).rank(2),
         Column::address("ADDRESS", |worker: &Worker| worker.addresses.first().copied()).rank(1),
         Column::words("PKEY", pkey, |worker| worker.pkey.unwrap_or(0).into()).rank(2),
-        Column::bytes("SENT", |worker: &Worker| worker.sent.bytes).rank(2),
-        Column::exact("RX PKTS", |worker: &Worker| worker.received.packets).rank(4),
-        Column::bytes("RX BYTES", |worker: &Worker| worker.received.bytes).rank(4),
+        Column::bytes(heading::BYTES, |worker: &Worker| worker.sent.bytes).rank(2),
+        Column::exact(heading::RX_PACKETS, |worker: &Worker| worker.received.packets).rank(4),
+        Column::bytes(heading::RX_BYTES, |worker: &Worker| worker.received.bytes).rank(4),
     ];
     columns.extend(counter_columns(|worker: &Worker| identity(worker).counters));
     columns.extend([
-        Column::exact("OUR MSGS", |worker: &Worker| worker.sent.messages).rank(5),
-        Column::exact("OUR VIOL", |worker: &Worker| worker.violations).styled(WARNING),
+        Column::exact("OUR MESSAGES", |worker: &Worker| worker.sent.messages).rank(5),
+        Column::exact(heading::VIOLATIONS, |worker: &Worker| worker.violations).styled(WARNING),
     ]);
     columns
 }
 
 fn counter_columns<'a, R: 'a>(counters: impl Fn(&R) -> SwitchMlCounters + Copy + 'a) -> [Column<'a, R>; 3] {
     [
-        Column::exact("PACKETS", move |row| counters(row).packets),
-        Column::exact("MSGS", move |row| counters(row).messages),
-        Column::exact("SEQ VIOL", move |row| counters(row).violations).styled(WARNING),
+        Column::exact(heading::PACKETS, move |row| counters(row).packets),
+        Column::exact(heading::MESSAGES, move |row| counters(row).messages),
+        Column::exact(heading::DISCARDED, move |row| counters(row).violations).styled(WARNING),
     ]
 }
 
@@ -125,15 +118,15 @@ fn queue_pairs<'a>(title: &'a str, worker: Option<u8>, scene: &Scene<'a>) -> Row
     rows.sort_by_cached_key(|flow| flow.switchml_index());
     let mut columns = vec![
         Column::code("INDEX", Flow::switchml_index),
-        Column::code("WORKER", worker_of),
-        Column::code("ITS QP", |flow: &Flow| flow.qpn.switchml().map(|(_, own)| own)).rank(1),
-        Column::qpn("QPN", |flow: &Flow| Some(flow.qpn)).rank(3),
+        Column::code(heading::WORKER, worker_of),
+        Column::code("QP", |flow: &Flow| flow.qpn.switchml().map(|(_, own)| own)).rank(1),
+        Column::qpn(heading::QPN, |flow: &Flow| Some(flow.qpn)).rank(2),
     ];
     let baseline = scene.baseline;
     columns.extend(counter_columns(move |flow: &Flow| baseline.switchml(flow)));
     columns.extend([
-        Column::exact("OUR MSGS", move |flow| baseline.traffic(flow).messages).rank(2),
-        Column::exact("OUR VIOL", move |flow| baseline.trouble(flow).violations).styled(WARNING),
+        Column::exact("OUR MESSAGES", move |flow| baseline.traffic(flow).messages).rank(3),
+        Column::exact(heading::VIOLATIONS, move |flow| baseline.trouble(flow).violations).styled(WARNING),
     ]);
-    Rows { title, rows, columns, empty: scene.nothing("None.") }
+    Rows { title, rows, columns, empty: scene.empty_text("None.") }
 }

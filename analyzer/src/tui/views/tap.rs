@@ -1,15 +1,15 @@
-//! How far to trust the rest: what the tap delivered, and what the monitor itself lost. Never reset.
+//! What the tap delivered and what the monitor itself missed. The `r` key does not reset these losses.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::{Link, Scene, View};
 use crate::model::{Snapshot, Topic};
-use crate::text;
+use crate::text::{self, counted, known, listed};
 use crate::tui::keys::Action;
-use crate::tui::phrases::{alert_failures, listed, monitor_losses, some, tally};
 use crate::tui::theme::{CRITICAL, GOOD, PLAIN, WARNING};
 use crate::tui::widgets::{Document, Scroll};
+use crate::wording::{findings_on, monitor, tap};
 
 #[derive(Default)]
 pub struct Tap {
@@ -26,7 +26,7 @@ impl View for Tap {
         let notices = scene.notices.iter().rev().filter(|notice| !notes.contains(notice));
         let mut remarks = findings.map(|finding| &finding.text).chain(notices).chain(notes).peekable();
         if remarks.peek().is_some() {
-            page.heading("Notes", "");
+            page.heading("Notes");
             remarks.for_each(|remark| page.prose(&format!("● {remark}"), PLAIN));
         }
         self.scroll.draw(page, area, buffer);
@@ -43,83 +43,41 @@ impl View for Tap {
 }
 
 fn describe_monitor(snapshot: &Snapshot, page: &mut Document) {
-    let Snapshot { monitor, source, .. } = snapshot;
-    page.heading("Monitor", "");
+    let Snapshot { monitor: counters, source, .. } = snapshot;
+    page.heading("Monitor");
     for interface in &source.interfaces {
         let facts = [
-            Some(format!("{}: {}", interface.name, interface.mode.as_deref().unwrap_or("absent"))),
-            interface.reason.clone(),
-            (!interface.up).then(|| "down".to_owned()),
-            some(interface.device_drops, "device drop"),
-            some(interface.outages, "outage"),
+            monitor::interface(interface),
+            interface.reason.clone().unwrap_or_default(),
+            counted(interface.device_drops, "device drop", ""),
         ];
         page.styled_fact("Watching", &listed(facts), if interface.up { PLAIN } else { CRITICAL });
     }
     page.fact("Reading", &source.files.join(", "));
-    match monitor_losses(monitor).as_slice() {
-        [] => page.styled_fact("Lost", "nothing", GOOD),
-        losses => page.styled_fact("Lost", &losses.join(", "), CRITICAL),
+    match monitor::losses(snapshot).as_str() {
+        "" => page.styled_fact("Missed", "nothing", GOOD),
+        losses => page.styled_fact("Missed", losses, CRITICAL),
     }
     let [tracked, capacity, expired] =
-        [monitor.flows_tracked, monitor.flow_capacity, monitor.flows_expired].map(text::count);
+        [counters.flows_tracked, counters.flow_capacity, counters.flows_expired].map(text::count);
     page.fact("Flows", &format!("{tracked} tracked of {capacity} at most, {expired} expired"));
-    let alerts = &monitor.alerts;
-    let sent = [
-        some(alerts.raised, "alert"),
-        (alerts.folded > 0).then(|| format!("{} folded into later ones", text::count(alerts.folded))),
-        some(alerts.hook_runs, "hook run"),
-        some(alerts.webhook_deliveries, "webhook post"),
-        some(alerts.recordings, "recording"),
-    ];
-    page.fact("Alerts", &listed(sent));
-    page.styled_fact(
-        "Failures",
-        &listed(alert_failures(alerts).map(|(count, noun)| some(count, noun))),
-        CRITICAL,
-    );
-    add_findings(snapshot, Topic::Monitor, page);
+    let alerts = &counters.alerts;
+    page.fact("Alerts", &listed([counted(alerts.raised, "alert", ""), monitor::alert_deliveries(alerts)]));
+    page.styled_fact("Failures", &monitor::alert_failures(alerts), CRITICAL);
+    findings_on(snapshot, Topic::Monitor).for_each(|text| page.styled_fact("Note", &text, WARNING));
 }
 
 fn describe_capture(snapshot: &Snapshot, page: &mut Document) {
     let Snapshot { capture, totals, .. } = snapshot;
-    page.heading("Tap", "");
-    let frames = [
-        Some(text::plural(totals.packets, "RoCE packet")),
-        some(totals.mirror_duplicates, "mirror duplicate"),
-        some(totals.pause_frames, "pause frame"),
-        (capture.filtered > 0).then(|| format!("{} filtered out", text::count(capture.filtered))),
-    ];
+    page.heading("Tap");
+    let frames =
+        [text::plural(totals.packets, "RoCE packet"), counted(totals.pause_frames, "pause frame", "")];
     page.fact("Frames", &format!("{}: {}", text::count(totals.frames), listed(frames)));
-    page.fact("Not RoCE", &tally(&capture.other));
-    page.styled_fact("Malformed", &tally(&capture.malformed), WARNING);
-    let completeness = [
-        capture.completeness.map(|share| format!("{} of sequenced packets", text::percent(share))),
-        some(capture.missed_psns, "PSN").map(|psns| psns + " reached the receiver but not the tap"),
-        some(capture.unjudged_holes, "hole").map(|holes| holes + " not judged"),
-    ];
-    page.fact("Saw", &listed(completeness));
-    page.fact(
-        "Cut short",
-        &listed([some(capture.truncated_packets, "packet").map(|cut| cut + ", which does no harm")]),
-    );
-    let one_way = capture.one_way.iter().map(|[from, to]| Some(format!("{from} → {to}")));
-    page.styled_fact("One way", &listed(one_way), WARNING);
-    for mirror in &capture.erspan {
-        let (frames, missed) = (text::plural(mirror.frames, "frame"), text::count(mirror.missed));
-        page.fact(
-            "ERSPAN",
-            &format!("{} session {}: {frames}, {missed} missed", mirror.source, mirror.session),
-        );
-    }
-    if let Some(icrc) = capture.icrc {
-        let [good, bad, unverifiable] = [icrc.good, icrc.bad, icrc.unverifiable].map(text::count);
-        page.fact("ICRC", &format!("{good} good, {bad} bad, {unverifiable} unverifiable"));
-    }
-    add_findings(snapshot, Topic::Capture, page);
-}
-
-fn add_findings(snapshot: &Snapshot, topic: Topic, page: &mut Document) {
-    for finding in snapshot.health.findings.iter().filter(|finding| finding.topic == topic) {
-        page.styled_fact("Note", &finding.text, WARNING);
-    }
+    page.fact("Not RoCE", &tap::frames_by_kind(&capture.other));
+    page.styled_fact("Malformed", &tap::frames_by_kind(&capture.malformed), WARNING);
+    page.fact("Quality", &tap::quality(snapshot));
+    page.styled_fact("One way", &listed(tap::one_way(capture)), WARNING);
+    capture.erspan.iter().for_each(|session| page.fact("ERSPAN", &tap::erspan(session)));
+    page.fact("ICRC", &known(capture.icrc, tap::icrc));
+    findings_on(snapshot, Topic::Capture).for_each(|text| page.styled_fact("Note", &text, WARNING));
 }

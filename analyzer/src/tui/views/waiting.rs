@@ -6,9 +6,9 @@ use ratatui::text::Line;
 
 use crate::model::{Snapshot, Status};
 use crate::text;
-use crate::tui::phrases::tally;
 use crate::tui::theme::{FAINT, PLAIN, STRONG, WARNING};
 use crate::tui::widgets::Document;
+use crate::wording::tap::frames_by_kind;
 
 const LIVE_ADVICE: &str = "A NIC that does RoCE in hardware handles it below XDP, so its own interface shows \
                            none. Watch a mirror of the switch port, or on an NVIDIA NIC run:";
@@ -38,8 +38,8 @@ pub fn draw(snapshot: &Snapshot, area: Rect, buffer: &mut Buffer) {
     page.prose(&opening, STRONG);
     page.line(Line::default());
     page.fact("So far", &text::plural(snapshot.totals.frames, "frame"));
-    page.fact("Not RoCE", &tally(&snapshot.capture.other));
-    page.styled_fact("Malformed", &tally(&snapshot.capture.malformed), WARNING);
+    page.fact("Not RoCE", &frames_by_kind(&snapshot.capture.other));
+    page.styled_fact("Malformed", &frames_by_kind(&snapshot.capture.malformed), WARNING);
     for note in snapshot.health.findings.iter().map(|finding| &finding.text).chain(&source.notes) {
         page.fact("Note", note);
     }

@@ -1,4 +1,4 @@
-//! One worker: who it is, what it moved, and its flows.
+//! One worker: its addresses, its traffic, its incidents and its flows.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -6,10 +6,12 @@ use ratatui::layout::Rect;
 use super::flows::{Flows, Selection};
 use super::{Link, Scene, View, incidents};
 use crate::model::{Name, Worker};
+use crate::text::{counted, known, listed};
 use crate::tui::keys::Action;
-use crate::tui::phrases::{cost, listed, path, some, traffic};
 use crate::tui::theme::{self, WARNING};
 use crate::tui::widgets::{Document, Table, take_top};
+use crate::wording::traffic::{path_quality, volume};
+use crate::wording::verdict::cost;
 
 pub struct WorkerPage {
     name: Name,
@@ -24,20 +26,16 @@ impl WorkerPage {
 
 impl View for WorkerPage {
     fn draw(&mut self, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
+        let half = usize::from(area.height) / 2;
         if let Some(worker) = scene.snapshot.workers.iter().find(|worker| worker.name == self.name) {
-            let facts = facts(worker, area.width);
-            let height = facts.height().min(usize::from(area.height) / 2);
-            facts.draw(take_top(&mut area, height), buffer);
+            facts(worker, area.width).draw_on_top(&mut area, half, buffer);
         }
         let mut entries = incidents::folded(scene);
         entries.retain(|entry| entry.worst.worker == self.name || entry.worst.peer_worker == self.name);
         let height = (2 + entries.len()).min(usize::from(area.height) / 3);
         if height > 2 {
-            Table::preview(
-                &incidents::rows("Incidents", &entries, scene),
-                take_top(&mut area, height),
-                buffer,
-            );
+            let content = incidents::rows("Incidents", &entries, scene);
+            Table::preview(&content, take_top(&mut area, height), buffer);
         }
         self.flows.draw(scene, area, buffer)
     }
@@ -50,21 +48,23 @@ impl View for WorkerPage {
 fn facts(worker: &Worker, width: u16) -> Document {
     let mut facts = Document::new(width, 8);
     let (state, style) = (worker.state.name(), theme::worker_state(worker.state));
-    let last_sent = worker.last_sent.map(|time| format!("last sent at {}", time.time_of_day()));
-    facts.styled_fact("State", &listed([Some(state.to_owned()), last_sent]), style);
-    let addresses = worker.addresses.iter().map(|address| Some(address.to_string()));
-    let link =
-        [worker.mac.map(|mac| format!("MAC {mac}")), worker.pkey.map(|pkey| format!("P_Key {pkey:#06x}"))];
-    let labels = worker.labels.iter().map(|(label, value)| Some(format!("{label}={value}")));
+    let last_sent = known(worker.last_sent, |time| format!("last sent at {}", time.time_of_day()));
+    facts.styled_fact("State", &listed([state, &last_sent]), style);
+    let addresses = worker.addresses.iter().map(ToString::to_string);
+    let link = [
+        known(worker.mac, |mac| format!("MAC {mac}")),
+        known(worker.pkey, |pkey| format!("P_Key {pkey:#06x}")),
+    ];
+    let labels = worker.labels.iter().map(|(label, value)| format!("{label}={value}"));
     facts.fact("Host", &listed(addresses.chain(link).chain(labels)));
-    facts.fact("Sent", &traffic(&worker.sent));
-    facts.fact("Received", &traffic(&worker.received));
+    facts.fact("Sent", &volume(&worker.sent));
+    facts.fact("Received", &volume(&worker.received));
     let faults = [
-        some(worker.violations, "violation").map(|violations| violations + " in what it sent"),
-        some(worker.violations_received, "violation").map(|violations| violations + " in what it received"),
-        cost(worker.resent_packets, worker.time_lost_s),
+        counted(worker.violations, "violation", "in what it sent"),
+        counted(worker.violations_received, "violation", "in what it received"),
+        cost(0, worker.resent_packets, worker.time_lost_s),
     ];
     facts.styled_fact("Faults", &listed(faults), WARNING);
-    facts.fact("Path", &path(worker.latency, worker.ce_packets, worker.cnps, worker.capture_losses));
+    facts.fact("Path", &path_quality(worker.latency, worker.ce_packets, worker.cnps, worker.capture_losses));
     facts
 }

@@ -9,6 +9,7 @@ use super::{Link, Scene, incidents};
 use crate::model::{Incident, Kind, Snapshot, Worker, WorkerState};
 use crate::tui::theme::{self, FAINT, PLAIN, SLOW, WARNING};
 use crate::tui::widgets::{Column, Rows, Table, span};
+use crate::wording::heading;
 
 pub fn matching<'a>(scene: &Scene<'a>) -> Vec<&'a Worker> {
     let matches = |worker: &&Worker| {
@@ -29,7 +30,7 @@ pub fn draw(
     buffer: &mut Buffer,
 ) -> Option<Link> {
     let reasons = Reasons::new(scene.snapshot);
-    let mut columns = vec![Column::name("WORKER", |worker: &Worker| &worker.name)];
+    let mut columns = vec![Column::name(heading::WORKER, |worker: &Worker| &worker.name)];
     columns.extend(counter_columns(|worker: &Worker| worker));
     columns.extend(Column::latency(|worker: &Worker| worker.latency).map(|column| column.rank(6)));
     columns.extend([
@@ -39,7 +40,7 @@ pub fn draw(
             .rank(3),
     ]);
     let content =
-        Rows { title: "Workers", rows, columns, empty: scene.nothing("No worker has sent anything.") };
+        Rows { title: "Workers", rows, columns, empty: scene.empty_text("No worker has sent anything.") };
     table.draw(content, |worker| &worker.name, area, buffer).map(|worker| Link::Worker(worker.name.clone()))
 }
 
@@ -47,22 +48,22 @@ pub fn draw(
 pub fn counter_columns<'a, R: 'a>(worker: fn(&R) -> &Worker) -> Vec<Column<'a, R>> {
     let state = move |row: &R| span(worker(row).state.name(), theme::worker_state(worker(row).state));
     vec![
-        Column::words("STATE", state, move |row| !(worker(row).state as u128)),
-        Column::bit_rate("SENDING", move |row| worker(row).sent.rates.bytes_per_s),
-        Column::bit_rate("GOODPUT", move |row| worker(row).sent.rates.goodput_bytes_per_s).rank(7),
-        Column::bit_rate("RECEIVING", move |row| worker(row).received.rates.bytes_per_s).rank(5),
+        Column::words(heading::STATE, state, move |row| !(worker(row).state as u128)),
+        Column::bit_rate(heading::RATE, move |row| worker(row).sent.rates.bytes_per_s),
+        Column::bit_rate(heading::GOODPUT, move |row| worker(row).sent.rates.goodput_bytes_per_s).rank(7),
+        Column::bit_rate(heading::RX_RATE, move |row| worker(row).received.rates.bytes_per_s).rank(5),
         Column::per_second("PKT/S", move |row| worker(row).sent.rates.packets_per_s).rank(2),
         Column::per_second("MSG/S", move |row| worker(row).sent.rates.messages_per_s).rank(1),
-        Column::count("PACKETS", move |row| worker(row).sent.packets).rank(1),
-        Column::count("MSGS", move |row| worker(row).sent.messages).rank(1),
-        Column::bytes("BYTES", move |row| worker(row).sent.bytes).rank(2),
-        Column::count("VIOL", move |row| worker(row).violations).styled(WARNING),
-        Column::count("RESENT", move |row| worker(row).resent_packets).styled(WARNING).rank(8),
-        Column::duration("COST", move |row| worker(row).time_lost_s).styled(WARNING).rank(4),
+        Column::count(heading::PACKETS, move |row| worker(row).sent.packets).rank(1),
+        Column::count(heading::MESSAGES, move |row| worker(row).sent.messages).rank(1),
+        Column::bytes(heading::BYTES, move |row| worker(row).sent.bytes).rank(2),
+        Column::count(heading::VIOLATIONS, move |row| worker(row).violations).styled(WARNING),
+        Column::count(heading::RETRANSMITS, move |row| worker(row).resent_packets).styled(WARNING).rank(8),
+        Column::duration(heading::TIME_LOST, move |row| worker(row).time_lost_s).styled(WARNING).rank(4),
     ]
 }
 
-/// Each worker's worst incident, and of equals the latest.
+/// Each worker's most severe incident; of several equally severe ones, the latest.
 struct Reasons<'a>(HashMap<&'a str, &'a Incident>);
 
 impl<'a> Reasons<'a> {

@@ -1,36 +1,37 @@
-//! A table's columns: what each shows, how it sorts, and which give way on a narrow screen.
+//! A table's columns: what each shows, how it sorts, and which are dropped on a narrow screen.
 
 use foldhash::HashMap;
 use ratatui::style::Style;
 use ratatui::text::Span;
 
 use super::span;
-use crate::model::{Address, Latency, Qpn, Timestamp};
+use crate::model::{Address, Latency, Mac, Qpn, Timestamp, Transport};
 use crate::text::{self, clock, natural_order};
 use crate::tui::theme::{FAINT, PLAIN};
+use crate::wording::heading;
 
 /// Longer names are shortened before any column is dropped for them.
 const NAME_WIDTH: usize = 15;
 
-/// To keep a column of this rank or less, the gap between columns narrows.
-const WORTH_CROWDING: u8 = 2;
+/// The space between columns is narrowed before a column of this rank or less is dropped.
+const MAX_ESSENTIAL_RANK: u8 = 2;
 
 type Reader<'a, R, T> = Box<dyn Fn(&R) -> T + 'a>;
 
 enum Order<'a, R> {
-    Rising(Reader<'a, R, u128>),
+    Ascending(Reader<'a, R, u128>),
     /// The largest first.
-    Falling(Reader<'a, R, f64>),
+    Descending(Reader<'a, R, f64>),
     Name(Box<dyn Fn(&R) -> &str + 'a>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Shape {
-    /// Against the right edge, in at least this width so that the table holds still as numbers grow.
+    /// Right-aligned, and at least this wide so that the table does not shift as numbers grow.
     Number(usize),
     /// Shortened in the middle.
     Name,
-    /// Cut at the end, but to no less than this.
+    /// Truncated at the end, but never to less than this width.
     Prose(usize),
 }
 
@@ -49,13 +50,19 @@ impl<'a, R: 'a> Column<'a, R> {
         Self { title, shape: Shape::Name, cell, order: Order::Name(Box::new(name)), rank: 0 }
     }
 
-    /// Words of the caller's making, in rising order of `key`.
+    /// Any text, sorted in ascending order of `key`.
     pub fn words(
         title: &'static str,
         cell: impl Fn(&R) -> Span<'static> + 'a,
         key: impl Fn(&R) -> u128 + 'a,
     ) -> Self {
-        Self { title, shape: Shape::Name, cell: Box::new(cell), order: Order::Rising(Box::new(key)), rank: 0 }
+        Self {
+            title,
+            shape: Shape::Name,
+            cell: Box::new(cell),
+            order: Order::Ascending(Box::new(key)),
+            rank: 0,
+        }
     }
 
     pub fn address(title: &'static str, address: impl Fn(&R) -> Option<Address> + Copy + 'a) -> Self {
@@ -66,6 +73,18 @@ impl<'a, R: 'a> Column<'a, R> {
     pub fn qpn(title: &'static str, qpn: impl Fn(&R) -> Option<Qpn> + Copy + 'a) -> Self {
         let key = move |row: &R| qpn(row).map_or(0, |qpn| qpn.get().into());
         Self::words(title, move |row| or_blank(qpn(row).map(|qpn| format!("{qpn:#x}"))), key)
+    }
+
+    pub fn mac(title: &'static str, mac: impl Fn(&R) -> Option<Mac> + Copy + 'a) -> Self {
+        let key = move |row: &R| {
+            mac(row).unwrap_or_default().0.iter().fold(0, |key, &byte| key << 8 | u128::from(byte))
+        };
+        Self::words(title, move |row| or_blank(mac(row).map(|mac| mac.to_string())), key).prose(17)
+    }
+
+    pub fn transport(transport: impl Fn(&R) -> Option<Transport> + Copy + 'a) -> Self {
+        let cell = move |row: &R| or_blank(transport(row).map(|transport| transport.to_string()));
+        Self::words(heading::TRANSPORT, cell, move |row| transport(row).unwrap_or_default() as u128)
     }
 
     /// A number that identifies rather than measures: a port, a class, an index.
@@ -89,10 +108,10 @@ impl<'a, R: 'a> Column<'a, R> {
     ) -> Self {
         let cell =
             Box::new(move |row: &R| or_blank(Some(value(row)).filter(|&value| value > 0.0).map(format)));
-        Self { title, shape: Shape::Number(width), cell, order: Order::Falling(Box::new(value)), rank: 0 }
+        Self { title, shape: Shape::Number(width), cell, order: Order::Descending(Box::new(value)), rank: 0 }
     }
 
-    /// Exact while that fits.
+    /// Exact below 100,000, and rounded from there on.
     pub fn count(title: &'static str, count: impl Fn(&R) -> u64 + Copy + 'a) -> Self {
         let format =
             |count: f64| if count < 100_000.0 { text::count(count as u64) } else { text::compact(count) };
@@ -124,8 +143,8 @@ impl<'a, R: 'a> Column<'a, R> {
         let seconds =
             move |row: &R, part: fn(Latency) -> f32| f64::from(latency(row).map_or(0.0, part)) / 1e6;
         [
-            Self::duration("ACK P50", move |row| seconds(row, |latency| latency.median_us)),
-            Self::duration("ACK P99", move |row| seconds(row, |latency| latency.p99_us)),
+            Self::duration(heading::RTT, move |row| seconds(row, |latency| latency.median_us)),
+            Self::duration(heading::RTT_P99, move |row| seconds(row, |latency| latency.p99_us)),
         ]
     }
 
@@ -133,8 +152,8 @@ impl<'a, R: 'a> Column<'a, R> {
         Self { rank, ..self }
     }
 
-    pub fn prose(self, least_width: usize) -> Self {
-        Self { shape: Shape::Prose(least_width), ..self }
+    pub fn prose(self, min_width: usize) -> Self {
+        Self { shape: Shape::Prose(min_width), ..self }
     }
 
     /// Colours the cells that are not blank.
@@ -146,16 +165,16 @@ impl<'a, R: 'a> Column<'a, R> {
         Self { cell: Box::new(cell), ..self }
     }
 
-    pub(super) fn falls(&self) -> bool {
-        matches!(self.order, Order::Falling(_))
+    pub(super) fn is_descending(&self) -> bool {
+        matches!(self.order, Order::Descending(_))
     }
 
     /// Equal rows keep their order.
     pub(super) fn sort(&self, rows: &mut [&R]) {
         match &self.order {
-            Order::Rising(key) => rows.sort_by_cached_key(|row| key(row)),
+            Order::Ascending(key) => rows.sort_by_cached_key(|row| key(row)),
             // Floats that are not negative have the order of their bits.
-            Order::Falling(value) => rows.sort_by_cached_key(|row| !value(row).max(0.0).to_bits()),
+            Order::Descending(value) => rows.sort_by_cached_key(|row| !value(row).max(0.0).to_bits()),
             Order::Name(name) => {
                 // Many rows share few names, and comparing names is slow: sort the names, not the rows.
                 let mut named: HashMap<&str, Vec<&R>> = HashMap::default();
@@ -177,36 +196,39 @@ fn or_blank(text: Option<String>) -> Span<'static> {
 
 /// A column that is on screen, with its cells for the visible rows.
 pub(super) struct Fitted<'c, 'a, R> {
+    /// Its place among all the columns, visible or not.
+    pub index: usize,
     pub column: &'c Column<'a, R>,
     pub cells: Vec<Span<'static>>,
     pub width: usize,
     wanted: usize,
 }
 
-/// Chooses the columns that fit `room`, always with the one `sorted_by`, and the gap between them.
+/// Chooses the columns that fit in `room`, and the space between them. The column `sorted_by` is always kept.
 pub(super) fn fit<'c, 'a, R>(
     columns: &'c [Column<'a, R>],
     rows: &[&R],
-    sorted_by: Option<&str>,
+    sorted_by: Option<usize>,
     room: usize,
 ) -> (Vec<Fitted<'c, 'a, R>>, usize) {
-    let measure = |column: &'c Column<'a, R>| {
+    let measure = |(index, column): (usize, &'c Column<'a, R>)| {
         let cells: Vec<_> = rows.iter().map(|row| (column.cell)(row)).collect();
-        let widest = cells.iter().map(Span::width).fold(column.title.len(), usize::max);
+        let title_and_arrow = column.title.len() + usize::from(Some(index) == sorted_by);
+        let widest = cells.iter().map(Span::width).fold(title_and_arrow, usize::max);
         let (width, wanted) = match column.shape {
-            Shape::Number(least) => (widest.max(least), 0),
+            Shape::Number(min) => (widest.max(min), 0),
             Shape::Name => (widest.min(NAME_WIDTH), widest),
-            Shape::Prose(least) => (widest.min(least), widest),
+            Shape::Prose(min) => (widest.min(min), widest),
         };
-        Fitted { column, cells, width, wanted }
+        Fitted { index, column, cells, width, wanted }
     };
-    let mut fitted: Vec<_> = columns.iter().map(measure).collect();
+    let mut fitted: Vec<_> = columns.iter().enumerate().map(measure).collect();
     let used = |fitted: &[Fitted<R>]| fitted.iter().map(|each| each.width).sum::<usize>();
     while fitted.len() > 1 {
         let expendable =
-            |index: &usize| (Some(fitted[*index].column.title) != sorted_by, fitted[*index].column.rank);
+            |index: &usize| (Some(fitted[*index].index) != sorted_by, fitted[*index].column.rank);
         let index = (0..fitted.len()).max_by_key(expendable).unwrap_or(0);
-        let gap = if fitted[index].column.rank <= WORTH_CROWDING { 1 } else { 2 };
+        let gap = if fitted[index].column.rank <= MAX_ESSENTIAL_RANK { 1 } else { 2 };
         if used(&fitted) + gap * fitted.len() <= room {
             break;
         }

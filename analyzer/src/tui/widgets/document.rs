@@ -6,7 +6,7 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 
 use super::line::rule;
-use super::{put, span, take_bottom, wrap};
+use super::{put, span, take_bottom, take_top, wrap};
 use crate::tui::keys::Action;
 use crate::tui::theme::{ACCENT, FAINT, PLAIN};
 
@@ -21,12 +21,12 @@ impl Document {
         Self { width, label_width, lines: Vec::new() }
     }
 
-    pub fn height(&self) -> usize {
+    fn height(&self) -> usize {
         self.lines.len()
     }
 
-    pub fn heading(&mut self, title: &str, remark: &str) {
-        self.lines.push(rule(title, remark, self.width));
+    pub fn heading(&mut self, title: &str) {
+        self.lines.push(rule(title, "", self.width));
     }
 
     pub fn line(&mut self, line: Line<'static>) {
@@ -42,14 +42,20 @@ impl Document {
         self.styled_fact(label, text, PLAIN);
     }
 
-    /// Says nothing when `text` is empty.
+    /// Adds nothing when `text` is empty.
     pub fn styled_fact(&mut self, mut label: &str, text: &str, style: Style) {
         let indent = usize::from(self.label_width);
         let lines = wrap(text, self.width.saturating_sub(self.label_width + 2));
-        for line in lines.iter().filter(|line| !line.is_empty()) {
+        for line in lines {
             let label = span(format!(" {:indent$} ", std::mem::take(&mut label)), FAINT);
             self.lines.push(Line::from(vec![label, span(line, style)]));
         }
+    }
+
+    /// Draws at most `max_height` rows at the top of `area`, and takes them off it.
+    pub fn draw_on_top(self, area: &mut Rect, max_height: usize, buffer: &mut Buffer) {
+        let top = take_top(area, self.height().min(max_height));
+        self.draw(top, buffer);
     }
 
     pub fn draw(self, area: Rect, buffer: &mut Buffer) {
@@ -57,7 +63,7 @@ impl Document {
     }
 }
 
-/// The user's place in a document that may not fit.
+/// The scroll position in a document that may not fit.
 #[derive(Default)]
 pub struct Scroll {
     top: usize,

@@ -5,7 +5,7 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
 use super::area::take_top;
 use crate::text;
@@ -15,25 +15,25 @@ pub fn span(text: impl AsRef<str>, style: Style) -> Span<'static> {
     Span::styled(text::safe(text.as_ref()).into_owned(), style)
 }
 
-/// Sets the parts apart with dots.
+/// Joins the parts with dots.
 pub fn joined(parts: impl IntoIterator<Item = Span<'static>>) -> Line<'static> {
     parts.into_iter().flat_map(|part| [span(" · ", FAINT), part]).skip(1).collect()
 }
 
-/// Draws on the first row of `area`, and marks the end if it was cut.
+/// Draws on the first row of `area`, and ends with an ellipsis if it does not fit.
 pub fn put<'a>(line: impl Into<Line<'a>>, area: Rect, buffer: &mut Buffer) {
     let line = line.into();
     if area.is_empty() {
         return;
     }
-    let is_cut = line.width() > usize::from(area.width);
-    let (end, _) = buffer.set_line(area.x, area.y, &line, area.width - u16::from(is_cut));
-    if is_cut {
+    let is_truncated = line.width() > usize::from(area.width);
+    let (end, _) = buffer.set_line(area.x, area.y, &line, area.width - u16::from(is_truncated));
+    if is_truncated {
         buffer.set_string(end, area.y, "…", FAINT);
     }
 }
 
-/// One line against each edge. The left one gives way.
+/// One line against each edge. The left one is truncated if they do not both fit.
 pub fn put_ends(left: Line, right: Line, area: Rect, buffer: &mut Buffer) {
     let [left_area, right_area] =
         Layout::horizontal([Constraint::Fill(1), Constraint::Length(right.width() as u16)])
@@ -52,7 +52,7 @@ pub fn put_wrapped(text: &str, style: Style, area: Rect, buffer: &mut Buffer) {
     }
 }
 
-/// The remark stands against the right edge, where there is room for it.
+/// A horizontal line with a title on the left and, if it fits, a remark on the right.
 pub(super) fn rule(title: &str, remark: &str, width: u16) -> Line<'static> {
     let mut line = Line::from(vec![span("─ ", FAINT), span(title, STRONG), span(" ", PLAIN)]);
     let room = usize::from(width).saturating_sub(line.width());
@@ -62,44 +62,13 @@ pub(super) fn rule(title: &str, remark: &str, width: u16) -> Line<'static> {
     line
 }
 
-/// Rules off the first row of `area` with a title and a remark, and returns the rest.
+/// Draws a [`rule`] on the first row of `area`, and returns the remaining rows.
 pub fn section(title: &str, remark: &str, mut area: Rect, buffer: &mut Buffer) -> Rect {
     put(rule(title, remark, area.width), take_top(&mut area, 1), buffer);
     area
 }
 
-/// Safe lines of at most `width` columns, broken at spaces where there are any.
+/// The screen cannot scroll sideways, so a word that is longer than a line is broken.
 pub fn wrap(text: &str, width: u16) -> Vec<String> {
-    let width = usize::from(width.max(2));
-    let (mut lines, mut line, mut used) = (Vec::new(), String::new(), 0);
-    for word in text::safe(text).split(' ') {
-        if used > 0 && used + 1 + word.width() <= width {
-            line.push(' ');
-            used += 1;
-        } else if used > 0 {
-            used = width;
-        }
-        for character in word.chars() {
-            let columns = character.width().unwrap_or(0);
-            if used + columns > width {
-                lines.push(std::mem::take(&mut line));
-                used = 0;
-            }
-            line.push(character);
-            used += columns;
-        }
-    }
-    lines.push(line);
-    lines
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn wrapping_counts_columns_and_breaks_long_words() {
-        assert_eq!(wrap("one two three", 7), ["one two", "three"]);
-        assert_eq!(wrap("a 节点节点节点 b", 5), ["a", "节点", "节点", "节点", "b"]);
-    }
+    text::wrap(text, width.max(2).into(), true)
 }

@@ -1,4 +1,4 @@
-//! A flow's PSN against time, with its holes, NAKs and rewinds.
+//! A flow's PSN against time, with its PSN gaps, NAKs and retransmissions.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -14,9 +14,9 @@ use crate::text;
 use crate::tui::theme::{ACCENT, CRITICAL, FAINT, PLAIN, SLOW, STRONG, WARNING};
 
 const MARKS: [(Mark, &str, &str, Style); 3] = [
-    (Mark::Hole, "o", "hole", WARNING),
+    (Mark::Hole, "o", "PSN gap", WARNING),
     (Mark::Nak, "N", "NAK", CRITICAL),
-    (Mark::Rewind, "R", "rewind", SLOW),
+    (Mark::Rewind, "R", "retransmit", SLOW),
 ];
 
 pub fn draw(trace: &[TracePoint], area: Rect, buffer: &mut Buffer) {
@@ -30,10 +30,9 @@ pub fn draw(trace: &[TracePoint], area: Rect, buffer: &mut Buffer) {
         points.iter().fold((0.0, 1.0), |(low, high), point| (point.1.min(low), point.1.max(high)));
 
     let foot = take_bottom(&mut area, 1);
-    let columns = Layout::horizontal([Constraint::Length(10), Constraint::Fill(1)]);
-    let ([scale, plot], [_, foot]) = (columns.areas(area), columns.areas(foot));
+    let [scale, plot] = Layout::horizontal([Constraint::Length(10), Constraint::Fill(1)]).areas(area);
     let legend = MARKS.iter().flat_map(|&(_, symbol, name, style)| {
-        [span(symbol, style.patch(STRONG)), span(format!(" {name} "), PLAIN)]
+        [span(format!(" {symbol} "), style.patch(STRONG)), span(name, PLAIN)]
     });
     let extent = format!("{} to {}", text::duration(duration), text::clock(last.time));
     put_ends(legend.collect(), Line::from(span(extent, FAINT)), foot, buffer);
@@ -72,14 +71,14 @@ pub fn draw(trace: &[TracePoint], area: Rect, buffer: &mut Buffer) {
     }
 }
 
-/// Seconds and PSNs since the first point, carried on through each wrap.
+/// Seconds and PSNs since the first point, with PSN wraparound undone.
 fn unwrapped(trace: &[TracePoint]) -> Vec<(f64, f64)> {
     let mut offset = 0;
     let steps = trace.iter().zip(trace.iter().take(1).chain(trace)).map(|(point, previous)| {
         let step = i64::from(point.psn.ahead_of(previous.psn));
-        // A fast flow can pass half the circle between two samples; no rewind goes that far back.
-        let went_round = point.mark == Mark::Progress && step < -i64::from(Psn::MASK / 16);
-        offset += if went_round { point.psn.since(previous.psn).into() } else { step };
+        // A fast flow can pass half of the PSN space between two samples, and go-back-N never goes back that far.
+        let has_wrapped = point.mark == Mark::Progress && step < -i64::from(Psn::MASK / 16);
+        offset += if has_wrapped { point.psn.since(previous.psn).into() } else { step };
         (point.time.since(trace[0].time).as_secs_f64(), offset as f64)
     });
     steps.collect()
@@ -91,7 +90,7 @@ mod tests {
     use crate::model::Timestamp;
 
     #[test]
-    fn the_curve_climbs_through_a_wrap_and_dips_at_a_rewind() {
+    fn the_curve_climbs_through_a_wrap_and_dips_at_a_retransmission() {
         let trace = [
             (0xff_fffe, Mark::Progress),
             (8, Mark::Progress),

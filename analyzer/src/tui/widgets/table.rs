@@ -6,13 +6,13 @@ use foldhash::fast::FixedState;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
-use ratatui::widgets::Widget;
+use ratatui::widgets::{self, HighlightSpacing, Row, StatefulWidget, TableState};
 
 use super::column::{Column, Fitted, Shape, fit};
-use super::{inset, put_wrapped, section, span, take_top, wrap};
+use super::{inset, put_wrapped, section, span, wrap};
 use crate::text;
 use crate::tui::keys::Action;
-use crate::tui::theme::{ACCENT, FAINT, PLAIN, SELECTED, STRONG};
+use crate::tui::theme::{ACCENT, FAINT, SELECTED, STRONG};
 
 /// One frame's content. Only the visible rows are ever formatted.
 pub struct Rows<'a, R> {
@@ -20,7 +20,7 @@ pub struct Rows<'a, R> {
     /// In the order to show when the user has chosen none.
     pub rows: Vec<&'a R>,
     pub columns: Vec<Column<'a, R>>,
-    /// Said in place of no rows.
+    /// Shown when there are no rows.
     pub empty: &'a str,
 }
 
@@ -30,13 +30,13 @@ pub struct Table {
     chosen: Option<u64>,
     cursor: usize,
     under_cursor: Option<u64>,
-    /// The cursor was moved and the next frame is to choose the row it is on.
+    /// The cursor was moved, so the next frame sets `chosen` to the row under it.
     has_moved: bool,
     first_visible: usize,
     page: usize,
-    sorted_by: Option<&'static str>,
+    sorted_by: Option<usize>,
     is_reversed: bool,
-    visible_columns: Vec<&'static str>,
+    visible_columns: Vec<usize>,
 }
 
 impl Table {
@@ -64,7 +64,7 @@ impl Table {
         area: Rect,
         buffer: &mut Buffer,
     ) -> Option<&'a R> {
-        if let Some(column) = content.columns.iter().find(|column| Some(column.title) == self.sorted_by) {
+        if let Some(column) = self.sorted_by.and_then(|index| content.columns.get(index)) {
             column.sort(&mut content.rows);
         }
         if self.is_reversed {
@@ -88,11 +88,11 @@ impl Table {
         (self.cursor, self.has_moved) = (cursor, true);
     }
 
-    /// The view's own order comes between the last column and the first.
+    /// Moves the sort `steps` columns to the right. Past the last column comes the view's default order.
     fn step_sort(&mut self, steps: usize) {
         let columns = &self.visible_columns;
         let current =
-            columns.iter().position(|&title| Some(title) == self.sorted_by).unwrap_or(columns.len());
+            columns.iter().position(|&index| Some(index) == self.sorted_by).unwrap_or(columns.len());
         self.sorted_by = columns.get((current + steps) % (columns.len() + 1)).copied();
         self.is_reversed = false;
     }
@@ -128,52 +128,42 @@ impl Table {
                 format!("{first}-{last} of {all}")
             }
         };
-        let mut area = section(content.title, &extent, area, buffer);
+        let area = section(content.title, &extent, area, buffer);
         if content.rows.is_empty() {
             return put_wrapped(content.empty, FAINT, inset(area), buffer);
         }
 
         let (columns, gap) = fit(&content.columns, rows, self.sorted_by, area.width.into());
-        self.visible_columns = columns.iter().map(|each| each.column.title).collect();
-        self.heading(&columns, gap).render(take_top(&mut area, 1), buffer);
-        for (index, row) in area.rows().take(rows.len()).enumerate() {
-            let is_selected = cursor == Some(self.first_visible + index);
-            let mut line = Line::from(span(if is_selected { "›" } else { " " }, PLAIN));
-            for each in &columns {
-                line.extend([aligned(&each.cells[index], each), span(" ".repeat(gap), PLAIN)]);
-            }
-            buffer.set_line(row.x, row.y, &line, row.width);
-            if is_selected {
-                buffer.set_style(row, SELECTED);
-            }
-        }
+        self.visible_columns = columns.iter().map(|each| each.index).collect();
+        let row = |index: usize| Row::new(columns.iter().map(|each| aligned(&each.cells[index], each)));
+        let table =
+            widgets::Table::new((0..rows.len()).map(row), columns.iter().map(|each| each.width as u16))
+                .header(Row::new(columns.iter().map(|each| aligned(&self.title(each), each))))
+                .column_spacing(gap as u16)
+                .highlight_symbol("›")
+                .highlight_spacing(HighlightSpacing::Always)
+                .row_highlight_style(SELECTED);
+        let selected = cursor.map(|cursor| cursor - self.first_visible);
+        table.render(area, buffer, &mut TableState::new().with_selected(selected));
     }
 
-    fn heading<'a, R: 'a>(&self, columns: &[Fitted<'_, 'a, R>], gap: usize) -> Line<'static> {
-        let titles = columns.iter().map(|each| {
-            let (title, width) = (each.column.title, each.width);
-            let rises = each.column.falls() == self.is_reversed;
-            let (arrow, style) = if Some(title) == self.sorted_by {
-                (if rises { "▲" } else { "▼" }, ACCENT.patch(STRONG))
-            } else {
-                ("", FAINT)
-            };
-            let indent = if matches!(each.column.shape, Shape::Number(_)) { width } else { 0 };
-            span(format!("{:<1$}", format!("{title:>indent$}{arrow}"), width + gap), style)
-        });
-        std::iter::once(span(" ", PLAIN)).chain(titles).collect()
+    fn title<'a, R: 'a>(&self, Fitted { index, column, .. }: &Fitted<'_, 'a, R>) -> Span<'static> {
+        let arrow = if column.is_descending() == self.is_reversed { "▲" } else { "▼" };
+        if Some(*index) == self.sorted_by {
+            span(format!("{}{arrow}", column.title), ACCENT.patch(STRONG))
+        } else {
+            span(column.title, FAINT)
+        }
     }
 }
 
-fn aligned<R>(cell: &Span, fitted: &Fitted<R>) -> Span<'static> {
-    let width = fitted.width;
-    let content = match fitted.column.shape {
-        Shape::Prose(_) if cell.width() > width => wrap(&cell.content, width as u16 - 1).swap_remove(0) + "…",
-        _ => text::shorten(&cell.content, width).into_owned(),
+fn aligned<R>(cell: &Span, Fitted { column, width, .. }: &Fitted<R>) -> Line<'static> {
+    let content = match column.shape {
+        Shape::Prose(_) if cell.width() > *width => {
+            wrap(&cell.content, *width as u16 - 1).into_iter().next().unwrap_or_default() + "…"
+        }
+        _ => text::shorten(&cell.content, *width).into_owned(),
     };
-    let padding = " ".repeat(width.saturating_sub(Span::raw(&content).width()));
-    match fitted.column.shape {
-        Shape::Number(_) => Span::styled(padding + &content, cell.style),
-        Shape::Name | Shape::Prose(_) => Span::styled(content + &padding, cell.style),
-    }
+    let line = Line::from(Span::styled(content, cell.style));
+    if matches!(column.shape, Shape::Number(_)) { line.right_aligned() } else { line }
 }

@@ -27,7 +27,7 @@ impl AddAssign for Cell {
     }
 }
 
-/// One row or column: a worker, a label's value, or a run of either.
+/// One row or column: one worker or label value, or several neighbouring ones.
 pub struct Band<'a> {
     pub first: &'a str,
     last: &'a str,
@@ -62,7 +62,7 @@ pub struct Grid<'a> {
 }
 
 impl<'a> Grid<'a> {
-    pub fn new(scene: &Scene<'a>, label: Option<&str>, most_rows: usize, most_columns: usize) -> Self {
+    pub fn new(scene: &Scene<'a>, label: Option<&str>, max_rows: usize, max_columns: usize) -> Self {
         let matches = |pair: &&Pair| {
             scene.filter.keeps(|word| word.names_worker(&pair.sender) || word.names_worker(&pair.receiver))
         };
@@ -72,8 +72,8 @@ impl<'a> Grid<'a> {
             .collect();
         let unit =
             |name: &'a Name| label.map_or(&**name, |_| values.get(&**name).copied().unwrap_or(UNLABELLED));
-        let (mut senders, rows) = axis(pairs.iter().map(|pair| &pair.sender), unit, most_rows);
-        let (mut receivers, columns) = axis(pairs.iter().map(|pair| &pair.receiver), unit, most_columns);
+        let (mut senders, rows) = axis(pairs.iter().map(|pair| &pair.sender), unit, max_rows);
+        let (mut receivers, columns) = axis(pairs.iter().map(|pair| &pair.receiver), unit, max_columns);
 
         let mut cells = vec![Cell::default(); senders.len() * receivers.len()];
         let counted = pairs.iter().zip(scene.baseline.pairs(&pairs));
@@ -92,11 +92,11 @@ impl<'a> Grid<'a> {
     }
 }
 
-/// At most `most` bands in the order of their names, and the band of each of `names`.
+/// At most `max` bands in the order of their names, and the band of each of `names`.
 fn axis<'a>(
     names: impl Iterator<Item = &'a Name>,
     unit: impl Fn(&'a Name) -> &'a str,
-    most: usize,
+    max: usize,
 ) -> (Vec<Band<'a>>, Vec<usize>) {
     let mut numbers: HashMap<&Name, usize> = HashMap::default();
     let number = |name| {
@@ -109,7 +109,7 @@ fn axis<'a>(
 
     let units: Vec<_> = workers.chunk_by(|a, b| a.0 == b.0).collect();
     let (mut bands, mut band_of) = (Vec::new(), vec![0; workers.len()]);
-    for run in units.chunks(units.len().div_ceil(most.max(1)).max(1)) {
+    for run in units.chunks(units.len().div_ceil(max.max(1)).max(1)) {
         let members = run.concat();
         members.iter().for_each(|&(.., number)| band_of[number] = bands.len());
         let (first, last) = (members[0].0, members[members.len() - 1].0);

@@ -5,45 +5,29 @@ mod picture;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
+use strum::{Display, VariantArray};
 
 use self::grid::{Band, Cell, Grid};
-use self::picture::{Picture, WIDEST_NAME};
+use self::picture::{MAX_NAME_WIDTH, Picture};
 use super::flows::Selection;
 use super::{Link, Scene, View, groups};
-use crate::text;
+use crate::text::{self, counted, known, listed};
 use crate::tui::keys::Action;
-use crate::tui::phrases::{listed, some};
 use crate::tui::theme::{FAINT, PLAIN, STRONG};
 use crate::tui::widgets::{inset, put, section, span, take_top};
 
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Display, VariantArray)]
 pub enum Measure {
     #[default]
+    #[strum(to_string = "Bits a second")]
     Throughput,
     Bytes,
     Violations,
+    #[strum(to_string = "CE marks")]
     Marks,
 }
 
 impl Measure {
-    fn next(self) -> Self {
-        match self {
-            Self::Throughput => Self::Bytes,
-            Self::Bytes => Self::Violations,
-            Self::Violations => Self::Marks,
-            Self::Marks => Self::Throughput,
-        }
-    }
-
-    fn title(self) -> &'static str {
-        match self {
-            Self::Throughput => "Bits a second",
-            Self::Bytes => "Bytes",
-            Self::Violations => "Violations",
-            Self::Marks => "CE marks",
-        }
-    }
-
     fn of(self, cell: Cell) -> f64 {
         match self {
             Self::Throughput => cell.bytes_per_s * 8.0,
@@ -70,16 +54,15 @@ impl View for HeatMap {
         // Once traffic has ceased, a map of rates would be blank.
         let is_idle = self.measure == Measure::Throughput && scene.snapshot.rates.bytes_per_s == 0.0;
         let measure = if is_idle { Measure::Bytes } else { self.measure };
-        let title =
-            format!("{}{}", measure.title(), label.map(|label| format!(" by {label}")).unwrap_or_default());
+        let title = measure.to_string() + &known(label, |label| format!(" by {label}"));
         let mut area = section(&title, "senders down, receivers across, ! has violations", area, buffer);
         let above_caption = Rect { height: area.height.saturating_sub(1), ..area };
 
         let (width, height) = (usize::from(area.width), usize::from(above_caption.height));
-        let most_columns = width.saturating_sub(WIDEST_NAME + 2) / 2;
-        let grid = Grid::new(scene, label, height.saturating_sub(2), most_columns);
+        let max_columns = width.saturating_sub(MAX_NAME_WIDTH + 2) / 2;
+        let grid = Grid::new(scene, label, height.saturating_sub(2), max_columns);
         if grid.cells.is_empty() {
-            put(span(scene.nothing("No traffic between workers yet."), FAINT), inset(area), buffer);
+            put(span(scene.empty_text("No traffic between workers yet."), FAINT), inset(area), buffer);
             return None;
         }
         let cursor = self.place_cursor(&grid, measure);
@@ -88,15 +71,10 @@ impl View for HeatMap {
 
         let (senders, receivers) = (&grid.senders[cursor.0], &grid.receivers[cursor.1]);
         let title = format!("{} → {}", senders.title(), receivers.title());
-        put(
-            vec![span(format!("{title}: "), STRONG), span(describe(grid.at(cursor)), PLAIN)],
-            inset(area),
-            buffer,
-        );
-        Some(Link::Flows(
-            Selection::Between { senders: senders.workers(), receivers: receivers.workers() },
-            title,
-        ))
+        let caption = vec![span(format!("{title}: "), STRONG), span(describe(grid.at(cursor)), PLAIN)];
+        put(caption, inset(area), buffer);
+        let selection = Selection::Between { senders: senders.workers(), receivers: receivers.workers() };
+        Some(Link::Flows(selection, title))
     }
 
     fn act(&mut self, action: Action) {
@@ -108,7 +86,9 @@ impl View for HeatMap {
             Action::PageUp => self.step = Some((isize::MIN, 0)),
             Action::PageDown | Action::Bottom => self.step = Some((isize::MAX, 0)),
             Action::Top => self.chosen = None,
-            Action::Measure => self.measure = self.measure.next(),
+            Action::Measure => {
+                self.measure = Measure::VARIANTS[(self.measure as usize + 1) % Measure::VARIANTS.len()]
+            }
             Action::Group => {
                 self.grouping.advance();
                 self.chosen = None;
@@ -150,9 +130,9 @@ fn worst_cell(grid: &Grid, measure: Measure) -> (usize, usize) {
 
 fn describe(cell: Cell) -> String {
     listed([
-        Some(text::bit_rate(cell.bytes_per_s)),
-        Some(text::bytes(cell.bytes)),
-        some(cell.violations, "violation"),
-        some(cell.ce_packets, "CE mark"),
+        text::bit_rate(cell.bytes_per_s),
+        text::bytes(cell.bytes),
+        counted(cell.violations, "violation", ""),
+        counted(cell.ce_packets, "CE mark", ""),
     ])
 }

@@ -54,7 +54,7 @@ fn columns_sort_both_ways_and_return_to_worst_first() {
     let mut user = User::watching(job::troubled());
     assert_eq!(user.types("s").sees("WORKER▲").selected()[0], "gpu-0");
     assert_eq!(user.types("S").sees("WORKER▼").selected()[0], "gpu-7");
-    assert_eq!(user.types("→lS").sees("SENDING▲").selected()[0], "gpu-6");
+    assert_eq!(user.types("→lS").sees("RATE▲").selected()[0], "gpu-6");
     assert_eq!(user.types("←h←").does_not_see("▲").selected()[0], "gpu-3");
 }
 
@@ -119,7 +119,7 @@ fn a_reset_counts_from_zero_but_keeps_the_monitors_losses() {
     };
     let mut user = User::watching(lossy(job::troubled()));
     user.types("r").sees("reset 02:11:00").sees("0 faults").does_not_see("timeout");
-    user.receives(lossy(later())).sees("1 fault ").sees("monitor lost 9 signals");
+    user.receives(lossy(later())).sees("1 fault ").sees("monitor: 9 signals lost");
     user.types("⏎").sees("500 packets, 0 messages").sees("1 violation in");
     user.types("⏎").sees("500 packets").sees_rows(1);
 }
@@ -130,7 +130,7 @@ fn after_a_reset_flows_sort_and_the_map_adds_up_by_what_came_since() {
     next.flows[6].packets += 700;
     (next.pairs[5].bytes, next.pairs[5].violations) = (next.pairs[5].bytes + 2000, 2);
     let mut user = User::watching(job::troubled());
-    user.types("2r").receives(next).types("sssssss").sees("PACKETS▼");
+    user.types("2r").receives(next).types("ssssss").sees("PACKETS▼");
     assert_eq!(user.selected()[0], "gpu-6");
     assert!(user.selected().contains(&"700".to_owned()), "{}", user.screen());
     user.types("6").sees("gpu-5 → gpu-6: ").sees("2.00 kB, 2 violations");
@@ -159,7 +159,7 @@ fn a_flow_opened_while_frozen_is_plotted_only_from_the_reset() {
 }
 
 #[test]
-fn a_pending_holes_page_turns_into_its_verdict() {
+fn a_pending_incidents_page_turns_into_its_verdict() {
     let pending = vec![job::incident(0, 3, Kind::Gap, 60.5)];
     let mut user = User::watching(Snapshot { pending, pending_total: 1, ..job::troubled() });
     user.sees("1 pending").types("4⏎").sees("gap?");
@@ -167,7 +167,7 @@ fn a_pending_holes_page_turns_into_its_verdict() {
 }
 
 #[test]
-fn flows_known_only_by_their_answers_keep_their_own_rows() {
+fn flows_known_only_by_their_responses_keep_their_own_rows() {
     let incident = |(id, own_qpn): (u64, u32)| {
         let known = job::incident(id, 3, Kind::Loss, id as f64);
         Arc::new(Incident { qpn: None, peer_qpn: Some(Qpn::new(own_qpn)), ..known })
@@ -189,7 +189,7 @@ fn the_map_opens_the_flows_of_a_cell_and_groups_by_label() {
 #[test]
 fn tab_passes_switchml_only_when_there_is_none() {
     User::watching(job::troubled()).types("7⇥8").sees("WORKER").does_not_see("SwitchML");
-    User::watching(job::switchml()).types("7⇥").sees("SEQ VIOL");
+    User::watching(job::switchml()).types("7⇥").sees("DISCARDED");
 }
 
 #[test]
@@ -213,7 +213,7 @@ fn how_a_job_stopped_is_told_whole_at_80_columns() {
     let mut dead = job::troubled();
     dead.health.headline = "gpu-3 is stalled, and ".repeat(7) + "traffic has stopped.";
     dead.health.findings[0].text =
-        "Traffic stopped at 02:10:58.343: gpu-4 went quiet first; retrying into silence: gpu-3 alone."
+        "Traffic stopped at 02:10:58.343: gpu-4 went quiet first; retransmitting with no response: gpu-3 alone."
             .to_owned();
     User::watching(dead).sees("traffic has stopped.").sees("gpu-3 alone.");
 }

@@ -1,0 +1,41 @@
+//! How the three commands print their results.
+
+use std::io::{self, Write};
+
+use anstream::AutoStream;
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::cli::output::{AnswerFormat, diagnose, to_stdout};
+use crate::model::SCHEMA;
+use crate::text::page::Page;
+
+/// Prints `result` on stdout, and `warnings` on stderr.
+pub fn print<T: Serialize>(
+    result: &T,
+    warnings: &[String],
+    format: AnswerFormat,
+    draw: fn(&T, &mut Page),
+) -> Result<()> {
+    #[derive(Serialize)]
+    struct Versioned<'a, T> {
+        schema: u32,
+        #[serde(flatten)]
+        result: &'a T,
+    }
+
+    warnings.iter().for_each(|warning| diagnose(&format!("warning: {warning}")));
+    to_stdout(|out| match format {
+        AnswerFormat::Text => {
+            let mut page = Page::default();
+            draw(result, &mut page);
+            let mut text = AutoStream::new(Vec::new(), AutoStream::choice(&io::stdout()));
+            text.write_all(page.into_text().as_bytes())?;
+            out.write_all(&text.into_inner())
+        }
+        AnswerFormat::Json => {
+            serde_json::to_writer_pretty(&mut *out, &Versioned { schema: SCHEMA, result })?;
+            writeln!(out)
+        }
+    })
+}

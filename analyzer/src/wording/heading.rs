@@ -1,0 +1,30 @@
+//! The one name of each quantity that heads a column in several tables, on screen and in the text report.
+
+pub const WORKER: &str = "WORKER";
+pub const STATE: &str = "STATE";
+pub const SENDER: &str = "SENDER";
+pub const RECEIVER: &str = "RECEIVER";
+/// Of the host in the column to its left.
+pub const QPN: &str = "QPN";
+pub const TRANSPORT: &str = "TYPE";
+
+// These count what was sent, unless they begin with RX.
+pub const PACKETS: &str = "PACKETS";
+pub const MESSAGES: &str = "MESSAGES";
+pub const BYTES: &str = "BYTES";
+pub const RATE: &str = "RATE";
+pub const GOODPUT: &str = "GOODPUT";
+pub const RX_PACKETS: &str = "RX PACKETS";
+pub const RX_BYTES: &str = "RX BYTES";
+pub const RX_RATE: &str = "RX RATE";
+
+pub const VIOLATIONS: &str = "VIOLATIONS";
+pub const MISSING: &str = "MISSING";
+pub const RETRANSMITS: &str = "RETRANSMITS";
+pub const TIME_LOST: &str = "TIME LOST";
+pub const RTT: &str = "RTT";
+pub const RTT_P99: &str = "RTT P99";
+pub const CE_MARKS: &str = "CE";
+pub const CNPS: &str = "CNPS";
+/// What a SwitchML switch counts as its "sequence violations".
+pub const DISCARDED: &str = "DISCARDED";
