@@ -11,6 +11,7 @@ mod demo;
 mod host;
 mod metrics;
 mod names;
+mod netlink;
 mod privilege;
 mod remote;
 mod report;

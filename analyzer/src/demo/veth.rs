@@ -2,47 +2,32 @@
 
 use std::io;
 
-use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
+use netlink_packet_core::NLM_F_CREATE;
+use netlink_packet_route::RouteNetlinkMessage::NewLink;
+use netlink_packet_route::link::{
+    InfoData, InfoKind, InfoVeth, LinkAttribute, LinkFlags, LinkInfo, LinkMessage,
+};
 
-const VETH_INFO_PEER: u16 = 1;
-const HEADER_LEN: usize = 16;
+use crate::netlink::{self, ROUTE};
 
 /// Makes the pair in this thread's namespace and brings both ends up.
 pub fn create(one: &str, other: &str) -> io::Result<()> {
     // Without IPv6 the kernel sends no frames of its own. They would only be counted as "other".
     let _ = std::fs::write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1");
-    let peer = attribute(VETH_INFO_PEER, &link(other, 0));
-    let info = [attribute(libc::IFLA_INFO_KIND, b"veth"), attribute(libc::IFLA_INFO_DATA, &peer)].concat();
-    request(libc::NLM_F_CREATE, &[link(one, 0), attribute(libc::IFLA_LINKINFO, &info)].concat())?;
-    [one, other].into_iter().try_for_each(|name| request(0, &link(name, libc::IFF_UP as u32)))
-}
-
-/// An `ifinfomsg` that sets `flags`, and the name of the link.
-fn link(name: &str, flags: u32) -> Vec<u8> {
-    let name = attribute(libc::IFLA_IFNAME, format!("{name}\0").as_bytes());
-    [&[0; 8][..], &flags.to_ne_bytes(), &flags.to_ne_bytes(), &name].concat()
-}
-
-fn attribute(kind: u16, value: &[u8]) -> Vec<u8> {
-    let mut bytes = [&(4 + value.len() as u16).to_ne_bytes()[..], &kind.to_ne_bytes(), value].concat();
-    bytes.resize(bytes.len().next_multiple_of(4), 0);
-    bytes
-}
-
-fn request(flags: i32, body: &[u8]) -> io::Result<()> {
-    let socket =
-        rustix::net::socket_with(AddressFamily::NETLINK, SocketType::RAW, SocketFlags::CLOEXEC, None)?;
-    let length = (HEADER_LEN + body.len()) as u32;
-    let flags = (flags | libc::NLM_F_REQUEST | libc::NLM_F_ACK) as u16;
-    let message =
-        [&length.to_ne_bytes()[..], &libc::RTM_NEWLINK.to_ne_bytes(), &flags.to_ne_bytes(), &[0; 8], body];
-    rustix::net::send(&socket, &message.concat(), SendFlags::empty())?;
-
-    let mut reply = [0; HEADER_LEN + 4];
-    rustix::net::recv(&socket, &mut reply, RecvFlags::empty())?;
-    let [.., a, b, c, d] = reply;
-    match i32::from_ne_bytes([a, b, c, d]) {
-        0 => Ok(()),
-        negated => Err(io::Error::from_raw_os_error(-negated)),
+    let peer = InfoData::Veth(InfoVeth::Peer(link(other, LinkFlags::empty())));
+    let mut pair = link(one, LinkFlags::empty());
+    pair.attributes.push(LinkAttribute::LinkInfo(vec![LinkInfo::Kind(InfoKind::Veth), LinkInfo::Data(peer)]));
+    netlink::request(ROUTE, NewLink(pair), NLM_F_CREATE)?;
+    for name in [one, other] {
+        netlink::request(ROUTE, NewLink(link(name, LinkFlags::Up)), 0)?;
     }
+    Ok(())
+}
+
+/// A message that sets `flags` on the link of this name.
+fn link(name: &str, flags: LinkFlags) -> LinkMessage {
+    let mut link = LinkMessage::default();
+    (link.header.flags, link.header.change_mask) = (flags, flags);
+    link.attributes.push(LinkAttribute::IfName(name.to_owned()));
+    link
 }

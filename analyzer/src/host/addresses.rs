@@ -57,7 +57,7 @@ fn from_saved_tables(tree: &Tree) -> Option<Addresses> {
     Some(addresses)
 }
 
-/// For a copy without those tables: each address of a RoCE interface is also a GID.
+/// For a saved copy without those tables. Every address of a RoCE interface is also one of its GIDs.
 pub fn from_gids(devices: &[Device], interface: &str) -> Vec<Ipv4Addr> {
     let gids = devices.iter().flat_map(|device| &device.ports).flat_map(|port| &port.gids);
     let mut addresses: Vec<_> = gids

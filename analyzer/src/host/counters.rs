@@ -1,8 +1,9 @@
-//! An RDMA port's counters of trouble, whichever driver names them.
+//! An RDMA port's error and congestion counters, under the names of several drivers.
 
 use std::collections::BTreeMap;
 
 use super::tree::Node;
+use crate::text::listed;
 
 pub type Counters = BTreeMap<String, u64>;
 
@@ -46,7 +47,7 @@ const ERROR_WORDS: &[&str] = &[
     "link_downed",
 ];
 
-/// `None` for a counter of ordinary work.
+/// `None` for a counter of normal traffic.
 pub fn meaning(name: &str) -> Option<Meaning> {
     let name = name.to_ascii_lowercase();
     if LOSS.contains(&name.as_str()) {
@@ -60,12 +61,12 @@ pub fn meaning(name: &str) -> Option<Meaning> {
     }
 }
 
-/// Every counter of trouble that can be read, zeros too.
+/// Every error and congestion counter that can be read, zeros too.
 pub(super) fn read(port: &Node) -> Counters {
     let mut counters = Counters::new();
     for folder in [port.at("counters"), port.at("hw_counters")] {
-        let troubles = folder.names().into_iter().filter(|name| meaning(name).is_some());
-        counters.extend(troubles.filter_map(|name| folder.at(&name).value().map(|value| (name, value))));
+        let names = folder.names().into_iter().filter(|name| meaning(name).is_some());
+        counters.extend(names.filter_map(|name| folder.at(&name).value().map(|value| (name, value))));
     }
     counters
 }
@@ -78,8 +79,7 @@ pub fn risen(before: &Counters, after: &Counters) -> Counters {
 
 /// `packet_seq_err +3, out_of_sequence +9`.
 pub fn describe_rises(rises: &Counters) -> String {
-    let parts: Vec<_> = rises.iter().map(|(name, rise)| format!("{name} +{rise}")).collect();
-    parts.join(", ")
+    listed(rises.iter().map(|(name, rise)| format!("{name} +{rise}")))
 }
 
 #[cfg(test)]

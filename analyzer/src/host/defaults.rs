@@ -30,8 +30,8 @@ pub fn default_interfaces() -> Result<DefaultInterfaces> {
 }
 
 impl Host {
-    /// Those that are up, if any is. A VLAN or bond is left to the interfaces beneath it, or packets would be
-    /// seen twice.
+    /// The RDMA and IPoIB interfaces that are up, or all of them if none is. A VLAN or bond is left out when
+    /// the interfaces beneath it are listed, or packets would be seen twice.
     pub fn rdma_interfaces(&self) -> Vec<&Interface> {
         let has_rdma = |interface: &Interface| {
             matches!(interface.sees_roce, Visibility::Yes | Visibility::Bypassed | Visibility::IpOnly)

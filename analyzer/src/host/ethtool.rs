@@ -17,9 +17,9 @@ const STATISTICS_SET: u32 = 1;
 const FEATURES_SET: u32 = 4;
 const NAME_BYTES: usize = 32;
 
-/// Older kernels write as many entries as the driver has at that moment, whatever room the caller claims, and
+/// Older kernels write as many entries as the driver has at that moment, whatever buffer size the caller gives, and
 /// the number changes with the queue count. This is far above any driver's.
-const ROOM_FOR_ENTRIES: usize = 1 << 18;
+const MAX_ENTRIES: usize = 1 << 18;
 
 pub struct Ethtool {
     socket: OwnedFd,
@@ -57,7 +57,7 @@ impl Ethtool {
     /// What `ethtool -S` prints.
     pub fn statistics(&self) -> io::Result<BTreeMap<String, u64>> {
         let names = self.names(STATISTICS_SET)?;
-        let reply = self.request(&[GET_STATISTICS, names.len() as u32], ROOM_FOR_ENTRIES * 2)?;
+        let reply = self.request(&[GET_STATISTICS, names.len() as u32], MAX_ENTRIES * 2)?;
         let values = reply.as_bytes().as_chunks().0.iter().copied().map(u64::from_ne_bytes);
         Ok(names.into_iter().zip(values).collect())
     }
@@ -65,10 +65,10 @@ impl Ethtool {
     fn names(&self, set: u32) -> io::Result<Vec<String>> {
         let mask: [u32; 2] = zerocopy::transmute!(1_u64 << set);
         let count = self.request(&[GET_SET_SIZES, 0, mask[0], mask[1]], 1)?[0];
-        if count as usize > ROOM_FOR_ENTRIES / 2 {
+        if count as usize > MAX_ENTRIES / 2 {
             return Err(io::Error::other("the driver has too many counters"));
         }
-        let reply = self.request(&[GET_STRINGS, set, count], ROOM_FOR_ENTRIES * NAME_BYTES / 4)?;
+        let reply = self.request(&[GET_STRINGS, set, count], MAX_ENTRIES * NAME_BYTES / 4)?;
         let name = |field: &[u8]| {
             String::from_utf8_lossy(CStr::from_bytes_until_nul(field).map_or(field, CStr::to_bytes))
                 .into_owned()

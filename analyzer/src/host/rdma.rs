@@ -50,7 +50,7 @@ pub struct Port {
     pub rate_gbps: Option<f64>,
     pub link_layer: Option<String>,
     pub gids: Vec<Gid>,
-    /// Those that are not zero.
+    /// Only the counters that are not zero.
     pub error_counters: Counters,
     pub congestion_counters: Counters,
     #[serde(skip)]

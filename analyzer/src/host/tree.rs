@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use crate::text::saved;
 
 /// A sysfs attribute is at most a page.
-const LARGEST_ATTRIBUTE: u64 = 64 << 10;
+const MAX_ATTRIBUTE_LEN: u64 = 64 << 10;
 
 #[derive(Clone, Debug)]
 pub struct Tree(PathBuf);
@@ -60,24 +60,24 @@ impl Node {
     }
 
     /// Refuses anything but a regular file, since a pipe or a device in a saved copy could block for ever.
-    pub fn bytes(&self, largest: u64) -> io::Result<Vec<u8>> {
+    pub fn bytes(&self, max_len: u64) -> io::Result<Vec<u8>> {
         if !self.0.metadata()?.is_file() {
             return Err(io::Error::other("not a regular file"));
         }
         let mut bytes = Vec::new();
-        File::open(&self.0)?.take(largest + 1).read_to_end(&mut bytes)?;
-        if bytes.len() as u64 > largest {
-            return Err(io::Error::other(format!("larger than the limit of {} KiB", largest >> 10)));
+        File::open(&self.0)?.take(max_len + 1).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > max_len {
+            return Err(io::Error::other(format!("larger than the limit of {} KiB", max_len >> 10)));
         }
         Ok(bytes)
     }
 
-    pub fn document(&self, largest: u64) -> Result<String> {
-        saved::decode(&self.bytes(largest)?)
+    pub fn document(&self, max_len: u64) -> Result<String> {
+        saved::decode(&self.bytes(max_len)?)
     }
 
     fn attribute(&self) -> Result<String> {
-        let text = self.document(LARGEST_ATTRIBUTE)?;
+        let text = self.document(MAX_ATTRIBUTE_LEN)?;
         ensure!(!text.trim().is_empty(), "it is empty");
         Ok(text.trim().to_owned())
     }

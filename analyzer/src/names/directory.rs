@@ -1,5 +1,5 @@
-//! The rules of a workers file. Those that test the same bits share a hash table, so a look-up costs one probe
-//! for each kind of rule, however many workers there are.
+//! The rules of a workers file. Rules with the same masks share a hash table, so a look-up costs one probe
+//! for each combination of masks, however many workers there are.
 
 use std::collections::BTreeMap;
 
@@ -7,19 +7,19 @@ use anyhow::{Result, bail, ensure};
 use foldhash::HashMap;
 
 use super::Identity;
-use super::pattern::{Fields, Pattern, Viewpoint, specificity};
+use super::pattern::{Endpoint, Fields, Pattern, specificity};
 use crate::model::Name;
 
-const MOST_RULES: usize = 250_000;
-const MOST_KINDS: usize = 256;
-const LONGEST_NAME: usize = 255;
+const MAX_RULES: usize = 250_000;
+const MAX_MASK_TABLES: usize = 256;
+const MAX_NAME_LEN: usize = 255;
 
 #[derive(Debug, Default)]
 pub struct Directory {
     workers: Vec<Identity>,
     by_name: HashMap<Name, WorkerIndex>,
     /// Most specific first.
-    kinds: Vec<Kind>,
+    tables: Vec<MaskTable>,
     rules: usize,
 }
 
@@ -27,15 +27,15 @@ pub struct Directory {
 pub struct WorkerIndex(usize);
 
 #[derive(Debug)]
-struct Kind {
+struct MaskTable {
     masks: Fields,
-    /// With the line of each rule.
+    /// The worker of each rule, and the line that the rule is on.
     rules: HashMap<Fields, (WorkerIndex, usize)>,
 }
 
 /// What to do when two workers have the very same rule.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum OnClash {
+pub enum OnConflict {
     Refuse,
     KeepFirst,
 }
@@ -45,15 +45,15 @@ impl Directory {
         self.rules == 0
     }
 
-    pub fn find(&self, end: &Viewpoint) -> Option<&Identity> {
-        let (worker, _) = self.kinds.iter().find_map(|kind| kind.rules.get(&end.masked(&kind.masks)?))?;
+    pub fn find(&self, end: &Endpoint) -> Option<&Identity> {
+        let (worker, _) = self.tables.iter().find_map(|table| table.rules.get(&end.masked(&table.masks)?))?;
         Some(&self.workers[worker.0])
     }
 
-    /// A name given again is the same worker. Its labels keep their first values.
+    /// A name that is repeated means the same worker. Its labels keep their first values.
     pub fn add_worker(&mut self, name: &str, labels: BTreeMap<String, String>) -> Result<WorkerIndex> {
         ensure!(!name.trim().is_empty(), "the worker has no name");
-        ensure!(name.len() <= LONGEST_NAME, "the name is longer than the limit of {LONGEST_NAME} bytes");
+        ensure!(name.len() <= MAX_NAME_LEN, "the name is longer than the limit of {MAX_NAME_LEN} bytes");
         let worker = *self.by_name.entry(name.trim().into()).or_insert_with_key(|name| {
             self.workers.push(Identity { name: name.clone(), ..Identity::default() });
             WorkerIndex(self.workers.len() - 1)
@@ -69,13 +69,13 @@ impl Directory {
         worker: WorkerIndex,
         pattern: &Pattern,
         line: usize,
-        clash: OnClash,
+        conflict: OnConflict,
     ) -> Result<()> {
         self.rules += 1;
-        ensure!(self.rules <= MOST_RULES, "more than the limit of 250,000 rules; use subnets");
-        let kind = self.kind_of(pattern.masks())?;
-        let (owner, first_line) = *kind.rules.entry(pattern.values()).or_insert((worker, line));
-        if owner != worker && clash == OnClash::Refuse {
+        ensure!(self.rules <= MAX_RULES, "more than the limit of 250,000 rules; use subnets");
+        let table = self.table_for(pattern.masks())?;
+        let (owner, first_line) = *table.rules.entry(pattern.values()).or_insert((worker, line));
+        if owner != worker && conflict == OnConflict::Refuse {
             bail!(
                 "{:?} matches the same packets as {:?} on line {first_line}; workers that share an address need a \
                  TOML file with a `qpn`, `local_qpn`, `peer` or `pkey` to tell them apart",
@@ -86,20 +86,20 @@ impl Directory {
         Ok(())
     }
 
-    fn kind_of(&mut self, masks: Fields) -> Result<&mut Kind> {
-        let position = match self.kinds.iter().position(|kind| kind.masks == masks) {
+    fn table_for(&mut self, masks: Fields) -> Result<&mut MaskTable> {
+        let position = match self.tables.iter().position(|table| table.masks == masks) {
             Some(known) => known,
             None => {
                 ensure!(
-                    self.kinds.len() < MOST_KINDS,
-                    "more than the limit of {MOST_KINDS} combinations of masks"
+                    self.tables.len() < MAX_MASK_TABLES,
+                    "more than the limit of {MAX_MASK_TABLES} combinations of masks"
                 );
                 let place =
-                    self.kinds.partition_point(|kind| specificity(&kind.masks) >= specificity(&masks));
-                self.kinds.insert(place, Kind { masks, rules: HashMap::default() });
+                    self.tables.partition_point(|table| specificity(&table.masks) >= specificity(&masks));
+                self.tables.insert(place, MaskTable { masks, rules: HashMap::default() });
                 place
             }
         };
-        Ok(&mut self.kinds[position])
+        Ok(&mut self.tables[position])
     }
 }

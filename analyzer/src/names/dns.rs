@@ -10,43 +10,43 @@ use foldhash::HashMap;
 
 use crate::model::{Address, Name};
 
-/// The analysis waits while an address is looked up, so a slow server gets this long for one, and for all.
-const LONGEST_WAIT: Duration = Duration::from_millis(250);
-const TOTAL_WAIT: Duration = Duration::from_secs(5);
-const MOST_ADDRESSES: usize = 65_536;
+/// The analysis waits while an address is looked up, so each look-up has a time limit, and so do all together.
+const TIMEOUT: Duration = Duration::from_millis(250);
+const TOTAL_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_ADDRESSES: usize = 65_536;
 
 pub fn addresses_of(host: &str) -> Result<Vec<IpAddr>> {
     Ok(dns_lookup::lookup_host(host).with_context(|| format!("cannot look up {host:?}"))?.collect())
 }
 
-/// Remembers every answer, and the lack of one, so that a worker keeps its name.
+/// Caches every result, failures too, so that a worker keeps its name.
 #[derive(Debug, Default)]
-pub struct ReverseDns(Mutex<Answers>);
+pub struct ReverseDns(Mutex<Cache>);
 
 #[derive(Debug, Default)]
-struct Answers {
+struct Cache {
     names: HashMap<Address, Option<Name>>,
     waited: Duration,
 }
 
 impl ReverseDns {
     pub fn name_of(&self, address: Address) -> Option<Name> {
-        let mut answers = self.0.lock().ok()?;
-        if let Some(known) = answers.names.get(&address) {
+        let mut cache = self.0.lock().ok()?;
+        if let Some(known) = cache.names.get(&address) {
             return known.clone();
-        } else if answers.waited >= TOTAL_WAIT || answers.names.len() >= MOST_ADDRESSES {
+        } else if cache.waited >= TOTAL_TIMEOUT || cache.names.len() >= MAX_ADDRESSES {
             return None;
         }
         let began = Instant::now();
         let name = address.ip().and_then(look_up);
-        answers.waited += began.elapsed();
-        answers.names.insert(address, name.clone());
+        cache.waited += began.elapsed();
+        cache.names.insert(address, name.clone());
         name
     }
 }
 
 fn look_up(ip: IpAddr) -> Option<Name> {
-    let (sender, answer) = mpsc::channel();
+    let (sender, response) = mpsc::channel();
     thread::Builder::new().spawn(move || sender.send(dns_lookup::lookup_addr(&ip))).ok()?;
-    answer.recv_timeout(LONGEST_WAIT).ok()?.ok().map(Name::from)
+    response.recv_timeout(TIMEOUT).ok()?.ok().map(Name::from)
 }

@@ -18,7 +18,7 @@ use crate::model::{Name, Qpn};
 use crate::text::saved;
 use directory::Directory;
 use dns::ReverseDns;
-use pattern::Viewpoint;
+use pattern::Endpoint;
 
 #[derive(Clone, Debug, Default)]
 pub enum WorkerRules {
@@ -54,7 +54,7 @@ impl WorkerRules {
     }
 
     /// An end that no rule names is named by its address.
-    fn identify(&self, end: &Viewpoint) -> Identity {
+    fn identify(&self, end: &Endpoint) -> Identity {
         let named = |name: Name| Identity { name, ..Identity::default() };
         let switchml_worker = |id| Identity { switchml_id: Some(id), ..named(format!("worker-{id}").into()) };
         let identity = match self {
@@ -71,24 +71,12 @@ impl WorkerRules {
 impl Names for WorkerRules {
     fn sender(&self, flow: &FlowEnds) -> Identity {
         let FlowEnds { src, dst, qpn, peer_qpn, pkey } = *flow;
-        self.identify(&Viewpoint {
-            address: src,
-            peer: dst,
-            pkey,
-            remote_qpn: Some(qpn),
-            local_qpn: peer_qpn,
-        })
+        self.identify(&Endpoint { address: src, peer: dst, pkey, remote_qpn: Some(qpn), local_qpn: peer_qpn })
     }
 
     fn receiver(&self, flow: &FlowEnds) -> Identity {
         let FlowEnds { src, dst, qpn, peer_qpn, pkey } = *flow;
-        self.identify(&Viewpoint {
-            address: dst,
-            peer: src,
-            pkey,
-            remote_qpn: peer_qpn,
-            local_qpn: Some(qpn),
-        })
+        self.identify(&Endpoint { address: dst, peer: src, pkey, remote_qpn: peer_qpn, local_qpn: Some(qpn) })
     }
 }
 
@@ -102,7 +90,7 @@ fn read_file(path: &Path, resolve: bool) -> Result<Directory> {
     parse(&saved::read(path)?, named_toml, resolve).with_context(|| path.display().to_string())
 }
 
-/// The content decides the form, since a ConfigMap's key or a pipe has no telling name.
+/// The content decides the form, since a ConfigMap's key or a pipe has no file extension.
 fn parse(text: &str, named_toml: bool, resolve: bool) -> Result<Directory> {
     let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
     let first = lines.clone().next().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! What a rule asks of a flow's end.
+//! The conditions that a rule sets for one end of a flow.
 
 use std::net::IpAddr;
 
@@ -8,8 +8,8 @@ use ipnet::IpNet;
 use super::dns;
 use crate::model::{Address, Qpn};
 
-/// A flow as one of its ends sees it, whichever way it runs.
-pub struct Viewpoint {
+/// One end of a flow, which may be its sender or its receiver.
+pub struct Endpoint {
     pub address: Address,
     pub peer: Address,
     pub pkey: u16,
@@ -51,7 +51,7 @@ impl Bits {
         Some(Self::new(number(net.addr().into()), u128::MAX.checked_shl(host_bits.into()).unwrap_or(0)))
     }
 
-    /// Also a host name, if `resolve` allows.
+    /// An address, a subnet or, with `resolve`, a host name.
     pub fn addresses(text: &str, resolve: bool) -> Result<Vec<Self>> {
         if let Some(literal) = Self::literal_address(text) {
             Ok(vec![literal])
@@ -102,8 +102,8 @@ impl Pattern {
     }
 }
 
-impl Viewpoint {
-    /// What a pattern with these masks must hold to match. `None` if it asks for a QPN that is not known yet.
+impl Endpoint {
+    /// The values that a pattern with these masks must have to match. `None` if they test a QPN that is not known yet.
     pub fn masked(&self, masks: &Fields) -> Option<Fields> {
         let qpn =
             |qpn: Option<Qpn>, mask| if mask == 0 { Some(0) } else { Some(u128::from(qpn?.get()) & mask) };

@@ -31,6 +31,8 @@ fn every_way_of_writing_a_list_names_the_same_workers() {
         "# cluster, 10.0.0.0\n\n10.0.0.1\ta a.example # rack 1, top\nfd00::2%eth0  b\n10.0.0.1 later",
         "a 10.0.0.1/24\nb [fd00::2]\n",
         "10.0.0.1,a\nfd00::2,b\n",
+        "10.0.0.1,a # the \"big\" one\n  \"fd00::2\" ,\t\"b\" \n",
+        "\"Racks 1-4\nname|ip\na|10.0.0.1\nb|fd00::2\n",
         "a;10.0.0.1;\n;;\nb;fd00::2;\n",
         "Cluster 7,\nExported 12:00\n\nIP Address,Name\n\"10.0.0.1\", \"a\"\nIP Address,Name\nfd00::2 , b\n",
         "sep=;\nAdresse;Rechner\n10.0.0.1;a\nfd00::2;b\n",
@@ -50,14 +52,21 @@ fn each_form_has_labels_and_several_nics_for_one_worker() {
     let files = [
         "[[worker]]\nname = 'a, \"b\"'\naddresses = ['10.0.0.1', '10.0.1.1']\nlabels = { rank = 0x10 }",
         "Name,IP,Rank\n\"a, \"\"b\"\"\",10.0.0.1,16\n\"a, \"\"b\"\"\",10.0.1.1,\n",
+        "10.0.0.1, \"a, # b\", rank=16\n10.0.1.1, \"a, # b\"\n",
         "10.0.0.1 a rank=16\n10.0.1.1 a\n",
     ];
-    for (text, name) in files.into_iter().zip(["a, \"b\"", "a, \"b\"", "a"]) {
+    for (text, name) in files.into_iter().zip(["a, \"b\"", "a, \"b\"", "a, # b", "a"]) {
         let (rules, flow) = (WorkerRules::from_text(text).unwrap(), flow("10.0.1.1", "10.0.0.1", 1, None));
         let labels = BTreeMap::from([("rank".to_owned(), "16".to_owned())]);
         let expected = Identity { name: name.into(), labels, switchml_id: None };
         assert_eq!([rules.sender(&flow), rules.receiver(&flow)], [expected.clone(), expected]);
     }
+}
+
+#[test]
+fn a_typed_label_may_quote_a_separator() {
+    let rules = WorkerRules::from_text("10.0.0.1,a,racks=\"1,2\"").unwrap();
+    assert_eq!(rules.sender(&flow("10.0.0.1", "10.0.0.2", 1, None)).labels["racks"], "\"1,2\"");
 }
 
 #[test]

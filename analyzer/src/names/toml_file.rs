@@ -1,4 +1,4 @@
-//! The TOML form. It is walked by hand, so that every mistake is reported with its own line.
+//! The TOML form. It is read key by key rather than through serde, so that every mistake is reported with its own line.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::directory::{Directory, OnClash};
+use super::directory::{Directory, OnConflict};
 use super::pattern::{Bits, Pattern};
 use crate::model::Qpn;
 use crate::text::saved::Lines;
@@ -76,7 +76,7 @@ impl TomlFile {
         entry.add_to(directory, self.lines.at(worker.span().start)).with_context(here)
     }
 
-    /// One, or a list.
+    /// A single address, or a list of them.
     fn addresses(&self, value: &Value<'_>) -> Result<Vec<Bits>> {
         let items = value.get_ref().as_array().map_or(std::slice::from_ref(value), |list| &list[..]);
         if items.is_empty() {
@@ -130,7 +130,7 @@ impl Entry {
         let peers = or_any(self.peers);
         for address in or_any(self.addresses) {
             for &peer in &peers {
-                directory.add_rule(worker, &Pattern { address, peer, ..common }, line, OnClash::Refuse)?;
+                directory.add_rule(worker, &Pattern { address, peer, ..common }, line, OnConflict::Refuse)?;
             }
         }
         Ok(())

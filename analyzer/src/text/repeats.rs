@@ -18,19 +18,19 @@ pub struct Repeats<'a> {
     pub time_lost_s: f64,
 }
 
-/// Folds by flow, kind and side of the tap. Critical rows come first, since a connection that died at once
-/// lost no time that the wire shows; within that the order is by time lost.
+/// Folds by flow, kind and side of the tap. Critical rows come first, because a connection that died at once
+/// shows no lost time on the wire. After that, rows are ordered by time lost.
 pub fn fold_repeats<'a>(incidents: impl IntoIterator<Item = &'a Incident>) -> Vec<Repeats<'a>> {
     let mut rows: Vec<Repeats<'a>> = Vec::new();
     let mut row_of = HashMap::default();
     for incident in incidents {
         let index = *row_of.entry(fold_key(incident)).or_insert(rows.len());
         if index == rows.len() {
-            rows.push(Repeats::before(incident));
+            rows.push(Repeats::empty(incident));
         }
         rows[index].add(incident);
     }
-    rows.sort_by(|a, b| b.weigh_against(a));
+    rows.sort_by(|a, b| b.compare_cost(a));
     rows
 }
 
@@ -45,7 +45,7 @@ impl<'a> Repeats<'a> {
         fold_key(self.worst) == fold_key(incident)
     }
 
-    fn before(incident: &'a Incident) -> Self {
+    fn empty(incident: &'a Incident) -> Self {
         let (first, last) = (incident.time, incident.time);
         Self { worst: incident, count: 0, first, last, missing: 0, resent_packets: 0, time_lost_s: 0.0 }
     }
@@ -62,7 +62,7 @@ impl<'a> Repeats<'a> {
         self.time_lost_s += incident.time_lost_s;
     }
 
-    fn weigh_against(&self, other: &Self) -> Ordering {
+    fn compare_cost(&self, other: &Self) -> Ordering {
         let is_critical = |row: &Self| row.worst.severity == Severity::Critical;
         (is_critical(self).cmp(&is_critical(other)))
             .then(self.time_lost_s.total_cmp(&other.time_lost_s))

@@ -1,33 +1,47 @@
 //! Text files as people and their editors save them.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use anyhow::{Context, Result, ensure};
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
-const LARGEST: u64 = 16 << 20;
+const MAX_FILE_LEN: u64 = 16 << 20;
 
 /// Reads and [`decode`]s a file of at most 16 MiB. Errors name the file.
 pub fn read(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(LARGEST + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take(MAX_FILE_LEN + 1).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(bytes.len() as u64 <= LARGEST, "{} is larger than the limit of 16 MiB", path.display());
+    ensure!(bytes.len() as u64 <= MAX_FILE_LEN, "{} is larger than the limit of 16 MiB", path.display());
     decode(&bytes).with_context(|| path.display().to_string())
 }
 
-/// UTF-8 or UTF-16 with or without a byte order mark, or else Windows-1252; any line ending becomes `\n`, and
-/// the invisible characters that come with pasted text go. Line numbers stay as the editor shows them.
+/// UTF-8 or UTF-16, with or without a byte order mark, or else Windows-1252.
+pub fn decode_bytes(bytes: &[u8]) -> Cow<'_, str> {
+    // `decode` follows a byte order mark. Without one it needs to be told, and no crate's guess is the same
+    // for every file that earlier releases accepted.
+    let without_mark = match bytes {
+        [1..=255, 0, 1..=255, 0, ..] => UTF_16LE,
+        [0, 1..=255, 0, 1..=255, ..] => UTF_16BE,
+        _ if str::from_utf8(bytes).is_ok() => UTF_8,
+        _ => WINDOWS_1252,
+    };
+    without_mark.decode(bytes).0
+}
+
+/// Decodes a whole file. Any line ending becomes `\n`, and the invisible characters that come with pasted text
+/// are removed. Line numbers stay as the editor shows them.
 pub fn decode(bytes: &[u8]) -> Result<String> {
-    if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
-        bail!("this is a spreadsheet or an archive, not text; save it as CSV or plain text");
-    }
-    let (text, ..) = guess_encoding(bytes).decode(bytes);
+    let text = decode_bytes(bytes);
     let text = text.trim_end_matches(['\0', '\x1a']);
-    ensure!(!text.contains('\0'), "this is not a text file; save it as UTF-8");
+    ensure!(
+        !text.contains('\0'),
+        "this is not a text file; save a spreadsheet as CSV, and other text as UTF-8"
+    );
     let unix = text.replace("\r\r\n", "\n").replace("\r\n", "\n");
     let plain = unix.chars().filter_map(|character| match character {
         '\r' => Some('\n'),
@@ -53,16 +67,6 @@ impl Lines {
 
     pub fn at(&self, offset: usize) -> usize {
         1 + self.0.partition_point(|&end| end < offset)
-    }
-}
-
-/// A byte order mark, where there is one, overrides this when decoding.
-fn guess_encoding(bytes: &[u8]) -> &'static Encoding {
-    match bytes {
-        [1..=255, 0, 1..=255, 0, ..] => UTF_16LE,
-        [0, 1..=255, 0, 1..=255, ..] => UTF_16BE,
-        _ if str::from_utf8(bytes).is_ok() => UTF_8,
-        _ => WINDOWS_1252,
     }
 }
 
@@ -95,7 +99,7 @@ mod tests {
 
     #[test]
     fn what_is_not_text_is_refused() {
-        assert!(decode(b"PK\x03\x04...").unwrap_err().to_string().contains("CSV"));
+        assert!(decode(b"PK\x03\x04\x14\0\x06\0...").unwrap_err().to_string().contains("CSV"));
         assert!(decode(b"\xd4\xc3\xb2\xa1\x02\0\x04\0\x01").is_err());
         assert!(read(Path::new("/dev/zero")).unwrap_err().to_string().contains("16 MiB"));
     }

@@ -2,15 +2,7 @@ use crate::model::Timestamp;
 
 /// Exact: `1,234,567`.
 pub fn count(number: u64) -> String {
-    let digits = number.to_string();
-    let mut grouped = String::with_capacity(digits.len() + digits.len() / 3);
-    for (index, digit) in digits.chars().enumerate() {
-        if index > 0 && (digits.len() - index).is_multiple_of(3) {
-            grouped.push(',');
-        }
-        grouped.push(digit);
-    }
-    grouped
+    indicatif::HumanCount(number).to_string()
 }
 
 /// `1 packet`, `1,200 packets`, `2 losses`.
@@ -54,7 +46,7 @@ pub fn clock(time: Timestamp) -> String {
     time.time_of_day()[..8].to_owned()
 }
 
-/// A length of time that is watched as it grows, so without decimals.
+/// A length of time without decimals, for a figure that keeps growing on screen.
 pub fn whole_seconds(whole: u64) -> String {
     match whole {
         ..120 => format!("{whole} s"),
@@ -63,7 +55,7 @@ pub fn whole_seconds(whole: u64) -> String {
     }
 }
 
-/// A share from 0 to 1. Only nothing reads as `0%`, and only everything as `100%`.
+/// A share from 0 to 1. Only exactly 0 is shown as `0%`, and only exactly 1 as `100%`.
 pub fn percent(share: f64) -> String {
     match share * 100.0 {
         100.0.. => "100%".to_owned(),

@@ -11,7 +11,7 @@ pub fn wireshark_filter(incident: &Incident) -> String {
     if incident.kind == Kind::Rejected {
         terms.push("infiniband.mad".to_owned());
     } else {
-        // With one QPN unknown, naming the other would hide the answers.
+        // With one QPN unknown, naming the other would hide the responses.
         if let (Some(qpn), Some(peer)) = (incident.qpn, incident.peer_qpn) {
             terms.push(format!("infiniband.bth.destqp in {{{qpn:#x}, {peer:#x}}}"));
         }

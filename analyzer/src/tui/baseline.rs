@@ -1,6 +1,7 @@
-//! The `r` key. The source's counters never go back, so the screen subtracts what they were.
+//! The `r` key. The source's counters never decrease, so the screen subtracts what they were.
 //!
-//! Flows and pairs are too many to copy for each snapshot, so theirs is subtracted as a row is sorted or shown.
+//! Flows and pairs are too many to copy for each snapshot, so their baseline is subtracted only when a row is
+//! sorted or shown.
 
 use foldhash::HashMap;
 
@@ -8,7 +9,7 @@ use crate::model::{
     Congestion, Flow, FlowId, FlowTrouble, Name, Pair, Snapshot, SwitchMlCounters, Timestamp, Traffic, Worker,
 };
 
-/// Takes each named field of `then` from that of `now`, stopping at zero. Some of the fields are floats.
+/// Subtracts each named field of `then` from that of `now`, stopping at zero. Some of the fields are floats.
 macro_rules! subtract {
     ($now:expr, $then:expr; $($field:ident),+) => {$(
         $now.$field -= if $then.$field < $now.$field { $then.$field } else { $now.$field };
@@ -18,21 +19,14 @@ macro_rules! subtract {
 /// What the counters were at the last reset. The default subtracts nothing.
 #[derive(Default)]
 pub struct Baseline {
-    /// Without its flows and pairs.
+    /// The snapshot at the reset, without its flows and pairs.
     summary: Option<Snapshot>,
     last_incident: u64,
-    traffic: HashMap<FlowId, Volume>,
+    traffic: HashMap<FlowId, Traffic>,
     trouble: HashMap<FlowId, FlowTrouble>,
     switchml: HashMap<FlowId, SwitchMlCounters>,
     /// By sender, then by receiver.
     pairs: HashMap<Name, HashMap<Name, PairCounters>>,
-}
-
-struct Volume {
-    packets: u64,
-    bytes: u64,
-    goodput_bytes: u64,
-    messages: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -58,13 +52,12 @@ impl Baseline {
         };
         baseline.traffic.reserve(then.flows.len() + then.expired_flows.len());
         for flow in then.all_flows() {
-            let Flow { id, packets, bytes, goodput_bytes, messages, .. } = *flow;
-            baseline.traffic.insert(id, Volume { packets, bytes, goodput_bytes, messages });
+            baseline.traffic.insert(flow.id, traffic_of(flow));
             if let Some(trouble) = &flow.trouble {
-                baseline.trouble.insert(id, **trouble);
+                baseline.trouble.insert(flow.id, **trouble);
             }
             if let Some(counters) = &flow.switchml {
-                baseline.switchml.insert(id, **counters);
+                baseline.switchml.insert(flow.id, **counters);
             }
         }
         for pair in &then.pairs {
@@ -79,8 +72,7 @@ impl Baseline {
     }
 
     pub fn traffic(&self, flow: &Flow) -> Traffic {
-        let Flow { packets, bytes, goodput_bytes, messages, rates, .. } = *flow;
-        let mut now = Traffic { packets, bytes, goodput_bytes, messages, rates };
+        let mut now = traffic_of(flow);
         if let Some(then) = self.traffic.get(&flow.id) {
             subtract!(now, then; packets, bytes, goodput_bytes, messages);
         }
@@ -107,7 +99,7 @@ impl Baseline {
         now
     }
 
-    /// One for each of `pairs`, which is quickest if each sender's stand together.
+    /// The counters of each of `pairs` since the reset. It is fastest if the pairs are grouped by sender.
     pub fn pairs(&self, pairs: &[&Pair]) -> impl Iterator<Item = PairCounters> {
         pairs.chunk_by(|a, b| a.sender == b.sender).flat_map(|of_one_sender| {
             let receivers = self.pairs.get(&of_one_sender[0].sender);
@@ -121,8 +113,8 @@ impl Baseline {
         })
     }
 
-    /// All but the flows and pairs, counted from the reset, if there was one. What the tap and the monitor missed
-    /// is left whole: a reset must not hide it.
+    /// The snapshot without its flows and pairs, counted from the reset; `None` if there was no reset. What the
+    /// tap and the monitor missed is not subtracted, because a reset must not hide it.
     pub fn summary(&self, whole: &Snapshot) -> Option<Snapshot> {
         let then = self.summary.as_ref()?;
         let mut now = without_flows_or_pairs(whole);
@@ -141,6 +133,10 @@ impl Baseline {
         subtract_congestion(&mut now.congestion, &then.congestion);
         Some(now)
     }
+}
+
+fn traffic_of(&Flow { packets, bytes, goodput_bytes, messages, rates, .. }: &Flow) -> Traffic {
+    Traffic { packets, bytes, goodput_bytes, messages, rates }
 }
 
 fn without_flows_or_pairs(whole: &Snapshot) -> Snapshot {

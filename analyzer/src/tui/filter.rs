@@ -1,4 +1,4 @@
-//! What `/` keeps: the rows that match every word.
+//! The `/` filter, which keeps the rows that match every word.
 
 use std::cell::RefCell;
 use std::net::IpAddr;
@@ -26,7 +26,7 @@ pub struct Word<'a> {
     range: Option<RangeInclusive<u32>>,
     /// The workers whose name or labels match.
     workers: HashSet<&'a str>,
-    /// Spelling out an address is slow, and 100,000 flows share few of them.
+    /// A cache, because formatting an address is slow and 100,000 flows share few addresses.
     addresses: RefCell<HashMap<Address, bool>>,
 }
 

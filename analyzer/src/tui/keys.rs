@@ -1,4 +1,4 @@
-//! The one table of keys, which feeds dispatch, the hints and the help.
+//! The table of key bindings, used for dispatch, the hints and the help page.
 
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
@@ -61,7 +61,7 @@ pub const BINDINGS: &[Binding] = &[
     bind(Action::Right, &[Named(KeyCode::Right, "→"), Char('l')], "right", "right: sort column, map"),
     bind(Action::PageUp, &[Named(KeyCode::PageUp, "PgUp"), Ctrl('u'), Ctrl('b')], "page", "a page up"),
     bind(Action::PageDown, &[Named(KeyCode::PageDown, "PgDn"), Ctrl('d'), Ctrl('f')], "page", "a page down"),
-    bind(Action::Top, &[Named(KeyCode::Home, "Home"), Char('g')], "top", "to the top, and stay"),
+    bind(Action::Top, &[Named(KeyCode::Home, "Home"), Char('g')], "top", "follow the first row"),
     bind(Action::Bottom, &[Named(KeyCode::End, "End"), Char('G')], "end", "to the end"),
     bind(Action::Open, &[Named(KeyCode::Enter, "Enter")], "open", "open the selected row"),
     bind(Action::Back, &[Named(KeyCode::Esc, "Esc")], "back", "clear filter, go back"),

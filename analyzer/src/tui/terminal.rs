@@ -1,4 +1,4 @@
-//! Takes the terminal, and gives it back however the program ends.
+//! Puts the terminal in raw mode, and restores it however the program ends.
 
 use std::io::{self, BufWriter, IsTerminal, Stdout};
 use std::mem::ManuallyDrop;
@@ -17,7 +17,7 @@ use ratatui::crossterm::{cursor, execute, style};
 use signal_hook::consts::{SIGQUIT, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::Signals;
 
-/// Signals that end the program at once. The caller catches those that end it in good order.
+/// Signals that end the program at once. The caller catches those that shut it down cleanly.
 const FATAL_SIGNALS: [i32; 3] = [SIGQUIT, SIGUSR1, SIGUSR2];
 
 static TAKEN: AtomicBool = AtomicBool::new(false);
@@ -25,7 +25,7 @@ static TAKEN: AtomicBool = AtomicBool::new(false);
 pub enum Input {
     Key(KeyEvent),
     Resized,
-    /// The terminal hung up, or a panic on another thread took it back.
+    /// The terminal hung up, or a panic on another thread restored it.
     Gone,
 }
 
@@ -66,8 +66,8 @@ impl Screen {
         }
     }
 
-    pub fn input(&self, patience: Duration) -> Option<Input> {
-        match self.inputs.recv_timeout(patience) {
+    pub fn input(&self, timeout: Duration) -> Option<Input> {
+        match self.inputs.recv_timeout(timeout) {
             Ok(input) => Some(input),
             Err(RecvTimeoutError::Timeout) if is_usable() => None,
             Err(_) => Some(Input::Gone),
@@ -81,7 +81,7 @@ impl Drop for Screen {
     }
 }
 
-/// A terminal that has hung up no longer answers as one.
+/// A terminal that has hung up fails `is_terminal`.
 fn is_usable() -> bool {
     TAKEN.load(Ordering::SeqCst) && io::stdout().is_terminal()
 }

@@ -1,4 +1,4 @@
-//! Colours by role, and what becomes of a frame on a terminal without colour or Unicode.
+//! Colours by role, and the fallbacks for a terminal without colour or Unicode.
 //!
 //! Text keeps the terminal's own colours. The accents are of middling brightness, to read on dark and light.
 
@@ -9,24 +9,25 @@ use crate::model::{Severity, Status, WorkerState};
 
 pub const PLAIN: Style = Style::new();
 pub const STRONG: Style = Style::new().add_modifier(Modifier::BOLD);
-pub const FAINT: Style = ink(244);
-pub const ACCENT: Style = ink(32);
-pub const GOOD: Style = ink(29);
-pub const WARNING: Style = ink(166);
-pub const CRITICAL: Style = ink(197).add_modifier(Modifier::BOLD);
-pub const SLOW: Style = ink(134);
-pub const SELECTED: Style = ink(231).bg(Color::Indexed(25));
+pub const FAINT: Style = fg(244);
+pub const ACCENT: Style = fg(32);
+pub const GOOD: Style = fg(29);
+pub const WARNING: Style = fg(166);
+pub const CRITICAL: Style = fg(197).add_modifier(Modifier::BOLD);
+pub const SLOW: Style = fg(134);
+pub const SELECTED: Style = fg(231).bg(Color::Indexed(25));
 
 /// From least to most. Each sets both its colours, so it looks the same on any background.
-pub const HEAT: [Style; 4] = [tile(231, 60), tile(231, 31), tile(16, 72), tile(16, 220)];
-pub const FAULT_HEAT: [Style; 4] = [tile(231, 88), tile(231, 124), tile(231, 160), tile(231, 196)];
+pub const HEAT: [Style; 4] = [fg_on_bg(231, 60), fg_on_bg(231, 31), fg_on_bg(16, 72), fg_on_bg(16, 220)];
+pub const FAULT_HEAT: [Style; 4] =
+    [fg_on_bg(231, 88), fg_on_bg(231, 124), fg_on_bg(231, 160), fg_on_bg(231, 196)];
 
-const fn ink(colour: u8) -> Style {
+const fn fg(colour: u8) -> Style {
     Style::new().fg(Color::Indexed(colour))
 }
 
-const fn tile(text: u8, background: u8) -> Style {
-    ink(text).bg(Color::Indexed(background))
+const fn fg_on_bg(text: u8, background: u8) -> Style {
+    fg(text).bg(Color::Indexed(background))
 }
 
 pub fn badge(style: Style) -> Style {

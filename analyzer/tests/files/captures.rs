@@ -147,7 +147,7 @@ fn an_incident_in_a_pipe_is_reported_while_the_pipe_is_still_open() {
 }
 
 #[test]
-fn a_cut_is_a_warning_and_damage_is_trouble_but_both_leave_a_report() {
+fn truncation_is_a_warning_and_damage_is_trouble_but_both_leave_a_report() {
     let (folder, packets) = (tempdir().unwrap(), packets());
     let (whole, offset) = (pcap(1, &packets), pcap(1, &packets[..50]).len());
     let mut damaged = whole.clone();

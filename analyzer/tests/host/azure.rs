@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::answer::assert_says;
+use crate::output::assert_says;
 use crate::tree::Tree;
 
 const POOL: &str = "var/lib/hyperv/.kvp_pool_0";
@@ -22,7 +22,7 @@ fn configure_ib0(tree: &Tree, address: &str) {
 }
 
 fn azure(tree: &Tree) -> Value {
-    tree.ask("devices").json["azure"].take()
+    tree.run("devices").json["azure"].take()
 }
 
 fn statuses(tree: &Tree) -> Vec<Value> {
@@ -30,7 +30,7 @@ fn statuses(tree: &Tree) -> Vec<Value> {
 }
 
 #[test]
-fn each_assigned_address_is_held_against_its_interface() {
+fn each_assigned_address_is_compared_with_its_interface() {
     let tree = Tree::ipoib();
     tree.write(
         POOL,
@@ -50,7 +50,7 @@ fn an_address_is_listed_once_however_many_routes_lead_to_it() {
     let tree = Tree::ipoib();
     configure_ib0(&tree, "172.16.1.20");
     assert_eq!(
-        tree.ask("devices").one("interfaces", "name", "ib0")["ipv4_addresses"],
+        tree.run("devices").one("interfaces", "name", "ib0")["ipv4_addresses"],
         json!(["172.16.1.20"])
     );
 }
@@ -65,7 +65,7 @@ fn the_driver_kind_follows_from_the_pool() {
 }
 
 #[test]
-fn damage_is_named_by_offset_and_sound_records_still_count() {
+fn damage_is_named_by_offset_and_undamaged_records_still_count() {
     let sound = record("IPoIB_Data", TWO_PAIRS);
     let damaged = [
         (record("IPoIB_Data", "NUMPAIRS:3|00155D33FF1D:172.16.1.20"), "NUMPAIRS:3 but holds 1"),
@@ -73,15 +73,15 @@ fn damage_is_named_by_offset_and_sound_records_still_count() {
         (record("IPoIB_Data", "00155D33FF1D:172.16.1.20"), "does not begin with NUMPAIRS"),
         (record("IPoIB_Data", &"9".repeat(2048)), "value of IPoIB_Data is damaged"),
         (vec![0xff; 2560], "key is damaged"),
-        (sound[..700].to_vec(), "cut short"),
+        (sound[..700].to_vec(), "truncated"),
     ];
     for (bytes, cause) in damaged {
         let tree = Tree::ipoib();
         tree.write(POOL, [&sound[..], &bytes].concat());
-        let answer = tree.ask("devices");
-        let azure = &answer.json["azure"];
+        let output = tree.run("devices");
+        let azure = &output.json["azure"];
         assert_says(&azure["errors"][0], ".kvp_pool_0: offset 2560: ");
-        assert!(answer.status == 2 && answer.stderr.contains(cause), "{}", answer.stderr);
+        assert!(output.status == 2 && output.stderr.contains(cause), "{}", output.stderr);
         assert_eq!((azure["addresses"].as_array().unwrap().len(), &azure["driver"]), (2, &json!(null)));
     }
 }
@@ -111,12 +111,12 @@ fn a_broken_shared_config_is_an_error_that_names_it() {
     {
         let tree = Tree::ipoib();
         tree.write(SHARED_CONFIG, xml);
-        let answer = tree.ask("devices");
-        assert_eq!(answer.status, 2);
+        let output = tree.run("devices");
+        assert_eq!(output.status, 2);
         assert!(
-            answer.stderr.contains("SharedConfig.xml: ") && answer.stderr.contains(cause),
+            output.stderr.contains("SharedConfig.xml: ") && output.stderr.contains(cause),
             "{}",
-            answer.stderr
+            output.stderr
         );
     }
 }

@@ -4,20 +4,20 @@ use rocemon_testkit::process::{Running, rocemon};
 use rocemon_testkit::sample;
 use rocemon_testkit::wire::{enter_namespace, mirror};
 
-use crate::answer::{Answer, assert_says, command};
+use crate::output::{Output, assert_says, command};
 use crate::traffic::{capture, frames, writes};
 use crate::tree::{PORT_1, Tree};
 
-fn check(frames: &[Vec<u8>], flags: &str) -> Answer {
-    Answer::of(command(&format!("check {flags}")).arg(capture(frames).path()))
+fn check(frames: &[Vec<u8>], flags: &str) -> Output {
+    Output::of(command(&format!("check {flags}")).arg(capture(frames).path()))
 }
 
 #[test]
 fn ports_must_be_active_and_at_their_rate() {
     let tree = Tree::mlx5(2);
     let verdicts = |flags: &str| {
-        let answer = tree.ask(&format!("check {flags}"));
-        (answer.verdicts("ports"), answer.status)
+        let output = tree.run(&format!("check {flags}"));
+        (output.verdicts("ports"), output.status)
     };
     assert_eq!(verdicts("--expect-ports 2 --expect-rate 100"), ("PASS PASS".into(), 0));
     assert_eq!(verdicts("--expect-ports 3"), ("PASS PASS".into(), 1));
@@ -31,15 +31,15 @@ fn ports_must_be_active_and_at_their_rate() {
     assert_eq!(verdicts(""), ("PASS FAIL".into(), 1));
     assert_eq!(verdicts("--expect-ports 1"), ("PASS SKIP".into(), 0));
     assert_eq!(verdicts("--device mlx5_0:1"), ("PASS".into(), 0));
-    assert_eq!(tree.ask("check --device mlx5_0:2").status, 2);
+    assert_eq!(tree.run("check --device mlx5_0:2").status, 2);
     insta::assert_snapshot!(tree.text("check"));
 }
 
 #[test]
 fn nothing_measured_is_no_pass() {
-    for answer in [Tree::plain().ask("check --expect-dscp 26 --expect-mtu 4096"), check(&[], "--min-gbps 0")]
+    for output in [Tree::plain().run("check --expect-dscp 26 --expect-mtu 4096"), check(&[], "--min-gbps 0")]
     {
-        assert_eq!((answer.status, answer.json["verdict"].as_str()), (2, Some("SKIP")), "{:#}", answer.json);
+        assert_eq!((output.status, output.json["verdict"].as_str()), (2, Some("SKIP")), "{:#}", output.json);
     }
     let sampled = check(&frames(writes(4000).iter().step_by(17)), "--min-gbps 0");
     assert_eq!(["loss", "stalls", "bandwidth"].map(|check| sampled.verdicts(check)), ["SKIP"; 3]);
@@ -67,9 +67,9 @@ fn each_fault_fails_its_own_check() {
         ("bad-rkey.pcap", ["PASS", "PASS", "FAIL"], 1),
     ];
     for (name, verdicts, status) in captures {
-        let answer = Answer::of(command("check").arg(sample(name)));
-        assert_eq!(["loss", "stalls", "fatal-naks"].map(|check| answer.verdicts(check)), verdicts, "{name}");
-        assert_eq!(answer.status, status, "{name}");
+        let output = Output::of(command("check").arg(sample(name)));
+        assert_eq!(["loss", "stalls", "fatal-naks"].map(|check| output.verdicts(check)), verdicts, "{name}");
+        assert_eq!(output.status, status, "{name}");
     }
 }
 
@@ -77,9 +77,9 @@ fn each_fault_fails_its_own_check() {
 fn what_only_the_mirror_missed_is_no_loss() {
     let mut job = writes(100);
     job.remove(201);
-    let answer = check(&frames(&job), "");
-    assert_eq!(answer.verdicts("loss"), "PASS");
-    assert_says(&answer.item("loss")["details"][0], "the mirror missed 1 packet");
+    let output = check(&frames(&job), "");
+    assert_eq!(output.verdicts("loss"), "PASS");
+    assert_says(&output.item("loss")["details"][0], "the mirror missed 1 packet");
 }
 
 #[test]
@@ -113,12 +113,12 @@ fn the_class_and_the_mtu_must_be_those_expected() {
     for (flags, verdict) in
         [("--expect-dscp 26 --expect-mtu 1024", "PASS"), ("--expect-dscp 0 --expect-mtu 4096", "FAIL")]
     {
-        let answer = check(&job, flags);
-        assert_eq!(["dscp", "mtu"].map(|check| answer.verdicts(check)), [verdict; 2], "{flags}");
+        let output = check(&job, flags);
+        assert_eq!(["dscp", "mtu"].map(|check| output.verdicts(check)), [verdict; 2], "{flags}");
     }
     let tree = Tree::mlx5(1);
     let verdicts = ["4096", "9000", "1024", "1500"]
-        .map(|mtu| tree.ask(&format!("check --expect-mtu {mtu}")).verdicts("mtu"));
+        .map(|mtu| tree.run(&format!("check --expect-mtu {mtu}")).verdicts("mtu"));
     assert_eq!(verdicts, ["PASS", "PASS", "FAIL", "FAIL"]);
 }
 
@@ -134,13 +134,13 @@ fn an_interface_is_judged_while_a_command_runs() {
     frames(&writes(10)).iter().for_each(|frame| switch.send(frame).unwrap());
     tree.write("done", "");
     // A signal that changes nothing: rocemon has to end by itself.
-    let answer = Answer::from(running.end(Signal::SIGCONT));
-    assert_says(&answer.item("loss")["text"], "none in 50 packets");
-    assert_says(&answer.item("command")["text"], "exit status: 3");
-    assert_eq!(answer.status, 1);
+    let output = Output::from(running.end(Signal::SIGCONT));
+    assert_says(&output.item("loss")["text"], "none in 50 packets");
+    assert_says(&output.item("command")["text"], "exit status: 3");
+    assert_eq!(output.status, 1);
 
-    let hung = Answer::of(command("check -i mirror0 --timeout 0.2").args(["--", "sleep", "1000"]));
+    let hung = Output::of(command("check -i mirror0 --timeout 0.2").args(["--", "sleep", "1000"]));
     assert_says(&hung.item("command")["text"], "hung");
-    assert_eq!(Answer::of(&mut tree.command("check -i mirror0 --duration 0.2")).status, 2);
-    assert_eq!(Answer::of(tree.command("check -i mirror0").args(["--", "true"])).status, 2);
+    assert_eq!(Output::of(&mut tree.command("check -i mirror0 --duration 0.2")).status, 2);
+    assert_eq!(Output::of(tree.command("check -i mirror0").args(["--", "true"])).status, 2);
 }

@@ -3,7 +3,7 @@ use std::fs;
 use nix::sys::stat::Mode;
 use serde_json::json;
 
-use crate::answer::{Answer, command};
+use crate::output::{Output, command};
 use crate::tree::{IPOIB_ADDRESS, PORT_0, PORT_1, Tree};
 
 #[test]
@@ -11,8 +11,8 @@ fn an_mlx5_port_shows_its_state_gids_and_errors() {
     let tree = Tree::mlx5(1);
     tree.set(PORT_0, &[("hw_counters/out_of_sequence", "1200"), ("hw_counters/rx_write_requests", "9")]);
     tree.set(PORT_0, &[("counters/symbol_error", "3"), ("hw_counters/np_cnp_sent", "7")]);
-    let answer = tree.ask("devices");
-    let port = &answer.one("devices", "name", "mlx5_0")["ports"][0];
+    let output = tree.run("devices");
+    let port = &output.one("devices", "name", "mlx5_0")["ports"][0];
     assert_eq!(
         [&port["state"], &port["physical_state"], &port["link_layer"]],
         ["ACTIVE", "LinkUp", "Ethernet"]
@@ -22,7 +22,7 @@ fn an_mlx5_port_shows_its_state_gids_and_errors() {
     assert_eq!(port["gids"].as_array().unwrap().len(), 4);
     let gid = &port["gids"][3];
     assert_eq!([&gid["address"], &gid["type"], &gid["interface"]], ["10.0.0.1", "RoCE v2", "ens0"]);
-    assert_eq!((answer.status, &answer.json["azure"], answer.stderr.as_str()), (0, &json!(null), ""));
+    assert_eq!((output.status, &output.json["azure"], output.stderr.as_str()), (0, &json!(null), ""));
     insta::assert_snapshot!(tree.text("devices"));
 }
 
@@ -39,20 +39,20 @@ fn each_interface_says_whether_roce_shows_there() {
     tree.roce_port("siw0", "eth6");
     tree.set("sys/class/infiniband/siw0", &[("node_type", "4: RNIC")]);
 
-    let answer = tree.ask("devices");
+    let output = tree.run("devices");
     let sees = ["ens0", "bond0", "ens9", "eth5", "eth6", "eno1"]
-        .map(|name| &answer.one("interfaces", "name", name)["sees_roce"]);
+        .map(|name| &output.one("interfaces", "name", name)["sees_roce"]);
     assert_eq!(sees, ["bypassed", "bypassed", "bypassed", "yes", "if-mirrored", "if-mirrored"]);
-    assert_eq!(answer.json["interfaces"].as_array().unwrap().len(), 6);
+    assert_eq!(output.json["interfaces"].as_array().unwrap().len(), 6);
 }
 
 #[test]
 fn an_ipoib_interface_has_its_long_and_short_address() {
-    let answer = Tree::ipoib().ask("devices");
-    let interface = answer.one("interfaces", "name", "ib1");
+    let output = Tree::ipoib().run("devices");
+    let interface = output.one("interfaces", "name", "ib1");
     assert_eq!(interface["address"], format!("{IPOIB_ADDRESS}:1e"));
     assert_eq!([&interface["short_address"], &interface["sees_roce"]], ["00155D33FF1E", "ip-only"]);
-    assert_eq!(answer.json["devices"][0]["ports"][0]["gids"].as_array().unwrap().len(), 1);
+    assert_eq!(output.json["devices"][0]["ports"][0]["gids"].as_array().unwrap().len(), 1);
 }
 
 #[test]
@@ -69,23 +69,23 @@ fn unreadable_attributes_are_named_and_the_rest_is_shown() {
     tree.write(&format!("{PORT_0}/link_layer"), b"\0\0\0x");
     tree.set(PORT_0, &[("gids/2", "nonsense"), ("counters/symbol_error", "N/A (no PMA)")]);
 
-    let answer = tree.ask("devices");
-    let [broken, sound] = [0, 1].map(|card| &answer.json["devices"][card]["ports"][0]);
+    let output = tree.run("devices");
+    let [broken, sound] = [0, 1].map(|card| &output.json["devices"][card]["ports"][0]);
     assert!(
         [&broken["state"], &broken["rate"], &broken["gids"][2]["type"]].iter().all(|value| value.is_null())
     );
     assert_eq!([&broken["physical_state"], &sound["state"]], ["LinkUp", "ACTIVE"]);
-    assert_eq!((answer.status, answer.json["warnings"].as_array().unwrap().len()), (0, 3));
-    assert!(answer.stderr.contains(&format!("{PORT_0}/rate")), "{}", answer.stderr);
+    assert_eq!((output.status, output.json["warnings"].as_array().unwrap().len()), (0, 3));
+    assert!(output.stderr.contains(&format!("{PORT_0}/rate")), "{}", output.stderr);
 }
 
 #[test]
 fn a_copy_that_went_through_windows_reads_the_same() {
     let tree = Tree::mlx5(2);
-    let clean = tree.ask("devices").json;
+    let clean = tree.run("devices").json;
     tree.write(&format!("{PORT_1}/state"), "\u{feff}4: ACTIVE\r\n");
     tree.write(&format!("{PORT_1}/gid_attrs/ndevs/0"), "ens1\r\n");
-    assert_eq!(tree.ask("devices").json, clean);
+    assert_eq!(tree.run("devices").json, clean);
 }
 
 #[test]
@@ -100,7 +100,7 @@ fn text_from_a_copy_cannot_steer_the_terminal() {
 fn a_root_that_is_no_copy_is_refused() {
     let tree = Tree::plain();
     for root in ["missing", "sys/class"] {
-        let answer = Answer::of(command("devices").arg("--root").arg(tree.path(root)));
-        assert!(answer.status == 2 && answer.stderr.contains(root), "{}", answer.stderr);
+        let output = Output::of(command("devices").arg("--root").arg(tree.path(root)));
+        assert!(output.status == 2 && output.stderr.contains(root), "{}", output.stderr);
     }
 }

@@ -6,7 +6,7 @@ use rocemon_testkit::process::Running;
 use rocemon_testkit::wire::{RawSocket, enter_namespace, ip, mirror};
 use rocemon_testkit::{host, tunnel};
 
-use crate::answer::{Answer, assert_says, command};
+use crate::output::{Output, assert_says, command};
 use crate::traffic::{capture, frames, writes};
 use crate::tree::Tree;
 
@@ -34,35 +34,35 @@ fn taps() -> Vec<(&'static str, Vec<Vec<u8>>)> {
 }
 
 #[track_caller]
-fn assert_tap(answer: &Answer, tap: &str) {
+fn assert_tap(output: &Output, tap: &str) {
     assert_eq!(
-        (answer.status, answer.json["tap"].as_str()),
+        (output.status, output.json["tap"].as_str()),
         (0, Some(tap)),
         "{:#}{}",
-        answer.json,
-        answer.stderr
+        output.json,
+        output.stderr
     );
-    assert_eq!(answer.finding(tap)["fix"].is_string(), tap != "good");
-    for finding in answer.json["findings"].as_array().unwrap() {
+    assert_eq!(output.finding(tap)["fix"].is_string(), tap != "good");
+    for finding in output.json["findings"].as_array().unwrap() {
         assert!(finding["level"] == "ok" || finding["fix"].is_string(), "{finding} has no fix");
     }
 }
 
-fn listen(doctor: &mut Command, meanwhile: impl FnOnce()) -> Answer {
+fn listen(doctor: &mut Command, meanwhile: impl FnOnce()) -> Output {
     let mut running = Running::start(doctor.args(["--duration", "1h"]));
     running.wait_for("listening on");
     meanwhile();
     running.end(Signal::SIGINT).into()
 }
 
-fn examine(switch: &RawSocket, frames: &[Vec<u8>]) -> Answer {
+fn examine(switch: &RawSocket, frames: &[Vec<u8>]) -> Output {
     listen(&mut command("doctor -i mirror0"), || frames.iter().for_each(|frame| switch.send(frame).unwrap()))
 }
 
 #[test]
 fn a_capture_shows_what_tap_made_it() {
     for (tap, frames) in taps() {
-        assert_tap(&Answer::of(command("doctor").arg(capture(&frames).path())), tap);
+        assert_tap(&Output::of(command("doctor").arg(capture(&frames).path())), tap);
     }
 }
 
@@ -72,9 +72,9 @@ fn listening_shows_what_tap_feeds_an_interface() {
     enter_namespace();
     let switch = mirror(0);
     for (tap, frames) in taps() {
-        let answer = examine(&switch, &frames);
-        assert_tap(&answer, tap);
-        assert_says(&answer.finding("attach-mode")["text"], "native XDP");
+        let output = examine(&switch, &frames);
+        assert_tap(&output, tap);
+        assert_says(&output.finding("attach-mode")["text"], "native XDP");
     }
 }
 
@@ -116,10 +116,10 @@ fn another_xdp_program_means_tc() {
     enter_namespace();
     let switch = mirror(0);
     let _other = Running::live(&["-i", "mirror0"]);
-    let answer = examine(&switch, &frames(&writes(10)));
-    assert_tap(&answer, "good");
-    assert_eq!(answer.finding("xdp-program")["level"], "warning");
-    assert_says(&answer.finding("attach-mode")["text"], "tc, because another XDP program");
+    let output = examine(&switch, &frames(&writes(10)));
+    assert_tap(&output, "good");
+    assert_eq!(output.finding("xdp-program")["level"], "warning");
+    assert_says(&output.finding("attach-mode")["text"], "tc, because another XDP program");
 }
 
 #[test]
@@ -129,11 +129,11 @@ fn an_interface_that_is_down_idle_or_absent_is_named() {
     let (switch, _) = (mirror(0), mirror(1));
     ip("link set dev mirror1 down");
     let send = || frames(&writes(10)).iter().for_each(|frame| switch.send(frame).unwrap());
-    let answer = listen(&mut command("doctor -i mirror0 -i mirror1"), send);
-    assert_says(&answer.all("findings", "check", "link")[1]["fix"], "ip link set dev mirror1 up");
-    assert_eq!(answer.finding("idle")["interface"], "mirror1");
+    let output = listen(&mut command("doctor -i mirror0 -i mirror1"), send);
+    assert_says(&output.all("findings", "check", "link")[1]["fix"], "ip link set dev mirror1 up");
+    assert_eq!(output.finding("idle")["interface"], "mirror1");
 
-    let absent = Answer::of(&mut command("doctor -i mirror7"));
+    let absent = Output::of(&mut command("doctor -i mirror7"));
     assert!(absent.status == 2 && absent.stderr.contains("mirror0"), "{}", absent.stderr);
 }
 
@@ -148,11 +148,11 @@ fn without_privileges_the_rest_is_still_examined() {
         .args(["--bounding-set=-all", "--inh-caps=-all"])
         .arg(doctor.get_program())
         .args(doctor.get_args());
-    let answer = Answer::of(&mut unprivileged);
-    assert_says(&answer.finding("privileges")["text"], "CAP_BPF");
-    assert_says(&answer.finding("privileges")["fix"], "setcap");
-    assert_eq!(answer.finding("mtu")["level"], "ok");
-    assert!(answer.json["tap"].is_null());
+    let output = Output::of(&mut unprivileged);
+    assert_says(&output.finding("privileges")["text"], "CAP_BPF");
+    assert_says(&output.finding("privileges")["fix"], "setcap");
+    assert_eq!(output.finding("mtu")["level"], "ok");
+    assert!(output.json["tap"].is_null());
 }
 
 #[test]
@@ -172,13 +172,13 @@ fn a_saved_copy_is_examined_without_listening() {
     let tree = Tree::mlx5(1);
     tree.set("proc/sys/kernel", &[("osrelease", "5.15.0-119-generic")]);
     tree.set("sys/class/net/ens0/statistics", &[("rx_missed_errors", "4100"), ("rx_crc_errors", "0")]);
-    let answer = tree.ask("doctor");
-    assert_tap(&answer, "hardware-endpoint");
-    assert_says(&answer.finding("hardware-endpoint")["fix"], "tcpdump -i mlx5_0 -U -w -");
+    let output = tree.run("doctor");
+    assert_tap(&output, "hardware-endpoint");
+    assert_says(&output.finding("hardware-endpoint")["fix"], "tcpdump -i mlx5_0 -U -w -");
     insta::assert_snapshot!(tree.text("doctor"));
 
     tree.set("proc/sys/kernel", &[("osrelease", "4.18.0-553.el8.x86_64")]);
-    assert_eq!(tree.ask("doctor -i eno1").finding("kernel")["level"], "warning");
-    assert!(tree.ask("doctor -i eno1").json["tap"].is_null());
-    assert_says(&Tree::plain().ask("doctor").finding("interfaces")["text"], "eno1");
+    assert_eq!(tree.run("doctor -i eno1").finding("kernel")["level"], "warning");
+    assert!(tree.run("doctor -i eno1").json["tap"].is_null());
+    assert_says(&Tree::plain().run("doctor").finding("interfaces")["text"], "eno1");
 }

@@ -1,10 +1,10 @@
 //! `devices`, `doctor` and `check`, on made-up hosts, captures and veth pairs.
 
-mod answer;
 mod azure;
 mod check;
 mod devices;
 mod doctor;
+mod output;
 mod perftest;
 mod traffic;
 mod tree;

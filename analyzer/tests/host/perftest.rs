@@ -8,7 +8,7 @@ use nix::sys::signal::Signal;
 use rocemon_testkit::process::{Running, TIMEOUT, eventually};
 use serde_json::{Value, json};
 
-use crate::answer::{Answer, assert_says};
+use crate::output::{Output, assert_says};
 use crate::tree::{PORT_0, Tree};
 
 const PROGRAMS: [&str; 4] = ["ib_write_bw", "ib_read_bw", "ib_write_lat", "ib_read_lat"];
@@ -34,8 +34,8 @@ impl Node {
         command
     }
 
-    fn local(&self, flags: &str, behaviour: &str) -> Answer {
-        Answer::of(&mut self.command(&format!("--perftest localhost {flags}"), behaviour))
+    fn local(&self, flags: &str, behaviour: &str) -> Output {
+        Output::of(&mut self.command(&format!("--perftest localhost {flags}"), behaviour))
     }
 
     /// The server, and its address.
@@ -51,33 +51,33 @@ impl Node {
 }
 
 /// Waits for a server to end by itself, by sending a signal that changes nothing.
-fn ended(server: Running) -> Answer {
+fn ended(server: Running) -> Output {
     server.end(Signal::SIGCONT).into()
 }
 
 #[test]
 fn every_active_port_gets_the_four_tests() {
-    let answer = Node::new(2, &PROGRAMS).local("--expect-mtu 4096", "");
-    assert_eq!(["bandwidth", "latency"].map(|check| answer.verdicts(check)), ["PASS PASS PASS PASS"; 2]);
-    let bandwidth = answer.all("checks", "check", "bandwidth")[3];
+    let output = Node::new(2, &PROGRAMS).local("--expect-mtu 4096", "");
+    assert_eq!(["bandwidth", "latency"].map(|check| output.verdicts(check)), ["PASS PASS PASS PASS"; 2]);
+    let bandwidth = output.all("checks", "check", "bandwidth")[3];
     assert!((bandwidth["measured"].as_f64().unwrap() - 92.27).abs() < 0.01);
     assert_eq!(
         (&bandwidth["subject"], &bandwidth["threshold"]),
         (&json!("ib_read_bw mlx5_1:1"), &json!(90.0))
     );
     assert_eq!(
-        ["loss", "nic-counters", "mtu"].map(|check| answer.verdicts(check)),
+        ["loss", "nic-counters", "mtu"].map(|check| output.verdicts(check)),
         ["SKIP", "PASS PASS", "PASS"]
     );
-    assert_eq!(answer.status, 0);
+    assert_eq!(output.status, 0);
 }
 
 #[test]
 fn the_threshold_is_the_users_or_follows_the_link_rate_or_is_50() {
     let node = Node::new(1, &PROGRAMS[..1]);
     let judged = |flags| {
-        let answer = node.local(flags, "");
-        let item = answer.all("checks", "check", "bandwidth")[0];
+        let output = node.local(flags, "");
+        let item = output.all("checks", "check", "bandwidth")[0];
         json!([item["verdict"], item["threshold"]])
     };
     assert_eq!(judged("--min-gbps 95"), json!(["WARN", 95.0]));
@@ -93,9 +93,9 @@ fn a_missing_tool_is_skipped_and_a_broken_one_fails() {
     assert_eq!(missing.verdicts("bandwidth") + &missing.verdicts("nic-counters"), "SKIP SKIP");
     let node = Node::new(1, &PROGRAMS[..1]);
     for (behaviour, cause) in [("fail", "Failed status 12"), ("mute", "printed no results")] {
-        let answer = node.local("", behaviour);
-        assert_eq!((answer.verdicts("bandwidth"), answer.status), ("FAIL SKIP".into(), 1));
-        assert_says(&answer.all("checks", "check", "bandwidth")[0]["text"], cause);
+        let output = node.local("", behaviour);
+        assert_eq!((output.verdicts("bandwidth"), output.status), ("FAIL SKIP".into(), 1));
+        assert_says(&output.all("checks", "check", "bandwidth")[0]["text"], cause);
     }
     assert_eq!(node.local("", "early").verdicts("bandwidth"), "PASS SKIP");
 }
@@ -103,34 +103,34 @@ fn a_missing_tool_is_skipped_and_a_broken_one_fails() {
 #[test]
 fn a_hung_tool_is_killed_and_fails() {
     let node = Node::new(1, &PROGRAMS[..1]);
-    let answer = node.local("--timeout 0.5", "hang");
-    assert_eq!((answer.verdicts("bandwidth"), answer.status), ("FAIL SKIP".into(), 1));
-    assert_says(&answer.all("checks", "check", "bandwidth")[0]["text"], "hung");
+    let output = node.local("--timeout 0.5", "hang");
+    assert_eq!((output.verdicts("bandwidth"), output.status), ("FAIL SKIP".into(), 1));
+    assert_says(&output.all("checks", "check", "bandwidth")[0]["text"], "hung");
 
     let node = Node::new(1, &PROGRAMS);
     let running = Running::start(&mut node.command("--perftest localhost", "hang"));
     eventually("both ends run", || node.logged("log.pids").len() == 2);
-    assert_eq!(Answer::from(running.end(Signal::SIGTERM)).status, 1);
+    assert_eq!(Output::from(running.end(Signal::SIGTERM)).status, 1);
     assert!(node.logged("log.pids").iter().all(|pid| !Path::new("/proc").join(pid).exists()));
 }
 
 #[test]
 fn loss_that_only_the_nic_counts_fails() {
-    let answer = Node::new(1, &PROGRAMS).local("", "lose");
-    assert_eq!(answer.json["perftest"][1]["nic_counters"], json!({"packet_seq_err": 3}));
-    assert_says(&answer.item("nic-counters")["text"], "packet_seq_err +12");
-    assert_eq!(answer.status, 1);
+    let output = Node::new(1, &PROGRAMS).local("", "lose");
+    assert_eq!(output.json["perftest"][1]["nic_counters"], json!({"packet_seq_err": 3}));
+    assert_says(&output.item("nic-counters")["text"], "packet_seq_err +12");
+    assert_eq!(output.status, 1);
 }
 
 #[test]
-fn a_server_answers_one_run_with_its_own_port_and_gid() {
+fn a_server_serves_one_run_with_its_own_port_and_gid() {
     let (client, peer) = (Node::new(2, &PROGRAMS), Node::new(1, &PROGRAMS[..3]));
     let (server, address) = peer.serve("--gid-index 1");
     let mut command =
         client.command(&format!("--perftest {address} -d mlx5_1 --size 4096 --iterations 9"), "");
     command.env("FAKE_PEER_LOG", peer.0.path("log"));
-    let answer = Answer::of(command.args(["--perftest-args", "-q 2 --tclass=106"]));
-    assert_eq!(["bandwidth", "latency"].map(|check| answer.verdicts(check)), ["PASS PASS", "PASS SKIP"]);
+    let output = Output::of(command.args(["--perftest-args", "-q 2 --tclass=106"]));
+    assert_eq!(["bandwidth", "latency"].map(|check| output.verdicts(check)), ["PASS PASS", "PASS SKIP"]);
 
     let (ours, theirs) = (&client.logged("log")[0], &peer.logged("log")[0]);
     assert!(ours.starts_with("ib_write_bw -d mlx5_1 "), "{ours}");
@@ -180,8 +180,8 @@ fn a_peer_that_is_no_server_fails() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let flags = format!("--perftest {}", listener.local_addr().unwrap());
     let hang_up = std::thread::spawn(move || drop(listener.accept()));
-    let answer = Answer::of(&mut Node::new(1, &PROGRAMS).command(&flags, ""));
+    let output = Output::of(&mut Node::new(1, &PROGRAMS).command(&flags, ""));
     hang_up.join().unwrap();
-    assert_says(&answer.item("peer")["text"], "rocemon check --serve");
-    assert_eq!((answer.verdicts("bandwidth"), answer.status), ("SKIP".into(), 1));
+    assert_says(&output.item("peer")["text"], "rocemon check --serve");
+    assert_eq!((output.verdicts("bandwidth"), output.status), ("SKIP".into(), 1));
 }

@@ -7,7 +7,7 @@ use std::process::Command;
 use rocemon_testkit::process::rocemon;
 use tempfile::TempDir;
 
-use crate::answer::{self, Answer};
+use crate::output::{self, Output};
 
 pub const PORT_0: &str = "sys/class/infiniband/mlx5_0/ports/1";
 pub const PORT_1: &str = "sys/class/infiniband/mlx5_1/ports/1";
@@ -93,13 +93,13 @@ impl Tree {
     }
 
     pub fn command(&self, words: &str) -> Command {
-        let mut command = answer::command(words);
+        let mut command = output::command(words);
         command.arg("--root").arg(self.0.path());
         command
     }
 
-    pub fn ask(&self, words: &str) -> Answer {
-        Answer::of(&mut self.command(words))
+    pub fn run(&self, words: &str) -> Output {
+        Output::of(&mut self.command(words))
     }
 
     pub fn text(&self, words: &str) -> String {

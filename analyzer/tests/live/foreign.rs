@@ -1,4 +1,4 @@
-//! Somebody else's XDP and tc programs. Each drops frames of 200 bytes or more, and passes the rest for good.
+//! Somebody else's XDP and tc programs. Each drops frames of 200 bytes or more, and gives the rest a final pass.
 
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 

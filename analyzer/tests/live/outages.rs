@@ -48,7 +48,7 @@ fn a_lost_carrier_gives_no_false_gap() {
 
 #[test]
 #[ignore = "needs root"]
-fn an_outage_between_two_looks_is_noticed() {
+fn an_outage_between_two_polls_is_noticed() {
     use nix::sys::signal::Signal;
     across(Route::XDP, |monitor| {
         monitor.process.signal(Signal::SIGSTOP);

@@ -119,7 +119,7 @@ fn made_up_qpns_between_the_same_hosts_leave_the_established_ones_tracked() {
 
 #[test]
 #[ignore = "needs root"]
-fn a_flood_of_connection_requests_is_cut_short_and_says_so() {
+fn a_flood_of_connection_requests_is_bounded_and_says_so() {
     const REQUESTS: u32 = 40 * TABLE;
     let report = survive(REQUESTS, |number| connection(0x1_0000 + 2 * number).open()[0].clone());
     assert!(report["connections"].as_array().unwrap().len() < REQUESTS as usize);

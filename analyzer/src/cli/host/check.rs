@@ -12,7 +12,7 @@ use crate::cli::output::{AnswerFormat, diagnose};
 use crate::cli::{FINDING, TROUBLE};
 use crate::host::Host;
 use crate::host::check::{Check, Job, Report, Span, Step, Thresholds, Verdict};
-use crate::host::perftest::{self, CONTROL_PORT, Request, Responder, Settings};
+use crate::host::perftest::{self, CONTROL_PORT, Request, Server, Settings};
 use crate::host::rdma::PortChoice;
 use crate::host::watch::Interrupt;
 use crate::text::page::{BAD, Cell, GOOD, NEUTRAL, PLAIN, Page, WARNING, cell, plain};
@@ -121,8 +121,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let interrupt = Interrupt::on_signals()?;
     let settings = tests.settings(timeout);
     if let Some(address) = tests.serve {
-        let responder = Responder::new(&ports, settings.gid_index, &settings.arguments);
-        let served = Served { tests: perftest::serve(address, responder, &interrupt, diagnose)? };
+        let server = Server::new(&ports, settings.gid_index, &settings.arguments);
+        let served = Served { tests: perftest::serve(address, server, &interrupt, diagnose)? };
         print(&served, &host.warnings, common.format, Served::draw)?;
         return Ok(ExitCode::SUCCESS);
     }

@@ -2,10 +2,10 @@
 
 use super::Assigned;
 
-const KEY: usize = 512;
-const RECORD: usize = KEY + 2048;
-/// A pool of noise should not fill the screen.
-const MOST_ERRORS: usize = 8;
+const KEY_LEN: usize = 512;
+const RECORD_LEN: usize = KEY_LEN + 2048;
+/// Keeps a badly damaged pool from filling the screen with errors.
+const MAX_ERRORS: usize = 8;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Pool {
@@ -17,22 +17,22 @@ pub struct Pool {
 
 pub fn parse(bytes: &[u8]) -> Pool {
     let mut pool = Pool::default();
-    for (number, record) in bytes.chunks(RECORD).enumerate() {
-        if let Err(error) = pool.take(record)
-            && pool.errors.len() < MOST_ERRORS
+    for (number, record) in bytes.chunks(RECORD_LEN).enumerate() {
+        if let Err(error) = pool.add(record)
+            && pool.errors.len() < MAX_ERRORS
         {
-            pool.errors.push(format!("offset {}: {error}", number * RECORD));
+            pool.errors.push(format!("offset {}: {error}", number * RECORD_LEN));
         }
     }
     pool
 }
 
 impl Pool {
-    fn take(&mut self, record: &[u8]) -> Result<(), String> {
-        if record.len() < RECORD {
-            return Err(format!("the last record is cut short, at {} of {RECORD} bytes", record.len()));
+    fn add(&mut self, record: &[u8]) -> Result<(), String> {
+        if record.len() < RECORD_LEN {
+            return Err(format!("the last record is truncated, at {} of {RECORD_LEN} bytes", record.len()));
         }
-        let (key, value) = record.split_at(KEY);
+        let (key, value) = record.split_at(KEY_LEN);
         let key = padded_text(key).ok_or("the record's key is damaged")?;
         let value = || padded_text(value).ok_or(format!("the value of {key} is damaged"));
         match key {

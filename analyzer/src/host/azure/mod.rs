@@ -1,4 +1,4 @@
-//! The RDMA addresses that Azure assigned to this VM, held against its interfaces.
+//! The RDMA addresses that Azure assigned to this VM, compared with its interfaces.
 
 pub mod kvp;
 pub mod shared_config;
@@ -11,15 +11,15 @@ use super::net::Interface;
 use super::shell_word;
 use super::tree::Tree;
 
-const LARGEST_FILE: u64 = 16 << 20;
+const MAX_FILE_LEN: u64 = 16 << 20;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Azure {
-    /// Null without a sound KVP pool.
+    /// Null without an undamaged KVP pool.
     pub driver: Option<Driver>,
     pub nd_driver_version: Option<String>,
     pub addresses: Vec<Assignment>,
-    /// Damage in the files, each with its place.
+    /// Damage in the files, each with its offset or line.
     pub errors: Vec<String>,
 }
 
@@ -62,7 +62,7 @@ pub(super) fn read(tree: &Tree, interfaces: &[Interface], warnings: &mut Vec<Str
     let (pool, config) = (tree.at("var/lib/hyperv/.kvp_pool_0"), tree.at("var/lib/waagent/SharedConfig.xml"));
     let mut azure = None::<Azure>;
     let mut assigned = Vec::new();
-    let mut bytes_of = |node: &super::tree::Node| match node.bytes(LARGEST_FILE) {
+    let mut bytes_of = |node: &super::tree::Node| match node.bytes(MAX_FILE_LEN) {
         Ok(bytes) => Some(bytes),
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
         Err(error) => {
@@ -92,7 +92,7 @@ pub(super) fn read(tree: &Tree, interfaces: &[Interface], warnings: &mut Vec<Str
             Err(error) => azure.errors.push(format!("{}: {error:#}", config.path().display())),
         }
     }
-    let addresses = assigned.into_iter().map(|assigned| assigned.held_against(interfaces)).collect();
+    let addresses = assigned.into_iter().map(|assigned| assigned.compare_with(interfaces)).collect();
     azure.map(|azure| Azure { addresses, ..azure })
 }
 
@@ -103,11 +103,11 @@ fn bare_mac(mac: &str) -> String {
 impl Assigned {
     fn parse(mac: &str, address: &str) -> Option<Self> {
         let mac = bare_mac(mac);
-        let sound = mac.len() == 12 && mac.bytes().all(|digit| digit.is_ascii_hexdigit());
-        Some(Self { mac, address: address.trim().parse().ok().filter(|_| sound)? })
+        let is_valid = mac.len() == 12 && mac.bytes().all(|digit| digit.is_ascii_hexdigit());
+        Some(Self { mac, address: address.trim().parse().ok().filter(|_| is_valid)? })
     }
 
-    fn held_against(self, interfaces: &[Interface]) -> Assignment {
+    fn compare_with(self, interfaces: &[Interface]) -> Assignment {
         let address = self.address;
         let has_mac = |interface: &&Interface| {
             let own = interface.short_address.as_ref().or(interface.address.as_ref());

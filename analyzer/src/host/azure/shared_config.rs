@@ -7,20 +7,21 @@ use anyhow::{Context, Result};
 use super::Assigned;
 
 /// A real file has about ten for each VM of the deployment.
-const MOST_NODES: u32 = 10_000;
-/// The XML parser recurses for each level of nesting, and every node could be one.
-const STACK: usize = 64 << 20;
+const MAX_NODES: u32 = 10_000;
+/// The XML parser recurses for each level of nesting, and every node could be a level deeper.
+const STACK_SIZE: usize = 64 << 20;
 
 /// `None` on a VM without RDMA.
 pub fn parse(text: &str) -> Result<Option<Assigned>> {
     thread::scope(|scope| {
-        let parser = thread::Builder::new().stack_size(STACK).spawn_scoped(scope, || own_address(text))?;
+        let parser =
+            thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, || own_address(text))?;
         parser.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
 
 fn own_address(text: &str) -> Result<Option<Assigned>> {
-    let options = roxmltree::ParsingOptions { nodes_limit: MOST_NODES, ..Default::default() };
+    let options = roxmltree::ParsingOptions { nodes_limit: MAX_NODES, ..Default::default() };
     let document = roxmltree::Document::parse_with_options(text.trim_start(), options)?;
     let named = |name| document.descendants().filter(move |node| node.has_tag_name(name));
     // The file may list the whole deployment; `Incarnation` says which instance is this VM.

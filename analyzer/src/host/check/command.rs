@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use super::verdict::{Item, Verdict};
 use crate::host::watch::{Interrupt, POLL};
 
-/// Between asking the command to end and killing it.
+/// How long the command gets between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(3);
 
 pub struct Job {
@@ -33,8 +33,8 @@ impl Job {
         let mut child = command.args(arguments).spawn().with_context(|| format!("cannot run {name}"))?;
         let start = Instant::now();
         let failure = loop {
-            let outlasted = self.time_limit.filter(|limit| start.elapsed() >= *limit);
-            match (child.try_wait()?, outlasted.map(humantime::format_duration)) {
+            let exceeded = self.time_limit.filter(|limit| start.elapsed() >= *limit);
+            match (child.try_wait()?, exceeded.map(humantime::format_duration)) {
                 (Some(status), _) if status.success() => return Ok(None),
                 (Some(status), _) => break status.to_string(),
                 (None, _) if interrupt.raised() => break "interrupted".to_owned(),

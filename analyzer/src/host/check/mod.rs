@@ -1,4 +1,4 @@
-//! A yes or no on a node or a fabric.
+//! `check`: pass or fail for a node or a fabric.
 
 mod command;
 mod mtu;
@@ -13,10 +13,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde::Serialize;
+use strum::VariantArray;
 
 use super::Host;
 use super::net::Visibility;
-use super::perftest::{Peer, Program, Responder, Settings};
+use super::perftest::{Peer, Program, Server, Settings};
 use super::rdma::Port;
 use super::watch::{Interrupt, Watch, Watched};
 use crate::source::AnalysisOptions;
@@ -42,7 +43,7 @@ pub enum Span {
     While(Job),
 }
 
-/// Progress, for the user who waits.
+/// Progress to show the user.
 pub enum Step<'a> {
     Listening(&'a [String]),
     Running(Program, &'a Port),
@@ -60,7 +61,7 @@ pub struct Check<'a> {
 
 /// What a run gathered beyond the state of the ports.
 struct Evidence {
-    /// Or why nothing was watched.
+    /// The traffic that was watched, or the reason why none was.
     watched: Result<Watched, String>,
     /// Perftest's verdicts on bandwidth and latency, which take the place of the wire's.
     speed: Option<Vec<Item>>,
@@ -102,7 +103,8 @@ impl Check<'_> {
         Ok(self.report(Evidence { others, ..Evidence::of(Ok(watch.finish()?)) }))
     }
 
-    /// Watches `interfaces` meanwhile or, with none, the ports' own where those show anything.
+    /// Runs perftest while watching `interfaces`. If none are given, it watches the ports' own interfaces,
+    /// provided that RDMA traffic is visible there.
     pub fn with_perftest(&self, peer: &str, settings: &Settings, interfaces: &[String]) -> Result<Report> {
         let ports: Vec<_> = self.active_ports().collect();
         let is_local = peer == "localhost";
@@ -113,7 +115,7 @@ impl Check<'_> {
         };
         let baseline = Baseline::take(&ports);
         let peer = match is_local {
-            true => Ok(Peer::ThisHost(Responder::new(&ports, settings.gid_index, &settings.arguments))),
+            true => Ok(Peer::ThisHost(Server::new(&ports, settings.gid_index, &settings.arguments))),
             false => Peer::connect(peer, &self.interrupt),
         };
 
@@ -122,7 +124,7 @@ impl Check<'_> {
             Err(error) => speed.push(Verdict::Fail.on("peer", format!("{error:#}"))),
             Ok(mut peer) => {
                 for (port, program) in
-                    ports.iter().flat_map(|port| Program::ALL.map(|program| (*port, program)))
+                    ports.iter().flat_map(|port| Program::VARIANTS.iter().map(|&program| (*port, program)))
                 {
                     if self.interrupt.raised() {
                         speed.push(Verdict::Fail.on(trial::check_of(program), "interrupted"));
@@ -146,7 +148,7 @@ impl Check<'_> {
             speed.extend(["bandwidth", "latency"].map(|check| Verdict::Skip.on(check, why)));
         }
 
-        // Counters that stood still while nothing ran prove nothing.
+        // If no test ran, counters that did not rise prove nothing.
         let any_ran = trials.iter().any(|trial| trial.results.is_some());
         let others =
             baseline.judge().into_iter().filter(|item| any_ran || item.verdict != Verdict::Pass).collect();

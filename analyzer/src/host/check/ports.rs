@@ -67,7 +67,7 @@ pub fn interface_mtus(host: &Host, ports: &[&Port]) -> Vec<u32> {
     roce.filter_map(|port| host.interface(port.interface()?)?.mtu).collect()
 }
 
-/// The ports' counters at one moment, to hold later ones against.
+/// The ports' counters at one moment, to compare later ones with.
 pub struct Baseline<'a>(Vec<(&'a Port, Counters)>);
 
 impl<'a> Baseline<'a> {

@@ -8,7 +8,7 @@ use crate::host::counters::{self, Counters};
 use crate::host::perftest::{Figures, Outcome, Peer, Program, Request, Results};
 use crate::host::rdma::{Port, PortId};
 use crate::host::watch::{Interrupt, Watch};
-use crate::text::{bytes, count, plural};
+use crate::text::{bytes, plural};
 
 const SHARE_OF_LINK_RATE: f64 = 0.9;
 const GBPS_WITHOUT_LINK_RATE: f64 = 50.0;
@@ -22,7 +22,7 @@ pub struct Trial {
     pub results: Option<Results>,
     /// Null when no interface was watched.
     pub wire: Option<OnWire>,
-    /// The port's counters of trouble that rose, and by how much.
+    /// The port's error and congestion counters that rose, and by how much.
     pub nic_counters: Counters,
 }
 
@@ -71,8 +71,9 @@ impl Trial {
         };
         let wire = self.wire.filter(|wire| wire.packets > 0).map(|wire| {
             let (packets, data) = (plural(wire.packets, "packet"), bytes(wire.goodput_bytes));
-            let (resent, naks) = (count(wire.resent_packets), plural(wire.seq_naks, "sequence NAK"));
-            format!("on the wire: {packets} with {data} of data, {resent} resent, {naks}")
+            let (retransmits, naks) =
+                (plural(wire.resent_packets, "retransmit"), plural(wire.seq_naks, "sequence NAK"));
+            format!("on the wire: {packets} with {data} of data, {retransmits}, {naks}")
         });
         let nic = (!self.nic_counters.is_empty())
             .then(|| format!("NIC counters: {}", counters::describe_rises(&self.nic_counters)));
@@ -88,7 +89,7 @@ fn judge_results(results: &Results, port: &Port, thresholds: &Thresholds) -> Ite
     let how = format!("at {}", plural(results.size, "byte"));
     match results.figures {
         Figures::Bandwidth { gbps } => match (thresholds.min_gbps, port.rate_gbps) {
-            (Some(least), _) => Item::bandwidth(gbps, &how, least, ""),
+            (Some(min), _) => Item::bandwidth(gbps, &how, min, ""),
             (None, Some(rate)) => {
                 Item::bandwidth(gbps, &how, rate * SHARE_OF_LINK_RATE, " (90% of the link rate)")
             }

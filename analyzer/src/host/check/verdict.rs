@@ -1,4 +1,4 @@
-//! One line of `check`'s answer.
+//! One line of `check`'s output.
 
 use serde::Serialize;
 
@@ -14,7 +14,7 @@ pub enum Verdict {
     Fail,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Item {
     pub check: &'static str,
     pub verdict: Verdict,
@@ -30,20 +30,11 @@ pub struct Item {
 
 impl Verdict {
     pub fn on(self, check: &'static str, text: impl Into<String>) -> Item {
-        let text = text.into();
-        Item {
-            check,
-            verdict: self,
-            subject: None,
-            text,
-            measured: None,
-            threshold: None,
-            details: Vec::new(),
-        }
+        Item { check, verdict: self, text: text.into(), ..Item::default() }
     }
 
-    pub fn unless(self, all_is_well: bool) -> Self {
-        if all_is_well { Self::Pass } else { self }
+    pub fn unless(self, passes: bool) -> Self {
+        if passes { Self::Pass } else { self }
     }
 }
 
@@ -57,24 +48,24 @@ impl Item {
         self
     }
 
-    /// `how` follows the figure, and `basis` the threshold.
-    pub fn bandwidth(gbps: f64, how: &str, least: f64, basis: &str) -> Self {
-        let side = if gbps >= least { "at least" } else { "below" };
-        let text = format!("{} {how}, {side} {}{basis}", gigabits(gbps), gigabits(least));
+    /// In the text, `how` is put after the measured rate, and `basis` after the threshold.
+    pub fn bandwidth(gbps: f64, how: &str, min: f64, basis: &str) -> Self {
+        let side = if gbps >= min { "at least" } else { "below" };
+        let text = format!("{} {how}, {side} {}{basis}", gigabits(gbps), gigabits(min));
         Self {
             measured: Some(gbps),
-            threshold: Some(least),
-            ..Verdict::Warn.unless(gbps >= least).on("bandwidth", text)
+            threshold: Some(min),
+            ..Verdict::Warn.unless(gbps >= min).on("bandwidth", text)
         }
     }
 
-    pub fn latency(micros: f64, how: &str, most: f64) -> Self {
-        let side = if micros <= most { "within" } else { "above" };
-        let text = format!("{micros:.2} us {how}, {side} {most} us");
+    pub fn latency(micros: f64, how: &str, max: f64) -> Self {
+        let side = if micros <= max { "within" } else { "above" };
+        let text = format!("{micros:.2} us {how}, {side} {max} us");
         Self {
             measured: Some(micros),
-            threshold: Some(most),
-            ..Verdict::Warn.unless(micros <= most).on("latency", text)
+            threshold: Some(max),
+            ..Verdict::Warn.unless(micros <= max).on("latency", text)
         }
     }
 }

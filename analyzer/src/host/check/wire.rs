@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::verdict::{Item, Thresholds, Verdict, gigabits};
 use crate::model::{Address, Flow, Kind, KindTotal, Qpn, Severity, Snapshot, Timestamp, Transport};
-use crate::text::{count, duration, percent, plural};
+use crate::text::{counted, duration, listed, percent, plural};
+use crate::wording::{monitor, traffic, verdict};
 
 /// A snapshot that holds RoCE traffic, or why there is none.
 pub type Wire<'a> = Result<&'a Snapshot, &'a str>;
 
-/// A saturated but healthy link draws a few marks; from this share of packets on, they cost bandwidth.
+/// A saturated but healthy link gets a few CE marks; from this share of packets on, they cost bandwidth.
 const CONGESTED_SHARE: f64 = 0.001;
 
 fn judged(check: &'static str, wire: Wire, judge: impl FnOnce(&Snapshot) -> Item) -> Item {
@@ -32,7 +33,7 @@ pub fn faults(wire: Wire) -> [Item; 4] {
     ]
 }
 
-fn bandwidth(snapshot: &Snapshot, least: Option<f64>) -> Item {
+fn bandwidth(snapshot: &Snapshot, min: Option<f64>) -> Item {
     let skip = |why: &str| Verdict::Skip.on("bandwidth", why);
     if snapshot.capture.sampled_one_in.is_some() {
         return skip("the mirror is sampled");
@@ -44,8 +45,8 @@ fn bandwidth(snapshot: &Snapshot, least: Option<f64>) -> Item {
     let partial = snapshot.capture.completeness.filter(|share| *share < 1.0);
     let caveat = partial
         .map(|share| format!("the tap saw {} of the packets, so the true rate is higher", percent(share)));
-    match least {
-        Some(least) => Item::bandwidth(gbps, &how, least, "").with(caveat),
+    match min {
+        Some(min) => Item::bandwidth(gbps, &how, min, "").with(caveat),
         None => Item {
             measured: Some(gbps),
             ..skip(&format!("{} {how}; give --min-gbps to judge it", gigabits(gbps)))
@@ -67,60 +68,63 @@ fn busiest_sender(snapshot: &Snapshot) -> Option<(Address, f64)> {
     (last > first).then(|| (sender, bytes as f64 * 8.0 / last.since(first).as_nanos() as f64))
 }
 
-fn latency(snapshot: &Snapshot, most: f64) -> Item {
+fn latency(snapshot: &Snapshot, max: f64) -> Item {
     let Some(latency) = snapshot.latency.summary else {
         return Verdict::Skip.on("latency", "no request was timed to its ACK; that takes both directions");
     };
     let spread =
         format!("99th percentile {:.2} us, of {}", latency.p99_us, plural(latency.samples.into(), "sample"));
-    Item::latency(latency.median_us.into(), "median from request to ACK at the tap", most).with([spread])
+    Item::latency(latency.median_us.into(), "median from request to ACK at the tap", max).with([spread])
 }
 
 fn total(snapshot: &Snapshot, kind: Kind) -> KindTotal {
     snapshot.kinds.get(&kind).copied().unwrap_or_default()
 }
 
-/// How many incidents of these kinds cost anything, in words, with the worst one's story.
-fn harm(snapshot: &Snapshot, check: &'static str, verdict: Verdict, kinds: &[(Kind, &str)]) -> Option<Item> {
-    let counted = kinds.iter().map(|(kind, noun)| (total(snapshot, *kind), noun));
-    let phrases: Vec<_> = (counted.clone().map(|(total, noun)| (total.warning + total.critical, noun)))
-        .filter(|(number, _)| *number > 0)
-        .map(|(number, noun)| plural(number, noun))
-        .collect();
-    if phrases.is_empty() {
+/// An item that counts the incidents of these kinds above severity `info`, with the worst one's summary.
+/// `None` if there are none.
+fn harmful_incidents(
+    snapshot: &Snapshot,
+    check: &'static str,
+    verdict: Verdict,
+    kinds: &[(Kind, &str)],
+) -> Option<Item> {
+    let totals = kinds.iter().map(|(kind, noun)| (total(snapshot, *kind), noun));
+    let mut text =
+        listed(totals.clone().map(|(total, noun)| counted(total.warning + total.critical, noun, "")));
+    if text.is_empty() {
         return None;
     }
-    let mut text = phrases.join(", ");
-    let cost: f64 = counted.map(|(total, _)| total.time_lost_s).sum();
+    let cost: f64 = totals.map(|(total, _)| total.time_lost_s).sum();
     if cost > 0.0 {
         text += &format!(", which cost {}", duration(cost));
     }
 
-    let listed = (snapshot.incidents.iter()).filter(|incident| {
+    let incidents = (snapshot.incidents.iter()).filter(|incident| {
         incident.severity > Severity::Info && kinds.iter().any(|(kind, _)| *kind == incident.kind)
     });
-    let worst = listed.clone().max_by(|a, b| a.time_lost_s.total_cmp(&b.time_lost_s));
+    let worst = incidents.clone().max_by(|a, b| a.time_lost_s.total_cmp(&b.time_lost_s));
     let item = verdict.on(check, text).with(worst.map(|incident| incident.summary.clone()));
     let are_all_listed = worst.is_some() && snapshot.incidents_omitted == 0;
-    if are_all_listed && listed.clone().all(|incident| incident.uncertain) {
-        let doubt = "uncertain: rocemon itself missed something at the time".to_owned();
+    if are_all_listed && incidents.clone().all(|incident| incident.uncertain) {
+        let doubt = verdict::UNCERTAIN.to_owned();
         return Some(Item { verdict: Verdict::Warn, ..item.with([doubt]) });
     }
     Some(item)
 }
 
 /// PASS, unless the tap or the monitor saw too little to vouch for it.
-fn clean(snapshot: &Snapshot, check: &'static str, text: &str, transports: &[Transport]) -> Item {
-    let monitor = &snapshot.monitor;
+fn none_found(snapshot: &Snapshot, check: &'static str, text: &str, transports: &[Transport]) -> Item {
+    let missed = snapshot.monitor.untracked_packets + snapshot.monitor.signals_dropped;
     if snapshot.capture.sampled_one_in.is_some() {
         Verdict::Skip.on(check, "the mirror is sampled, which allows no sequence analysis")
     } else if !snapshot.all_flows().any(|flow| transports.contains(&flow.transport)) {
         Verdict::Skip.on(check, "no traffic of a kind that would show any")
-    } else if monitor.untracked_packets + monitor.signals_dropped > 0 {
-        let (packets, signals) =
-            (plural(monitor.untracked_packets, "packet"), plural(monitor.signals_dropped, "signal"));
-        Verdict::Warn
-            .on(check, format!("none seen, but rocemon itself left {packets} and {signals} unanalysed"))
+    } else if missed > 0 {
+        Verdict::Warn.on(
+            check,
+            format!("none seen, but rocemon itself missed some traffic: {}", monitor::losses(snapshot)),
+        )
     } else {
         Verdict::Pass.on(check, text)
     }
@@ -132,18 +136,19 @@ const RELIABLE: [Transport; 2] = [Transport::Rc, Transport::Xrc];
 fn loss(snapshot: &Snapshot) -> Item {
     let proven = [(Kind::Loss, "loss"), (Kind::Timeout, "timeout")];
     let suspect = [
-        (Kind::Gap, "unexplained gap"),
+        (Kind::Gap, "unexplained PSN gap"),
         (Kind::Reorder, "costly reordering"),
         (Kind::Protocol, "protocol error"),
     ];
-    let (packets, resent) = (plural(snapshot.totals.packets, "packet"), snapshot.totals.resent_packets);
+    let packets = plural(snapshot.totals.packets, "packet");
+    let retransmits = format!("{} in {packets}", plural(snapshot.totals.resent_packets, "retransmit"));
     let missed = snapshot.capture.missed_psns;
-    let item = harm(snapshot, "loss", Verdict::Fail, &proven)
-        .or_else(|| harm(snapshot, "loss", Verdict::Warn, &suspect))
-        .map(|item| Item { text: format!("{}; {} of {packets} resent", item.text, count(resent)), ..item })
+    let item = harmful_incidents(snapshot, "loss", Verdict::Fail, &proven)
+        .or_else(|| harmful_incidents(snapshot, "loss", Verdict::Warn, &suspect))
+        .map(|item| Item { text: format!("{}; {retransmits}", item.text), ..item })
         .unwrap_or_else(|| match total(snapshot, Kind::Stall).count() {
-            0 => clean(snapshot, "loss", &format!("none in {packets}"), &SEQUENCED),
-            _ => Verdict::Fail.on("loss", format!("{} of {packets} resent in a stall", count(resent))),
+            0 => none_found(snapshot, "loss", &format!("none in {packets}"), &SEQUENCED),
+            _ => Verdict::Fail.on("loss", format!("a stall, with {retransmits}")),
         });
     let saw = percent(snapshot.capture.completeness.unwrap_or(1.0));
     let aside =
@@ -152,55 +157,62 @@ fn loss(snapshot: &Snapshot) -> Item {
 }
 
 fn stalls(snapshot: &Snapshot) -> Item {
-    harm(snapshot, "stalls", Verdict::Fail, &[(Kind::Stall, "stall")])
-        .or_else(|| harm(snapshot, "stalls", Verdict::Warn, &[(Kind::Rnr, "receiver-not-ready wait")]))
-        .unwrap_or_else(|| clean(snapshot, "stalls", "none", &RELIABLE))
+    harmful_incidents(snapshot, "stalls", Verdict::Fail, &[(Kind::Stall, "stall")])
+        .or_else(|| {
+            harmful_incidents(snapshot, "stalls", Verdict::Warn, &[(Kind::Rnr, "receiver-not-ready wait")])
+        })
+        .unwrap_or_else(|| none_found(snapshot, "stalls", "none", &RELIABLE))
 }
 
 fn fatal_naks(snapshot: &Snapshot) -> Item {
-    let unanswered = !snapshot.capture.one_way.is_empty();
-    harm(snapshot, "fatal-naks", Verdict::Fail, &[(Kind::FatalNak, "fatal NAK")])
-        .or_else(|| harm(snapshot, "fatal-naks", Verdict::Warn, &[(Kind::Rejected, "rejected connection")]))
+    let is_one_way = !snapshot.capture.one_way.is_empty();
+    harmful_incidents(snapshot, "fatal-naks", Verdict::Fail, &[(Kind::FatalNak, "fatal NAK")])
         .or_else(|| {
-            unanswered.then(|| Verdict::Skip.on("fatal-naks", "some traffic is seen in one direction only"))
+            harmful_incidents(
+                snapshot,
+                "fatal-naks",
+                Verdict::Warn,
+                &[(Kind::Rejected, "rejected connection")],
+            )
         })
-        .unwrap_or_else(|| clean(snapshot, "fatal-naks", "none", &RELIABLE))
+        .or_else(|| {
+            is_one_way.then(|| Verdict::Skip.on("fatal-naks", "some traffic is seen in one direction only"))
+        })
+        .unwrap_or_else(|| none_found(snapshot, "fatal-naks", "none", &RELIABLE))
 }
 
 fn congestion(snapshot: &Snapshot) -> Item {
     let totals = &snapshot.totals;
-    let signs = [(totals.ce_packets, "CE mark"), (totals.cnps, "CNP"), (totals.pause_frames, "pause frame")];
-    let seen: Vec<_> =
-        signs.iter().filter(|(number, _)| *number > 0).map(|(n, noun)| plural(*n, noun)).collect();
+    let seen = traffic::congestion(totals.ce_packets, totals.cnps, totals.pause_frames);
     if seen.is_empty() {
         return Verdict::Pass.on("congestion", "no CE mark, CNP or pause frame");
     }
     let is_slight = (totals.ce_packets.max(totals.cnps) as f64) < totals.packets as f64 * CONGESTED_SHARE;
-    let text = format!("{} among {}", seen.join(", "), plural(totals.packets, "packet"));
+    let text = format!("{seen} among {}", plural(totals.packets, "packet"));
     Verdict::Warn.unless(is_slight && totals.pause_frames == 0).on("congestion", text)
 }
 
 pub fn dscp(wire: Wire, expected: u8) -> Item {
     judged("dscp", wire, |snapshot| {
         let classes = &snapshot.congestion.classes;
-        let strays: Vec<_> = (classes.iter().filter(|class| class.dscp != expected))
-            .map(|class| format!("{} on DSCP {}", plural(class.flows, "flow"), class.dscp))
-            .collect();
+        let others = classes.iter().filter(|class| class.dscp != expected);
+        let others =
+            listed(others.map(|class| format!("{} on DSCP {}", plural(class.flows, "flow"), class.dscp)));
         if classes.is_empty() {
             Verdict::Skip.on("dscp", "no data traffic was seen")
-        } else if strays.is_empty() {
+        } else if others.is_empty() {
             Verdict::Pass.on("dscp", format!("all data is on DSCP {expected}"))
         } else {
-            let fix = format!(
-                "set the application's traffic class to {}, and let the switches trust DSCP",
-                expected << 2 | 2
-            );
-            Verdict::Fail.on("dscp", format!("{}; {expected} expected", strays.join(", "))).with([fix])
+            // The traffic class is the DSCP and then two ECN bits, here ECT(0).
+            let class = expected << 2 | 2;
+            let fix =
+                format!("set the application's traffic class to {class}, and let the switches trust DSCP");
+            Verdict::Fail.on("dscp", format!("{others}; {expected} expected")).with([fix])
         }
     })
 }
 
-/// Those that a set-up message named or a full packet showed.
+/// The path MTUs that a set-up message named or a full packet showed.
 pub fn path_mtus(snapshot: &Snapshot) -> BTreeSet<u32> {
     let agreed = snapshot.connections.iter().filter_map(|connection| connection.path_mtu);
     snapshot.all_flows().filter_map(|flow| flow.path_mtu).chain(agreed).map(u32::from).collect()

@@ -11,17 +11,18 @@ use crate::host::ethtool::{Ethtool, Feature};
 use crate::host::net::{Interface, InterfaceKind, Visibility};
 use crate::host::{Host, Tree, shell_word};
 use crate::model;
-use crate::source::live::Device;
-use crate::text::count;
+use crate::source::live::{Device, Framing};
+use crate::text::listed;
+use crate::wording::tap::frames_by_kind;
 
 /// Fits a 4096-byte payload with IPv6 and the longest RoCE header.
-const ROOMY_MTU: u32 = 4200;
+const SUFFICIENT_MTU: u32 = 4200;
 /// Above this, native XDP needs the driver to take frames in several buffers.
-const LARGEST_FLAT_MTU: u32 = 3498;
+const MAX_SINGLE_BUFFER_MTU: u32 = 3498;
 const DRIVERS_WITH_FRAGS: [(&str, Version); 5] =
     [("mlx5_core", (6, 4)), ("bnxt_en", (5, 19)), ("ice", (6, 3)), ("i40e", (6, 4)), ("veth", XDP_FRAGS)];
 
-/// Of `ethtool -S` and `statistics/`: frames that reached the port and not the driver.
+/// Counters in `ethtool -S` and `statistics/` of frames that reached the port but not the driver.
 const DROP_COUNTERS: [&str; 11] = [
     "rx_out_of_buffer",
     "rx_discards_phy",
@@ -41,7 +42,7 @@ const DROP_COUNTERS: [&str; 11] = [
 pub struct Link {
     pub name: String,
     /// What sysfs says, RDMA device included.
-    pub role: Option<Interface>,
+    pub sysfs: Option<Interface>,
     is_ethernet: bool,
     driver: Option<String>,
     up: Option<bool>,
@@ -52,7 +53,7 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn here(name: &str, host: &Host) -> Result<Self> {
+    pub fn on_this_host(name: &str, host: &Host) -> Result<Self> {
         let Some(device) = Device::named(name).context("cannot ask the kernel for its interfaces")? else {
             return Err(unknown(name, Device::all()?.into_iter().map(|device| device.name)));
         };
@@ -62,12 +63,12 @@ impl Link {
         if drops.values().all(|dropped| *dropped == 0) {
             drops.extend(device.drops().map(|dropped| ("frame(s)".to_owned(), dropped)));
         }
-        let role = host.interface(&device.name).cloned();
+        let sysfs = host.interface(&device.name).cloned();
         Ok(Self {
             name: name.to_owned(),
-            is_ethernet: device.link_type == libc::ARPHRD_ETHER,
-            driver: role.as_ref().and_then(|role| role.driver.clone()).or(Some(device.kind)),
-            role,
+            is_ethernet: device.framing == Framing::Ethernet,
+            driver: sysfs.as_ref().and_then(|sysfs| sysfs.driver.clone()).or(Some(device.kind)),
+            sysfs,
             up: Some(device.up),
             mtu: Some(device.mtu),
             has_xdp: Some(device.has_xdp),
@@ -77,33 +78,34 @@ impl Link {
     }
 
     pub fn saved(name: &str, host: &Host, tree: &Tree) -> Result<Self> {
-        let role = (host.interface(name))
+        let sysfs = (host.interface(name))
             .ok_or_else(|| unknown(name, host.interfaces.iter().map(|interface| interface.name.clone())))?;
         let statistics = tree.at("sys/class/net").at(name).at("statistics");
         let counter = |name: &&str| Some((name.to_string(), statistics.at(name).value()?));
         let drops: Counters = DROP_COUNTERS.iter().chain(&["rx_dropped"]).filter_map(counter).collect();
         Ok(Self {
             name: name.to_owned(),
-            is_ethernet: role.kind == InterfaceKind::Ethernet,
-            driver: role.driver.clone(),
-            up: role.up,
-            mtu: role.mtu,
+            is_ethernet: sysfs.kind == InterfaceKind::Ethernet,
+            driver: sysfs.driver.clone(),
+            up: sysfs.up,
+            mtu: sysfs.mtu,
             drops: Some(drops).filter(|drops| !drops.is_empty()),
-            role: Some(role.clone()),
+            sysfs: Some(sysfs.clone()),
             ..Self::default()
         })
     }
 
     pub fn is_bypassed(&self) -> bool {
-        self.role
+        self.sysfs
             .as_ref()
-            .is_some_and(|role| matches!(role.sees_roce, Visibility::Bypassed | Visibility::IpOnly))
+            .is_some_and(|sysfs| matches!(sysfs.sees_roce, Visibility::Bypassed | Visibility::IpOnly))
     }
 
-    /// `attached` is how it went when the probe was really put on this interface.
+    /// `attached` is the result of attaching the probe to this interface, if that was tried.
     pub fn findings(&self, kernel: &Kernel, attached: Option<&model::Interface>) -> Vec<Finding> {
-        let mode =
-            attached.and_then(|attached| self.attached(attached)).unwrap_or_else(|| self.forecast(kernel));
+        let mode = attached
+            .and_then(|attached| self.attached(attached))
+            .unwrap_or_else(|| self.predict_mode(kernel));
         let mut findings = Vec::from_iter(self.state());
         findings.push(mode);
         findings.extend(self.other_xdp());
@@ -115,15 +117,13 @@ impl Link {
         findings.into_iter().map(|finding| finding.on(&self.name)).collect()
     }
 
-    fn word(&self) -> String {
-        shell_word(&self.name)
-    }
-
     fn state(&self) -> Option<Finding> {
         Some(match self.up? {
             true => Level::Ok.finding("link", "up"),
-            false => (Level::Problem.finding("link", "down, or without a carrier"))
-                .fix(format!("ip link set dev {} up\nthen check the cable and the switch port", self.word())),
+            false => (Level::Problem.finding("link", "down, or without a carrier")).fix(format!(
+                "ip link set dev {} up\nthen check the cable and the switch port",
+                shell_word(&self.name)
+            )),
         })
     }
 
@@ -135,14 +135,14 @@ impl Link {
         })
     }
 
-    fn forecast(&self, kernel: &Kernel) -> Finding {
+    fn predict_mode(&self, kernel: &Kernel) -> Finding {
         let known = DRIVERS_WITH_FRAGS.iter().find(|(driver, _)| Some(*driver) == self.driver.as_deref());
         let (major, minor) = known.map_or(XDP_FRAGS, |(_, since)| *since);
         if !self.is_ethernet {
             slower_mode("tc, because only Ethernet devices have native XDP".to_owned())
         } else if self.has_xdp == Some(true) {
             slower_mode("tc, because another XDP program is attached".to_owned())
-        } else if self.mtu > Some(LARGEST_FLAT_MTU) && kernel.is_before((major, minor)) {
+        } else if self.mtu > Some(MAX_SINGLE_BUFFER_MTU) && kernel.is_before((major, minor)) {
             slower_mode(format!("probably tc: native XDP at this MTU needs Linux {major}.{minor}"))
         } else if known.is_some() {
             Level::Ok.finding("attach-mode", "native XDP should work (not tried)")
@@ -158,7 +158,7 @@ impl Link {
                 let text = "another XDP program is attached; rocemon sees only the frames that it passes on";
                 Level::Warning.finding("xdp-program", text).fix(format!(
                     "bpftool net show dev {0}\nstop its owner or, if it has none: ip link set dev {0} xdp off",
-                    self.word()
+                    shell_word(&self.name)
                 ))
             }
         })
@@ -166,35 +166,34 @@ impl Link {
 
     fn mtu(&self) -> Option<Finding> {
         let mtu = self.mtu?;
-        let is_soft_roce = self.role.as_ref().is_some_and(|role| role.sees_roce == Visibility::Yes);
-        Some(if mtu >= ROOMY_MTU {
+        let is_soft_roce = self.sysfs.as_ref().is_some_and(|sysfs| sysfs.sees_roce == Visibility::Yes);
+        Some(if mtu >= SUFFICIENT_MTU {
             Level::Ok.finding("mtu", format!("MTU {mtu} fits 4096-byte payloads"))
         } else if is_soft_roce {
             Level::Ok.finding("mtu", format!("MTU {mtu} fits this endpoint's own packets"))
         } else {
-            let text =
-                format!("MTU {mtu} drops mirrored packets with 4096-byte payloads, unless they are cut");
-            Level::Warning.finding("mtu", text).fix(format!("ip link set dev {} mtu 9000", self.word()))
+            let text = format!(
+                "MTU {mtu} drops mirrored packets with 4096-byte payloads, unless they are truncated"
+            );
+            Level::Warning
+                .finding("mtu", text)
+                .fix(format!("ip link set dev {} mtu 9000", shell_word(&self.name)))
         })
     }
 
     fn offloads(&self) -> Vec<Finding> {
         let Some(features) = &self.features else {
             let text = "LRO, hardware GRO and VLAN stripping are unknown; all should be off";
-            return vec![Level::Note.finding("offloads", text).fix(format!("ethtool -k {}", self.word()))];
+            return vec![
+                Level::Note.finding("offloads", text).fix(format!("ethtool -k {}", shell_word(&self.name))),
+            ];
         };
         let merges = "merges frames, and keeps some drivers from native XDP";
+        let hides = "can hide VLANs and priorities";
         let offloads = [
             ("lro", "rx-lro", "lro", "LRO", Level::Warning, merges),
             ("hardware-gro", "rx-gro-hw", "rx-gro-hw", "hardware GRO", Level::Warning, merges),
-            (
-                "vlan-stripping",
-                "rx-vlan-hw-parse",
-                "rxvlan",
-                "VLAN stripping",
-                Level::Note,
-                "can hide VLANs and priorities",
-            ),
+            ("vlan-stripping", "rx-vlan-hw-parse", "rxvlan", "VLAN stripping", Level::Note, hides),
         ];
         let finding = |(check, feature, flag, name, level, harm): (_, &str, &str, &str, Level, &str)| {
             let Feature { on, changeable } = features.get(feature).copied().unwrap_or_default();
@@ -202,7 +201,7 @@ impl Link {
                 return Level::Ok.finding(check, format!("{name} is off"));
             }
             level.finding(check, format!("{name} is on, which {harm}")).fix(match changeable {
-                true => format!("ethtool -K {} {flag} off", self.word()),
+                true => format!("ethtool -K {} {flag} off", shell_word(&self.name)),
                 false => "this driver cannot turn it off; use another NIC if it matters".to_owned(),
             })
         };
@@ -210,15 +209,14 @@ impl Link {
     }
 
     fn drops(&self) -> Option<Finding> {
-        let dropped = self.drops.as_ref()?.iter().filter(|(_, dropped)| **dropped > 0);
-        let dropped: Vec<_> = dropped.map(|(name, dropped)| format!("{} {name}", count(*dropped))).collect();
+        let dropped = frames_by_kind(self.drops.as_ref()?);
         if dropped.is_empty() {
             return Some(Level::Ok.finding("nic-drops", "the device has dropped nothing"));
         }
-        let text = format!("dropped since the device came up: {}", dropped.join(", "));
+        let text = format!("dropped since the device came up: {dropped}");
         Some(Level::Warning.finding("nic-drops", text).fix(format!(
             "if that still rises, raise the MTU, enlarge the ring or truncate the mirror\nethtool -G {} rx 4096",
-            self.word()
+            shell_word(&self.name)
         )))
     }
 }
@@ -230,7 +228,7 @@ fn slower_mode(text: String) -> Finding {
 }
 
 fn unknown(name: &str, known: impl Iterator<Item = String>) -> anyhow::Error {
-    anyhow::anyhow!("there is no interface {name:?}; there are: {}", known.collect::<Vec<_>>().join(", "))
+    anyhow::anyhow!("there is no interface {name:?}; there are: {}", listed(known))
 }
 
 #[cfg(test)]

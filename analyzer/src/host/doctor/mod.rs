@@ -16,11 +16,11 @@ use crate::source::AnalysisOptions;
 use link::Link;
 pub use tap::Tap;
 
-const USUAL_DURATION: Duration = Duration::from_secs(3);
+const DEFAULT_DURATION: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Default, Serialize)]
 pub struct Diagnosis {
-    /// What this tap is; the gravest, when it is several things. Null when there was no way to tell.
+    /// What this tap is; the most serious kind, if several apply. Null when there was no way to tell.
     pub tap: Option<Tap>,
     pub findings: Vec<Finding>,
     pub warnings: Vec<String>,
@@ -34,7 +34,7 @@ pub struct Finding {
     pub level: Level,
     pub interface: Option<String>,
     pub text: String,
-    /// One step or alternative a line.
+    /// Each line is one step or one alternative.
     pub fix: Option<String>,
 }
 
@@ -91,7 +91,7 @@ impl Examination {
             names.extend(host.rdma_interfaces().iter().map(|interface| interface.name.clone()));
         }
         let find = |name: &String| {
-            if is_here { Link::here(name, &host) } else { Link::saved(name, &host, &self.tree) }
+            if is_here { Link::on_this_host(name, &host) } else { Link::saved(name, &host, &self.tree) }
         };
         let links = names.iter().map(find).collect::<Result<Vec<_>>>()?;
 
@@ -107,26 +107,25 @@ impl Examination {
             return Ok(diagnosis);
         }
 
-        let heard = may_listen.then(|| self.listen(&names, on_listening));
+        let listened = may_listen.then(|| self.listen(&names, on_listening));
         for link in &links {
-            let watched = heard.iter().flatten().flat_map(|watched| &watched.snapshot.source.interfaces);
+            let watched = listened.iter().flatten().flat_map(|watched| &watched.snapshot.source.interfaces);
             let attached = watched.into_iter().find(|interface| interface.name == link.name);
             diagnosis.findings.extend(link.findings(&kernel, attached));
         }
-        match heard {
+        match listened {
             Some(Ok(watched)) => diagnosis.judge(watched, &links),
-            Some(Err(error)) => diagnosis.unheard(&links, cannot_attach(&error)),
-            None if is_here => {
-                diagnosis.unheard(&links, Level::Note.finding("listen", "skipped: no privileges"))
-            }
-            None => diagnosis.unheard(&links, saved_copy()),
+            Some(Err(error)) => diagnosis.judge_without_listening(&links, cannot_attach(&error)),
+            None if is_here => diagnosis
+                .judge_without_listening(&links, Level::Note.finding("listen", "skipped: no privileges")),
+            None => diagnosis.judge_without_listening(&links, saved_copy()),
         }
         Ok(diagnosis)
     }
 
     fn listen(&self, names: &[String], on_listening: impl FnOnce(&[String], Duration)) -> Result<Watched> {
-        let duration = self.duration.unwrap_or(USUAL_DURATION);
-        // A hole has to get its verdict within the few seconds that doctor listens.
+        let duration = self.duration.unwrap_or(DEFAULT_DURATION);
+        // A PSN gap has to get its verdict within the few seconds that doctor listens.
         let gap_wait = (duration / 3).clamp(Duration::from_secs(1), self.analysis.gap_wait);
         let analysis = AnalysisOptions { gap_wait, ..self.analysis.clone() };
         let mut watch = Watch::live(&analysis, names)?;
@@ -148,19 +147,19 @@ fn saved_copy() -> Finding {
 
 impl Diagnosis {
     fn judge(&mut self, watched: Watched, links: &[Link]) {
-        self.take(tap::judge(&watched.snapshot, links));
+        self.add(tap::judge(&watched.snapshot, links));
         self.warnings.extend(watched.notices);
         self.damaged = watched.damaged;
     }
 
-    /// A hardware endpoint can be told without listening.
-    fn unheard(&mut self, links: &[Link], why: Finding) {
+    /// Only a hardware endpoint can be recognised without listening.
+    fn judge_without_listening(&mut self, links: &[Link], why: Finding) {
         self.findings.push(why);
-        self.take(tap::hardware_endpoint(links).into_iter().collect());
+        self.add(tap::hardware_endpoint(links).into_iter().collect());
     }
 
-    fn take(&mut self, traits: Vec<tap::Trait>) {
-        self.tap = traits.iter().filter_map(|each| each.tap).min();
-        self.findings.extend(traits.into_iter().map(|each| each.finding));
+    fn add(&mut self, symptoms: Vec<tap::Symptom>) {
+        self.tap = symptoms.iter().filter_map(|each| each.tap).min();
+        self.findings.extend(symptoms.into_iter().map(|each| each.finding));
     }
 }

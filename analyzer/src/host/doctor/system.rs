@@ -6,7 +6,7 @@ use crate::source::engine::require_privileges;
 
 pub type Version = (u32, u32);
 
-const OLDEST: Version = (5, 15);
+const MIN_VERSION: Version = (5, 15);
 pub const XDP_FRAGS: Version = (5, 18);
 
 pub struct Kernel {
@@ -32,7 +32,7 @@ impl Kernel {
         let Some(release) = &self.release else {
             return Level::Note.finding("kernel", "unknown: proc/sys/kernel/osrelease cannot be read");
         };
-        if self.is_before(OLDEST) {
+        if self.is_before(MIN_VERSION) {
             let text =
                 format!("Linux {release} is older than 5.15; the probe loads only with vendor backports");
             (Level::Warning.finding("kernel", text))

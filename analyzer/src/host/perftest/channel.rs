@@ -1,4 +1,4 @@
-//! The conversation between `check --perftest` and `check --serve`: a line of JSON each way, in turn.
+//! The protocol between `check --perftest` and `check --serve`: each command and each reply is a line of JSON.
 
 use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{IpAddr, TcpStream};
@@ -12,13 +12,13 @@ use super::Request;
 use crate::host::watch::{Interrupt, POLL};
 
 pub const VERSION: u32 = 1;
-/// For an answer that involves no test.
-pub const PATIENCE: Duration = Duration::from_secs(30);
-const LONGEST_LINE: usize = 8192;
+/// How long to wait for a message while no test is running.
+pub const TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_LINE_LEN: usize = 8192;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Question {
+pub enum Command {
     Hello { version: u32 },
     Start(Request),
     Stop,
@@ -26,7 +26,7 @@ pub enum Question {
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Answer {
+pub enum Reply {
     Hello { version: u32 },
     Started { tcp_port: u16 },
     NotInstalled,
@@ -42,7 +42,7 @@ pub struct Channel {
 impl Channel {
     pub fn new(stream: TcpStream, interrupt: &Interrupt) -> Result<Self> {
         stream.set_read_timeout(Some(POLL))?;
-        stream.set_write_timeout(Some(PATIENCE))?;
+        stream.set_write_timeout(Some(TIMEOUT))?;
         Ok(Self { stream: BufReader::new(stream), interrupt: interrupt.clone() })
     }
 
@@ -55,15 +55,15 @@ impl Channel {
         Ok(self.stream.get_mut().write_all(line.as_bytes())?)
     }
 
-    /// `None` when the other side has hung up.
-    pub fn receive<T: DeserializeOwned>(&mut self, patience: Duration) -> Result<Option<T>> {
+    /// `None` when the other side has closed the connection.
+    pub fn receive<T: DeserializeOwned>(&mut self, timeout: Duration) -> Result<Option<T>> {
         let (start, mut line) = (Instant::now(), Vec::new());
         while !line.ends_with(b"\n") {
             ensure!(!self.interrupt.raised(), "interrupted");
-            ensure!(start.elapsed() < patience, "no message for {}", humantime::format_duration(patience));
-            ensure!(line.len() < LONGEST_LINE, "a message is longer than {LONGEST_LINE} bytes");
-            let room = (LONGEST_LINE - line.len()) as u64;
-            // One buffer at a time, so that a trickle of bytes cannot outlast `patience`.
+            ensure!(start.elapsed() < timeout, "no message for {}", humantime::format_duration(timeout));
+            ensure!(line.len() < MAX_LINE_LEN, "a message is longer than {MAX_LINE_LEN} bytes");
+            let room = (MAX_LINE_LEN - line.len()) as u64;
+            // One buffer at a time, so that a trickle of bytes cannot outlast `timeout`.
             match self.stream.fill_buf() {
                 Ok([]) => return Ok(None),
                 Ok(buffer) => {

@@ -1,4 +1,4 @@
-//! The asking side: runs one test at a time against a peer.
+//! The client: runs one test at a time against a peer.
 
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream, ToSocketAddrs};
@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::channel::{Answer, Channel, PATIENCE, Question, VERSION};
-use super::process::{Process, complaint};
-use super::{CONTROL_PORT, Figures, Request, Responder, Results};
+use super::channel::{Channel, Command, Reply, TIMEOUT, VERSION};
+use super::process::{Process, error_text};
+use super::{CONTROL_PORT, Figures, Request, Results, Server};
 use crate::host::rdma::Port;
 use crate::host::watch::Interrupt;
 
@@ -17,7 +17,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const CONNECT_ATTEMPTS: usize = 10;
 
 pub enum Peer {
-    ThisHost(Responder),
+    ThisHost(Server),
     Remote { channel: Channel, address: IpAddr },
 }
 
@@ -45,17 +45,19 @@ impl Peer {
 
     fn greet(channel: Channel, address: IpAddr) -> Result<Self> {
         let mut peer = Self::Remote { channel, address };
-        let answer = peer.ask(&Question::Hello { version: VERSION })?;
-        ensure!(matches!(answer, Answer::Hello { version: VERSION }), "it runs another version of rocemon");
+        let reply = peer.send(&Command::Hello { version: VERSION })?;
+        ensure!(matches!(reply, Reply::Hello { version: VERSION }), "it runs another version of rocemon");
         Ok(peer)
     }
 
-    fn ask(&mut self, question: &Question) -> Result<Answer> {
+    fn send(&mut self, command: &Command) -> Result<Reply> {
         match self {
-            Self::ThisHost(responder) => Ok(responder.answer(question, None)),
+            Self::ThisHost(server) => Ok(server.handle(command, None)),
             Self::Remote { channel, .. } => {
-                let answer = channel.send(question).and_then(|()| channel.receive(PATIENCE));
-                answer.and_then(|answer| answer.context("it hung up")).context("the peer does not answer")
+                let reply = channel.send(command).and_then(|()| channel.receive(TIMEOUT));
+                reply
+                    .and_then(|reply| reply.context("it closed the connection"))
+                    .context("the peer does not respond")
             }
         }
     }
@@ -71,22 +73,22 @@ impl Peer {
         };
         let not_installed =
             |place| Outcome::Skipped(format!("not installed{place}; it is in the perftest package"));
-        let tcp_port = match self.ask(&Question::Start(request.clone()))? {
-            Answer::Started { tcp_port } => tcp_port,
-            Answer::NotInstalled if matches!(self, Self::ThisHost(_)) => return Ok(not_installed("")),
-            Answer::NotInstalled => return Ok(not_installed(" on the peer")),
-            Answer::Failed(why) => bail!("the peer did not start it: {why}"),
-            Answer::Hello { .. } | Answer::Stopped => bail!("the peer answered out of turn"),
+        let tcp_port = match self.send(&Command::Start(request.clone()))? {
+            Reply::Started { tcp_port } => tcp_port,
+            Reply::NotInstalled if matches!(self, Self::ThisHost(_)) => return Ok(not_installed("")),
+            Reply::NotInstalled => return Ok(not_installed(" on the peer")),
+            Reply::Failed(why) => bail!("the peer did not start it: {why}"),
+            Reply::Hello { .. } | Reply::Stopped => bail!("the peer sent an unexpected reply"),
         };
 
         let mut arguments =
             request.command_line(&port.id, request.gid_index.or(port.best_gid(local)), tcp_port);
         arguments.push(address.to_string());
         let measured = measure(request, &arguments, interrupt);
-        match (measured, self.ask(&Question::Stop)) {
+        match (measured, self.send(&Command::Stop)) {
             (Ok(Some(results)), _) => Ok(Outcome::Measured(results)),
             (Ok(None), _) => Ok(not_installed("")),
-            (Err(error), Ok(Answer::Failed(theirs))) => bail!("{error:#} (at the peer: {theirs})"),
+            (Err(error), Ok(Reply::Failed(theirs))) => bail!("{error:#} (at the peer: {theirs})"),
             (Err(error), _) => Err(error),
         }
     }
@@ -111,13 +113,13 @@ fn measure(request: &Request, arguments: &[String], interrupt: &Interrupt) -> Re
                 matches!(results.figures, Figures::Bandwidth { .. }) == request.program.measures_bandwidth()
             };
             let results = Results::parse(&output).filter(fits);
-            return results.map(Some).with_context(|| format!("printed no results: {}", complaint(&output)));
+            return results.map(Some).with_context(|| format!("printed no results: {}", error_text(&output)));
         }
-        let came_early =
+        let server_was_not_ready =
             output.contains("Couldn't connect to") || output.contains("Unable to perform rdma_client");
         let pause = Duration::from_millis(300);
         let may_retry = attempts < CONNECT_ATTEMPTS && Instant::now() + 2 * pause < deadline;
-        ensure!(came_early && may_retry, "{status}: {}", complaint(&output));
+        ensure!(server_was_not_ready && may_retry, "{status}: {}", error_text(&output));
         attempts += 1;
         thread::sleep(pause);
     }
@@ -129,7 +131,7 @@ fn resolve(name: &str) -> Result<Vec<SocketAddr>> {
         Err(_) if name.contains(':') => name.to_socket_addrs()?.collect(),
         Err(_) => (name, CONTROL_PORT).to_socket_addrs()?.collect(),
     };
-    // Most perftest releases meet over IPv4 only.
+    // Most perftest releases connect over IPv4 only.
     addresses.sort_by_key(SocketAddr::is_ipv6);
     Ok(addresses)
 }

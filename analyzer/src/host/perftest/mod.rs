@@ -13,7 +13,7 @@ mod server;
 pub use client::{Outcome, Peer};
 pub use request::{Program, Request, Settings};
 pub use results::{Figures, Results};
-pub use server::{Responder, serve};
+pub use server::{Server, serve};
 
 /// Where `check --serve` listens: the port after perftest's own.
 pub const CONTROL_PORT: u16 = 18516;

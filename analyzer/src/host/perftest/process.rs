@@ -13,7 +13,7 @@ use super::Program;
 use crate::host::watch::{Interrupt, POLL};
 
 /// The results are at the end of the output, so only that is kept.
-const KEPT_OUTPUT: usize = 256 << 10;
+const MAX_OUTPUT_LEN: usize = 256 << 10;
 
 pub struct Process {
     child: Child,
@@ -24,7 +24,7 @@ pub struct Process {
 impl Process {
     pub fn start(program: Program, arguments: &[String]) -> io::Result<Self> {
         let (reader, writer) = io::pipe()?;
-        let mut command = Command::new(program.name());
+        let mut command = Command::new(program.to_string());
         command.args(arguments).env("LC_ALL", "C").process_group(0);
         let child = command.stdin(Stdio::null()).stderr(writer.try_clone()?).stdout(writer).spawn()?;
         let (sender, output) = mpsc::channel();
@@ -50,7 +50,7 @@ impl Process {
         self.status
     }
 
-    /// Ends it if need be, and returns what it printed.
+    /// Kills it if it is still running, and returns what it printed.
     pub fn output(mut self) -> String {
         self.end();
         let bytes = self.output.recv_timeout(Duration::from_secs(5)).unwrap_or_default();
@@ -60,12 +60,12 @@ impl Process {
     fn end(&mut self) {
         if self.status.is_none() {
             self.kill_group();
-            // Bounded, because a process stuck in a NIC's driver does not die even now.
+            // Bounded, because a process stuck in a NIC's driver survives even SIGKILL.
             self.wait_until(Instant::now() + Duration::from_secs(5), &Interrupt::default());
         }
     }
 
-    /// The whole group, as sites often wrap perftest in a script.
+    /// Kills the whole group, as sites often wrap perftest in a script.
     fn kill_group(&self) {
         let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
     }
@@ -79,14 +79,14 @@ impl Drop for Process {
 
 fn tail(mut pipe: impl Read) -> Vec<u8> {
     let mut kept = Vec::new();
-    while pipe.by_ref().take(KEPT_OUTPUT as u64).read_to_end(&mut kept).is_ok_and(|read| read > 0) {
-        kept.drain(..kept.len().saturating_sub(KEPT_OUTPUT));
+    while pipe.by_ref().take(MAX_OUTPUT_LEN as u64).read_to_end(&mut kept).is_ok_and(|read| read > 0) {
+        kept.drain(..kept.len().saturating_sub(MAX_OUTPUT_LEN));
     }
     kept
 }
 
-/// What a failed program said, without its banner. Errors and banner come in either order, as only one is buffered.
-pub fn complaint(output: &str) -> String {
+/// The errors that a failed program printed, without its banner. The two come in either order, as only stdout is buffered.
+pub fn error_text(output: &str) -> String {
     let is_banner = |line: &str| {
         line.is_empty()
             || line.starts_with(['-', '*', '#'])

@@ -1,42 +1,29 @@
-//! One test as the client asks for it, and the checks that stand between the network and a command line.
+//! One test as the client asks for it, and the checks that it must pass before it becomes a command line.
 
-use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray};
 
 use crate::host::rdma::PortId;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Each is named as its executable is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[expect(clippy::enum_variant_names, reason = "perftest's own names")]
 pub enum Program {
-    #[serde(rename = "ib_write_bw")]
-    WriteBandwidth,
-    #[serde(rename = "ib_read_bw")]
-    ReadBandwidth,
-    #[serde(rename = "ib_write_lat")]
-    WriteLatency,
-    #[serde(rename = "ib_read_lat")]
-    ReadLatency,
+    IbWriteBw,
+    IbReadBw,
+    IbWriteLat,
+    IbReadLat,
 }
 
 impl Program {
-    pub const ALL: [Self; 4] =
-        [Self::WriteBandwidth, Self::ReadBandwidth, Self::WriteLatency, Self::ReadLatency];
-
-    pub fn name(self) -> &'static str {
-        ["ib_write_bw", "ib_read_bw", "ib_write_lat", "ib_read_lat"][self as usize]
-    }
-
     pub fn measures_bandwidth(self) -> bool {
-        matches!(self, Self::WriteBandwidth | Self::ReadBandwidth)
-    }
-}
-
-impl fmt::Display for Program {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
+        matches!(self, Self::IbWriteBw | Self::IbReadBw)
     }
 }
 
@@ -83,7 +70,7 @@ impl Request {
     pub const ITERATIONS: RangeInclusive<i64> = 5..=100_000_000;
     pub const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 
-    /// Passes only numbers within bounds, the options of [`HARMLESS`], and those that the server's operator
+    /// Accepts only numbers within bounds, the options of [`SAFE_OPTIONS`], and those that the server's operator
     /// gave in `trusted`, value and all.
     pub fn check(&self, trusted: &[String]) -> Result<()> {
         let within =
@@ -133,7 +120,7 @@ enum Value {
 }
 
 /// Options that name no file or address and cannot keep a test running, by all their spellings.
-const HARMLESS: &[(&[&str], Value)] = &[
+const SAFE_OPTIONS: &[(&[&str], Value)] = &[
     (&["-a", "--all", "-b", "--bidirectional", "-N", "--noPeak", "-F", "--CPU-freq"], Value::Nothing),
     (&["-R", "--rdma_cm", "--report_gbits", "--reversed", "--perform_warm_up", "--ipv6"], Value::Nothing),
     (&["--use_hugepages", "--odp", "--use_old_post_send", "--use_cuda_dmabuf"], Value::Nothing),
@@ -179,16 +166,16 @@ fn split(word: &str) -> (&str, Option<&str>) {
 fn check_option(option: &[String]) -> Result<()> {
     let (name, attached) = split(&option[0]);
     let values: Vec<&str> = attached.into_iter().chain(option[1..].iter().map(String::as_str)).collect();
-    let Some((_, expected)) = HARMLESS.iter().find(|(names, _)| names.contains(&name)) else {
+    let Some((_, expected)) = SAFE_OPTIONS.iter().find(|(names, _)| names.contains(&name)) else {
         bail!("it is not known to be harmless")
     };
-    let sound = match (expected, &values[..]) {
+    let is_valid = match (expected, &values[..]) {
         (Value::Nothing, []) => true,
         (Value::OneOf(choices), [value]) => choices.contains(value),
-        (Value::UpTo(most), [value]) => value.parse::<u32>().is_ok_and(|number| number <= *most),
+        (Value::UpTo(max), [value]) => value.parse::<u32>().is_ok_and(|number| number <= *max),
         _ => false,
     };
-    ensure!(sound, "its value is missing or out of range");
+    ensure!(is_valid, "its value is missing or out of range");
     Ok(())
 }
 
@@ -214,8 +201,7 @@ mod tests {
 
     #[test]
     fn only_harmless_or_trusted_options_pass() {
-        let passes =
-            |arguments| request(Program::WriteBandwidth, arguments).check(&words("--mmap /a")).is_ok();
+        let passes = |arguments| request(Program::IbWriteBw, arguments).check(&words("--mmap /a")).is_ok();
         for arguments in ["", "-q 4 -b", "-q4 --tclass=106 -c XRC", "--qp 2 -m 1024", "--mmap /a -R"] {
             assert!(passes(arguments), "{arguments}");
         }
@@ -233,9 +219,9 @@ mod tests {
             request.command_line(&request.port, Some(3), 18515).join(" ")
         };
         assert_eq!(
-            line(Program::ReadBandwidth),
+            line(Program::IbReadBw),
             "-d mlx5_0 -F -i 1 -p 18515 -x 3 -s 4096 -n 10 -q 4 -u 17 --tx-depth=8"
         );
-        assert_eq!(line(Program::ReadLatency), "-d mlx5_0 -F -i 1 -p 18515 -x 3 -n 10 -u 17");
+        assert_eq!(line(Program::IbReadLat), "-d mlx5_0 -F -i 1 -p 18515 -x 3 -n 10 -u 17");
     }
 }

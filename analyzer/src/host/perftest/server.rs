@@ -1,4 +1,4 @@
-//! The answering side: starts perftest's server for each test that passes the checks.
+//! The server: starts perftest's server for each test that passes the checks.
 
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
@@ -8,47 +8,47 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Request;
-use super::channel::{Answer, Channel, PATIENCE, Question, VERSION};
-use super::process::{Process, complaint};
+use super::channel::{Channel, Command, Reply, TIMEOUT, VERSION};
+use super::process::{Process, error_text};
 use crate::host::Tree;
 use crate::host::rdma::Port;
 use crate::host::watch::{Interrupt, POLL};
 
-/// Perftest's own, on which rocemon also reads the two sides' QPNs off the wire.
-const USUAL_TCP_PORT: u16 = 18515;
-/// Four programs on each of more ports than any host has.
-const MOST_TESTS: usize = 1024;
+/// Perftest's default, which is also the port on which rocemon looks for the exchange of QPNs.
+const DEFAULT_TCP_PORT: u16 = 18515;
+/// Enough for four programs on each of 256 ports.
+const MAX_TESTS: usize = 1024;
 
-pub struct Responder {
+pub struct Server {
     ports: Vec<Port>,
     gid_index: Option<u16>,
     trusted_arguments: Vec<String>,
     running: Option<Process>,
 }
 
-impl Responder {
+impl Server {
     pub fn new(ports: &[&Port], gid_index: Option<u16>, trusted_arguments: &[String]) -> Self {
         let ports = ports.iter().copied().filter(|port| port.is_active()).cloned().collect();
         Self { ports, gid_index, trusted_arguments: trusted_arguments.to_vec(), running: None }
     }
 
     /// `local` is the address by which the client reached this host.
-    pub(super) fn answer(&mut self, question: &Question, local: Option<IpAddr>) -> Answer {
+    pub(super) fn handle(&mut self, command: &Command, local: Option<IpAddr>) -> Reply {
         let previous = self.running.take();
-        let answer = match question {
-            Question::Hello { .. } => Ok(Answer::Hello { version: VERSION }),
-            Question::Stop => previous.map_or(Ok(()), ensure_sound).map(|()| Answer::Stopped),
-            Question::Start(request) => {
+        let reply = match command {
+            Command::Hello { .. } => Ok(Reply::Hello { version: VERSION }),
+            Command::Stop => previous.map_or(Ok(()), ensure_no_failure).map(|()| Reply::Stopped),
+            Command::Start(request) => {
                 drop(previous);
                 self.start(request, local)
             }
         };
-        answer.unwrap_or_else(|error| Answer::Failed(format!("{error:#}")))
+        reply.unwrap_or_else(|error| Reply::Failed(format!("{error:#}")))
     }
 
-    fn start(&mut self, request: &Request, local: Option<IpAddr>) -> Result<Answer> {
+    fn start(&mut self, request: &Request, local: Option<IpAddr>) -> Result<Reply> {
         request.check(&self.trusted_arguments)?;
-        // In a cluster of like nodes, the port of the same name is on the same rail.
+        // In a cluster of identical nodes, the port of the same name is on the same rail.
         let port = (self.ports.iter().find(|port| port.id == request.port))
             .or_else(|| self.ports.iter().find(|port| port.gids.iter().any(|gid| Some(gid.address) == local)))
             .or(self.ports.first())
@@ -57,7 +57,7 @@ impl Responder {
         let tcp_port = free_tcp_port()?;
         let arguments = request.command_line(&port.id, gid_index, tcp_port);
         let mut process = match Process::start(request.program, &arguments) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Answer::NotInstalled),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Reply::NotInstalled),
             started => started.with_context(|| format!("cannot run {}", request.program))?,
         };
 
@@ -71,13 +71,13 @@ impl Responder {
             thread::sleep(POLL);
         }
         self.running = Some(process);
-        Ok(Answer::Started { tcp_port })
+        Ok(Reply::Started { tcp_port })
     }
 }
 
-fn ensure_sound(mut process: Process) -> Result<()> {
+fn ensure_no_failure(mut process: Process) -> Result<()> {
     match process.status() {
-        Some(status) if !status.success() => bail!("{}", complaint(&process.output())),
+        Some(status) if !status.success() => bail!("{}", error_text(&process.output())),
         _ => Ok(()),
     }
 }
@@ -85,7 +85,7 @@ fn ensure_sound(mut process: Process) -> Result<()> {
 /// Someone else's perftest may be waiting on the usual port.
 fn free_tcp_port() -> Result<u16> {
     let bind = |port| TcpListener::bind((Ipv4Addr::UNSPECIFIED, port));
-    Ok(bind(USUAL_TCP_PORT).or_else(|_| bind(0))?.local_addr()?.port())
+    Ok(bind(DEFAULT_TCP_PORT).or_else(|_| bind(0))?.local_addr()?.port())
 }
 
 fn is_listening(port: u16) -> bool {
@@ -99,47 +99,47 @@ fn is_listening(port: u16) -> bool {
     ["tcp", "tcp6"].into_iter().flat_map(table).any(|table| table.lines().any(listens))
 }
 
-/// Serves one client's run and returns how many tests it started. Callers that are not rocemon are turned away.
+/// Serves one client's run and returns how many tests it started. Clients that are not rocemon are refused.
 pub fn serve(
     address: SocketAddr,
-    mut responder: Responder,
+    mut server: Server,
     interrupt: &Interrupt,
     log: impl Fn(&str),
 ) -> Result<usize> {
     let listener = TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
     listener.set_nonblocking(true)?;
     log(&format!("serving one run of check --perftest on {}", listener.local_addr()?));
-    if responder.ports.is_empty() {
+    if server.ports.is_empty() {
         log("this host has no active RDMA port, so every test will fail");
     }
     let Some(mut channel) = await_client(&listener, interrupt, &log)? else { return Ok(0) };
     drop(listener);
 
-    let (mut tests, mut patience) = (0, PATIENCE);
-    for _ in 0..2 * MOST_TESTS {
-        let question = match channel.receive::<Question>(patience) {
-            Ok(Some(question)) => question,
+    let (mut tests, mut timeout) = (0, TIMEOUT);
+    for _ in 0..2 * MAX_TESTS {
+        let command = match channel.receive::<Command>(timeout) {
+            Ok(Some(command)) => command,
             Err(error) if !interrupt.raised() => {
-                let _ = channel.send(&Answer::Failed(format!("{error:#}")));
+                let _ = channel.send(&Reply::Failed(format!("{error:#}")));
                 return Err(error.context("the client's run broke off"));
             }
             _ => return Ok(tests),
         };
-        let answer = responder.answer(&question, channel.local_address());
-        match (&question, &answer) {
-            (Question::Start(request), Answer::Started { .. }) => {
-                (tests, patience) = (tests + 1, PATIENCE + request.timeout);
+        let reply = server.handle(&command, channel.local_address());
+        match (&command, &reply) {
+            (Command::Start(request), Reply::Started { .. }) => {
+                (tests, timeout) = (tests + 1, TIMEOUT + request.timeout);
                 log(&format!("running {}", request.program));
             }
-            (Question::Start(request), Answer::NotInstalled) => {
+            (Command::Start(request), Reply::NotInstalled) => {
                 log(&format!("{} is not installed", request.program))
             }
-            (_, Answer::Failed(why)) => log(why),
+            (_, Reply::Failed(why)) => log(why),
             _ => {}
         }
-        channel.send(&answer).context("the client's run broke off")?;
+        channel.send(&reply).context("the client's run broke off")?;
     }
-    bail!("the client asked for more than {MOST_TESTS} tests")
+    bail!("the client asked for more than {MAX_TESTS} tests")
 }
 
 fn await_client(
@@ -150,10 +150,10 @@ fn await_client(
     let greet = |stream| {
         let mut channel = Channel::new(stream, interrupt)?;
         // Short, since the real client may be waiting behind this caller.
-        let Some(Question::Hello { version }) = channel.receive(Duration::from_secs(5))? else {
+        let Some(Command::Hello { version }) = channel.receive(Duration::from_secs(5))? else {
             bail!("it did not say hello")
         };
-        channel.send(&Answer::Hello { version: VERSION })?;
+        channel.send(&Reply::Hello { version: VERSION })?;
         ensure!(version == VERSION, "it speaks version {version} of the protocol, not {VERSION}");
         Ok(channel)
     };

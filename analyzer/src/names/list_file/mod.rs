@@ -1,34 +1,34 @@
-//! A worker a line: like `/etc/hosts`, or CSV as spreadsheets save it, with the columns in either order.
+//! One worker on each line: like `/etc/hosts`, or CSV as spreadsheets save it, with the columns in either order.
 
 mod row;
-mod separator;
+mod splitter;
 
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::directory::{Directory, OnClash};
+use super::directory::{Directory, OnConflict};
 use super::pattern::{Bits, Pattern, resembles_address};
 use row::{Row, is_address_like};
-use separator::Separator;
+use splitter::Splitter;
 
-const LONGEST_HEADING: usize = 64;
-/// In rows. Without a bound, a large file with no address in it would be held whole, at many times its size.
-const LONGEST_PREAMBLE: usize = 1000;
+const MAX_HEADING_LEN: usize = 64;
+/// Without this bound, a large file with no address in it would be held whole, at many times its size.
+const MAX_PREAMBLE_ROWS: usize = 1000;
 
 pub fn parse(text: &str, resolve: bool) -> Result<Directory> {
     let lines = text.lines().zip(1..).filter(|(text, _)| !text.trim_start().starts_with('#'));
-    let separator = Separator::of(lines.clone().map(|(text, _)| text));
-    let mut rows = lines.filter_map(|(text, line)| Row::new(line, separator.split(text))).peekable();
+    let mut splitter = Splitter::detect(lines.clone().map(|(text, _)| text));
+    let is_csv = matches!(splitter, Splitter::Csv(..));
+    let mut rows = lines.filter_map(|(text, line)| splitter.split(line, text)).peekable();
 
     // Titles and a header can only come before the first address.
     let before_address = std::iter::from_fn(|| rows.next_if(|row| !row.has_address()));
-    let mut preamble: Vec<Row> = before_address.take(LONGEST_PREAMBLE).collect();
+    let mut preamble: Vec<Row> = before_address.take(MAX_PREAMBLE_ROWS).collect();
     let header = preamble.iter().position(Row::is_header).and_then(|at| preamble.drain(..=at).next_back());
-    let is_csv = separator != Separator::Space;
-    // With `resolve`, a row without an address may be a host's.
+    // With `resolve`, a row without an address may hold a host name.
     if header.is_none() && is_csv && rows.peek().is_some() && !resolve {
-        preamble.retain(|row| !row.is_title() || row.has_open_quote());
+        preamble.retain(|row| !row.is_title() || row.has_open_quote);
     }
 
     let address_column = header.as_ref().and_then(Row::address_column);
@@ -41,7 +41,7 @@ pub fn parse(text: &str, resolve: bool) -> Result<Directory> {
     Ok(list.directory)
 }
 
-/// A cell that is not empty, after its column.
+/// The column and the text of a cell that is not empty.
 type Cell<'a> = (usize, &'a str);
 
 struct List {
@@ -58,8 +58,8 @@ impl List {
         if self.header.as_ref().is_some_and(|header| header.cells == row.cells) {
             return Ok(());
         }
-        ensure!(!(self.is_csv && row.has_open_quote()), "a quote is not closed on its line");
-        let (hosts, mut others) = self.part_hosts(row)?;
+        ensure!(!row.has_open_quote, "a quote is not closed on its line");
+        let (hosts, mut others) = self.partition_hosts(row)?;
         let mut addresses = Vec::new();
         for (_, host) in &hosts {
             addresses.extend(Bits::addresses(host, self.resolve)?);
@@ -73,19 +73,19 @@ impl List {
         };
         let worker = self.directory.add_worker(name, self.labels(&others))?;
         // A real /etc/hosts repeats addresses, and its first line counts.
-        let clash = if self.is_csv { OnClash::Refuse } else { OnClash::KeepFirst };
+        let conflict = if self.is_csv { OnConflict::Refuse } else { OnConflict::KeepFirst };
         addresses.into_iter().try_for_each(|address| {
-            self.directory.add_rule(worker, &Pattern { address, ..Pattern::default() }, row.line, clash)
+            self.directory.add_rule(worker, &Pattern { address, ..Pattern::default() }, row.line, conflict)
         })
     }
 
-    /// The cells that hold addresses or a host name, of which there is at least one, and the others.
-    fn part_hosts<'a>(&self, row: &'a Row) -> Result<(Vec<Cell<'a>>, Vec<Cell<'a>>)> {
+    /// Returns the cells that hold addresses or a host name (at least one), and then the other cells.
+    fn partition_hosts<'a>(&self, row: &'a Row) -> Result<(Vec<Cell<'a>>, Vec<Cell<'a>>)> {
         let cells = row.cells.iter().map(String::as_str).enumerate().filter(|(_, text)| !text.is_empty());
         let (mut hosts, mut others): (Vec<_>, Vec<_>) = cells.partition(|&cell| self.is_address(cell));
         if hosts.is_empty() {
             ensure!(self.header.is_none(), "the address is missing");
-            // A mistyped address, to be reported, or else a host name.
+            // Prefer a mistyped address, so that it gets reported. Otherwise the first cell is a host name.
             let position = others.iter().position(|(_, text)| resembles_address(text)).unwrap_or(0);
             hosts.push(others.remove(position));
         }
@@ -108,7 +108,7 @@ impl List {
     fn labels(&self, cells: &[Cell<'_>]) -> BTreeMap<String, String> {
         let label = |&(column, cell): &Cell<'_>| {
             let heading = self.header.as_ref().and_then(|header| header.cells.get(column));
-            let heading = heading.filter(|heading| (1..=LONGEST_HEADING).contains(&heading.len()));
+            let heading = heading.filter(|heading| (1..=MAX_HEADING_LEN).contains(&heading.len()));
             let (key, value) = heading.map(|heading| (heading.as_str(), cell)).or(cell.split_once('='))?;
             Some((key.to_lowercase(), value.to_owned()))
         };

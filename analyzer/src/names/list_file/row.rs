@@ -22,19 +22,16 @@ const ADDRESS_HEADINGS: [&str; 13] = [
 pub struct Row {
     pub line: usize,
     pub cells: Vec<String>,
+    pub has_open_quote: bool,
 }
 
 impl Row {
-    pub fn new(line: usize, cells: Vec<String>) -> Option<Self> {
-        cells.iter().any(|cell| !cell.is_empty()).then_some(Self { line, cells })
+    pub fn new(line: usize, cells: Vec<String>, has_open_quote: bool) -> Option<Self> {
+        cells.iter().any(|cell| !cell.is_empty()).then_some(Self { line, cells, has_open_quote })
     }
 
     pub fn has_address(&self) -> bool {
         self.cells.iter().any(|cell| is_address_like(cell))
-    }
-
-    pub fn has_open_quote(&self) -> bool {
-        self.cells.iter().any(|cell| cell.starts_with('"') && cell.matches('"').count() == 1)
     }
 
     pub fn is_header(&self) -> bool {
@@ -55,7 +52,7 @@ impl Row {
         self.column(&NAME_HEADINGS)
     }
 
-    /// The column under the first of `headings` that is there.
+    /// The column of the first of `headings` that this row has.
     fn column(&self, headings: &[&str]) -> Option<usize> {
         headings.iter().find_map(|heading| self.cells.iter().position(|cell| is_heading(cell, heading)))
     }

@@ -15,7 +15,8 @@ pub struct Chunk {
 #[derive(Default)]
 pub struct Index {
     pub records: Vec<Record>,
-    /// The interfaces first met here, in the order that [`Record::interface`] counts them. Empty is unnamed.
+    /// The names of the interfaces that first appear in this chunk, in the order that [`Record::interface`]
+    /// numbers them. An interface with no name has an empty one.
     pub new_interfaces: Vec<String>,
 }
 
@@ -51,14 +52,16 @@ impl Record {
 }
 
 impl Index {
-    /// When a record is due in a merge. One without a time is due at once. So is one far ahead of its successor,
-    /// or a single wrong timestamp would hold its whole file back.
+    /// The time by which a record is merged with other inputs. A record with no time goes first. One that is far
+    /// ahead of the next record takes that record's time, or a single wrong timestamp would delay its whole file.
     #[inline(always)]
-    pub fn due(&self, position: usize) -> Timestamp {
-        const FAR: u64 = 1_000_000_000;
+    pub fn merge_time(&self, position: usize) -> Timestamp {
+        const MAX_LEAD_NANOS: u64 = 1_000_000_000;
         let time = self.records[position].time().unwrap_or_default();
         match self.records.get(position + 1) {
-            Some(next) if next.nanos != 0 && next.nanos < time.0.saturating_sub(FAR) => Timestamp(next.nanos),
+            Some(next) if next.nanos != 0 && next.nanos < time.0.saturating_sub(MAX_LEAD_NANOS) => {
+                Timestamp(next.nanos)
+            }
             _ => time,
         }
     }

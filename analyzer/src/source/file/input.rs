@@ -25,12 +25,12 @@ pub struct Input {
     pub identity: (u64, u64),
     /// `None` for a pipe.
     pub size: Option<u64>,
-    /// No frame is due earlier, so it need not be opened before.
+    /// The time of its first frame. The input need not be opened before the merge gets there.
     pub start: Timestamp,
 }
 
 /// What the reading thread sends.
-pub enum Delivery {
+pub enum ReaderMessage {
     Chunk(Chunk),
     End(Ending),
 }
@@ -40,7 +40,7 @@ impl Input {
         if is_stdin(path) { "stdin".to_owned() } else { safe(&path.to_string_lossy()).into_owned() }
     }
 
-    /// Looks at the start of a file. A pipe is left alone, since even opening one may block.
+    /// Reads the start of a file. A pipe is not opened yet, since even that may block.
     pub fn examine(path: &Path) -> Result<Self, Ending> {
         let metadata = metadata_of(path).map_err(Ending::unreadable)?;
         if metadata.is_dir() {
@@ -60,13 +60,13 @@ impl Input {
 
     fn first_time(&self) -> Result<Timestamp, Ending> {
         const STEP: usize = 32 << 10;
-        const MOST_STEPS: usize = 32;
+        const MAX_STEPS: usize = 32;
         let mut reader = self.reader(Arc::default())?;
         let mut chunk = Chunk::default();
-        for _ in 0..MOST_STEPS {
+        for _ in 0..MAX_STEPS {
             match reader.fill(&mut chunk, STEP) {
                 Some(ending) if ending.unreadable => return Err(ending),
-                _ if !chunk.index.records.is_empty() => return Ok(chunk.index.due(0)),
+                _ if !chunk.index.records.is_empty() => return Ok(chunk.index.merge_time(0)),
                 Some(_) => break,
                 None => {}
             }
@@ -78,28 +78,28 @@ impl Input {
         let file = if is_stdin(&self.path) { stdin() } else { File::open(&self.path) };
         let file = file.map_err(Ending::unreadable)?;
         if self.size.is_none() {
-            // A larger pipe rides out our pauses, so that tcpdump drops less. Where it is refused, no matter.
+            // With a larger pipe, tcpdump drops less while we are busy. It is harmless if this is refused.
             let _ = rustix::pipe::fcntl_setpipe_size(&file, 1 << 20);
         }
         Reader::new(Source { file, bytes_read }, self.size.is_none())
     }
 
     /// Fills each empty chunk to the size that comes with it, until the input or the analysis ends.
-    pub fn pump(
+    pub fn read_chunks(
         &self,
         bytes_read: Arc<AtomicU64>,
         empty: &Receiver<(Chunk, usize)>,
-        full: &Sender<Delivery>,
-    ) -> Result<(), SendError<Delivery>> {
+        full: &Sender<ReaderMessage>,
+    ) -> Result<(), SendError<ReaderMessage>> {
         let mut reader = match self.reader(bytes_read) {
             Ok(reader) => reader,
-            Err(ending) => return full.send(Delivery::End(ending)),
+            Err(ending) => return full.send(ReaderMessage::End(ending)),
         };
         for (mut chunk, size) in empty {
             let ending = reader.fill(&mut chunk, size);
-            full.send(Delivery::Chunk(chunk))?;
+            full.send(ReaderMessage::Chunk(chunk))?;
             if let Some(ending) = ending {
-                return full.send(Delivery::End(ending));
+                return full.send(ReaderMessage::End(ending));
             }
         }
         Ok(())
@@ -119,7 +119,7 @@ fn metadata_of(path: &Path) -> io::Result<Metadata> {
     if is_stdin(path) { stdin()?.metadata() } else { path.metadata() }
 }
 
-/// Counts what it reads, and waits out signals and a pipe that another program left non-blocking.
+/// Counts the bytes that it reads. It retries after a signal, and on a pipe that was left non-blocking.
 struct Source {
     file: File,
     bytes_read: Arc<AtomicU64>,

@@ -13,8 +13,8 @@ pub struct LinkType(pub u16);
 
 type Unwrapped = (Option<Link>, Range<usize>);
 
-/// A frame that ends inside its pseudo-header goes on empty, to be counted as malformed.
-const CUT: Unwrapped = (Some(Link::Ethernet), 0..0);
+/// A frame that ends inside its pseudo-header is passed on empty, so that it is counted as malformed.
+const TRUNCATED: Unwrapped = (Some(Link::Ethernet), 0..0);
 
 impl LinkType {
     const ETHERNET: Self = Self(1);
@@ -23,7 +23,7 @@ impl LinkType {
         self.unwrap_frame(&[]).0.is_some()
     }
 
-    /// The header that the frame proper starts with, and where in `frame` that is.
+    /// The header that the frame starts with after any pseudo-header, and where in `frame` that is.
     #[inline(always)]
     pub fn unwrap_frame(self, frame: &[u8]) -> Unwrapped {
         if self == Self::ETHERNET { (Some(Link::Ethernet), 0..frame.len()) } else { self.unwrap_other(frame) }
@@ -47,12 +47,12 @@ impl LinkType {
 }
 
 fn after(frame: &[u8], header_len: usize, link: Link) -> Unwrapped {
-    if frame.len() < header_len { CUT } else { (Some(link), header_len..frame.len()) }
+    if frame.len() < header_len { TRUNCATED } else { (Some(link), header_len..frame.len()) }
 }
 
 fn ether_type_header(frame: &[u8], type_at: usize, header_len: usize) -> Unwrapped {
     if frame.len() < header_len {
-        return CUT;
+        return TRUNCATED;
     }
     after(frame, header_len, Link::EtherType(Order::Big.u16(frame, type_at)))
 }
@@ -70,10 +70,10 @@ fn ipoib(frame: &[u8]) -> Unwrapped {
 fn erf(frame: &[u8]) -> Unwrapped {
     const HEADER_LEN: usize = 16;
     const EXTENSION_FOLLOWS: u8 = 0x80;
-    let Some(header) = frame.first_chunk::<HEADER_LEN>() else { return CUT };
+    let Some(header) = frame.first_chunk::<HEADER_LEN>() else { return TRUNCATED };
     let (mut start, mut chain) = (HEADER_LEN, header[8]);
     while chain & EXTENSION_FOLLOWS != 0 {
-        let Some(&next) = frame.get(start) else { return CUT };
+        let Some(&next) = frame.get(start) else { return TRUNCATED };
         (start, chain) = (start + 8, next);
     }
     let (link, inner) = match header[8] & !EXTENSION_FOLLOWS {
@@ -131,7 +131,7 @@ mod tests {
     }
 
     #[test]
-    fn a_frame_cut_anywhere_stays_within_its_bytes() {
+    fn a_frame_truncated_anywhere_stays_within_its_bytes() {
         for (number, frame, _) in cases() {
             for length in 0..frame.len() {
                 let (_, inner) = LinkType(number).unwrap_frame(&frame[..length]);

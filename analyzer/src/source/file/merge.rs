@@ -1,4 +1,4 @@
-//! Several inputs as one stream. A file is opened only when its time comes, so rotated files cost no more than one.
+//! Several inputs as one stream. A file is opened only when the merge reaches it, so rotated files cost no more than one.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap, VecDeque};
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 
 use super::input::Input;
-use super::lane::{Interfaces, Lane};
+use super::open_input::{Interfaces, OpenInput};
 use super::{Ending, Frame, Problem, Status};
 use crate::model::Timestamp;
 
@@ -25,7 +25,7 @@ const RECORDED_GRACE: Duration = Duration::from_secs(5);
 /// A frame captured less than this long ago is live.
 const LIVE_AGE: Duration = Duration::from_secs(10);
 
-/// Consecutive records of one lane.
+/// Consecutive records of one input.
 type Run = (usize, Range<usize>);
 
 /// Several captures, merged by time. Equal times go to the input that started first.
@@ -34,7 +34,7 @@ pub struct Captures {
     /// Earliest first.
     unopened: VecDeque<Input>,
     /// In the order they were opened.
-    lanes: Vec<Lane>,
+    open: Vec<OpenInput>,
     interfaces: Interfaces,
     bytes_read: Arc<AtomicU64>,
     total_bytes: Option<u64>,
@@ -65,29 +65,29 @@ impl Captures {
         Ok(captures)
     }
 
-    /// Lends `visit` the next few hundred frames at most. It returns how many it took; the rest are offered again.
+    /// Passes `visit` the next batch of frames. `visit` returns how many it consumed; the rest are offered again.
     /// Fails only when it turns out that no input is a readable capture.
-    pub fn read(&mut self, patience: Duration, visit: impl FnOnce(&[Frame<'_>]) -> usize) -> Result<Status> {
-        if !self.get_ready(patience) {
+    pub fn read(&mut self, timeout: Duration, visit: impl FnOnce(&[Frame<'_>]) -> usize) -> Result<Status> {
+        if !self.wait_for_earliest(timeout) {
             self.fail_if_none_is_readable()?;
-            let has_ended = self.lanes.is_empty() && self.unopened.is_empty();
+            let has_ended = self.open.is_empty() && self.unopened.is_empty();
             return Ok(if has_ended { Status::Ended } else { Status::Waiting });
         }
         let runs = self.plan_batch();
         let mut frames = Vec::with_capacity(BATCH);
-        for (lane, positions) in &runs {
-            frames.extend(self.lanes[*lane].frames(positions.clone()));
+        for (number, positions) in &runs {
+            frames.extend(self.open[*number].frames(positions.clone()));
         }
         let mut taken = visit(&frames);
-        for (lane, positions) in runs {
+        for (number, positions) in runs {
             let count = positions.len().min(taken);
-            self.lanes[lane].position += count;
+            self.open[number].position += count;
             taken -= count;
         }
         Ok(Status::More)
     }
 
-    /// The name of each interface met so far: the capture's own name for it, or else the file's.
+    /// The name of each interface seen so far: the capture's own name for it, or else the file's.
     pub fn interfaces(&self) -> &[String] {
         &self.interfaces.names
     }
@@ -102,81 +102,83 @@ impl Captures {
         mem::take(&mut self.problems)
     }
 
-    /// Whether the earliest frame of all is at hand.
-    fn get_ready(&mut self, patience: Duration) -> bool {
+    /// Opens and refills inputs until the earliest frame of all is ready. Returns whether it is.
+    fn wait_for_earliest(&mut self, timeout: Duration) -> bool {
         /// With several silent pipes, how long to listen to one before trying the others.
-        const TURN: Duration = Duration::from_millis(5);
+        const POLL_INTERVAL: Duration = Duration::from_millis(5);
         let mut began = None;
         loop {
-            for lane in (0..self.lanes.len()).rev() {
-                self.refill(lane, Duration::ZERO);
+            for number in (0..self.open.len()).rev() {
+                self.refill(number, Duration::ZERO);
             }
-            let earliest = self.heads().map(|(due, ..)| due).min();
+            let earliest = self.heads().map(|(time, ..)| time).min();
             let awaited =
-                self.lanes.iter().position(|lane| lane.is_dry() && holds_up_the_others(lane, earliest));
+                self.open.iter().position(|input| input.is_drained() && must_wait_for(input, earliest));
             let opens_now = self.unopened.front().is_some_and(|next| {
-                // Pipes have no start, and are all opened first: one writer may feed several.
+                // Pipes have no known start time, and are all opened first: one writer may feed several.
                 let has_no_start = next.start == Timestamp::default();
-                has_no_start || (awaited.is_none() && earliest.is_none_or(|due| next.start < due))
+                has_no_start || (awaited.is_none() && earliest.is_none_or(|time| next.start < time))
             });
             if opens_now {
                 self.open_next();
                 continue;
             }
-            if awaited.is_none() && (earliest.is_some() || self.lanes.is_empty()) {
+            if awaited.is_none() && (earliest.is_some() || self.open.is_empty()) {
                 return earliest.is_some();
             }
-            let left = patience.saturating_sub(began.get_or_insert_with(Instant::now).elapsed());
+            let left = timeout.saturating_sub(began.get_or_insert_with(Instant::now).elapsed());
             if left.is_zero() {
                 return false;
             }
-            self.refill(awaited.unwrap_or(0), left.min(TURN));
+            self.refill(awaited.unwrap_or(0), left.min(POLL_INTERVAL));
         }
     }
 
     fn open_next(&mut self) {
         let Some(input) = self.unopened.pop_front() else { return };
         let name = input.name.clone();
-        match Lane::start(input, self.lanes.len(), self.bytes_read.clone()) {
-            Ok(lane) => self.lanes.push(lane),
+        match OpenInput::start(input, self.open.len(), self.bytes_read.clone()) {
+            Ok(input) => self.open.push(input),
             Err(error) => self.note(&name, Ending::unreadable(format!("cannot start its reader: {error}"))),
         }
     }
 
-    fn refill(&mut self, lane: usize, patience: Duration) {
-        if self.lanes[lane].is_dry()
-            && let Some(ending) = self.lanes[lane].refill(patience, &mut self.interfaces)
+    fn refill(&mut self, number: usize, timeout: Duration) {
+        if self.open[number].is_drained()
+            && let Some(ending) = self.open[number].refill(timeout, &mut self.interfaces)
         {
-            let ended = self.lanes.remove(lane);
-            self.note(&ended.input.name, ending);
+            let ended = self.open.remove(number);
+            self.note(&ended.source.name, ending);
         }
     }
 
-    /// When each lane's next record is due, the lane, and the record's position.
+    /// For each open input with a record ready: that record's merge time, the input's number, and its position.
     fn heads(&self) -> impl Iterator<Item = (Timestamp, usize, usize)> {
-        let ready = self.lanes.iter().enumerate().filter(|(_, lane)| !lane.is_dry());
-        ready.map(|(number, lane)| (lane.due(lane.position), number, lane.position))
+        let ready = self.open.iter().enumerate().filter(|(_, input)| !input.is_drained());
+        ready.map(|(number, input)| (input.merge_time(input.position), number, input.position))
     }
 
-    /// Stops where a chunk runs out or an unopened file is due, since what comes next is not known there.
+    /// Merges up to the end of a chunk or the start of an unopened file, since the order past those is not known.
     fn plan_batch(&self) -> Vec<Run> {
         let unopened = self.unopened.front().map(|input| (input.start, usize::MAX));
         let mut heads: BinaryHeap<_> = self.heads().map(Reverse).collect();
         let (mut runs, mut room) = (Vec::new(), BATCH);
         while let Some(Reverse((_, number, first))) = heads.pop() {
-            let lane = &self.lanes[number];
-            let rival = heads.peek().map(|&Reverse((due, rival, _))| (due, rival));
-            let most = lane.len().min(first + room);
-            let end = match rival.into_iter().chain(unopened).min() {
-                Some(limit) => (first..most).find(|&at| (lane.due(at), number) > limit).unwrap_or(most),
-                None => most,
+            let input = &self.open[number];
+            let runner_up = heads.peek().map(|&Reverse((time, runner_up, _))| (time, runner_up));
+            let max_end = input.len().min(first + room);
+            let end = match runner_up.into_iter().chain(unopened).min() {
+                Some(limit) => {
+                    (first..max_end).find(|&at| (input.merge_time(at), number) > limit).unwrap_or(max_end)
+                }
+                None => max_end,
             };
             runs.push((number, first..end));
             room -= end - first;
-            if end == most || end == first {
+            if end == max_end || end == first {
                 break;
             }
-            heads.push(Reverse((lane.due(end), number, end)));
+            heads.push(Reverse((input.merge_time(end), number, end)));
         }
         runs
     }
@@ -196,9 +198,9 @@ impl Captures {
     }
 }
 
-/// Whether a lane with nothing to give must be waited for, when the others' earliest frame is due at `earliest`.
-fn holds_up_the_others(lane: &Lane, earliest: Option<Timestamp>) -> bool {
-    let is_live = earliest.is_some_and(|due| Timestamp::now().since(due) < LIVE_AGE);
+/// Whether to wait for an input that has no frames ready, when the others' earliest frame is at `earliest`.
+fn must_wait_for(input: &OpenInput, earliest: Option<Timestamp>) -> bool {
+    let is_live = earliest.is_some_and(|time| Timestamp::now().since(time) < LIVE_AGE);
     let grace = if is_live { LIVE_GRACE } else { RECORDED_GRACE };
-    lane.input.size.is_some() || lane.dry_since.is_none_or(|since| since.elapsed() < grace)
+    input.source.size.is_some() || input.idle_since.is_none_or(|since| since.elapsed() < grace)
 }

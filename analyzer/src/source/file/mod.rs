@@ -1,18 +1,18 @@
 //! Capture files and pipes, as one stream of frames in order of time.
 //!
 //! Each input has a thread (`input`) that reads, decompresses (`compression`) and indexes (`reader`, `pcap`,
-//! `pcapng`, `link`) a few buffers that go round between it and the analysis. Frames are lent straight from
+//! `pcapng`, `link`) a few buffers that it passes to the analysis and gets back. Frames are borrowed from
 //! those buffers. Nothing is memory-mapped, so a file that shrinks under us merely ends early.
 
 mod chunk;
 mod compression;
-mod fault;
-mod foreign;
+mod error;
 mod input;
-mod lane;
 mod link;
 mod merge;
+mod open_input;
 mod order;
+mod other_formats;
 mod pcap;
 mod pcapng;
 mod reader;
@@ -42,7 +42,7 @@ pub struct Frame<'a> {
 pub enum Status {
     /// Call again.
     More,
-    /// A pipe had nothing for the whole of `patience`.
+    /// A pipe had nothing for the whole of `timeout`.
     Waiting,
     Ended,
 }
@@ -51,11 +51,11 @@ pub enum Status {
 #[derive(Clone, Debug)]
 pub struct Problem {
     pub message: String,
-    /// Worth exit status 2; a cut last record is not.
+    /// Whether it calls for exit status 2. A truncated last record does not.
     pub damage: bool,
 }
 
-/// How a capture ended. The messages lack the file's name.
+/// How a capture ended. The messages do not include the file's name.
 #[derive(Debug, Default)]
 pub struct Ending {
     pub problems: Vec<Problem>,

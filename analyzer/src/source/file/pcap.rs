@@ -1,20 +1,27 @@
-//! The classic format. Real files break the rules about lengths and fractions, so only nonsense is refused.
+//! The classic pcap format.
+//!
+//! Records are parsed by pcap-file's raw parser, since its checked one refuses lengths and fractions that real
+//! files have. The file header is parsed here, since pcap-file does not know the "modified" format.
+
+use byteorder::{BigEndian, ByteOrder, LittleEndian};
+use pcap_file::pcap::RawPcapPacket;
 
 use super::chunk::{Index, Record};
-use super::fault::{Fault, LARGEST_RECORD};
+use super::error::{MAX_RECORD_LEN, ReadError};
 use super::link::LinkType;
 use super::order::Order;
 
 const FILE_HEADER_LEN: usize = 24;
 
-/// Tools that wrap frames forget to raise the wire length, but not for frames longer than any jumbo.
-const LARGEST_OVERLONG_FRAME: usize = 16 << 10;
+/// A record may be longer than its wire length up to this size, because some tools add a header to each frame
+/// and do not update that field. No jumbo frame is this long.
+const MAX_OVERLONG_LEN: usize = 16 << 10;
 
 pub struct Pcap {
     order: Order,
     nanos_per_tick: u64,
     record_header_len: usize,
-    /// Known once the file header is in.
+    /// Known once the file header has been read.
     pub link_type: Option<LinkType>,
 }
 
@@ -33,32 +40,44 @@ impl Pcap {
     }
 
     /// Indexes the whole records from `at` on, and leaves `at` on the first that is incomplete or bad.
-    pub fn index(&mut self, bytes: &[u8], at: &mut usize, index: &mut Index) -> Result<(), Fault> {
+    pub fn index(&mut self, bytes: &[u8], at: &mut usize, index: &mut Index) -> Result<(), ReadError> {
         let Some(link_type) = self.link_type else { return self.start(bytes, at, index) };
-        let order = self.order;
-        while let Some(header) = bytes[*at..].first_chunk::<16>() {
-            let length = order.u32(header, 8) as usize;
-            if length == 0 || length > LARGEST_OVERLONG_FRAME {
-                self.check_unusual(header)?;
+        match self.order {
+            Order::Little => self.index_records::<LittleEndian>(link_type, bytes, at, index),
+            Order::Big => self.index_records::<BigEndian>(link_type, bytes, at, index),
+        }
+    }
+
+    fn index_records<B: ByteOrder>(
+        &self,
+        link_type: LinkType,
+        bytes: &[u8],
+        at: &mut usize,
+        index: &mut Index,
+    ) -> Result<(), ReadError> {
+        while let Ok((_, packet)) = RawPcapPacket::from_slice::<B>(&bytes[*at..]) {
+            let (start, length) = (*at + self.record_header_len, packet.incl_len as usize);
+            if length == 0 || length > MAX_OVERLONG_LEN {
+                self.check_record(&bytes[*at..])?;
             }
-            let start = *at + self.record_header_len;
+            // The longer record header of the modified format may leave the frame incomplete.
             if start + length > bytes.len() {
                 break;
             }
-            let nanos = u64::from(order.u32(header, 0)) * 1_000_000_000
-                + u64::from(order.u32(header, 4)) * self.nanos_per_tick;
+            let nanos =
+                u64::from(packet.ts_sec) * 1_000_000_000 + u64::from(packet.ts_frac) * self.nanos_per_tick;
             index.records.push(Record::new(bytes, start..start + length, link_type, nanos, 0));
             *at = start + length;
         }
-        Ok(())
+        self.check_record(&bytes[*at..])
     }
 
-    fn start(&mut self, bytes: &[u8], at: &mut usize, index: &mut Index) -> Result<(), Fault> {
+    fn start(&mut self, bytes: &[u8], at: &mut usize, index: &mut Index) -> Result<(), ReadError> {
         let Some(header) = bytes.first_chunk::<FILE_HEADER_LEN>() else { return Ok(()) };
         // The upper half holds flags about the frame check sequence.
         let link_type = LinkType(self.order.u32(header, 20) as u16);
         if !link_type.is_known() {
-            return Err(Fault::UnknownLink(link_type));
+            return Err(ReadError::UnknownLink(link_type));
         }
         self.link_type = Some(link_type);
         index.new_interfaces.push(String::new());
@@ -66,15 +85,17 @@ impl Pcap {
         self.index(bytes, at, index)
     }
 
+    /// Finds damage in the header of a record, without waiting for all the bytes that it claims.
     #[cold]
-    fn check_unusual(&self, header: &[u8; 16]) -> Result<(), Fault> {
+    fn check_record(&self, record: &[u8]) -> Result<(), ReadError> {
+        let Some(header) = record.first_chunk::<16>() else { return Ok(()) };
         let (length, wire_len) = (self.order.u32(header, 8) as usize, self.order.u32(header, 12) as usize);
-        if length > LARGEST_RECORD {
-            Err(Fault::Oversized(length))
-        } else if length > wire_len {
-            Err(Fault::Malformed("a record claims more bytes than its frame had"))
+        if length > MAX_RECORD_LEN {
+            Err(ReadError::Oversized(length))
+        } else if length > wire_len.max(MAX_OVERLONG_LEN) {
+            Err(ReadError::Malformed("a record claims more bytes than its frame had"))
         } else if header == &[0; 16] {
-            Err(Fault::Malformed("there are zeros where a record should start"))
+            Err(ReadError::Malformed("there are zeros where a record should start"))
         } else {
             Ok(())
         }

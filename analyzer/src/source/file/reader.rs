@@ -3,17 +3,17 @@
 use std::io::Read;
 
 use super::chunk::{Chunk, Index};
-use super::fault::Fault;
+use super::error::ReadError;
 use super::pcap::Pcap;
 use super::pcapng::{self, Pcapng};
-use super::{Ending, Problem, compression, foreign};
+use super::{Ending, Problem, compression, other_formats};
 use crate::text::plural;
 
-/// Enough of the start to name any other format. A pipe is not kept waiting for more than a magic number.
-const TELLING_LEN: usize = 512;
+/// How much of the start is needed to name any other format. On a pipe, we wait only for [`MAGIC_LEN`] bytes.
+const SNIFF_LEN: usize = 512;
 const MAGIC_LEN: usize = 12;
 
-/// Little enough to be still in the core's own cache when it is indexed.
+/// Small enough that the bytes are still in the core's cache when they are indexed.
 const READ_LEN: usize = 128 << 10;
 
 enum Format {
@@ -25,81 +25,87 @@ enum Format {
 pub struct Reader<'a> {
     source: Box<dyn Read + 'a>,
     compressed: bool,
-    /// Hand over frames as they come, rather than wait for a full chunk.
-    prompt: bool,
+    /// Frames from a pipe are passed on as they come, without waiting for a full chunk.
+    is_pipe: bool,
     format: Format,
     /// The start of a record that the last chunk had no room for.
-    carried: Vec<u8>,
-    /// Of `carried`, in the decompressed stream.
+    partial_record: Vec<u8>,
+    /// The offset of `partial_record` in the decompressed stream.
     offset: u64,
     frames: u64,
     any_link_known: bool,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(source: impl Read + 'a, prompt: bool) -> Result<Self, Ending> {
+    pub fn new(source: impl Read + 'a, is_pipe: bool) -> Result<Self, Ending> {
         let (source, compressed) = compression::decompress(source).map_err(Ending::unreadable)?;
         Ok(Self {
             source,
             compressed,
-            prompt,
+            is_pipe,
             format: Format::Undecided,
-            carried: Vec::new(),
+            partial_record: Vec::new(),
             offset: 0,
             frames: 0,
             any_link_known: false,
         })
     }
 
-    /// Replaces what `chunk` holds with about `size` bytes more. Its frames are good even when an ending comes too.
+    /// Replaces what `chunk` holds with about `size` bytes more. Its frames are valid even if the capture ends.
     pub fn fill(&mut self, chunk: &mut Chunk, size: usize) -> Option<Ending> {
         chunk.index.records.clear();
         chunk.index.new_interfaces.clear();
-        let mut filled = self.carried.len();
+        let mut filled = self.partial_record.len();
         chunk.bytes.resize(filled + size, 0);
-        // Gives back what one huge record took.
+        // Frees the memory that one huge record needed.
         chunk.bytes.shrink_to(4 * chunk.bytes.len());
-        chunk.bytes[..filled].copy_from_slice(&self.carried);
+        chunk.bytes[..filled].copy_from_slice(&self.partial_record);
 
         let mut indexed = 0;
         let more = self.read_and_index(chunk, &mut filled, &mut indexed);
-        self.carried.clear();
-        self.carried.extend(&chunk.bytes[indexed..filled]);
+        self.partial_record.clear();
+        self.partial_record.extend(&chunk.bytes[indexed..filled]);
         self.offset += indexed as u64;
         self.frames += chunk.index.records.len() as u64;
         self.any_link_known =
             self.any_link_known || chunk.index.records.iter().any(|record| record.link.is_some());
         match more {
             Ok(true) => None,
-            Ok(false) => Some(self.ending((!self.carried.is_empty()).then_some(Fault::Cut))),
-            Err(fault) => Some(self.ending(Some(fault))),
+            Ok(false) => Some(self.ending((!self.partial_record.is_empty()).then_some(ReadError::Truncated))),
+            Err(error) => Some(self.ending(Some(error))),
         }
     }
 
-    /// Whether there may be more.
+    /// Returns whether there may be more to read.
     fn read_and_index(
         &mut self,
         chunk: &mut Chunk,
         filled: &mut usize,
         indexed: &mut usize,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, ReadError> {
         loop {
             let end = chunk.bytes.len().min(*filled + READ_LEN);
             let arrived = self.source.read(&mut chunk.bytes[*filled..end])?;
             *filled += arrived;
             self.index(&chunk.bytes[..*filled], arrived == 0, indexed, &mut chunk.index)?;
             let is_full = *filled == chunk.bytes.len();
-            if arrived == 0 || (*indexed > 0 && (is_full || self.prompt)) {
+            if arrived == 0 || (*indexed > 0 && (is_full || self.is_pipe)) {
                 return Ok(arrived > 0);
             }
             if is_full {
-                // One record is larger than the chunk. Growing with the data keeps a false claim cheap.
+                // One record is larger than the chunk. Growing only as data arrives keeps a bogus length cheap.
                 chunk.bytes.resize(*filled + *filled / 2 + 1, 0);
             }
         }
     }
 
-    fn index(&mut self, bytes: &[u8], ended: bool, at: &mut usize, index: &mut Index) -> Result<(), Fault> {
+    fn index(
+        &mut self,
+        bytes: &[u8],
+        ended: bool,
+        at: &mut usize,
+        index: &mut Index,
+    ) -> Result<(), ReadError> {
         match &mut self.format {
             Format::Pcap(pcap) => pcap.index(bytes, at, index),
             Format::Pcapng(pcapng) => pcapng.index(bytes, at, index),
@@ -108,28 +114,28 @@ impl<'a> Reader<'a> {
                     Some(&pcapng::MAGIC) => Some(Format::Pcapng(Pcapng::default())),
                     magic => magic.and_then(Pcap::recognise).map(Format::Pcap),
                 };
-                let enough = if self.prompt { MAGIC_LEN } else { TELLING_LEN };
+                let enough = if self.is_pipe { MAGIC_LEN } else { SNIFF_LEN };
                 if format.is_none() && !ended && bytes.len() < enough {
                     return Ok(());
                 }
-                self.format = format.ok_or_else(|| Fault::NotACapture(foreign::describe(bytes)))?;
+                self.format = format.ok_or_else(|| ReadError::NotACapture(other_formats::describe(bytes)))?;
                 self.index(bytes, ended, at, index)
             }
         }
     }
 
-    fn ending(&self, fault: Option<Fault>) -> Ending {
+    fn ending(&self, error: Option<ReadError>) -> Ending {
         let (link_type, dropped) = match &self.format {
             Format::Undecided => (None, 0),
             Format::Pcap(pcap) => (pcap.link_type, 0),
             Format::Pcapng(pcapng) => (pcapng.first_link_type, pcapng.dropped),
         };
         if let Some(link_type) = link_type.filter(|_| self.frames > 0 && !self.any_link_known) {
-            return Ending::unreadable(Fault::UnknownLink(link_type));
+            return Ending::unreadable(ReadError::UnknownLink(link_type));
         }
-        let mut problems = match fault {
-            Some(fault) if self.offset == 0 => return Ending::unreadable(fault),
-            Some(fault) => vec![self.locate(&fault)],
+        let mut problems = match error {
+            Some(error) if self.offset == 0 => return Ending::unreadable(error),
+            Some(error) => vec![self.locate(&error)],
             None => Vec::new(),
         };
         if dropped > 0 {
@@ -140,14 +146,14 @@ impl<'a> Reader<'a> {
         Ending { problems, unreadable: false }
     }
 
-    fn locate(&self, fault: &Fault) -> Problem {
+    fn locate(&self, error: &ReadError) -> Problem {
         let within = if self.compressed { " of the decompressed data" } else { "" };
         let place = format!("at offset {}{within}", self.offset);
         let kept = format!("the report covers the {} before it", plural(self.frames, "frame"));
-        let message = match fault {
-            Fault::Cut => format!("cut short {place} (truncated, or still being written); {kept}"),
-            _ => format!("damaged {place}: {fault}; {kept}. Copy or capture it again for the rest"),
+        let message = match error {
+            ReadError::Truncated => format!("truncated {place} (or still being written); {kept}"),
+            _ => format!("damaged {place}: {error}; {kept}. Copy or capture it again for the rest"),
         };
-        Problem { message, damage: !matches!(fault, Fault::Cut) }
+        Problem { message, damage: !matches!(error, ReadError::Truncated) }
     }
 }

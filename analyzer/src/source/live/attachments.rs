@@ -9,30 +9,32 @@ use aya::Ebpf;
 
 use super::coverage::Coverage;
 use super::device::Device;
+use super::filters;
 use super::hooks::Attacher;
 use super::watched::Watched;
-use super::{filters, netlink};
 use crate::model::Interface;
+use crate::netlink::{self, Subscription};
 use crate::source::LiveOptions;
+use crate::text::listed_up_to;
 
-/// Drop counters change without an announcement, so they are read this often.
+/// Drop counters change without a notification, so they are read this often.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
-/// Names are kept for this many indexes, of which a recreated device takes a new one each time.
-const MOST_NAMES: usize = 1024;
-const MOST_LISTED: usize = 32;
+/// How many interface indexes keep their name. A device gets a new index each time it is recreated.
+const MAX_NAMES: usize = 1024;
+const MAX_LISTED: usize = 32;
 
-/// The probe's hold on the watched interfaces. Dropping it lets go of them all.
+/// The probe, attached to the watched interfaces. Dropping it detaches the probe from them all.
 pub struct Attachments {
     watched: Vec<Watched>,
     attacher: Attacher,
     consume: bool,
-    announcements: netlink::Socket,
+    notifications: Subscription,
     /// `None` once released.
     next_poll: Option<Instant>,
     names: BTreeMap<u32, String>,
-    /// From the start, for the first refresh to hand out.
+    /// Notices from attaching, which the first refresh returns.
     notices: Vec<String>,
-    /// What went wrong at the last look, so that it is not said again each second.
+    /// The errors of the last poll, so that they are not reported again each second.
     errors: Vec<String>,
 }
 
@@ -46,15 +48,15 @@ pub struct Changes {
 impl Attachments {
     /// Loads the programs it needs from `object` and attaches them.
     pub fn attach(object: &mut Ebpf, options: &LiveOptions) -> Result<Self> {
-        // Before the first look, so that no change falls between the two.
-        let announcements =
-            netlink::Socket::open(libc::RTMGRP_LINK as u32).context("cannot open a netlink socket")?;
+        // Subscribe before the first poll, so that no change is missed in between.
+        let notifications = Subscription::open(netlink::ROUTE, libc::RTMGRP_LINK as u32)
+            .context("cannot open a netlink socket")?;
         let (watched, devices) = find_interfaces(options)?;
         let mut this = Self {
             watched,
             attacher: Attacher::new(options)?,
             consume: options.consume,
-            announcements,
+            notifications,
             next_poll: Some(Instant::now() + POLL_INTERVAL),
             names: BTreeMap::new(),
             notices: Vec::new(),
@@ -81,22 +83,22 @@ impl Attachments {
         Ok(this)
     }
 
-    /// Follows interfaces that go and come. Called every 20 ms, so nearly free when nothing changed.
+    /// Follows interfaces as they come and go. It is called often, so it costs little when nothing changed.
     pub fn refresh(&mut self, object: &mut Ebpf) -> Changes {
         let mut changes = Changes { notices: std::mem::take(&mut self.notices), blind: false };
         let Some(next_poll) = self.next_poll else { return changes };
-        let heard = self.announcements.announcements();
-        if heard.as_ref().is_some_and(Vec::is_empty) && Instant::now() < next_poll {
+        let notified = self.notifications.drain();
+        if notified.as_ref().is_some_and(Vec::is_empty) && Instant::now() < next_poll {
             return changes;
         }
         self.next_poll = Some(Instant::now() + POLL_INTERVAL);
 
-        let announced = heard.iter().flatten().filter_map(Device::parse);
-        let dipped: Vec<u32> = announced.filter(|device| !device.up).map(|device| device.index).collect();
+        let changed = notified.iter().flatten().filter_map(Device::parse);
+        let flapped: Vec<u32> = changed.filter(|device| !device.up).map(|device| device.index).collect();
         let devices: io::Result<Vec<_>> =
             self.watched.iter().map(|it| Device::named(&it.status.name)).collect();
         let errors = match devices.context("cannot read the state of the interfaces") {
-            Ok(devices) => self.follow(object, &devices, &dipped, &mut changes),
+            Ok(devices) => self.follow(object, &devices, &flapped, &mut changes),
             Err(error) => vec![error],
         };
         let errors: Vec<String> = errors.iter().map(|error| format!("{error:#}; trying again")).collect();
@@ -127,34 +129,36 @@ impl Attachments {
         &mut self,
         object: &mut Ebpf,
         devices: &[Option<Device>],
-        dipped: &[u32],
+        flapped: &[u32],
         changes: &mut Changes,
     ) -> Vec<anyhow::Error> {
-        // All let go before any attaches, since a renamed device can pass from one to another.
+        // Detach everywhere before attaching anywhere, since a renamed device can move to another watched name.
         for (watched, device) in self.watched.iter_mut().zip(devices) {
-            let dipped = watched.index().is_some_and(|index| dipped.contains(&index));
-            watched.observe(device.as_ref(), dipped, changes);
+            let flapped = watched.index().is_some_and(|index| flapped.contains(&index));
+            watched.observe(device.as_ref(), flapped, changes);
         }
         let present: Vec<&Device> = devices.iter().flatten().collect();
         let mut errors = Vec::new();
         for (watched, device) in self.watched.iter_mut().zip(devices) {
             let Some(device) = device else { continue };
             let attach = |coverage: &Coverage| {
-                // The description may date from before our own XDP program was taken off.
-                let fresh = Device::named(&device.name)?.filter(|fresh| fresh.index == device.index);
-                self.attacher.attach(object, fresh.as_ref().unwrap_or(device), coverage)
+                // `device` may have been read while our own XDP program was still attached.
+                let current = Device::named(&device.name)?.filter(|current| current.index == device.index);
+                self.attacher.attach(object, current.as_ref().unwrap_or(device), coverage)
             };
-            errors.extend(watched.cover(Coverage::of(device, &present, self.consume), attach, changes).err());
+            errors.extend(
+                watched.ensure_attached(Coverage::of(device, &present, self.consume), attach, changes).err(),
+            );
             self.names.insert(device.index, watched.status.name.clone());
         }
-        if self.names.len() > MOST_NAMES {
+        if self.names.len() > MAX_NAMES {
             self.names.retain(|index, _| present.iter().any(|device| device.index == *index));
         }
         errors
     }
 }
 
-/// Each interface once, however often and by whichever of its names it was asked for.
+/// Lists each interface once, even if the user gave it twice or under two of its names.
 fn find_interfaces(options: &LiveOptions) -> Result<(Vec<Watched>, Vec<Option<Device>>)> {
     let (mut watched, mut devices) = (Vec::<Watched>::new(), Vec::<Option<Device>>::new());
     for name in &options.interfaces {
@@ -172,10 +176,5 @@ fn find_interfaces(options: &LiveOptions) -> Result<(Vec<Watched>, Vec<Option<De
 }
 
 fn list_devices() -> Result<String> {
-    let mut names: Vec<String> = Device::all()?.iter().map(|it| it.name.escape_debug().to_string()).collect();
-    if names.len() > MOST_LISTED {
-        let rest = names.split_off(MOST_LISTED);
-        names.push(format!("and {} more", rest.len()));
-    }
-    Ok(names.join(", "))
+    Ok(listed_up_to(MAX_LISTED, Device::all()?.iter().map(|it| it.name.escape_debug())))
 }

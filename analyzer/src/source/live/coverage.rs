@@ -20,7 +20,7 @@ impl Coverage {
             device.framing == Framing::Loopback || device.kind == "veth" && lower.is_some();
         match lower.filter(|_| is_stacked).or(bond) {
             Some(other) => Self::Through(other.name.clone()),
-            // A consuming probe must stay away from what the host sends.
+            // With `--consume` the probe drops frames, so it must not see what the host sends.
             None if consume || arrives_at_a_watched_hook => Self::Incoming,
             None => Self::BothWays,
         }

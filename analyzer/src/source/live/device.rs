@@ -1,40 +1,17 @@
-//! Network devices as the kernel describes them. Sysfs would show another namespace's after `unshare`.
+//! Network devices, read over netlink because sysfs shows the old namespace's devices after `unshare`.
 
 use std::io;
 
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+use netlink_packet_core::{DefaultNla, Emitable};
+use netlink_packet_route::AddressFamily;
+use netlink_packet_route::RouteNetlinkMessage::GetLink;
+use netlink_packet_route::link::{LinkAttribute, LinkFlags, LinkHeader, LinkLayerType, LinkMessage, Stats64};
 
-use super::netlink::{self, Message};
+use crate::netlink::{self, Attributes, Payload, ROUTE};
 
 const IFLA_XDP_ATTACHED: u16 = 2;
 /// The longest alternative name of an interface.
-const LONGEST_NAME: usize = 127;
-
-/// `struct ifinfomsg`
-#[derive(Default, FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-struct LinkHeader {
-    family: u16,
-    link_type: u16,
-    index: u32,
-    flags: u32,
-    change: u32,
-}
-
-/// The start of `struct rtnl_link_stats64`.
-#[derive(Clone, Copy, Debug, Default, FromBytes)]
-#[repr(C)]
-struct Statistics {
-    _traffic_and_errors: [u64; 7],
-    tx_dropped: u64,
-    _multicast_and_collisions: [u64; 2],
-    rx_length_errors: u64,
-    rx_over_errors: u64,
-    rx_crc_errors: u64,
-    _rx_frame_errors: u64,
-    rx_fifo_errors: u64,
-    rx_missed_errors: u64,
-}
+const MAX_NAME_LEN: usize = 127;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Framing {
@@ -50,13 +27,11 @@ pub enum Framing {
 pub struct Device {
     pub index: u32,
     pub name: String,
-    /// An `ARPHRD_*` number.
-    pub link_type: u16,
     pub framing: Framing,
-    /// Of a virtual device: `veth`, `vlan`, `bond`.
+    /// The kind of a virtual device: `veth`, `vlan`, `bond`.
     pub kind: String,
     pub mtu: u32,
-    /// Switched on, and with a carrier.
+    /// Administratively up, and with a carrier.
     pub up: bool,
     pub carrier_changes: u32,
     pub has_xdp: bool,
@@ -66,61 +41,62 @@ pub struct Device {
     pub lower_namespace: Option<u32>,
     /// The bond or bridge that it belongs to.
     pub master: Option<u32>,
-    statistics: Statistics,
+    statistics: Stats64,
 }
 
 impl Device {
     pub fn all() -> io::Result<Vec<Self>> {
-        let answers = netlink::dump(&Message::new(libc::RTM_GETLINK, &LinkHeader::default()))?;
-        Ok(answers.iter().filter_map(Self::parse).collect())
+        Ok(netlink::dump(ROUTE, GetLink(LinkMessage::default()))?.iter().filter_map(Self::parse).collect())
     }
 
     /// Alternative names work too.
     pub fn named(name: &str) -> io::Result<Option<Self>> {
-        if name.is_empty() || name.len() > LONGEST_NAME || name.contains('\0') {
+        if name.is_empty() || name.len() > MAX_NAME_LEN || name.contains('\0') {
             return Ok(None);
         }
-        let query = Message::new(libc::RTM_GETLINK, &LinkHeader::default());
-        Self::find(&query.with(libc::IFLA_ALT_IFNAME, format!("{name}\0").as_bytes()))
+        let name = DefaultNla::new(libc::IFLA_ALT_IFNAME, format!("{name}\0").into_bytes());
+        Self::find(0, Some(LinkAttribute::Other(name)))
     }
 
-    fn find(query: &Message) -> io::Result<Option<Self>> {
-        match netlink::request(query) {
-            Err(error) if error.raw_os_error() == Some(libc::ENODEV) => Ok(None),
-            answers => Ok(answers?.iter().find_map(Self::parse)),
+    fn find(index: u32, attribute: Option<LinkAttribute>) -> io::Result<Option<Self>> {
+        let mut query = LinkMessage::default();
+        query.header.index = index;
+        query.attributes.extend(attribute);
+        match netlink::request(ROUTE, GetLink(query), 0) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            replies => Ok(replies?.iter().find_map(Self::parse)),
         }
     }
 
-    pub(super) fn parse(message: &Message) -> Option<Self> {
-        let (header, attributes) = message.parts::<LinkHeader>()?;
-        // Bridges announce their ports in messages of the same kind and another family.
-        if header.family != 0 {
-            return None;
-        }
-        let xdp = attributes.nested(libc::IFLA_XDP);
-        let running = (libc::IFF_UP | libc::IFF_LOWER_UP) as u32;
+    pub(super) fn parse(payload: &Payload) -> Option<Self> {
+        // Bridges describe their ports in messages of the same type but another family.
+        let header =
+            LinkHeader::parse(payload).ok().filter(|it| it.interface_family == AddressFamily::Unspec)?;
+        let attributes = Attributes::after(header.buffer_len(), payload);
         Some(Self {
             index: header.index,
             name: attributes.text(libc::IFLA_IFNAME)?,
-            link_type: header.link_type,
-            framing: match header.link_type {
-                libc::ARPHRD_ETHER => Framing::Ethernet,
-                libc::ARPHRD_LOOPBACK => Framing::Loopback,
+            framing: match header.link_layer_type {
+                LinkLayerType::Ether => Framing::Ethernet,
+                LinkLayerType::Loopback => Framing::Loopback,
                 _ => Framing::Bare,
             },
             kind: attributes.nested(libc::IFLA_LINKINFO).text(libc::IFLA_INFO_KIND).unwrap_or_default(),
-            mtu: attributes.get(libc::IFLA_MTU).unwrap_or(0),
-            up: header.flags & running == running,
-            carrier_changes: attributes.get(libc::IFLA_CARRIER_CHANGES).unwrap_or(0),
-            has_xdp: xdp.get::<u8>(IFLA_XDP_ATTACHED).is_some_and(|how| how != 0),
-            lower: attributes.get(libc::IFLA_LINK),
-            lower_namespace: attributes.get(libc::IFLA_LINK_NETNSID),
-            master: attributes.get(libc::IFLA_MASTER),
-            statistics: attributes.get(libc::IFLA_STATS64).unwrap_or_default(),
+            mtu: attributes.u32(libc::IFLA_MTU).unwrap_or(0),
+            up: header.flags.contains(LinkFlags::Up | LinkFlags::LowerUp),
+            carrier_changes: attributes.u32(libc::IFLA_CARRIER_CHANGES).unwrap_or(0),
+            has_xdp: matches!(
+                attributes.nested(libc::IFLA_XDP).bytes(IFLA_XDP_ATTACHED),
+                Some([1..=u8::MAX])
+            ),
+            lower: attributes.u32(libc::IFLA_LINK),
+            lower_namespace: attributes.u32(libc::IFLA_LINK_NETNSID),
+            master: attributes.u32(libc::IFLA_MASTER),
+            statistics: Stats64::parse(attributes.bytes(libc::IFLA_STATS64).unwrap_or_default()).ok()?,
         })
     }
 
-    /// Frames that were meant for this device and never reached its hooks, since it was made.
+    /// Frames that were meant for this device and never reached its hooks, since it was created.
     ///
     /// `rx_dropped` is left out: it also counts frames that the probe saw and no protocol then wanted, such as
     /// LLDP, so it rises on a faultless mirror.
@@ -135,11 +111,7 @@ impl Device {
     }
 
     fn other_end(&self) -> Option<Self> {
-        let mut query =
-            Message::new(libc::RTM_GETLINK, &LinkHeader { index: self.lower?, ..LinkHeader::default() });
-        if let Some(namespace) = self.lower_namespace {
-            query = query.with(libc::IFLA_TARGET_NETNSID, namespace.as_bytes());
-        }
-        Self::find(&query).ok()?
+        let namespace = self.lower_namespace.map(|id| LinkAttribute::IfNetnsId(id as i32));
+        Self::find(self.lower?, namespace).ok()?
     }
 }

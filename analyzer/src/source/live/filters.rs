@@ -1,5 +1,5 @@
 //! Classic tc filters, for kernels before 6.6. Unlike a tcx link, a filter outlives a killed process, so each
-//! has a lease by which the next rocemon tells whether its owner still runs.
+//! has a [`Lease`] from which the next rocemon can tell whether its owner is still running.
 
 use std::io;
 use std::os::linux::net::SocketAddrExt;
@@ -8,31 +8,21 @@ use std::os::unix::net::{SocketAddr, UnixDatagram};
 use anyhow::{Context, Result, ensure};
 use aya::programs::tc::{NlOptions, SchedClassifierLink, TcAttachOptions, qdisc_add_clsact};
 use aya::programs::{SchedClassifier, TcAttachType};
+use netlink_packet_core::Emitable;
+use netlink_packet_route::RouteNetlinkMessage::{
+    DelQueueDiscipline, DelTrafficFilter, GetQueueDiscipline, GetTrafficFilter,
+};
+use netlink_packet_route::tc::{TcAttribute, TcHandle, TcHeader, TcMessage};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
-use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::device::Device;
-use super::netlink::{self, Message};
+use crate::netlink::{self, Attributes, Payload, ROUTE};
 use crate::source::engine::Entry;
 
 const TCA_BPF_NAME: u16 = 7;
-/// The parent of a device's `clsact` or `ingress` qdisc, and the parents of its filters.
-const QDISC_PARENT: u32 = 0xffff_fff1;
-const FILTER_PARENTS: [u32; 2] = [0xffff_fff2, 0xffff_fff3];
-/// What `tc` gives a first filter.
+const FILTER_PARENTS: [u16; 2] = [TcHandle::MIN_INGRESS, TcHandle::MIN_EGRESS];
+/// The priority that `tc` gives the first filter of a device.
 const FIRST_PRIORITY: u16 = 49_152;
-
-/// `struct tcmsg`
-#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-struct TcHeader {
-    family: u32,
-    index: u32,
-    handle: u32,
-    parent: u32,
-    /// Of a filter: its priority, then its protocol.
-    info: u32,
-}
 
 /// A filter as the kernel lists it.
 struct Listed {
@@ -40,8 +30,8 @@ struct Listed {
     is_probe: bool,
 }
 
-/// An abstract socket address named after a filter's handle. Like the filter it belongs to one network
-/// namespace, and unlike it, it ends with its process.
+/// An abstract socket address named after a filter's handle. It belongs to one network namespace, as the
+/// filter does, but the kernel frees it when its process ends.
 struct Lease {
     _socket: UnixDatagram,
 }
@@ -53,7 +43,7 @@ impl Lease {
     }
 }
 
-/// The probe as a filter on one device. Dropping it removes it.
+/// The probe as a filter on one device. Dropping it removes the filter.
 pub struct Filter {
     link: Option<SchedClassifierLink>,
     index: u32,
@@ -71,13 +61,14 @@ impl Filter {
             .into_iter()
             .find(|(index, _)| *index == device.index)
             .context("the kernel has neither tcx nor the clsact qdisc (module sch_ingress)")?;
-        // That qdisc would take an egress filter too, and run it on incoming frames.
+        // An `ingress` qdisc would accept an egress filter, but run it on incoming frames.
         ensure!(
             qdisc == "clsact" || direction == TcAttachType::Ingress,
             "its `ingress` qdisc has no egress hook; `clsact` in its place has both"
         );
 
-        // Before the others, which may end the chain. Priority 1 is shared if it holds BPF filters.
+        // Go before the other filters, since any of them may end the chain. Priority 1 can be shared with other
+        // BPF filters. The upper half of `info` is a filter's priority.
         let others: Vec<u16> = list(device.index)?.iter().map(|it| (it.header.info >> 16) as u16).collect();
         let first = others.iter().min().map_or(FIRST_PRIORITY, |lowest| lowest.saturating_sub(1).max(1));
         let next_free = (first..u16::MAX).find(|priority| !others.contains(priority)).unwrap_or(first);
@@ -95,9 +86,9 @@ impl Filter {
         })
     }
 
-    /// Whoever replaces the qdisc removes its filters.
+    /// A program that replaces the qdisc also removes its filters.
     pub fn was_removed(&self) -> bool {
-        list(self.index).is_ok_and(|filters| filters.iter().all(|it| it.header.handle != self.handle))
+        list(self.index).is_ok_and(|filters| filters.iter().all(|it| it.header.handle != self.handle.into()))
     }
 }
 
@@ -105,23 +96,22 @@ impl Drop for Filter {
     fn drop(&mut self) {
         self.link = None;
         if self.made_qdisc && list(self.index).is_ok_and(|filters| filters.is_empty()) {
-            let qdisc = TcHeader { index: self.index, parent: QDISC_PARENT, ..TcHeader::default() };
+            let mut qdisc = message(self.index, TcHandle::CLSACT);
+            qdisc.attributes.push(TcAttribute::Kind("clsact".to_owned()));
             // An empty qdisc that stays behind does no harm.
-            let _ =
-                netlink::request(&Message::new(libc::RTM_DELQDISC, &qdisc).with(libc::TCA_KIND, b"clsact\0"));
+            let _ = netlink::request(ROUTE, DelQueueDiscipline(qdisc), 0);
         }
     }
 }
 
-/// Removes the filters that killed rocemons left on any device, and says how many there were.
+/// Removes the filters that killed rocemons left on any device, and returns how many there were.
 pub fn remove_abandoned() -> io::Result<usize> {
     let mut removed = 0;
     for (index, _) in filter_qdiscs()? {
         for filter in list(index)? {
-            if filter.is_probe && Lease::take(filter.header.handle).is_ok() {
-                removed += usize::from(
-                    netlink::request(&Message::new(libc::RTM_DELTFILTER, &filter.header)).is_ok(),
-                );
+            if filter.is_probe && Lease::take(filter.header.handle.into()).is_ok() {
+                let filter = TcMessage::from_parts(filter.header, Vec::new());
+                removed += usize::from(netlink::request(ROUTE, DelTrafficFilter(filter), 0).is_ok());
             }
         }
     }
@@ -130,28 +120,34 @@ pub fn remove_abandoned() -> io::Result<usize> {
 
 /// Each device that has a `clsact` or an `ingress` qdisc, and which.
 fn filter_qdiscs() -> io::Result<Vec<(u32, String)>> {
-    let parse = |message: &Message| {
-        let (header, attributes) = message.parts::<TcHeader>().filter(|(it, _)| it.parent == QDISC_PARENT)?;
-        Some((header.index, attributes.text(libc::TCA_KIND)?))
-    };
-    Ok(netlink::dump(&Message::new(libc::RTM_GETQDISC, &TcHeader::default()))?
-        .iter()
-        .filter_map(parse)
+    let replies = netlink::dump(ROUTE, GetQueueDiscipline(TcMessage::default()))?;
+    let qdiscs = replies.iter().filter_map(parse).filter(|(header, _)| header.parent == TcHandle::CLSACT);
+    Ok(qdiscs
+        .filter_map(|(header, attributes)| Some((header.index as u32, attributes.text(libc::TCA_KIND)?)))
         .collect())
 }
 
 /// The filters of both directions.
 fn list(index: u32) -> io::Result<Vec<Listed>> {
-    let parse = |message: &Message| {
-        let (header, attributes) = message.parts::<TcHeader>()?;
-        let name = attributes.nested(libc::TCA_OPTIONS).text(TCA_BPF_NAME).unwrap_or_default();
-        let is_bpf = attributes.text(libc::TCA_KIND)? == "bpf";
-        Some(Listed { header, is_probe: is_bpf && name.starts_with(Entry::Tc.name()) })
-    };
     let mut filters = Vec::new();
-    for parent in FILTER_PARENTS {
-        let query = Message::new(libc::RTM_GETTFILTER, &TcHeader { index, parent, ..TcHeader::default() });
-        filters.extend(netlink::dump(&query)?.iter().filter_map(parse));
+    for minor in FILTER_PARENTS {
+        let replies =
+            netlink::dump(ROUTE, GetTrafficFilter(message(index, TcHandle { minor, ..TcHandle::CLSACT })))?;
+        for (header, attributes) in replies.iter().filter_map(parse) {
+            let name = attributes.nested(libc::TCA_OPTIONS).text(TCA_BPF_NAME).unwrap_or_default();
+            let is_bpf = attributes.text(libc::TCA_KIND).is_some_and(|kind| kind == "bpf");
+            filters.push(Listed { header, is_probe: is_bpf && name.starts_with(Entry::Tc.name()) });
+        }
     }
     Ok(filters)
+}
+
+fn message(index: u32, parent: TcHandle) -> TcMessage {
+    TcMessage::from_parts(TcHeader { index: index as i32, parent, ..TcHeader::default() }, Vec::new())
+}
+
+fn parse(payload: &Payload) -> Option<(TcHeader, Attributes<'_>)> {
+    let header = TcHeader::parse(payload).ok()?;
+    let attributes = Attributes::after(header.buffer_len(), payload);
+    Some((header, attributes))
 }

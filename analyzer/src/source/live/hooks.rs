@@ -1,4 +1,4 @@
-//! Putting the probe on one device, by the best means it has.
+//! Attaches the probe to one device, in the fastest mode that the device supports.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use aya::Ebpf;
@@ -14,7 +14,7 @@ use crate::source::engine::{Entry, Programs, told_kernel_lacks};
 use crate::source::{AttachMode, LiveOptions};
 
 /// Above this, drivers differ in whether a frame fits one buffer.
-const LARGEST_SAFE_FLAT_MTU: u32 = 3000;
+const MAX_SINGLE_BUFFER_MTU: u32 = 3000;
 const XDP_TAKEN: &str = "another XDP program is attached";
 
 enum Hook {
@@ -23,7 +23,7 @@ enum Hook {
     Filter(Filter),
 }
 
-/// All that holds the probe on one device. Dropping it leaves the device as it was found.
+/// The links and filters that attach the probe to one device. Dropping it leaves the device as it was found.
 pub struct Hooks {
     pub mode: String,
     /// Why the mode is not native XDP.
@@ -37,7 +37,7 @@ pub struct Hooks {
 }
 
 impl Hooks {
-    /// Another program has taken the probe off the device.
+    /// Whether another program has removed the probe from the device.
     pub fn were_removed(&self, device: &Device) -> bool {
         self.incoming.iter().chain(&self.outgoing).any(|hook| match hook {
             Hook::Xdp { .. } => !device.has_xdp,
@@ -64,7 +64,7 @@ impl Attacher {
     }
 
     /// Loads now what these devices will need, since loading takes privileges that attaching does not.
-    /// One that is absent may turn out to be anything.
+    /// A device that is absent could be of any kind, so it needs every program.
     pub fn prepare(&self, object: &mut Ebpf, devices: &[Option<Device>]) {
         let any_absent = devices.iter().any(Option::is_none);
         let mut entries: Vec<Entry> = devices.iter().flatten().map(tc_entry).collect();
@@ -72,10 +72,10 @@ impl Attacher {
             entries.extend([Entry::Tc, Entry::TcWithoutEthernet]);
         }
         let xdp = self.mode != AttachMode::Tc
-            && (any_absent || devices.iter().flatten().any(|device| admits_xdp(device).is_ok()));
+            && (any_absent || devices.iter().flatten().any(|device| check_xdp_is_possible(device).is_ok()));
         Programs::preload(object, xdp, &entries);
         if xdp && any_absent {
-            // Settles on the program for this kernel. A refusal comes up again when the device does.
+            // Picks the XDP program for this kernel. If that fails, the error recurs when the device appears.
             let _ = self.programs.xdp(object);
         }
     }
@@ -118,12 +118,13 @@ impl Attacher {
     }
 
     fn attach_xdp(&self, object: &mut Ebpf, device: &Device) -> Result<Hook> {
-        admits_xdp(device)?;
+        check_xdp_is_possible(device)?;
         let (program, has_frags) = self.programs.xdp(object)?;
         let id = program
             .attach_to_if_index(device.index, XdpMode::Driver)
             .map_err(|error| why_not_xdp(error, device, has_frags))?;
-        // Aya falls back to an attachment that would outlive a killed process. This undoes that kind.
+        // Aya may fall back to a netlink attachment, which would outlive a killed process. Converting the link
+        // fails for that kind, and detaches it.
         let link = program.take_link(id)?.try_into().ok().context("this kernel has no XDP links")?;
         Ok(Hook::Xdp { _link: link })
     }
@@ -131,7 +132,7 @@ impl Attacher {
     fn attach_tc(&self, object: &mut Ebpf, device: &Device, direction: TcAttachType) -> Result<Hook> {
         let program: &mut SchedClassifier = self.programs.entry(object, tc_entry(device))?.try_into()?;
         if !told_kernel_lacks("tcx") {
-            // First in line, since a program that passes a frame for good hides it from those behind.
+            // Go first, since a program that gives a frame its final verdict hides it from later programs.
             let first = TcAttachOptions::TcxOrder(LinkOrder::first());
             match program.attach_with_options(&device.name, direction, first) {
                 Ok(id) => return Ok(Hook::Tcx { _link: program.take_link(id)?.try_into()? }),
@@ -147,7 +148,7 @@ fn tc_entry(device: &Device) -> Entry {
     if device.framing == Framing::Bare { Entry::TcWithoutEthernet } else { Entry::Tc }
 }
 
-fn admits_xdp(device: &Device) -> Result<()> {
+fn check_xdp_is_possible(device: &Device) -> Result<()> {
     ensure!(device.framing != Framing::Bare, "the device has no Ethernet header");
     ensure!(device.framing != Framing::Loopback, "loopback has no native XDP");
     ensure!(!device.has_xdp, XDP_TAKEN);
@@ -155,7 +156,7 @@ fn admits_xdp(device: &Device) -> Result<()> {
 }
 
 fn why_not_xdp(error: ProgramError, device: &Device, has_frags: bool) -> anyhow::Error {
-    let (mtu, is_jumbo) = (device.mtu, device.mtu > LARGEST_SAFE_FLAT_MTU);
+    let (mtu, is_jumbo) = (device.mtu, device.mtu > MAX_SINGLE_BUFFER_MTU);
     let code = error_code(&error);
     let error = match error {
         ProgramError::SyscallError(error) => error.io_error.into(),

@@ -5,9 +5,8 @@ mod coverage;
 mod device;
 mod filters;
 mod hooks;
-mod netlink;
 mod promiscuous;
 mod watched;
 
 pub use attachments::{Attachments, Changes};
-pub use device::Device;
+pub use device::{Device, Framing};

@@ -45,7 +45,7 @@ impl PacketSocket {
 
 impl Drop for Membership {
     fn drop(&mut self) {
-        // It fails only when the device is gone, and its mode with it.
+        // It fails only when the device is gone, and then there is nothing to undo.
         let _ = self.socket.change(libc::PACKET_DROP_MEMBERSHIP, self.index);
     }
 }

@@ -9,7 +9,7 @@ use super::hooks::Hooks;
 use crate::model::Interface;
 
 pub struct Watched {
-    /// What the snapshot says of it.
+    /// Its entry in the snapshot.
     pub status: Interface,
     /// The device of this name as last seen.
     device: Option<Device>,
@@ -27,25 +27,25 @@ impl Watched {
         self.device.as_ref().map(|device| device.index)
     }
 
-    /// Takes in the device's present state. `dipped` says that it was down at some moment since the last look.
-    pub fn observe(&mut self, now: Option<&Device>, dipped: bool, changes: &mut Changes) {
+    /// Records the device's current state. `flapped` says that it was down at some moment since the last poll.
+    pub fn observe(&mut self, now: Option<&Device>, flapped: bool, changes: &mut Changes) {
         let before = std::mem::replace(&mut self.device, now.cloned());
         match (before, now) {
             (Some(before), Some(now)) if before.index == now.index => {
                 if !now.up {
-                    self.lose("is down", changes);
-                } else if dipped || before.carrier_changes != now.carrier_changes {
-                    self.lose("was down for a moment", changes);
+                    self.start_outage("is down", changes);
+                } else if flapped || before.carrier_changes != now.carrier_changes {
+                    self.start_outage("was down for a moment", changes);
                 }
                 if self.hooks.as_ref().is_some_and(|(_, hooks)| hooks.were_removed(now)) {
-                    self.lose("had the probe removed by another program", changes);
-                    self.let_go();
+                    self.start_outage("had the probe removed by another program", changes);
+                    self.detach();
                 }
             }
             (Some(_), _) => {
                 self.status.outages += u64::from(std::mem::take(&mut self.status.up));
-                self.announce("is gone; waiting for it to come back", changes);
-                self.let_go();
+                self.notify("is gone; waiting for it to come back", changes);
+                self.detach();
                 self.drop_counter = None;
             }
             (None, _) => {}
@@ -54,7 +54,7 @@ impl Watched {
     }
 
     /// Attaches the probe, unless it is attached in this way already.
-    pub fn cover(
+    pub fn ensure_attached(
         &mut self,
         coverage: Coverage,
         attach: impl FnOnce(&Coverage) -> Result<Hooks>,
@@ -64,7 +64,7 @@ impl Watched {
             return Ok(());
         }
         changes.blind |= self.hooks.is_some();
-        self.let_go();
+        self.detach();
         let name = &self.status.name;
         let attached = attach(&coverage).with_context(|| format!("cannot watch {name}"));
         let hooks = attached.inspect_err(|_| self.status.up = false)?;
@@ -75,7 +75,7 @@ impl Watched {
         Ok(())
     }
 
-    /// Says so if frames reach the probe now and did not before.
+    /// Ends an outage, with a notice, if frames can reach the probe again.
     pub fn resume(&mut self, changes: &mut Changes) {
         let is_up = self.device.as_ref().is_some_and(|device| device.up);
         if let Some(mode) = self.status.mode.as_ref().filter(|_| is_up && !self.status.up) {
@@ -86,7 +86,7 @@ impl Watched {
         }
     }
 
-    /// Detaches for good. The status stays as it was, for the report.
+    /// Detaches at the end of the run. The status stays as it was, for the report.
     pub fn release(&mut self) {
         let same = |device: &Device| Some(device.index) == self.index();
         self.device = Device::named(&self.status.name).ok().flatten().filter(same);
@@ -94,19 +94,19 @@ impl Watched {
         self.hooks = None;
     }
 
-    fn lose(&mut self, how: &str, changes: &mut Changes) {
+    fn start_outage(&mut self, how: &str, changes: &mut Changes) {
         if std::mem::take(&mut self.status.up) {
             self.status.outages += 1;
-            self.announce(how, changes);
+            self.notify(how, changes);
         }
     }
 
-    fn announce(&self, event: &str, changes: &mut Changes) {
+    fn notify(&self, event: &str, changes: &mut Changes) {
         changes.notices.push(format!("{} {event}", self.status.name));
         changes.blind = true;
     }
 
-    fn let_go(&mut self) {
+    fn detach(&mut self) {
         (self.hooks, self.status.mode, self.status.reason) = (None, None, None);
     }
 

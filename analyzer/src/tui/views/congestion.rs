@@ -1,4 +1,4 @@
-//! ECN marks, CNPs and pauses: who is told to slow down, and in which class.
+//! ECN marks, CNPs and pauses: which senders are told to slow down, and in which class.
 
 use std::cmp::Reverse;
 

@@ -35,7 +35,7 @@ impl View for Overview {
 
         let entries = incidents::folded(scene);
         let (table_height, incidents_height) =
-            share(area.height.into(), wanted, HEADING + entries.len().max(1));
+            split_height(area.height.into(), wanted, HEADING + entries.len().max(1));
         let table_area = take_top(&mut area, table_height);
         let shows_flows = groups.is_none() && usize::from(area.height) >= incidents_height + HEADING + 2;
         let incidents_area = if shows_flows { take_top(&mut area, incidents_height) } else { area };
@@ -64,15 +64,15 @@ impl View for Overview {
     }
 }
 
-/// The heights of the workers and the incidents. Incidents get a part even of a small screen, since they say
-/// why; of what the workers leave they take up to half, and the selected worker's flows have the rest.
-fn share(room: usize, workers: usize, incidents: usize) -> (usize, usize) {
-    let least = Some(incidents.min(room / 3)).filter(|&height| height > HEADING).unwrap_or(0);
-    let workers = workers.min(room - least);
+/// The heights of the workers and the incidents. Incidents get some rows even on a small screen, since they
+/// give the cause. They take up to half of what the workers leave, and the selected worker's flows get the rest.
+fn split_height(room: usize, workers: usize, incidents: usize) -> (usize, usize) {
+    let reserved = Some(incidents.min(room / 3)).filter(|&height| height > HEADING).unwrap_or(0);
+    let workers = workers.min(room - reserved);
     (workers, incidents.min((room - workers).div_ceil(2).max(HEADING + 2)))
 }
 
-/// As many as there is room for. The Tap and Congestion views have them all.
+/// Draws as many findings as there is room for. The Tap and Congestion views have them all.
 fn draw_findings(snapshot: &Snapshot, area: &mut Rect, buffer: &mut Buffer) {
     let health = &snapshot.health;
     let findings = health.findings.iter().filter(|finding| !health.headline.contains(&finding.text));

@@ -13,7 +13,7 @@ use crate::text;
 use crate::tui::theme::FAINT;
 
 const LEVELS_PER_ROW: u16 = 8;
-const WIDEST_BAR: usize = 2;
+const MAX_BAR_WIDTH: usize = 2;
 
 pub struct Chart<'a> {
     pub title: &'a str,
@@ -26,8 +26,8 @@ impl Chart<'_> {
     pub fn draw(&self, history: &[HistoryPoint], area: Rect, buffer: &mut Buffer) {
         let columns = usize::from(inset(area).width.max(1));
         let step = history.len().div_ceil(columns).max(1) as u64;
-        // Bars start at multiples of the step, so that they scroll rather than shimmer. Each is its
-        // seconds' peak, so that a brief burst stays in sight.
+        // Bars start at multiples of the step, so that they keep their heights as they scroll. Each shows
+        // the peak of its seconds, so that a brief burst stays visible.
         let bar_of = |point: &HistoryPoint| point.time.0 / 1_000_000_000 / step;
         let bars = history.chunk_by(|a, b| bar_of(a) == bar_of(b)).rev();
         let bars: Vec<f64> = bars.map(|points| points.iter().map(self.value).fold(0.0, f64::max)).collect();
@@ -42,7 +42,7 @@ impl Chart<'_> {
         let area = inset(section(self.title, &remark, area, buffer));
         let Some(floor) = area.rows().next_back().filter(|row| !row.is_empty()) else { return };
         let levels = u64::from(area.height) * u64::from(LEVELS_PER_ROW);
-        let bar_width = (columns / bars.len().max(1)).clamp(1, WIDEST_BAR);
+        let bar_width = (columns / bars.len().max(1)).clamp(1, MAX_BAR_WIDTH);
         let heights =
             bars.iter().flat_map(|bar| repeat_n((bar / peak * levels as f64).ceil() as u64, bar_width));
         Sparkline::default()

@@ -3,7 +3,7 @@ use std::mem;
 
 use flate2::bufread::GzDecoder;
 
-/// The crate's own reader of several members takes the zeros that tapes and `dd conv=sync` add for damage.
+/// flate2's `MultiGzDecoder` would report the zeros that tapes and `dd conv=sync` add after a member as damage.
 pub struct Gzip<'a>(GzDecoder<Box<dyn BufRead + 'a>>);
 
 impl<'a> Gzip<'a> {
@@ -19,14 +19,14 @@ impl Read for Gzip<'_> {
             if length > 0 || buffer.is_empty() || !skip_zeros(self.0.get_mut())? {
                 return Ok(length);
             }
-            // On to the next member. The decoder starts afresh only when it is handed a source.
+            // Go on to the next member. The decoder can only be reset by giving it a source.
             let source = mem::replace(self.0.get_mut(), Box::new(io::empty()));
             self.0.reset(source);
         }
     }
 }
 
-/// Whether anything else follows.
+/// Returns whether anything follows the zeros.
 fn skip_zeros(source: &mut impl BufRead) -> io::Result<bool> {
     loop {
         let bytes = source.fill_buf()?;

@@ -9,11 +9,11 @@ use gzip::Gzip;
 use xz::Xz;
 
 /// Decompression may use a window of 128 MiB, enough for `xz -9`, `zstd -22` and `zstd --long`.
-const LARGEST_WINDOW_LOG: u32 = 27;
+const MAX_WINDOW_LOG: u32 = 27;
 
-/// A decoder drops what it produced in the call that meets damage, so no call may produce much: at most 16 KiB,
-/// and in a small file a thirty-second of what came before.
-fn largest_step(produced: usize) -> usize {
+/// A decoder discards the output of the call in which it finds damage, so each call is kept small: at most
+/// 16 KiB, and at most 1/32 of the output so far.
+fn max_step(produced: usize) -> usize {
     (produced / 32).clamp(24, 16 << 10)
 }
 
@@ -28,7 +28,7 @@ pub fn decompress<'a>(mut source: impl Read + 'a) -> io::Result<(Box<dyn Read + 
         // The second is a skippable frame, with which pzstd starts.
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
             let mut decoder = zstd::Decoder::with_buffer(buffered(whole))?;
-            decoder.window_log_max(LARGEST_WINDOW_LOG)?;
+            decoder.window_log_max(MAX_WINDOW_LOG)?;
             ("zstd", Box::new(decoder))
         }
         [0xfd, b'7', b'z', b'X', b'Z', 0] => ("xz", Box::new(Xz::new(buffered(whole)))),
@@ -45,7 +45,7 @@ struct Decoder<'a> {
 
 impl Read for Decoder<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let step = buffer.len().min(largest_step(self.produced));
+        let step = buffer.len().min(max_step(self.produced));
         let length = self.decoder.read(&mut buffer[..step]).map_err(|error| explain(self.format, &error))?;
         self.produced += length;
         Ok(length)

@@ -2,9 +2,9 @@ use std::io::{self, BufRead, Read};
 
 use lzma_rust2::{Action, Status, XzStream};
 
-use super::LARGEST_WINDOW_LOG;
+use super::MAX_WINDOW_LOG;
 
-/// The crate's own reader waits for whole 64 KiB pieces, so it would lose the end of a cut file and lag on a pipe.
+/// lzma-rust2's `XzReader` waits for 64 KiB at a time, so it would lose the end of a truncated file and lag on a pipe.
 pub struct Xz<R> {
     source: R,
     stream: XzStream,
@@ -13,7 +13,7 @@ pub struct Xz<R> {
 impl<R: BufRead> Xz<R> {
     pub fn new(source: R) -> Self {
         const TABLES_KIB: u32 = 1024;
-        Self { source, stream: XzStream::new_mem_limit(true, (1 << (LARGEST_WINDOW_LOG - 10)) + TABLES_KIB) }
+        Self { source, stream: XzStream::new_mem_limit(true, (1 << (MAX_WINDOW_LOG - 10)) + TABLES_KIB) }
     }
 }
 

@@ -3,7 +3,7 @@ use crate::source::file::chunk::Record;
 /// How an interface counts time.
 pub struct Clock {
     ticks_per_s: u128,
-    /// Where a tick is a whole number of nanoseconds, which saves a division for each packet.
+    /// Set if a tick is a whole number of nanoseconds, which saves a division for each packet.
     nanos_per_tick: Option<u64>,
     offset_nanos: i64,
 }

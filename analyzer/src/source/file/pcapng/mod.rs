@@ -1,38 +1,40 @@
 //! pcapng: sections, each with its own byte order and interfaces. Blocks that hold no packet are skipped.
+//!
+//! pcap-file's parsers cannot be used here, because they refuse files that Wireshark opens: block lengths that
+//! leave out the padding, interface names that are not UTF-8, and timestamps finer than a nanosecond.
 
 mod clock;
 
 use std::collections::BTreeMap;
 use std::iter;
 
+use pcap_file::pcapng::blocks::{
+    ENHANCED_PACKET_BLOCK, INTERFACE_DESCRIPTION_BLOCK, INTERFACE_STATISTIC_BLOCK, PACKET_BLOCK,
+    SECTION_HEADER_BLOCK, SIMPLE_PACKET_BLOCK,
+};
+
 use super::chunk::{Index, Record};
-use super::fault::{Fault, LARGEST_RECORD};
+use super::error::{MAX_RECORD_LEN, ReadError};
 use super::link::LinkType;
 use super::order::Order;
+use crate::text::saved;
 use clock::Clock;
 
-pub const MAGIC: [u8; 4] = [0x0a, 0x0d, 0x0d, 0x0a];
-
-const SECTION: u32 = u32::from_ne_bytes(MAGIC);
-const INTERFACE: u32 = 1;
-const OBSOLETE_PACKET: u32 = 2;
-const SIMPLE_PACKET: u32 = 3;
-const STATISTICS: u32 = 5;
-const ENHANCED_PACKET: u32 = 6;
+pub const MAGIC: [u8; 4] = SECTION_HEADER_BLOCK.to_ne_bytes();
 
 /// A block's type and length before its body, and the length again after it.
 const FRAMING_LEN: usize = 12;
-const MOST_INTERFACES: usize = 65_536;
+const MAX_INTERFACES: usize = 65_536;
 /// Further interfaces of one file go unnamed.
-const MOST_NAMES: usize = 1024;
-const LONGEST_NAME: usize = 128;
+const MAX_NAMES: usize = 1024;
+const MAX_NAME_LEN: usize = 128;
 
-const TOO_SHORT: Fault = Fault::Malformed("a block is too short for what it claims to hold");
+const TOO_SHORT: ReadError = ReadError::Malformed("a block is too short for what it claims to hold");
 
 #[derive(Default)]
 pub struct Pcapng {
     order: Order,
-    /// Of the current section.
+    /// The interfaces of the current section.
     interfaces: Vec<Interface>,
     names: BTreeMap<String, u32>,
     pub first_link_type: Option<LinkType>,
@@ -50,10 +52,10 @@ struct Interface {
 
 impl Pcapng {
     /// Indexes the whole blocks from `at` on, and leaves `at` on the first that is incomplete or bad.
-    pub fn index(&mut self, bytes: &[u8], at: &mut usize, index: &mut Index) -> Result<(), Fault> {
+    pub fn index(&mut self, bytes: &[u8], at: &mut usize, index: &mut Index) -> Result<(), ReadError> {
         while let Some(header) = bytes[*at..].first_chunk::<FRAMING_LEN>() {
             let kind = self.order.u32(header, 0);
-            if kind == SECTION {
+            if kind == SECTION_HEADER_BLOCK {
                 self.start_section(header)?;
             }
             let stated = self.order.u32(header, 4) as usize;
@@ -61,23 +63,23 @@ impl Pcapng {
             let length = stated.next_multiple_of(4);
             if length < FRAMING_LEN {
                 return Err(TOO_SHORT);
-            } else if length > LARGEST_RECORD {
-                return Err(Fault::Oversized(stated));
+            } else if length > MAX_RECORD_LEN {
+                return Err(ReadError::Oversized(stated));
             }
             let Some(block) = bytes.get(*at..*at + length) else {
                 return self.check_incomplete(&bytes[*at..]);
             };
             if (self.order.u32(block, length - 4) as usize).next_multiple_of(4) != length {
-                return Err(Fault::Malformed("the lengths at the two ends of a block differ"));
+                return Err(ReadError::Malformed("the lengths at the two ends of a block differ"));
             }
             let body = &block[8..length - 4];
             match kind {
-                ENHANCED_PACKET | OBSOLETE_PACKET => {
+                ENHANCED_PACKET_BLOCK | PACKET_BLOCK => {
                     index.records.push(self.packet(kind, bytes, *at + 8, body)?)
                 }
-                SIMPLE_PACKET => index.records.push(self.simple_packet(bytes, *at + 8, body)?),
-                INTERFACE => self.add_interface(body, index)?,
-                STATISTICS => self.note_drops(body),
+                SIMPLE_PACKET_BLOCK => index.records.push(self.simple_packet(bytes, *at + 8, body)?),
+                INTERFACE_DESCRIPTION_BLOCK => self.add_interface(body, index)?,
+                INTERFACE_STATISTIC_BLOCK => self.note_drops(body),
                 _ => {}
             }
             *at += length;
@@ -85,29 +87,31 @@ impl Pcapng {
         Ok(())
     }
 
-    fn start_section(&mut self, header: &[u8; FRAMING_LEN]) -> Result<(), Fault> {
+    fn start_section(&mut self, header: &[u8; FRAMING_LEN]) -> Result<(), ReadError> {
         let order = Order::BOTH.into_iter().find(|order| order.u32(header, 8) == 0x1a2b_3c4d);
-        self.order = order.ok_or(Fault::Malformed("a section header has no byte order mark"))?;
+        self.order = order.ok_or(ReadError::Malformed("a section header has no byte order mark"))?;
         self.interfaces.clear();
         Ok(())
     }
 
-    /// A wrong length that points past the end of the file would pass for a cut, but its block gives it away.
-    fn check_incomplete(&self, block: &[u8]) -> Result<(), Fault> {
-        const MOST_OPTION_BYTES: u32 = 256 << 10;
+    /// Tells a damaged length, which points past the end of the file, from a truncated file: a real packet block
+    /// is not much longer than its frame.
+    fn check_incomplete(&self, block: &[u8]) -> Result<(), ReadError> {
+        const MAX_OPTION_BYTES: u32 = 256 << 10;
         let Some(header) = block.first_chunk::<24>() else { return Ok(()) };
         let [kind, block_len, frame_len] = [0, 4, 20].map(|at| self.order.u32(header, at));
-        if kind == ENHANCED_PACKET && block_len.saturating_sub(frame_len) > MOST_OPTION_BYTES {
-            return Err(Fault::Malformed("a block claims far more bytes than its frame has"));
+        if kind == ENHANCED_PACKET_BLOCK && block_len.saturating_sub(frame_len) > MAX_OPTION_BYTES {
+            return Err(ReadError::Malformed("a block claims far more bytes than its frame has"));
         }
         Ok(())
     }
 
     #[inline(always)]
-    fn packet(&self, kind: u32, bytes: &[u8], body_at: usize, body: &[u8]) -> Result<Record, Fault> {
+    fn packet(&self, kind: u32, bytes: &[u8], body_at: usize, body: &[u8]) -> Result<Record, ReadError> {
         let order = self.order;
         let Some((header, data)) = body.split_first_chunk::<20>() else { return Err(TOO_SHORT) };
-        let number = if kind == ENHANCED_PACKET { order.u32(header, 0) } else { order.u16(header, 0).into() };
+        let number =
+            if kind == ENHANCED_PACKET_BLOCK { order.u32(header, 0) } else { order.u16(header, 0).into() };
         let interface = self.interface(number)?;
         let length = order.u32(header, 12) as usize;
         if length > data.len() {
@@ -118,7 +122,7 @@ impl Pcapng {
         Ok(Record::new(bytes, frame, interface.link_type, interface.clock.nanos(ticks), interface.name))
     }
 
-    fn simple_packet(&self, bytes: &[u8], body_at: usize, body: &[u8]) -> Result<Record, Fault> {
+    fn simple_packet(&self, bytes: &[u8], body_at: usize, body: &[u8]) -> Result<Record, ReadError> {
         let (header, data) = body.split_first_chunk::<4>().ok_or(TOO_SHORT)?;
         let interface = self.interface(0)?;
         let length = (self.order.u32(header, 0) as usize).min(interface.snap_len).min(data.len());
@@ -127,20 +131,22 @@ impl Pcapng {
     }
 
     #[inline(always)]
-    fn interface(&self, number: u32) -> Result<&Interface, Fault> {
+    fn interface(&self, number: u32) -> Result<&Interface, ReadError> {
         match self.interfaces.get(number as usize) {
             Some(interface) => Ok(interface),
-            None => Err(Fault::Malformed("a packet names an interface that its section does not describe")),
+            None => {
+                Err(ReadError::Malformed("a packet names an interface that its section does not describe"))
+            }
         }
     }
 
-    fn add_interface(&mut self, body: &[u8], index: &mut Index) -> Result<(), Fault> {
+    fn add_interface(&mut self, body: &[u8], index: &mut Index) -> Result<(), ReadError> {
         const NAME: u16 = 2;
         const RESOLUTION: u16 = 9;
         const OFFSET: u16 = 14;
         let (header, option_bytes) = body.split_first_chunk::<8>().ok_or(TOO_SHORT)?;
-        if self.interfaces.len() == MOST_INTERFACES {
-            return Err(Fault::Malformed("a section has more than the limit of 65,536 interfaces"));
+        if self.interfaces.len() == MAX_INTERFACES {
+            return Err(ReadError::Malformed("a section has more than the limit of 65,536 interfaces"));
         }
         let (mut name, mut resolution, mut offset_s) = (&[][..], 6, 0);
         for option in options(self.order, option_bytes) {
@@ -163,13 +169,9 @@ impl Pcapng {
     }
 
     fn number_of(&mut self, name: &[u8], index: &mut Index) -> u32 {
-        let name = &name[..name.len().min(LONGEST_NAME)];
-        let mut name = match str::from_utf8(name) {
-            Ok(text) => text.to_owned(),
-            Err(_) => encoding_rs::WINDOWS_1252.decode(name).0.into_owned(),
-        };
-        name.truncate(name.trim_end_matches('\0').len());
-        if self.names.len() >= MOST_NAMES && !self.names.contains_key(&name) {
+        let mut name =
+            saved::decode_bytes(&name[..name.len().min(MAX_NAME_LEN)]).trim_end_matches('\0').to_owned();
+        if self.names.len() >= MAX_NAMES && !self.names.contains_key(&name) {
             name.clear();
         }
         let next = self.names.len() as u32;

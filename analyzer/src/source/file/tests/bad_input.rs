@@ -12,7 +12,7 @@ fn refusal(file: &[u8]) -> String {
 }
 
 #[test]
-fn a_file_cut_anywhere_gives_the_frames_before_and_the_offset() {
+fn a_file_truncated_anywhere_gives_the_frames_before_and_the_offset() {
     let all = packets(3);
     for format in [pcap as Format, pcapng] {
         let (whole, offset) = (format(&all), format(&all[..2]).len());
@@ -21,7 +21,7 @@ fn a_file_cut_anywhere_gives_the_frames_before_and_the_offset() {
             assert_eq!(got.packets, all[..2]);
             let [problem] = &got.problems[..] else { panic!("{:?}", got.problems) };
             assert!(
-                !problem.damage && problem.message.contains(&format!("0.cap: cut short at offset {offset} "))
+                !problem.damage && problem.message.contains(&format!("0.cap: truncated at offset {offset} "))
             );
         }
     }
@@ -58,7 +58,7 @@ fn damage_gives_the_frames_before_and_the_offset() {
 }
 
 #[test]
-fn a_cut_compressed_file_gives_what_can_be_decompressed() {
+fn a_truncated_compressed_file_gives_what_can_be_decompressed() {
     let all = packets(4000);
     for compress in COMPRESSORS {
         let file = compress(&pcap(&all));

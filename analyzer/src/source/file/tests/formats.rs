@@ -45,6 +45,17 @@ fn pcapng_interfaces_keep_their_own_clocks_and_names_across_sections() {
 }
 
 #[test]
+fn a_pcapng_block_length_may_leave_out_the_padding() {
+    let expected = [(1, vec![7; 61])];
+    let (mut file, start) = (pcapng(&expected), pcapng(&[]).len());
+    for length_at in [start + 4, file.len() - 4] {
+        file[length_at] -= 3;
+    }
+    let got = read(&[file]).unwrap();
+    assert!(got.packets == expected && got.problems.is_empty(), "{got:?}");
+}
+
+#[test]
 fn drops_that_the_capturing_program_recorded_are_passed_on() {
     let statistics = |dropped| [(0, 4), (0, 8), (5, 2), (8, 2), (dropped, 8)];
     let file = Pcapng::section(Order::Little).interface(1, &[]).packets(0, &packets(1));

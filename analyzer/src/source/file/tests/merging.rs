@@ -19,9 +19,9 @@ fn overlapping_files_interleave_however_few_frames_are_taken() {
     let all = packets(9000);
     let (_folder, paths) =
         save(&[pcap(&every(3, 2, &all)), gzip(&pcapng(&every(3, 0, &all))), pcap(&every(3, 1, &all))]);
-    for most in [usize::MAX, 37] {
+    for max in [usize::MAX, 37] {
         let mut captures = Captures::open(&paths).unwrap();
-        assert!(drain(&mut captures, most).unwrap().packets == all);
+        assert!(drain(&mut captures, max).unwrap().packets == all);
         let (read, total) = captures.progress();
         assert_eq!(Some(read), total);
     }

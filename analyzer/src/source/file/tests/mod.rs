@@ -21,17 +21,17 @@ struct Read {
     problems: Vec<Problem>,
 }
 
-/// Takes `most` frames of each batch at most. A frame without a time gets 0.
-fn drain(captures: &mut Captures, most: usize) -> Result<Read> {
+/// Takes at most `max` frames of each batch. A frame without a time gets 0.
+fn drain(captures: &mut Captures, max: usize) -> Result<Read> {
     let (mut packets, mut numbers) = (Vec::new(), Vec::new());
     let mut status = Status::More;
     while status != Status::Ended {
         status = captures.read(Duration::from_millis(20), |frames| {
-            for frame in frames.iter().take(most) {
+            for frame in frames.iter().take(max) {
                 packets.push((frame.time.unwrap_or_default().0, frame.data.to_vec()));
                 numbers.push(frame.interface as usize);
             }
-            frames.len().min(most)
+            frames.len().min(max)
         })?;
     }
     let interfaces = numbers.into_iter().map(|number| captures.interfaces()[number].clone()).collect();

@@ -1,4 +1,4 @@
-//! Names what was given in place of a capture.
+//! Says what a file is when it is no pcap or pcapng capture.
 
 const OTHER_CAPTURES: &[(&[u8], &str)] = &[
     (b"snoop\0\0\0", "Sun snoop"),

@@ -5,7 +5,7 @@ use std::process::Command;
 use rocemon_testkit::process::{Ended, rocemon};
 use serde_json::Value;
 
-pub struct Answer {
+pub struct Output {
     pub status: i32,
     pub json: Value,
     pub stderr: String,
@@ -18,7 +18,7 @@ pub fn command(words: &str) -> Command {
     command
 }
 
-impl Answer {
+impl Output {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
@@ -51,7 +51,7 @@ impl Answer {
     }
 }
 
-impl From<Ended> for Answer {
+impl From<Ended> for Output {
     fn from(ended: Ended) -> Self {
         let json =
             if ended.stdout.is_empty() { Value::Null } else { serde_json::from_str(&ended.stdout).unwrap() };

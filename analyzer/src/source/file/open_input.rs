@@ -1,4 +1,4 @@
-//! The analysis's end of an input that is being read.
+//! An input that is being read, as the analysis thread sees it: chunks arrive from its reader thread.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,26 +10,26 @@ use std::{io, mem, thread};
 use foldhash::HashMap;
 
 use super::chunk::Chunk;
-use super::input::{Delivery, Input};
+use super::input::{Input, ReaderMessage};
 use super::{Ending, Frame};
 use crate::model::Timestamp;
 
-/// How many go round between a reading thread and the analysis.
+/// How many chunks are passed back and forth between a reader thread and the analysis.
 const CHUNKS: usize = 4;
-const LARGEST_CHUNK: u64 = 1 << 20;
-const SMALLEST_CHUNK: u64 = 16 << 10;
+const MAX_CHUNK_LEN: u64 = 1 << 20;
+const MIN_CHUNK_LEN: u64 = 16 << 10;
 
-pub struct Lane {
-    pub input: Input,
+pub struct OpenInput {
+    pub source: Input,
     chunk: Chunk,
     /// The next record of `chunk`.
     pub position: usize,
     chunk_size: usize,
     /// From the input's own interface numbers to those of [`Interfaces`].
     interfaces: Vec<u32>,
-    /// Since when it has had nothing to give.
-    pub dry_since: Option<Instant>,
-    full: Receiver<Delivery>,
+    /// Since when it has had no frames ready.
+    pub idle_since: Option<Instant>,
+    full: Receiver<ReaderMessage>,
     empty: Sender<(Chunk, usize)>,
 }
 
@@ -49,22 +49,22 @@ impl Interfaces {
     }
 }
 
-impl Lane {
-    /// The more lanes are open beside it, the smaller its chunks, so that hundreds of inputs fit in memory.
-    pub fn start(input: Input, beside: usize, bytes_read: Arc<AtomicU64>) -> io::Result<Self> {
-        let share = LARGEST_CHUNK / (beside as u64 + 1).next_power_of_two();
-        let chunk_size = input.size.unwrap_or(u64::MAX).min(share).max(SMALLEST_CHUNK) as usize;
+impl OpenInput {
+    /// The more other inputs are open, the smaller its chunks, so that hundreds of inputs fit in memory.
+    pub fn start(input: Input, others: usize, bytes_read: Arc<AtomicU64>) -> io::Result<Self> {
+        let share = MAX_CHUNK_LEN / (others as u64 + 1).next_power_of_two();
+        let chunk_size = input.size.unwrap_or(u64::MAX).min(share).max(MIN_CHUNK_LEN) as usize;
         let (empty, empty_chunks) = mpsc::channel();
-        let (deliveries, full) = mpsc::channel();
+        let (messages, full) = mpsc::channel();
         for _ in 1..CHUNKS {
             let _ = empty.send((Chunk::default(), chunk_size));
         }
         let own = input.clone();
-        // Never joined: it may be blocked on a pipe for good.
-        let reading = move || own.pump(bytes_read, &empty_chunks, &deliveries);
+        // Never joined: it may be blocked on a pipe for ever.
+        let reading = move || own.read_chunks(bytes_read, &empty_chunks, &messages);
         thread::Builder::new().name("reader".to_owned()).spawn(reading)?;
         let (chunk, interfaces) = Default::default();
-        Ok(Self { input, chunk, position: 0, chunk_size, interfaces, dry_since: None, full, empty })
+        Ok(Self { source: input, chunk, position: 0, chunk_size, interfaces, idle_since: None, full, empty })
     }
 
     /// How many records the current chunk has.
@@ -72,13 +72,13 @@ impl Lane {
         self.chunk.index.records.len()
     }
 
-    pub fn is_dry(&self) -> bool {
+    pub fn is_drained(&self) -> bool {
         self.position == self.len()
     }
 
     #[inline(always)]
-    pub fn due(&self, position: usize) -> Timestamp {
-        self.chunk.index.due(position)
+    pub fn merge_time(&self, position: usize) -> Timestamp {
+        self.chunk.index.merge_time(position)
     }
 
     #[inline(always)]
@@ -91,24 +91,24 @@ impl Lane {
         })
     }
 
-    /// Swaps a used-up chunk for the next, if one comes in time. That one may hold no frame either.
-    pub fn refill(&mut self, patience: Duration, interfaces: &mut Interfaces) -> Option<Ending> {
-        match self.full.recv_timeout(patience) {
-            Ok(Delivery::Chunk(chunk)) => {
+    /// Swaps a drained chunk for the next, if one comes within `timeout`. The new chunk may be empty too.
+    pub fn refill(&mut self, timeout: Duration, interfaces: &mut Interfaces) -> Option<Ending> {
+        match self.full.recv_timeout(timeout) {
+            Ok(ReaderMessage::Chunk(chunk)) => {
                 for name in &chunk.index.new_interfaces {
-                    let name = if name.is_empty() { &self.input.name } else { name };
+                    let name = if name.is_empty() { &self.source.name } else { name };
                     self.interfaces.push(interfaces.number_of(name));
                 }
                 let _ = self.empty.send((mem::replace(&mut self.chunk, chunk), self.chunk_size));
                 self.position = 0;
-                if !self.is_dry() {
-                    self.dry_since = None;
+                if !self.is_drained() {
+                    self.idle_since = None;
                 }
                 None
             }
-            Ok(Delivery::End(ending)) => Some(ending),
+            Ok(ReaderMessage::End(ending)) => Some(ending),
             Err(RecvTimeoutError::Timeout) => {
-                self.dry_since.get_or_insert_with(Instant::now);
+                self.idle_since.get_or_insert_with(Instant::now);
                 None
             }
             Err(RecvTimeoutError::Disconnected) => {

@@ -3,15 +3,15 @@ use std::io;
 
 use super::link::LinkType;
 
-/// No record or block may claim more.
-pub const LARGEST_RECORD: usize = 16 << 20;
+/// A record or block that claims to be longer is taken as damage.
+pub const MAX_RECORD_LEN: usize = 16 << 20;
 
-/// Why a capture cannot be read on.
+/// Why reading a capture had to stop.
 #[derive(Debug)]
-pub enum Fault {
+pub enum ReadError {
     /// It ends inside a record, as when its writer is killed.
-    Cut,
-    /// What it is instead, and what to do.
+    Truncated,
+    /// Says what the file is instead, and what to do about it.
     NotACapture(String),
     UnknownLink(LinkType),
     /// A record claims this many bytes.
@@ -20,17 +20,17 @@ pub enum Fault {
     Io(io::Error),
 }
 
-impl From<io::Error> for Fault {
+impl From<io::Error> for ReadError {
     fn from(error: io::Error) -> Self {
-        if error.kind() == io::ErrorKind::UnexpectedEof { Self::Cut } else { Self::Io(error) }
+        if error.kind() == io::ErrorKind::UnexpectedEof { Self::Truncated } else { Self::Io(error) }
     }
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for ReadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Cut => {
-                f.write_str("the file is cut short before its header ends; copy or capture it again")
+            Self::Truncated => {
+                f.write_str("the file is truncated before its header ends; copy or capture it again")
             }
             Self::NotACapture(what) => f.write_str(what),
             Self::UnknownLink(link) => write!(
