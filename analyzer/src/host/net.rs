@@ -40,17 +40,6 @@ pub enum InterfaceKind {
     Other,
 }
 
-impl InterfaceKind {
-    pub fn from_link_type(link_type: u16) -> Self {
-        match link_type {
-            libc::ARPHRD_ETHER => Self::Ethernet,
-            libc::ARPHRD_INFINIBAND => Self::Ipoib,
-            libc::ARPHRD_LOOPBACK => Self::Loopback,
-            _ => Self::Other,
-        }
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Visibility {
@@ -99,9 +88,11 @@ impl Interface {
         let address = node.at("address").text();
         let short_address = address.as_deref().and_then(short_address);
         let kind = match node.at("type").expected(warnings).and_then(|text| text.parse().ok()) {
-            Some(link_type) => InterfaceKind::from_link_type(link_type),
+            Some(libc::ARPHRD_ETHER) => InterfaceKind::Ethernet,
+            Some(libc::ARPHRD_INFINIBAND) => InterfaceKind::Ipoib,
+            Some(libc::ARPHRD_LOOPBACK) => InterfaceKind::Loopback,
             None if short_address.is_some() => InterfaceKind::Ipoib,
-            None => InterfaceKind::Other,
+            _ => InterfaceKind::Other,
         };
         let (sees_roce, explanation) = visibility(kind, device);
         Self {

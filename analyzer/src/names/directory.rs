@@ -11,7 +11,7 @@ use super::pattern::{Endpoint, Fields, Pattern, specificity};
 use crate::model::Name;
 
 const MAX_RULES: usize = 250_000;
-const MAX_MASK_TABLES: usize = 256;
+const MAX_TABLES: usize = 256;
 const MAX_NAME_LEN: usize = 255;
 
 #[derive(Debug, Default)]
@@ -87,19 +87,12 @@ impl Directory {
     }
 
     fn table_for(&mut self, masks: Fields) -> Result<&mut MaskTable> {
-        let position = match self.tables.iter().position(|table| table.masks == masks) {
-            Some(known) => known,
-            None => {
-                ensure!(
-                    self.tables.len() < MAX_MASK_TABLES,
-                    "more than the limit of {MAX_MASK_TABLES} combinations of masks"
-                );
-                let place =
-                    self.tables.partition_point(|table| specificity(&table.masks) >= specificity(&masks));
-                self.tables.insert(place, MaskTable { masks, rules: HashMap::default() });
-                place
-            }
-        };
+        if let Some(known) = self.tables.iter().position(|table| table.masks == masks) {
+            return Ok(&mut self.tables[known]);
+        }
+        ensure!(self.tables.len() < MAX_TABLES, "more than the limit of {MAX_TABLES} combinations of masks");
+        let position = self.tables.partition_point(|table| specificity(&table.masks) >= specificity(&masks));
+        self.tables.insert(position, MaskTable { masks, rules: HashMap::default() });
         Ok(&mut self.tables[position])
     }
 }

@@ -70,13 +70,13 @@ impl WorkerRules {
 
 impl Names for WorkerRules {
     fn sender(&self, flow: &FlowEnds) -> Identity {
-        let FlowEnds { src, dst, qpn, peer_qpn, pkey } = *flow;
-        self.identify(&Endpoint { address: src, peer: dst, pkey, remote_qpn: Some(qpn), local_qpn: peer_qpn })
+        let FlowEnds { src: address, dst: peer, qpn, peer_qpn, pkey } = *flow;
+        self.identify(&Endpoint { address, peer, pkey, remote_qpn: Some(qpn), local_qpn: peer_qpn })
     }
 
     fn receiver(&self, flow: &FlowEnds) -> Identity {
-        let FlowEnds { src, dst, qpn, peer_qpn, pkey } = *flow;
-        self.identify(&Endpoint { address: dst, peer: src, pkey, remote_qpn: peer_qpn, local_qpn: Some(qpn) })
+        let FlowEnds { dst: address, src: peer, qpn, peer_qpn, pkey } = *flow;
+        self.identify(&Endpoint { address, peer, pkey, remote_qpn: peer_qpn, local_qpn: Some(qpn) })
     }
 }
 

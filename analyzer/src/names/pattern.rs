@@ -103,7 +103,8 @@ impl Pattern {
 }
 
 impl Endpoint {
-    /// The values that a pattern with these masks must have to match. `None` if they test a QPN that is not known yet.
+    /// The values that a pattern with these masks must have to match. `None` if they test a QPN that is not
+    /// known yet.
     pub fn masked(&self, masks: &Fields) -> Option<Fields> {
         let qpn =
             |qpn: Option<Qpn>, mask| if mask == 0 { Some(0) } else { Some(u128::from(qpn?.get()) & mask) };

@@ -1,4 +1,5 @@
-//! The TOML form. It is read key by key rather than through serde, so that every mistake is reported with its own line.
+//! The TOML form. It is read key by key rather than through serde, so that every mistake is reported with its
+//! own line.
 
 use std::collections::BTreeMap;
 

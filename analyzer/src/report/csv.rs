@@ -1,6 +1,6 @@
 //! One table, safe to open in a spreadsheet. Numbers are plain, in the units and under the names of the JSON.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use serde::Serialize;
@@ -132,38 +132,36 @@ const INCIDENTS: &[Column<Incident>] = &[
 ];
 
 pub fn write(snapshot: &Snapshot, table: Table, out: impl Write) -> io::Result<()> {
-    let mut out = csv::Writer::from_writer(out);
     let written = match table {
-        Table::Workers => write_workers(&snapshot.workers, &mut out),
-        Table::Flows => write_rows(FLOWS, snapshot.all_flows(), &mut out),
-        Table::Incidents => write_rows(INCIDENTS, snapshot.incidents.iter().map(|row| &**row), &mut out),
+        Table::Workers => write_table(WORKERS, snapshot.workers.iter(), |worker| Some(&worker.labels), out),
+        Table::Flows => write_table(FLOWS, snapshot.all_flows(), |_| None, out),
+        Table::Incidents => {
+            write_table(INCIDENTS, snapshot.incidents.iter().map(|row| &**row), |_| None, out)
+        }
     };
     // The crate's own conversion would hide that a pipe was closed.
     written.map_err(|error| match error.into_kind() {
         csv::ErrorKind::Io(error) => error,
         other => io::Error::other(format!("{other:?}")),
-    })?;
-    out.flush()
-}
-
-fn write_rows<'a, T: 'a>(
-    columns: &[Column<T>],
-    mut rows: impl Iterator<Item = &'a T>,
-    out: &mut csv::Writer<impl Write>,
-) -> csv::Result<()> {
-    out.write_record(columns.iter().map(|(heading, _)| heading))?;
-    rows.try_for_each(|row| out.write_record(columns.iter().map(|(_, value)| value(row))))
-}
-
-/// Each label gets a column after the fixed ones.
-fn write_workers(workers: &[Worker], out: &mut csv::Writer<impl Write>) -> csv::Result<()> {
-    let labels: BTreeSet<&String> = workers.iter().flat_map(|worker| worker.labels.keys()).collect();
-    let headings = WORKERS.iter().map(|(heading, _)| (*heading).to_owned());
-    out.write_record(headings.chain(labels.iter().map(|label| cell(format!("label_{label}")))))?;
-    workers.iter().try_for_each(|worker| {
-        let fixed = WORKERS.iter().map(|(_, value)| value(worker));
-        out.write_record(fixed.chain(labels.iter().map(|&label| cell(worker.labels.get(label)))))
     })
+}
+
+/// Each label that any row has gets a column after the fixed ones.
+fn write_table<'a, T: 'a>(
+    columns: &[Column<T>],
+    rows: impl Iterator<Item = &'a T> + Clone,
+    labels_of: fn(&T) -> Option<&BTreeMap<String, String>>,
+    out: impl Write,
+) -> csv::Result<()> {
+    let mut out = csv::Writer::from_writer(out);
+    let labels: BTreeSet<&String> = rows.clone().filter_map(labels_of).flat_map(BTreeMap::keys).collect();
+    let headings = columns.iter().map(|(heading, _)| (*heading).to_owned());
+    out.write_record(headings.chain(labels.iter().map(|label| cell(format!("label_{label}")))))?;
+    for row in rows {
+        let values = labels.iter().map(|&label| cell(labels_of(row).and_then(|own| own.get(label))));
+        out.write_record(columns.iter().map(|(_, value)| value(row)).chain(values))?;
+    }
+    Ok(out.flush()?)
 }
 
 /// A value as the JSON report spells it.

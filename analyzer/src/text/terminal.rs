@@ -23,7 +23,8 @@ fn acts_on_terminal(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Safe text of at most `width` columns. The middle is left out, since addresses and host names differ at their ends.
+/// Safe text of at most `width` columns. The middle is left out, since addresses and host names differ at
+/// their ends.
 pub fn shorten(text: &str, width: usize) -> Cow<'_, str> {
     let text = safe(text);
     if text.width() <= width {

@@ -26,19 +26,30 @@ pub struct Baseline {
     trouble: HashMap<FlowId, FlowTrouble>,
     switchml: HashMap<FlowId, SwitchMlCounters>,
     /// By sender, then by receiver.
-    pairs: HashMap<Name, HashMap<Name, PairCounters>>,
+    pairs: HashMap<Name, HashMap<Name, PairTraffic>>,
 }
 
-#[derive(Clone, Copy)]
-pub struct PairCounters {
+/// What one or more senders sent to one or more receivers.
+#[derive(Clone, Copy, Default)]
+pub struct PairTraffic {
+    pub bytes_per_s: f64,
     pub bytes: u64,
     pub violations: u64,
     pub ce_packets: u64,
 }
 
-impl PairCounters {
-    fn of(pair: &Pair) -> Self {
-        Self { bytes: pair.bytes, violations: pair.violations, ce_packets: pair.ce_packets }
+impl PairTraffic {
+    fn of(&Pair { bytes_per_s, bytes, violations, ce_packets, .. }: &Pair) -> Self {
+        Self { bytes_per_s: bytes_per_s.into(), bytes, violations, ce_packets }
+    }
+}
+
+impl std::ops::AddAssign for PairTraffic {
+    fn add_assign(&mut self, more: Self) {
+        self.bytes_per_s += more.bytes_per_s;
+        self.bytes += more.bytes;
+        self.violations += more.violations;
+        self.ce_packets += more.ce_packets;
     }
 }
 
@@ -62,7 +73,7 @@ impl Baseline {
         }
         for pair in &then.pairs {
             let receivers = baseline.pairs.entry(pair.sender.clone()).or_default();
-            receivers.insert(pair.receiver.clone(), PairCounters::of(pair));
+            receivers.insert(pair.receiver.clone(), PairTraffic::of(pair));
         }
         baseline
     }
@@ -100,11 +111,11 @@ impl Baseline {
     }
 
     /// The counters of each of `pairs` since the reset. It is fastest if the pairs are grouped by sender.
-    pub fn pairs(&self, pairs: &[&Pair]) -> impl Iterator<Item = PairCounters> {
+    pub fn pairs(&self, pairs: &[&Pair]) -> impl Iterator<Item = PairTraffic> {
         pairs.chunk_by(|a, b| a.sender == b.sender).flat_map(|of_one_sender| {
             let receivers = self.pairs.get(&of_one_sender[0].sender);
             of_one_sender.iter().map(move |pair| {
-                let mut now = PairCounters::of(pair);
+                let mut now = PairTraffic::of(pair);
                 if let Some(then) = receivers.and_then(|receivers| receivers.get(&pair.receiver)) {
                     subtract!(now, then; bytes, violations, ce_packets);
                 }

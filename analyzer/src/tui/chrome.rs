@@ -89,7 +89,8 @@ impl Chrome<'_> {
         span(format!(" {word} "), theme::badge(style))
     }
 
-    /// A verdict of ordinary length gets a fixed height, so that nothing moves as it changes. A long one gets a line more.
+    /// A verdict of ordinary length gets a fixed height, so that nothing moves as it changes. A long one gets
+    /// a line more.
     fn verdict_height(&self, screen: Rect) -> u16 {
         if screen.height < 20 {
             return 1;

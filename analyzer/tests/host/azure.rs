@@ -66,18 +66,18 @@ fn the_driver_kind_follows_from_the_pool() {
 
 #[test]
 fn damage_is_named_by_offset_and_undamaged_records_still_count() {
-    let sound = record("IPoIB_Data", TWO_PAIRS);
+    let intact = record("IPoIB_Data", TWO_PAIRS);
     let damaged = [
         (record("IPoIB_Data", "NUMPAIRS:3|00155D33FF1D:172.16.1.20"), "NUMPAIRS:3 but holds 1"),
         (record("IPoIB_Data", "NUMPAIRS:1|00155D33FF1D:172.16.1"), "not a MAC and an IPv4 address"),
         (record("IPoIB_Data", "00155D33FF1D:172.16.1.20"), "does not begin with NUMPAIRS"),
         (record("IPoIB_Data", &"9".repeat(2048)), "value of IPoIB_Data is damaged"),
         (vec![0xff; 2560], "key is damaged"),
-        (sound[..700].to_vec(), "truncated"),
+        (intact[..700].to_vec(), "truncated"),
     ];
     for (bytes, cause) in damaged {
         let tree = Tree::ipoib();
-        tree.write(POOL, [&sound[..], &bytes].concat());
+        tree.write(POOL, [&intact[..], &bytes].concat());
         let output = tree.run("devices");
         let azure = &output.json["azure"];
         assert_says(&azure["errors"][0], ".kvp_pool_0: offset 2560: ");

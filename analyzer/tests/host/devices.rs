@@ -70,11 +70,11 @@ fn unreadable_attributes_are_named_and_the_rest_is_shown() {
     tree.set(PORT_0, &[("gids/2", "nonsense"), ("counters/symbol_error", "N/A (no PMA)")]);
 
     let output = tree.run("devices");
-    let [broken, sound] = [0, 1].map(|card| &output.json["devices"][card]["ports"][0]);
+    let [broken, intact] = [0, 1].map(|card| &output.json["devices"][card]["ports"][0]);
     assert!(
         [&broken["state"], &broken["rate"], &broken["gids"][2]["type"]].iter().all(|value| value.is_null())
     );
-    assert_eq!([&broken["physical_state"], &sound["state"]], ["LinkUp", "ACTIVE"]);
+    assert_eq!([&broken["physical_state"], &intact["state"]], ["LinkUp", "ACTIVE"]);
     assert_eq!((output.status, output.json["warnings"].as_array().unwrap().len()), (0, 3));
     assert!(output.stderr.contains(&format!("{PORT_0}/rate")), "{}", output.stderr);
 }

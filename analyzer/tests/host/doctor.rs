@@ -13,7 +13,7 @@ use crate::tree::Tree;
 /// Each kind of tap, with the frames that it delivers of one healthy job.
 fn taps() -> Vec<(&'static str, Vec<Vec<u8>>)> {
     let job = writes(100);
-    let cut = |length| job.iter().map(|packet| packet.cut(length)).collect();
+    let truncated = |length| job.iter().map(|packet| packet.cut(length)).collect();
     let udp = |port: u16| {
         let header = [&[0xc0, 0][..], &port.to_be_bytes(), &[0, 40, 0, 0], &[0, 0, 0, 5], &[0; 28]];
         vec![tunnel::ip((host(1), host(2)), 17, &header); 20]
@@ -26,8 +26,8 @@ fn taps() -> Vec<(&'static str, Vec<Vec<u8>>)> {
         ("sampled", udp(6343)),
         ("sampled", frames(writes(4000).iter().step_by(17))),
         ("one-direction", frames(job.iter().filter(|packet| packet.opcode != op::ACK))),
-        ("truncated", cut(128)),
-        ("truncated", cut(48)),
+        ("truncated", truncated(128)),
+        ("truncated", truncated(48)),
         ("doubled", frames(job.iter().flat_map(|packet| [packet, packet]))),
         ("dropping", frames(job.iter().filter(|packet| !is_missed(packet)))),
     ]

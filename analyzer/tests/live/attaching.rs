@@ -132,8 +132,8 @@ fn what_the_host_sends_is_seen_and_paired_with_what_it_receives() {
             send(&incoming, [link.ack()]);
         }
         let report = monitor.report(15);
-        let (requests, answers) = (flow_to(&report, 100), flow_to(&report, 101));
-        assert_eq!([&requests["packets"], &requests["peer_qpn"], &answers["packets"]], [10, 101, 5]);
+        let (requests, responses) = (flow_to(&report, 100), flow_to(&report, 101));
+        assert_eq!([&requests["packets"], &requests["peer_qpn"], &responses["packets"]], [10, 101, 5]);
         assert_eq!(incident_kinds(&report), [""; 0]);
     }
 }
@@ -151,8 +151,8 @@ fn several_interfaces_feed_one_table() {
     }
     let report = monitor.report(8);
     assert_eq!(report["source"]["interfaces"].as_array().unwrap().len(), 2);
-    let (requests, answers) = (flow_to(&report, 100), flow_to(&report, 101));
-    assert_eq!([&requests["seen"]["interface"], &answers["seen"]["interface"]], ["mirror0", "mirror1"]);
+    let (requests, responses) = (flow_to(&report, 100), flow_to(&report, 101));
+    assert_eq!([&requests["seen"]["interface"], &responses["seen"]["interface"]], ["mirror0", "mirror1"]);
     assert_eq!(requests["peer_qpn"], 101);
 }
 

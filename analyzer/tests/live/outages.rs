@@ -11,15 +11,15 @@ use crate::{Route, connection, incident_kinds, interface};
 fn across(route: Route, outage: impl FnOnce(&mut Monitor) -> RawSocket) {
     let wire = lab();
     let mut monitor = route.start("-i mirror0 --gap-wait 1h");
-    let (mut answered, mut one_way) = (connection(100), connection(200));
-    let mut sent = send(&wire, [answered.exchange(10), vec![one_way.write()]].concat());
+    let (mut acknowledged, mut one_way) = (connection(100), connection(200));
+    let mut sent = send(&wire, [acknowledged.exchange(10), vec![one_way.write()]].concat());
     monitor.wait_until("rocemon_frames_total", sent);
 
     let wire = outage(&mut monitor);
     monitor.process.wait_for("listening on mirror0");
     wait_for_carrier("switch0");
-    (answered.psn, one_way.psn) = (answered.psn + 5000, one_way.psn + 5000);
-    sent += send(&wire, [answered.exchange(10), answered.loss(), vec![one_way.write()]].concat());
+    (acknowledged.psn, one_way.psn) = (acknowledged.psn + 5000, one_way.psn + 5000);
+    sent += send(&wire, [acknowledged.exchange(10), acknowledged.loss(), vec![one_way.write()]].concat());
 
     let report = monitor.report(sent);
     assert_eq!(incident_kinds(&report), ["loss"]);

@@ -4,14 +4,14 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use clap::{ArgGroup, value_parser};
+use clap::ArgGroup;
 
 use super::print::print;
 use super::{Common, Traffic};
 use crate::cli::output::{AnswerFormat, diagnose};
 use crate::cli::{FINDING, TROUBLE};
 use crate::host::Host;
-use crate::host::check::{Check, Job, Report, Span, Step, Thresholds, Verdict};
+use crate::host::check::{Check, Job, Report, Span, Thresholds, Verdict};
 use crate::host::perftest::{self, CONTROL_PORT, Request, Server, Settings};
 use crate::host::rdma::PortChoice;
 use crate::host::watch::Interrupt;
@@ -45,32 +45,9 @@ pub struct Arguments {
     #[command(flatten)]
     common: Common,
     #[command(flatten)]
-    limits: Limits,
+    thresholds: Thresholds,
     #[command(flatten)]
     tests: Tests,
-}
-
-#[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Thresholds")]
-struct Limits {
-    /// WARN below this bandwidth [default for perftest: 90% of the link rate, or else 50]
-    #[arg(long, value_name = "GBPS", value_parser = amount)]
-    min_gbps: Option<f64>,
-    /// WARN above this median latency
-    #[arg(long, value_name = "US", default_value_t = 10.0, value_parser = amount)]
-    max_latency_us: f64,
-    /// FAIL unless all data has this DSCP
-    #[arg(long, value_name = "DSCP", value_parser = value_parser!(u8).range(..64))]
-    expect_dscp: Option<u8>,
-    /// FAIL unless this is the path MTU (256, 512, 1024, 2048, 4096) or, if another number, the interface's
-    #[arg(long, value_name = "BYTES", value_parser = value_parser!(u32).range(256..=65535))]
-    expect_mtu: Option<u32>,
-    /// FAIL unless this many ports are active; further ports may then be down
-    #[arg(long, value_name = "COUNT", value_parser = value_parser!(u16).range(1..))]
-    expect_ports: Option<u16>,
-    /// FAIL if an active port is slower than this
-    #[arg(long, value_name = "GBPS", value_parser = amount)]
-    expect_rate: Option<f64>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -83,28 +60,8 @@ struct Tests {
     #[arg(long, value_name = "ADDRESS:PORT", num_args = 0..=1, default_missing_value = "0.0.0.0:18516")]
     #[arg(value_parser = listen_address, conflicts_with = "interfaces")]
     serve: Option<SocketAddr>,
-    /// The GID to use [default: the port's RoCE v2 GID, IPv4 first]
-    #[arg(long, value_name = "INDEX", requires = "either_end")]
-    gid_index: Option<u16>,
-    /// Message size of the bandwidth tests [default: perftest's, 65536]
-    #[arg(long, value_name = "BYTES", requires = "perftest", value_parser = value_parser!(u32).range(Request::SIZES))]
-    size: Option<u32>,
-    /// Message size of the latency tests [default: perftest's, 2]
-    #[arg(long, value_name = "BYTES", requires = "perftest", value_parser = value_parser!(u32).range(Request::SIZES))]
-    latency_size: Option<u32>,
-    /// Messages in each test [default: perftest's]
-    #[arg(long, value_name = "COUNT", requires = "perftest", value_parser = value_parser!(u32).range(Request::ITERATIONS))]
-    iterations: Option<u32>,
-    /// Further arguments for both ends, as in '-q 4 --tclass=106'; with --serve, further ones to accept
-    #[arg(long, value_name = "ARGUMENTS", requires = "either_end", allow_hyphen_values = true)]
-    perftest_args: Vec<String>,
-}
-
-fn amount(text: &str) -> Result<f64> {
-    text.parse()
-        .ok()
-        .filter(|number: &f64| number.is_finite() && *number >= 0.0)
-        .context("expected a number, 0 or more")
+    #[command(flatten)]
+    settings: Settings,
 }
 
 fn listen_address(text: &str) -> Result<SocketAddr> {
@@ -115,13 +72,12 @@ fn listen_address(text: &str) -> Result<SocketAddr> {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    let Arguments { traffic, command, devices, timeout, strict, common, limits, tests } = arguments;
+    let Arguments { traffic, command, devices, timeout, strict, common, thresholds, tests } = arguments;
     let host = Host::read(&common.tree()?);
     let ports = host.chosen_ports(&devices)?;
     let interrupt = Interrupt::on_signals()?;
-    let settings = tests.settings(timeout);
     if let Some(address) = tests.serve {
-        let server = Server::new(&ports, settings.gid_index, &settings.arguments);
+        let server = Server::new(&ports, &tests.settings);
         let served = Served { tests: perftest::serve(address, server, &interrupt, diagnose)? };
         print(&served, &host.warnings, common.format, Served::draw)?;
         return Ok(ExitCode::SUCCESS);
@@ -129,19 +85,20 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
 
     let asks_about_host = common.root.is_some()
         || !devices.is_empty()
-        || limits.expect_ports.is_some()
-        || limits.expect_rate.is_some();
+        || thresholds.expect_ports.is_some()
+        || thresholds.expect_rate.is_some();
     let check = Check {
         host: &host,
         ports: (traffic.files.is_empty() || asks_about_host).then_some(ports),
-        thresholds: limits.thresholds(),
+        thresholds,
         analysis: traffic.analysis(),
         interrupt,
-        progress,
+        progress: diagnose,
     };
     let report = if let Some(peer) = &tests.perftest {
-        ensure!(settings.timeout <= Request::MAX_TIMEOUT, "--timeout is at most 1h for perftest");
-        check.with_perftest(peer, &settings, &traffic.interfaces)?
+        let timeout = timeout.unwrap_or(DEFAULT_TIMEOUT);
+        ensure!(timeout <= Request::MAX_TIMEOUT, "--timeout is at most 1h for perftest");
+        check.with_perftest(peer, &tests.settings, timeout, &traffic.interfaces)?
     } else if !traffic.files.is_empty() {
         check.of_captures(traffic.files, traffic.duration)?
     } else if !command.is_empty() {
@@ -167,32 +124,6 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     })
 }
 
-impl Limits {
-    fn thresholds(&self) -> Thresholds {
-        Thresholds {
-            min_gbps: self.min_gbps,
-            max_latency_us: self.max_latency_us,
-            dscp: self.expect_dscp,
-            mtu: self.expect_mtu,
-            ports: self.expect_ports.map(usize::from),
-            rate_gbps: self.expect_rate,
-        }
-    }
-}
-
-impl Tests {
-    fn settings(&self, timeout: Option<Duration>) -> Settings {
-        Settings {
-            gid_index: self.gid_index,
-            size: self.size,
-            latency_size: self.latency_size,
-            iterations: self.iterations,
-            arguments: self.perftest_args.join(" ").split_whitespace().map(str::to_owned).collect(),
-            timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
-        }
-    }
-}
-
 #[derive(serde::Serialize)]
 struct Served {
     tests: usize,
@@ -203,13 +134,6 @@ impl Served {
         let tests = plural(self.tests as u64, "test");
         page.line(PLAIN, &format!("Served {tests}; the client has the results."));
     }
-}
-
-fn progress(step: Step) {
-    diagnose(&match step {
-        Step::Listening(interfaces) => format!("listening on {}", interfaces.join(", ")),
-        Step::Running(program, port) => format!("running {program} on {}", port.id),
-    });
 }
 
 fn label(verdict: Verdict) -> Cell {

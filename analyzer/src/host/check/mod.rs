@@ -3,6 +3,7 @@
 mod command;
 mod mtu;
 mod ports;
+mod thresholds;
 mod trial;
 mod verdict;
 mod wire;
@@ -23,8 +24,9 @@ use super::watch::{Interrupt, Watch, Watched};
 use crate::source::AnalysisOptions;
 pub use command::Job;
 use ports::Baseline;
+pub use thresholds::Thresholds;
 use trial::Trial;
-pub use verdict::{Item, Thresholds, Verdict};
+pub use verdict::{Item, Verdict};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
@@ -43,12 +45,6 @@ pub enum Span {
     While(Job),
 }
 
-/// Progress to show the user.
-pub enum Step<'a> {
-    Listening(&'a [String]),
-    Running(Program, &'a Port),
-}
-
 pub struct Check<'a> {
     pub host: &'a Host,
     /// `None` when this host has nothing to do with the traffic.
@@ -56,7 +52,8 @@ pub struct Check<'a> {
     pub thresholds: Thresholds,
     pub analysis: AnalysisOptions,
     pub interrupt: Interrupt,
-    pub progress: fn(Step),
+    /// Shows the user a line of progress.
+    pub progress: fn(&str),
 }
 
 /// What a run gathered beyond the state of the ports.
@@ -105,7 +102,13 @@ impl Check<'_> {
 
     /// Runs perftest while watching `interfaces`. If none are given, it watches the ports' own interfaces,
     /// provided that RDMA traffic is visible there.
-    pub fn with_perftest(&self, peer: &str, settings: &Settings, interfaces: &[String]) -> Result<Report> {
+    pub fn with_perftest(
+        &self,
+        peer: &str,
+        settings: &Settings,
+        timeout: Duration,
+        interfaces: &[String],
+    ) -> Result<Report> {
         let ports: Vec<_> = self.active_ports().collect();
         let is_local = peer == "localhost";
         let mut watch = match interfaces {
@@ -115,7 +118,7 @@ impl Check<'_> {
         };
         let baseline = Baseline::take(&ports);
         let peer = match is_local {
-            true => Ok(Peer::ThisHost(Server::new(&ports, settings.gid_index, &settings.arguments))),
+            true => Ok(Peer::ThisHost(Server::new(&ports, settings))),
             false => Peer::connect(peer, &self.interrupt),
         };
 
@@ -130,8 +133,8 @@ impl Check<'_> {
                         speed.push(Verdict::Fail.on(trial::check_of(program), "interrupted"));
                         break;
                     }
-                    (self.progress)(Step::Running(program, port));
-                    let request = settings.request(program, &port.id);
+                    (self.progress)(&format!("running {program} on {}", port.id));
+                    let request = settings.request(program, port.id.clone(), timeout);
                     let (trial, outcome) =
                         Trial::run(&mut peer, &request, port, watch.as_mut().ok(), &self.interrupt)?;
                     speed.push(trial.judge(outcome, port, &self.thresholds));
@@ -165,7 +168,7 @@ impl Check<'_> {
 
     fn listen(&self, interfaces: &[String]) -> Result<Watch> {
         let watch = Watch::live(&self.analysis, interfaces)?;
-        (self.progress)(Step::Listening(interfaces));
+        (self.progress)(&format!("listening on {}", interfaces.join(", ")));
         Ok(watch)
     }
 
@@ -201,8 +204,8 @@ impl Check<'_> {
         };
         checks.extend(speed.unwrap_or_else(|| wire::speed(wire, thresholds).into()));
         checks.extend(wire::faults(wire));
-        checks.extend(thresholds.dscp.map(|expected| wire::dscp(wire, expected)));
-        if let Some(expected) = thresholds.mtu {
+        checks.extend(thresholds.expect_dscp.map(|expected| wire::dscp(wire, expected)));
+        if let Some(expected) = thresholds.expect_mtu {
             let mut used = wire.map_or(BTreeSet::new(), wire::path_mtus);
             used.extend(trials.iter().filter_map(|trial| trial.results?.path_mtu).map(u32::from));
             let interfaces = ports::interface_mtus(self.host, self.ports.as_deref().unwrap_or_default());

@@ -1,6 +1,7 @@
 //! Verdicts on the host's RDMA ports and their counters.
 
-use super::verdict::{Item, Thresholds, Verdict};
+use super::Thresholds;
+use super::verdict::{Item, Verdict};
 use crate::host::counters::{self, Counters, Meaning};
 use crate::host::rdma::Port;
 use crate::host::{Host, shell_word};
@@ -8,13 +9,13 @@ use crate::text::plural;
 
 pub fn judge(ports: &[&Port], thresholds: &Thresholds) -> Vec<Item> {
     let active = ports.iter().filter(|port| port.is_active()).count();
-    let has_enough = thresholds.ports.map(|expected| active >= expected);
+    let has_enough = thresholds.expect_ports.is_some_and(|expected| active >= expected.into());
     let mut items: Vec<_> =
-        ports.iter().map(|port| judge_port(port, ports, thresholds, has_enough == Some(true))).collect();
+        ports.iter().map(|port| judge_port(port, ports, thresholds, has_enough)).collect();
     if items.is_empty() {
         items.push(Verdict::Skip.on("ports", "this host has no RDMA port"));
     }
-    if let Some(expected) = thresholds.ports {
+    if let Some(expected) = thresholds.expect_ports.map(usize::from) {
         let text = format!("{} active, {expected} expected", plural(active as u64, "port"));
         items.push(Verdict::Fail.unless(active >= expected).on("port-count", text));
     }
@@ -35,7 +36,7 @@ fn judge_port(port: &Port, all: &[&Port], thresholds: &Thresholds, others_suffic
     let alike = all.iter().filter(|other| other.is_active() && other.link_layer == port.link_layer);
     let fastest = alike.filter_map(|other| other.rate_gbps).fold(0.0, f64::max);
     let cable = || ["check the cable, and the speed and width that the switch port negotiated".to_owned()];
-    match (port.rate_gbps, thresholds.rate_gbps) {
+    match (port.rate_gbps, thresholds.expect_rate) {
         (None, Some(_)) => say(Verdict::Skip, text),
         (Some(rate), Some(expected)) if rate < expected => {
             say(Verdict::Fail, format!("{text}; {expected} Gb/s expected")).with(cable())

@@ -3,7 +3,8 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::verdict::{Item, Thresholds, Verdict};
+use super::Thresholds;
+use super::verdict::{Item, Verdict};
 use crate::host::counters::{self, Counters};
 use crate::host::perftest::{Figures, Outcome, Peer, Program, Request, Results};
 use crate::host::rdma::{Port, PortId};

@@ -73,13 +73,3 @@ impl Item {
 pub fn gigabits(gbps: f64) -> String {
     crate::text::bit_rate(gbps * 1e9 / 8.0)
 }
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Thresholds {
-    pub min_gbps: Option<f64>,
-    pub max_latency_us: f64,
-    pub dscp: Option<u8>,
-    pub mtu: Option<u32>,
-    pub ports: Option<usize>,
-    pub rate_gbps: Option<f64>,
-}

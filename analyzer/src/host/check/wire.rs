@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::verdict::{Item, Thresholds, Verdict, gigabits};
+use super::Thresholds;
+use super::verdict::{Item, Verdict, gigabits};
 use crate::model::{Address, Flow, Kind, KindTotal, Qpn, Severity, Snapshot, Timestamp, Transport};
 use crate::text::{counted, duration, listed, percent, plural};
 use crate::wording::{monitor, traffic, verdict};

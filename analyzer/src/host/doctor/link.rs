@@ -117,12 +117,17 @@ impl Link {
         findings.into_iter().map(|finding| finding.on(&self.name)).collect()
     }
 
+    /// Its name, for a command that the user may paste.
+    fn quoted(&self) -> String {
+        shell_word(&self.name)
+    }
+
     fn state(&self) -> Option<Finding> {
         Some(match self.up? {
             true => Level::Ok.finding("link", "up"),
             false => (Level::Problem.finding("link", "down, or without a carrier")).fix(format!(
                 "ip link set dev {} up\nthen check the cable and the switch port",
-                shell_word(&self.name)
+                self.quoted()
             )),
         })
     }
@@ -158,7 +163,7 @@ impl Link {
                 let text = "another XDP program is attached; rocemon sees only the frames that it passes on";
                 Level::Warning.finding("xdp-program", text).fix(format!(
                     "bpftool net show dev {0}\nstop its owner or, if it has none: ip link set dev {0} xdp off",
-                    shell_word(&self.name)
+                    self.quoted()
                 ))
             }
         })
@@ -175,18 +180,14 @@ impl Link {
             let text = format!(
                 "MTU {mtu} drops mirrored packets with 4096-byte payloads, unless they are truncated"
             );
-            Level::Warning
-                .finding("mtu", text)
-                .fix(format!("ip link set dev {} mtu 9000", shell_word(&self.name)))
+            Level::Warning.finding("mtu", text).fix(format!("ip link set dev {} mtu 9000", self.quoted()))
         })
     }
 
     fn offloads(&self) -> Vec<Finding> {
         let Some(features) = &self.features else {
             let text = "LRO, hardware GRO and VLAN stripping are unknown; all should be off";
-            return vec![
-                Level::Note.finding("offloads", text).fix(format!("ethtool -k {}", shell_word(&self.name))),
-            ];
+            return vec![Level::Note.finding("offloads", text).fix(format!("ethtool -k {}", self.quoted()))];
         };
         let merges = "merges frames, and keeps some drivers from native XDP";
         let hides = "can hide VLANs and priorities";
@@ -201,7 +202,7 @@ impl Link {
                 return Level::Ok.finding(check, format!("{name} is off"));
             }
             level.finding(check, format!("{name} is on, which {harm}")).fix(match changeable {
-                true => format!("ethtool -K {} {flag} off", shell_word(&self.name)),
+                true => format!("ethtool -K {} {flag} off", self.quoted()),
                 false => "this driver cannot turn it off; use another NIC if it matters".to_owned(),
             })
         };
@@ -216,15 +217,14 @@ impl Link {
         let text = format!("dropped since the device came up: {dropped}");
         Some(Level::Warning.finding("nic-drops", text).fix(format!(
             "if that still rises, raise the MTU, enlarge the ring or truncate the mirror\nethtool -G {} rx 4096",
-            shell_word(&self.name)
+            self.quoted()
         )))
     }
 }
 
 fn slower_mode(text: String) -> Finding {
-    Level::Note
-        .finding("attach-mode", text)
-        .fix("none needed: the analysis is the same, at a lower top speed")
+    let fix = "none needed: the analysis is the same, at a lower top speed";
+    Level::Note.finding("attach-mode", text).fix(fix)
 }
 
 fn unknown(name: &str, known: impl Iterator<Item = String>) -> anyhow::Error {

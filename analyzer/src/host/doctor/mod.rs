@@ -36,6 +36,9 @@ pub struct Finding {
     pub text: String,
     /// Each line is one step or one alternative.
     pub fix: Option<String>,
+    /// The kind of tap that it shows, if any.
+    #[serde(skip)]
+    tap: Option<Tap>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -51,7 +54,7 @@ pub enum Level {
 
 impl Level {
     fn finding(self, check: &'static str, text: impl Into<String>) -> Finding {
-        Finding { check, level: self, interface: None, text: text.into(), fix: None }
+        Finding { check, level: self, interface: None, text: text.into(), fix: None, tap: None }
     }
 }
 
@@ -77,9 +80,8 @@ pub struct Examination {
 
 impl Examination {
     pub fn of_captures(&self, files: Vec<PathBuf>) -> Result<Diagnosis> {
-        let mut diagnosis = Diagnosis::default();
-        diagnosis.judge(Watch::replay(&self.analysis, files, self.duration, &self.interrupt)?, &[]);
-        Ok(diagnosis)
+        let watched = Watch::replay(&self.analysis, files, self.duration, &self.interrupt)?;
+        Ok(Diagnosis::default().with_traffic(watched, &[]))
     }
 
     /// Calls `on_listening` once no packet can be missed.
@@ -113,13 +115,19 @@ impl Examination {
             let attached = watched.into_iter().find(|interface| interface.name == link.name);
             diagnosis.findings.extend(link.findings(&kernel, attached));
         }
-        match listened {
-            Some(Ok(watched)) => diagnosis.judge(watched, &links),
-            Some(Err(error)) => diagnosis.judge_without_listening(&links, cannot_attach(&error)),
-            None if is_here => diagnosis
-                .judge_without_listening(&links, Level::Note.finding("listen", "skipped: no privileges")),
-            None => diagnosis.judge_without_listening(&links, saved_copy()),
-        }
+        let why_not_listened = match listened {
+            Some(Ok(watched)) => return Ok(diagnosis.with_traffic(watched, &links)),
+            Some(Err(error)) => (Level::Problem
+                .finding("listen", format!("the probe cannot run: {error:#}")))
+            .fix("record with tcpdump -s 128 -w FILE, then: rocemon doctor FILE"),
+            None if is_here => Level::Note.finding("listen", "skipped: no privileges"),
+            None => (Level::Note.finding("listen", "skipped: --root is a saved copy"))
+                .fix("add --duration 3s if its interfaces are this machine's"),
+        };
+        diagnosis.findings.push(why_not_listened);
+        // Only a hardware endpoint can be recognised without listening.
+        diagnosis.findings.extend(tap::hardware_endpoint(&links));
+        diagnosis.tap = diagnosis.findings.last().and_then(|finding| finding.tap);
         Ok(diagnosis)
     }
 
@@ -135,31 +143,11 @@ impl Examination {
     }
 }
 
-fn cannot_attach(error: &anyhow::Error) -> Finding {
-    (Level::Problem.finding("listen", format!("the probe cannot run: {error:#}")))
-        .fix("record with tcpdump -s 128 -w FILE, then: rocemon doctor FILE")
-}
-
-fn saved_copy() -> Finding {
-    (Level::Note.finding("listen", "skipped: --root is a saved copy"))
-        .fix("add --duration 3s if its interfaces are this machine's")
-}
-
 impl Diagnosis {
-    fn judge(&mut self, watched: Watched, links: &[Link]) {
-        self.add(tap::judge(&watched.snapshot, links));
+    fn with_traffic(mut self, watched: Watched, links: &[Link]) -> Self {
+        self.findings.extend(tap::judge(&watched.snapshot, links));
         self.warnings.extend(watched.notices);
-        self.damaged = watched.damaged;
-    }
-
-    /// Only a hardware endpoint can be recognised without listening.
-    fn judge_without_listening(&mut self, links: &[Link], why: Finding) {
-        self.findings.push(why);
-        self.add(tap::hardware_endpoint(links).into_iter().collect());
-    }
-
-    fn add(&mut self, symptoms: Vec<tap::Symptom>) {
-        self.tap = symptoms.iter().filter_map(|each| each.tap).min();
-        self.findings.extend(symptoms.into_iter().map(|each| each.finding));
+        let tap = self.findings.iter().filter_map(|finding| finding.tap).min();
+        Self { tap, damaged: watched.damaged, ..self }
     }
 }

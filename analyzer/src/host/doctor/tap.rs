@@ -10,8 +10,9 @@ use crate::wording::monitor;
 use crate::wording::tap::{completeness, frames_by_kind};
 
 /// Most serious first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Tap {
     HardwareEndpoint,
     Sampled,
@@ -39,22 +40,17 @@ impl Tap {
         }
     }
 
-    fn shown_by(self, finding: Finding) -> Symptom {
-        Symptom { tap: Some(self), finding }
+    /// A finding that the tap is of this kind. Its check has the kind's name.
+    fn finding(self, level: Level, text: impl Into<String>) -> Finding {
+        Finding { tap: Some(self), ..level.finding(self.into(), text) }
     }
-}
-
-/// A finding, and the kind of tap that it shows, if any.
-pub struct Symptom {
-    pub tap: Option<Tap>,
-    pub finding: Finding,
 }
 
 const TRUNCATED_INSIDE_HEADERS: &str = "cut-inside-headers";
 const UNSAMPLED_MIRROR_ADVICE: &str =
     "use a SPAN or ERSPAN session without sampling, truncated to 128 bytes to save bandwidth";
 
-pub fn judge(snapshot: &Snapshot, links: &[Link]) -> Vec<Symptom> {
+pub fn judge(snapshot: &Snapshot, links: &[Link]) -> Vec<Finding> {
     if snapshot.totals.packets == 0 {
         let explained: Vec<_> = (hardware_endpoint(links).into_iter())
             .chain(sflow(snapshot))
@@ -64,25 +60,24 @@ pub fn judge(snapshot: &Snapshot, links: &[Link]) -> Vec<Symptom> {
     }
 
     // Sampling explains both the PSN gaps and the missing responses.
-    let mut symptoms = match sampled(snapshot) {
+    let mut findings = match sampled(snapshot) {
         Some(sampled) => vec![sampled],
         None => dropping(snapshot).into_iter().chain(one_direction(snapshot)).collect(),
     };
-    symptoms.extend(
-        [doubled(snapshot), truncated_inside_headers(snapshot), truncated(snapshot)].into_iter().flatten(),
-    );
-    if symptoms.is_empty() {
+    findings
+        .extend([doubled, truncated_inside_headers, truncated].iter().filter_map(|check| check(snapshot)));
+    if findings.is_empty() {
         let (packets, flows) = (plural(snapshot.totals.packets, "RoCE packet"), snapshot.totals.flows);
         let text = format!("{packets} in {}, and no sign that the tap missed any", plural(flows, "flow"));
-        symptoms.push(Tap::Good.shown_by(Level::Ok.finding("good", text)));
+        findings.push(Tap::Good.finding(Level::Ok, text));
     }
     let others = [unexplained_gaps(snapshot), malformed(snapshot), overflow(snapshot)].into_iter().flatten();
-    symptoms.extend(others.chain(idle_links(snapshot, links)).map(|finding| Symptom { tap: None, finding }));
-    symptoms
+    findings.extend(others.chain(idle_links(snapshot, links)));
+    findings
 }
 
 /// Only when every interface is bypassed: otherwise the silence of the others needs its own explanation.
-pub fn hardware_endpoint(links: &[Link]) -> Option<Symptom> {
+pub fn hardware_endpoint(links: &[Link]) -> Option<Finding> {
     let sysfs = links.first().filter(|_| links.iter().all(Link::is_bypassed))?.sysfs.as_ref()?;
     let names: Vec<_> = links.iter().map(|link| link.name.as_str()).collect();
     let text = format!("RDMA traffic bypasses {} ({})", names.join(", "), sysfs.explanation);
@@ -92,21 +87,20 @@ pub fn hardware_endpoint(links: &[Link]) -> Option<Symptom> {
                 devlink dev param set pci/ADDRESS name enable_roce value false cmode driverinit\n  \
                 devlink dev reload pci/ADDRESS";
     }
-    Some(Tap::HardwareEndpoint.shown_by(Level::Problem.finding("hardware-endpoint", text).fix(fix)))
+    Some(Tap::HardwareEndpoint.finding(Level::Problem, text).fix(fix))
 }
 
-fn without_roce(snapshot: &Snapshot) -> Symptom {
+fn without_roce(snapshot: &Snapshot) -> Finding {
     let (frames, capture) = (snapshot.totals.frames, &snapshot.capture);
     if let dropped @ 1.. = snapshot.monitor.device_drops {
         let text = format!("no RoCE arrived, and the device dropped {}", plural(dropped, "frame"));
         let fix = "raise the MTU to fit the mirrored frames, or truncate them at the switch";
-        return Tap::Dropping.shown_by(Level::Problem.finding("dropping", text).fix(fix));
+        return Tap::Dropping.finding(Level::Problem, text).fix(fix);
     }
     if frames == 0 {
         let fix =
             "check that a job is running, and that the switch's mirror session is active and leads here";
-        return Tap::NoTraffic
-            .shown_by(Level::Problem.finding("no-traffic", "not one frame arrived").fix(fix));
+        return Tap::NoTraffic.finding(Level::Problem, "not one frame arrived").fix(fix);
     }
     let mut seen = capture.other.clone();
     seen.insert("malformed".to_owned(), capture.malformed.values().sum());
@@ -119,42 +113,40 @@ fn without_roce(snapshot: &Snapshot) -> Symptom {
         "check that the mirror's source ports carry RoCE, and that its filter lets UDP 4791 through\n\
          if the fabric uses another UDP port, give --port"
     };
-    Tap::NoRoce.shown_by(Level::Problem.finding("no-roce", text).fix(fix))
+    Tap::NoRoce.finding(Level::Problem, text).fix(fix)
 }
 
-fn sflow(snapshot: &Snapshot) -> Option<Symptom> {
+fn sflow(snapshot: &Snapshot) -> Option<Finding> {
     let datagrams = plural(*snapshot.capture.other.get("sflow")?, "sFlow datagram");
     let text = format!("{datagrams} and no RoCE: samples allow no sequence analysis");
-    Some(Tap::Sampled.shown_by(Level::Problem.finding("sampled", text).fix(UNSAMPLED_MIRROR_ADVICE)))
+    Some(Tap::Sampled.finding(Level::Problem, text).fix(UNSAMPLED_MIRROR_ADVICE))
 }
 
-fn sampled(snapshot: &Snapshot) -> Option<Symptom> {
+fn sampled(snapshot: &Snapshot) -> Option<Finding> {
     let one_in = snapshot.capture.sampled_one_in?;
     let text = format!("the mirror keeps about one packet in {one_in}, which allows no sequence analysis");
-    Some(Tap::Sampled.shown_by(Level::Problem.finding("sampled", text).fix(UNSAMPLED_MIRROR_ADVICE)))
+    Some(Tap::Sampled.finding(Level::Problem, text).fix(UNSAMPLED_MIRROR_ADVICE))
 }
 
-fn dropping(snapshot: &Snapshot) -> Option<Symptom> {
+fn dropping(snapshot: &Snapshot) -> Option<Finding> {
     let capture = &snapshot.capture;
     let in_tunnel: u64 = capture.erspan.iter().map(|session| session.missed).sum();
-    let losses = joined(
-        "; ",
-        [
-            counted(capture.missed_psns, "packet", "reached their receiver and not the tap"),
-            counted(in_tunnel, "packet", "lost between the switch and here, by ERSPAN's count"),
-            counted(snapshot.monitor.device_drops, "packet", "dropped by this host's NIC"),
-        ],
-    );
+    let places = [
+        counted(capture.missed_psns, "packet", "reached their receiver and not the tap"),
+        counted(in_tunnel, "packet", "lost between the switch and here, by ERSPAN's count"),
+        counted(snapshot.monitor.device_drops, "packet", "dropped by this host's NIC"),
+    ];
+    let losses = joined("; ", places);
     if losses.is_empty() {
         return None;
     }
     let text = joined("; ", [losses, when(capture.completeness < Some(1.0), &completeness(capture))]);
     let fix = "truncate the mirror to 128 bytes, mirror fewer ports, or use a faster collector port\n\
                if only large packets are missed, raise the MTU on the way to the collector";
-    Some(Tap::Dropping.shown_by(Level::Warning.finding("dropping", text).fix(fix)))
+    Some(Tap::Dropping.finding(Level::Warning, text).fix(fix))
 }
 
-fn one_direction(snapshot: &Snapshot) -> Option<Symptom> {
+fn one_direction(snapshot: &Snapshot) -> Option<Finding> {
     let [[from, to], others @ ..] = &snapshot.capture.one_way[..] else { return None };
     let mut text = format!("{from} sends to {to} and nothing is seen coming back");
     if !others.is_empty() {
@@ -162,55 +154,44 @@ fn one_direction(snapshot: &Snapshot) -> Option<Symptom> {
     }
     let fix = "mirror both directions of the port, and every member of a bond\n\
                if the other direction arrives on a second interface or in a second file, name both";
-    Some(Tap::OneDirection.shown_by(Level::Warning.finding("one-direction", text).fix(fix)))
+    Some(Tap::OneDirection.finding(Level::Warning, text).fix(fix))
 }
 
-fn doubled(snapshot: &Snapshot) -> Option<Symptom> {
-    let (copies, packets) = (snapshot.totals.mirror_duplicates, snapshot.totals.packets);
-    let text = format!(
-        "{} of {} arrived twice; rocemon removes the copies",
-        count(copies),
-        plural(packets, "packet")
-    );
+fn doubled(snapshot: &Snapshot) -> Option<Finding> {
+    let (copies, packets) = (snapshot.totals.mirror_duplicates, plural(snapshot.totals.packets, "packet"));
+    let text = format!("{} of {packets} arrived twice; rocemon removes the copies", count(copies));
     let fix = "mirror only what each port receives, or both directions of one port: that halves the load";
-    (copies > 0).then(|| Tap::Doubled.shown_by(Level::Note.finding("doubled", text).fix(fix)))
+    (copies > 0).then(|| Tap::Doubled.finding(Level::Note, text).fix(fix))
 }
 
-fn truncated(snapshot: &Snapshot) -> Option<Symptom> {
-    let (truncated, packets) = (snapshot.capture.truncated_packets, snapshot.totals.packets);
-    let text = format!(
-        "{} of {} were truncated, which is fine for verdicts",
-        count(truncated),
-        plural(packets, "packet")
-    );
+fn truncated(snapshot: &Snapshot) -> Option<Finding> {
+    let (truncated, packets) =
+        (snapshot.capture.truncated_packets, plural(snapshot.totals.packets, "packet"));
+    let text = format!("{} of {packets} were truncated, which is fine for verdicts", count(truncated));
     let fix = "none needed; keep 384 bytes to see connections being set up, and whole frames for --icrc";
-    (truncated > 0).then(|| Tap::Truncated.shown_by(Level::Note.finding("truncated", text).fix(fix)))
+    (truncated > 0).then(|| Tap::Truncated.finding(Level::Note, text).fix(fix))
 }
 
-fn truncated_inside_headers(snapshot: &Snapshot) -> Option<Symptom> {
+fn truncated_inside_headers(snapshot: &Snapshot) -> Option<Finding> {
     let truncated = *snapshot.capture.malformed.get(TRUNCATED_INSIDE_HEADERS)?;
     let text = format!("{} ended before the RoCE headers did", plural(truncated, "frame"));
     let fix = "keep at least 128 bytes of each frame, or 192 if the mirror's tunnel header counts towards it";
-    Some(Tap::Truncated.shown_by(Level::Problem.finding("truncated", text).fix(fix)))
+    Some(Tap::Truncated.finding(Level::Problem, text).fix(fix))
 }
 
 fn malformed(snapshot: &Snapshot) -> Option<Finding> {
     let mut reasons = snapshot.capture.malformed.clone();
     reasons.remove(TRUNCATED_INSIDE_HEADERS);
-    (!reasons.is_empty()).then(|| {
-        (Level::Warning
-            .finding("malformed", format!("frames that could not be read: {}", frames_by_kind(&reasons))))
-        .fix("record some with tcpdump and open them in Wireshark: something may rewrite the headers")
-    })
+    let text = format!("frames that could not be read: {}", frames_by_kind(&reasons));
+    let fix = "record some with tcpdump and open them in Wireshark: something may rewrite the headers";
+    (!reasons.is_empty()).then(|| Level::Warning.finding("malformed", text).fix(fix))
 }
 
 fn unexplained_gaps(snapshot: &Snapshot) -> Option<Finding> {
     // On a tap already shown to drop, gaps are only `info`.
     let gaps = plural(snapshot.kinds.get(&Kind::Gap).filter(|gaps| gaps.warning > 0)?.warning, "PSN gap");
-    Some(
-        (Level::Warning.finding("gaps", format!("{gaps} could be the tap's or the fabric's")))
-            .fix("watch for longer, and both directions, with rocemon live"),
-    )
+    let fix = "watch for longer, and both directions, with rocemon live";
+    Some(Level::Warning.finding("gaps", format!("{gaps} could be the tap's or the fabric's")).fix(fix))
 }
 
 fn overflow(snapshot: &Snapshot) -> Option<Finding> {

@@ -85,7 +85,8 @@ fn tail(mut pipe: impl Read) -> Vec<u8> {
     kept
 }
 
-/// The errors that a failed program printed, without its banner. The two come in either order, as only stdout is buffered.
+/// The errors that a failed program printed, without its banner. The two come in either order, as only stdout
+/// is buffered.
 pub fn error_text(output: &str) -> String {
     let is_banner = |line: &str| {
         line.is_empty()

@@ -3,7 +3,8 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use clap::value_parser;
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 
@@ -27,28 +28,35 @@ impl Program {
     }
 }
 
-/// What the user chose for every test of a run.
-#[derive(Clone, Debug)]
+// What the user chose for every test of a run. A doc comment here would become part of the help.
+#[derive(Clone, Debug, Default, clap::Args)]
 pub struct Settings {
+    /// The GID to use [default: the port's RoCE v2 GID, IPv4 first]
+    #[arg(long, value_name = "INDEX", requires = "either_end")]
     pub gid_index: Option<u16>,
+    /// Message size of the bandwidth tests [default: perftest's, 65536]
+    #[arg(long, value_name = "BYTES", requires = "perftest", value_parser = value_parser!(u32).range(Request::SIZES))]
     pub size: Option<u32>,
+    /// Message size of the latency tests [default: perftest's, 2]
+    #[arg(long, value_name = "BYTES", requires = "perftest", value_parser = value_parser!(u32).range(Request::SIZES))]
     pub latency_size: Option<u32>,
+    /// Messages in each test [default: perftest's]
+    #[arg(long, value_name = "COUNT", requires = "perftest", value_parser = value_parser!(u32).range(Request::ITERATIONS))]
     pub iterations: Option<u32>,
-    pub arguments: Vec<String>,
-    pub timeout: Duration,
+    /// Further arguments for both ends, as in '-q 4 --tclass=106'; with --serve, further ones to accept
+    #[arg(long, value_name = "ARGUMENTS", requires = "either_end", allow_hyphen_values = true)]
+    perftest_args: Vec<String>,
 }
 
 impl Settings {
-    pub fn request(&self, program: Program, port: &PortId) -> Request {
-        Request {
-            program,
-            port: port.clone(),
-            gid_index: self.gid_index,
-            size: if program.measures_bandwidth() { self.size } else { self.latency_size },
-            iterations: self.iterations,
-            arguments: self.arguments.clone(),
-            timeout: self.timeout,
-        }
+    pub fn arguments(&self) -> Vec<String> {
+        self.perftest_args.join(" ").split_whitespace().map(str::to_owned).collect()
+    }
+
+    pub fn request(&self, program: Program, port: PortId, timeout: Duration) -> Request {
+        let Self { gid_index, iterations, .. } = *self;
+        let size = if program.measures_bandwidth() { self.size } else { self.latency_size };
+        Request { program, port, gid_index, size, iterations, arguments: self.arguments(), timeout }
     }
 }
 
@@ -106,7 +114,7 @@ impl Request {
             words.extend(number.into_iter().flat_map(|number| [flag.to_owned(), number.to_string()]));
         }
         let applies = |option: &&[String]| {
-            self.program.measures_bandwidth() || !BANDWIDTH_ONLY.contains(&split(&option[0]).0)
+            self.program.measures_bandwidth() || value_of(split(&option[0]).0, BANDWIDTH_OPTIONS).is_none()
         };
         words.extend(options(&self.arguments).into_iter().filter(applies).flatten().cloned());
         words
@@ -119,36 +127,35 @@ enum Value {
     OneOf(&'static [&'static str]),
 }
 
-/// Options that name no file or address and cannot keep a test running, by all their spellings.
-const SAFE_OPTIONS: &[(&[&str], Value)] = &[
-    (&["-a", "--all", "-b", "--bidirectional", "-N", "--noPeak", "-F", "--CPU-freq"], Value::Nothing),
-    (&["-R", "--rdma_cm", "--report_gbits", "--reversed", "--perform_warm_up", "--ipv6"], Value::Nothing),
-    (&["--use_hugepages", "--odp", "--use_old_post_send", "--use_cuda_dmabuf"], Value::Nothing),
+/// All the spellings of some options, and the value that each of them takes.
+type Options = &'static [(&'static [&'static str], Value)];
+
+/// Options that name no file or address and cannot keep a test running.
+const SAFE_OPTIONS: Options = &[
+    (
+        &["-a", "--all", "-F", "--CPU-freq", "-R", "--rdma_cm", "--report_gbits", "--ipv6", "--odp"],
+        Value::Nothing,
+    ),
+    (&["--use_hugepages", "--use_old_post_send", "--use_cuda_dmabuf", "--perform_warm_up"], Value::Nothing),
     (&["-c", "--connection"], Value::OneOf(&["RC", "UC", "XRC", "DC"])),
     (&["-m", "--mtu"], Value::OneOf(&["256", "512", "1024", "2048", "4096"])),
-    (&["-q", "--qp", "-l", "--post_list", "-o", "--outs"], Value::UpTo(256)),
-    (&["-t", "--tx-depth", "-Q", "--cq-mod", "-I", "--inline_size"], Value::UpTo(16384)),
+    (&["-o", "--outs"], Value::UpTo(256)),
+    (&["-I", "--inline_size"], Value::UpTo(16384)),
     (&["-T", "--tos", "--tclass", "-L", "--hop_limit", "--pkey_index"], Value::UpTo(255)),
     (&["-u", "--qp-timeout", "-S", "--sl", "--retry_count", "--use_cuda", "--use_rocm"], Value::UpTo(31)),
     (&["-D", "--duration", "-f", "--margin"], Value::UpTo(3600)),
 ];
 
-/// The latency programs refuse these.
-const BANDWIDTH_ONLY: &[&str] = &[
-    "-q",
-    "--qp",
-    "-t",
-    "--tx-depth",
-    "-b",
-    "--bidirectional",
-    "-l",
-    "--post_list",
-    "-Q",
-    "--cq-mod",
-    "-N",
-    "--noPeak",
-    "--reversed",
+/// Equally safe options, which the latency programs refuse.
+const BANDWIDTH_OPTIONS: Options = &[
+    (&["-b", "--bidirectional", "-N", "--noPeak", "--reversed"], Value::Nothing),
+    (&["-q", "--qp", "-l", "--post_list"], Value::UpTo(256)),
+    (&["-t", "--tx-depth", "-Q", "--cq-mod"], Value::UpTo(16384)),
 ];
+
+fn value_of(name: &str, options: Options) -> Option<&'static Value> {
+    options.iter().find(|(names, _)| names.contains(&name)).map(|(_, value)| value)
+}
 
 /// Each option with the words that follow it.
 fn options(words: &[String]) -> Vec<&[String]> {
@@ -166,9 +173,9 @@ fn split(word: &str) -> (&str, Option<&str>) {
 fn check_option(option: &[String]) -> Result<()> {
     let (name, attached) = split(&option[0]);
     let values: Vec<&str> = attached.into_iter().chain(option[1..].iter().map(String::as_str)).collect();
-    let Some((_, expected)) = SAFE_OPTIONS.iter().find(|(names, _)| names.contains(&name)) else {
-        bail!("it is not known to be harmless")
-    };
+    let expected = value_of(name, SAFE_OPTIONS)
+        .or(value_of(name, BANDWIDTH_OPTIONS))
+        .context("it is not known to be harmless")?;
     let is_valid = match (expected, &values[..]) {
         (Value::Nothing, []) => true,
         (Value::OneOf(choices), [value]) => choices.contains(value),
@@ -188,15 +195,10 @@ mod tests {
     }
 
     fn request(program: Program, arguments: &str) -> Request {
-        let settings = Settings {
-            gid_index: None,
-            size: Some(4096),
-            latency_size: None,
-            iterations: Some(10),
-            arguments: words(arguments),
-            timeout: Duration::from_secs(1),
-        };
-        settings.request(program, &PortId { device: "mlx5_0".to_owned(), port: 1 })
+        let perftest_args = vec![arguments.to_owned()];
+        let settings =
+            Settings { size: Some(4096), iterations: Some(10), perftest_args, ..Settings::default() };
+        settings.request(program, PortId { device: "mlx5_0".to_owned(), port: 1 }, Duration::from_secs(1))
     }
 
     #[test]

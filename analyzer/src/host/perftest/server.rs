@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::Request;
 use super::channel::{Channel, Command, Reply, TIMEOUT, VERSION};
 use super::process::{Process, error_text};
+use super::{Request, Settings};
 use crate::host::Tree;
 use crate::host::rdma::Port;
 use crate::host::watch::{Interrupt, POLL};
@@ -27,9 +27,9 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(ports: &[&Port], gid_index: Option<u16>, trusted_arguments: &[String]) -> Self {
+    pub fn new(ports: &[&Port], settings: &Settings) -> Self {
         let ports = ports.iter().copied().filter(|port| port.is_active()).cloned().collect();
-        Self { ports, gid_index, trusted_arguments: trusted_arguments.to_vec(), running: None }
+        Self { ports, gid_index: settings.gid_index, trusted_arguments: settings.arguments(), running: None }
     }
 
     /// `local` is the address by which the client reached this host.

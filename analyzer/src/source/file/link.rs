@@ -135,7 +135,7 @@ mod tests {
         for (number, frame, _) in cases() {
             for length in 0..frame.len() {
                 let (_, inner) = LinkType(number).unwrap_frame(&frame[..length]);
-                assert!(frame[..length].get(inner).is_some(), "link type {number} cut to {length}");
+                assert!(frame[..length].get(inner).is_some(), "link type {number} truncated to {length}");
             }
         }
     }

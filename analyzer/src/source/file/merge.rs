@@ -1,4 +1,5 @@
-//! Several inputs as one stream. A file is opened only when the merge reaches it, so rotated files cost no more than one.
+//! Several inputs as one stream. A file is opened only when the merge reaches it, so rotated files cost no
+//! more than one.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap, VecDeque};

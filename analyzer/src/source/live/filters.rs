@@ -1,5 +1,5 @@
 //! Classic tc filters, for kernels before 6.6. Unlike a tcx link, a filter outlives a killed process, so each
-//! has a [`Lease`] from which the next rocemon can tell whether its owner is still running.
+//! has a lease from which the next rocemon can tell whether its owner is still running.
 
 use std::io;
 use std::os::linux::net::SocketAddrExt;
@@ -30,17 +30,10 @@ struct Listed {
     is_probe: bool,
 }
 
-/// An abstract socket address named after a filter's handle. It belongs to one network namespace, as the
+/// Binds an abstract socket address named after a filter's handle. It belongs to one network namespace, as the
 /// filter does, but the kernel frees it when its process ends.
-struct Lease {
-    _socket: UnixDatagram,
-}
-
-impl Lease {
-    fn take(handle: u32) -> io::Result<Self> {
-        let address = SocketAddr::from_abstract_name(format!("rocemon/tc-filter/{handle:08x}"))?;
-        Ok(Self { _socket: UnixDatagram::bind_addr(&address)? })
-    }
+fn take_lease(handle: u32) -> io::Result<UnixDatagram> {
+    UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(format!("rocemon/tc-filter/{handle:08x}"))?)
 }
 
 /// The probe as a filter on one device. Dropping it removes the filter.
@@ -49,13 +42,13 @@ pub struct Filter {
     index: u32,
     handle: u32,
     made_qdisc: bool,
-    _lease: Lease,
+    _lease: UnixDatagram,
 }
 
 impl Filter {
     pub fn add(program: &mut SchedClassifier, device: &Device, direction: TcAttachType) -> Result<Self> {
         let handle = SmallRng::from_os_rng().random_range(0x1_0000..u32::MAX);
-        let lease = Lease::take(handle)?;
+        let lease = take_lease(handle)?;
         let made_qdisc = qdisc_add_clsact(&device.name).is_ok();
         let (_, qdisc) = filter_qdiscs()?
             .into_iter()
@@ -77,13 +70,8 @@ impl Filter {
             program.attach_with_options(&device.name, direction, TcAttachOptions::Netlink(options))
         };
         let id = attach(first).or_else(|_| attach(next_free))?;
-        Ok(Self {
-            link: Some(program.take_link(id)?),
-            index: device.index,
-            handle,
-            made_qdisc,
-            _lease: lease,
-        })
+        let link = Some(program.take_link(id)?);
+        Ok(Self { link, index: device.index, handle, made_qdisc, _lease: lease })
     }
 
     /// A program that replaces the qdisc also removes its filters.
@@ -109,7 +97,7 @@ pub fn remove_abandoned() -> io::Result<usize> {
     let mut removed = 0;
     for (index, _) in filter_qdiscs()? {
         for filter in list(index)? {
-            if filter.is_probe && Lease::take(filter.header.handle.into()).is_ok() {
+            if filter.is_probe && take_lease(filter.header.handle.into()).is_ok() {
                 let filter = TcMessage::from_parts(filter.header, Vec::new());
                 removed += usize::from(netlink::request(ROUTE, DelTrafficFilter(filter), 0).is_ok());
             }

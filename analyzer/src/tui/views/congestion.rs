@@ -6,41 +6,29 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::flows::Selection;
-use super::{Link, Scene, View, workers};
+use super::{Link, Scene, workers};
 use crate::model::{Class, Pause, Snapshot, Topic, Worker};
 use crate::text;
-use crate::tui::keys::Action;
 use crate::tui::theme::{PLAIN, SLOW, WARNING};
 use crate::tui::widgets::{Column, Document, Rows, Table, halves, span, take_bottom};
 use crate::wording::{findings_on, heading, traffic};
 
-#[derive(Default)]
-pub struct Congestion {
-    table: Table,
-}
+pub fn draw(table: &mut Table, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
+    let (snapshot, third) = (scene.snapshot, usize::from(area.height / 3));
+    summary(snapshot, area.width).draw_on_top(&mut area, third, buffer);
 
-impl View for Congestion {
-    fn draw(&mut self, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
-        let (snapshot, third) = (scene.snapshot, usize::from(area.height / 3));
-        summary(snapshot, area.width).draw_on_top(&mut area, third, buffer);
+    let mut rows = workers::matching(scene);
+    rows.sort_by_key(|worker| Reverse((worker.cnps, worker.ce_packets)));
+    let (classes, pauses) = (&snapshot.congestion.classes, &snapshot.congestion.pauses);
+    let spare = usize::from(area.height).saturating_sub(2 + rows.len().max(1));
+    let wanted = 2 + classes.len().max(pauses.len()).max(1);
+    let [left, right] = halves(take_bottom(&mut area, wanted.min(third).max(spare)));
+    draw_classes(classes, left, buffer);
+    draw_pauses(pauses, right, buffer);
 
-        let mut rows = workers::matching(scene);
-        rows.sort_by_key(|worker| Reverse((worker.cnps, worker.ce_packets)));
-        let (classes, pauses) = (&snapshot.congestion.classes, &snapshot.congestion.pauses);
-        let spare = usize::from(area.height).saturating_sub(2 + rows.len().max(1));
-        let wanted = 2 + classes.len().max(pauses.len()).max(1);
-        let [left, right] = halves(take_bottom(&mut area, wanted.min(third).max(spare)));
-        draw_classes(classes, left, buffer);
-        draw_pauses(pauses, right, buffer);
-
-        let content = Rows { title: "Senders", rows, columns: columns(), empty: scene.empty_text("None.") };
-        let name = &self.table.draw(content, |worker| &worker.name, area, buffer)?.name;
-        Some(Link::Flows(Selection::Congested(name.clone()), name.to_string()))
-    }
-
-    fn act(&mut self, action: Action) {
-        self.table.act(action);
-    }
+    let content = Rows { title: "Senders", rows, columns: columns(), empty: scene.empty_text("None.") };
+    let name = &table.draw(content, |worker| &worker.name, area, buffer)?.name;
+    Some(Link::Flows(Selection::Congested(name.clone()), name.to_string()))
 }
 
 fn summary(snapshot: &Snapshot, width: u16) -> Document {

@@ -6,12 +6,11 @@ use ratatui::layout::Rect;
 use ratatui::text::Span;
 
 use super::flows::Selection;
-use super::{Link, Scene, View};
+use super::{Link, Scene};
 use crate::model::{
     Address, Connection, ConnectionState, MulticastGroup, PairedBy, Qpn, Snapshot, Timestamp,
 };
 use crate::text::listed;
-use crate::tui::keys::Action;
 use crate::tui::theme::{ACCENT, CRITICAL, FAINT, GOOD, PLAIN};
 use crate::tui::widgets::{Column, Document, Rows, Table, span, take_bottom};
 use crate::wording::connection::settings;
@@ -20,41 +19,29 @@ use crate::wording::heading;
 const NO_SET_UP: &str = "No connection has been set up while watching. RDMA CM and TCP set-up messages show \
                          here; connections that were open already are under Flows.";
 
-#[derive(Default)]
-pub struct Connections {
-    table: Table,
-}
-
-impl View for Connections {
-    fn draw(&mut self, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
-        let (snapshot, height) = (scene.snapshot, usize::from(area.height));
-        let groups = &snapshot.multicast_groups;
-        if !groups.is_empty() {
-            draw_groups(groups, take_bottom(&mut area, (2 + groups.len()).min(height / 4)), buffer);
-        }
-        let timeline_area = take_bottom(&mut area, (height * 2 / 5).min(10));
-
-        let names = Names::new(snapshot);
-        let matches = |connection: &&Connection| {
-            scene.filter.keeps(|word| {
-                let names_end =
-                    |(address, qpn)| word.names_end(names.of(address).unwrap_or(""), address, qpn);
-                ends(connection).into_iter().any(names_end) || word.is_in(connection.state.name())
-            })
-        };
-        let mut rows: Vec<_> = snapshot.connections.iter().rev().map(AsRef::as_ref).filter(matches).collect();
-        rows.sort_by_key(|connection| connection.state != ConnectionState::Rejected);
-        let content =
-            Rows { title: "Connections", rows, columns: columns(&names), empty: scene.empty_text(NO_SET_UP) };
-        let selected = self.table.draw(content, |connection| connection.id, area, buffer)?;
-        timeline(selected, &names, area.width).draw(timeline_area, buffer);
-        let title = ends(selected).map(|(address, _)| names.name_or_address(address)).join(" → ");
-        Some(Link::Flows(Selection::Connection(ends(selected)), title))
+pub fn draw(table: &mut Table, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
+    let (snapshot, height) = (scene.snapshot, usize::from(area.height));
+    let groups = &snapshot.multicast_groups;
+    if !groups.is_empty() {
+        draw_groups(groups, take_bottom(&mut area, (2 + groups.len()).min(height / 4)), buffer);
     }
+    let timeline_area = take_bottom(&mut area, (height * 2 / 5).min(10));
 
-    fn act(&mut self, action: Action) {
-        self.table.act(action);
-    }
+    let names = Names::new(snapshot);
+    let matches = |connection: &&Connection| {
+        scene.filter.keeps(|word| {
+            let names_end = |(address, qpn)| word.names_end(names.of(address).unwrap_or(""), address, qpn);
+            ends(connection).into_iter().any(names_end) || word.is_in(connection.state.name())
+        })
+    };
+    let mut rows: Vec<_> = snapshot.connections.iter().rev().map(AsRef::as_ref).filter(matches).collect();
+    rows.sort_by_key(|connection| connection.state != ConnectionState::Rejected);
+    let content =
+        Rows { title: "Connections", rows, columns: columns(&names), empty: scene.empty_text(NO_SET_UP) };
+    let selected = table.draw(content, |connection| connection.id, area, buffer)?;
+    timeline(selected, &names, area.width).draw(timeline_area, buffer);
+    let title = ends(selected).map(|(address, _)| names.name_or_address(address)).join(" → ");
+    Some(Link::Flows(Selection::Connection(ends(selected)), title))
 }
 
 /// The worker at each address; none where several share it.

@@ -3,11 +3,10 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 
-use super::{Link, Scene, View, incidents};
+use super::{Link, Scene, incidents};
 use crate::model::{Flow, FlowDetail, FlowId, Incident, PairedBy, Share};
 use crate::text::{self, End, counted, known, listed, when};
 use crate::tui::baseline::Baseline;
-use crate::tui::keys::Action;
 use crate::tui::theme::{ACCENT, FAINT, PLAIN, STRONG, WARNING};
 use crate::tui::widgets::{Document, Table, psn_plot, put, section, span, take_bottom, take_top};
 use crate::wording::traffic::{nic_counters, path_quality, seen, volume};
@@ -15,38 +14,27 @@ use crate::wording::verdict::cost;
 
 const SHARE_LABEL_WIDTH: usize = 14;
 
-pub struct FlowPage {
-    id: FlowId,
-    incidents: Table,
-}
+pub fn draw(
+    &id: &FlowId,
+    table: &mut Table,
+    scene: &Scene,
+    mut area: Rect,
+    buffer: &mut Buffer,
+) -> Option<Link> {
+    let height = usize::from(area.height);
+    let detail = scene.detail.filter(|detail| detail.flow.id == id);
+    let flow = scene.whole.all_flows().find(|flow| flow.id == id);
+    let flow = flow.or(detail.map(|detail| &detail.flow));
+    facts(flow, scene.baseline, area.width, height >= 26).draw_on_top(&mut area, height / 2, buffer);
 
-impl FlowPage {
-    pub fn new(id: FlowId) -> Self {
-        Self { id, incidents: Table::default() }
+    let is_ours = |incident: &Incident| incident.flow == Some(id);
+    let entries = incidents::unfolded(scene, is_ours);
+    if let Some(detail) = detail {
+        let wanted = if entries.is_empty() { 2 } else { (2 + entries.len()).min((height / 4).max(4)) };
+        let incidents_area = take_bottom(&mut area, wanted);
+        draw_detail(detail, scene.baseline, std::mem::replace(&mut area, incidents_area), buffer);
     }
-}
-
-impl View for FlowPage {
-    fn draw(&mut self, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
-        let height = usize::from(area.height);
-        let detail = scene.detail.filter(|detail| detail.flow.id == self.id);
-        let flow = scene.whole.all_flows().find(|flow| flow.id == self.id);
-        let flow = flow.or(detail.map(|detail| &detail.flow));
-        facts(flow, scene.baseline, area.width, height >= 26).draw_on_top(&mut area, height / 2, buffer);
-
-        let is_ours = |incident: &Incident| incident.flow == Some(self.id);
-        let entries = incidents::unfolded(scene, is_ours);
-        if let Some(detail) = detail {
-            let wanted = if entries.is_empty() { 2 } else { (2 + entries.len()).min((height / 4).max(4)) };
-            let incidents_area = take_bottom(&mut area, wanted);
-            draw_detail(detail, scene.baseline, std::mem::replace(&mut area, incidents_area), buffer);
-        }
-        incidents::draw_each(&mut self.incidents, &entries, scene, area, buffer)
-    }
-
-    fn act(&mut self, action: Action) {
-        self.incidents.act(action);
-    }
+    incidents::draw_each(table, &entries, scene, area, buffer)
 }
 
 fn facts(flow: Option<&Flow>, baseline: &Baseline, width: u16, is_roomy: bool) -> Document {

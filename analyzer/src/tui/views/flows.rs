@@ -6,12 +6,11 @@ use foldhash::HashSet;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use super::{Link, Scene, View};
+use super::{Link, Scene};
 use crate::model::{Address, Flow, Name, Qpn};
 use crate::text;
 use crate::tui::baseline::Baseline;
 use crate::tui::filter::Word;
-use crate::tui::keys::Action;
 use crate::tui::theme::{SLOW, WARNING};
 use crate::tui::widgets::{Column, Rows, Table};
 use crate::wording::heading;
@@ -47,29 +46,18 @@ impl Selection {
     }
 }
 
-pub struct Flows {
-    selection: Selection,
-    table: Table,
-}
-
-impl Flows {
-    pub fn new(selection: Selection) -> Self {
-        Self { selection, table: Table::default() }
-    }
-}
-
-impl View for Flows {
-    fn draw(&mut self, scene: &Scene, area: Rect, buffer: &mut Buffer) -> Option<Link> {
-        let title = match scene.snapshot.flows_omitted {
-            0 => "Flows".to_owned(),
-            omitted => format!("Flows ({} more are not listed)", text::count(omitted)),
-        };
-        self.table.draw(rows(&title, &self.selection, scene), |flow| flow.id, area, buffer).map(link)
-    }
-
-    fn act(&mut self, action: Action) {
-        self.table.act(action);
-    }
+pub fn draw(
+    selection: &Selection,
+    table: &mut Table,
+    scene: &Scene,
+    area: Rect,
+    buffer: &mut Buffer,
+) -> Option<Link> {
+    let title = match scene.snapshot.flows_omitted {
+        0 => "Flows".to_owned(),
+        omitted => format!("Flows ({} more are not listed)", text::count(omitted)),
+    };
+    table.draw(rows(&title, selection, scene), |flow| flow.id, area, buffer).map(link)
 }
 
 pub fn preview(worker: &Name, scene: &Scene, area: Rect, buffer: &mut Buffer) {

@@ -7,10 +7,9 @@ use foldhash::HashMap;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use super::{Link, Scene, View, workers};
+use super::{Link, Scene, workers};
 use crate::model::{Snapshot, Traffic, Worker, WorkerState};
 use crate::text::natural_order;
-use crate::tui::keys::Action;
 use crate::tui::theme::WARNING;
 use crate::tui::widgets::{Column, Rows, Table};
 
@@ -112,26 +111,15 @@ pub fn draw(
 }
 
 /// One group's workers.
-pub struct Members {
-    membership: Membership,
-    table: Table,
-}
-
-impl Members {
-    pub fn new(membership: Membership) -> Self {
-        Self { membership, table: Table::default() }
-    }
-}
-
-impl View for Members {
-    fn draw(&mut self, scene: &Scene, area: Rect, buffer: &mut Buffer) -> Option<Link> {
-        let Membership { label, value } = &self.membership;
-        let mut members = workers::matching(scene);
-        members.retain(|worker| worker.labels.get(label) == value.as_ref());
-        workers::draw(&mut self.table, members, scene, area, buffer)
-    }
-
-    fn act(&mut self, action: Action) {
-        self.table.act(action);
-    }
+pub fn draw_members(
+    group: &Membership,
+    table: &mut Table,
+    scene: &Scene,
+    area: Rect,
+    buffer: &mut Buffer,
+) -> Option<Link> {
+    let Membership { label, value } = group;
+    let mut members = workers::matching(scene);
+    members.retain(|worker| worker.labels.get(label) == value.as_ref());
+    workers::draw(table, members, scene, area, buffer)
 }

@@ -1,13 +1,11 @@
 //! Every key, from the table that dispatches them, and the terms the tables use.
 
-use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
 use ratatui::text::Line;
 
-use super::{Link, Scene, View};
-use crate::tui::keys::{Action, BINDINGS};
+use super::Scene;
+use crate::tui::keys::BINDINGS;
 use crate::tui::theme::{ACCENT, PLAIN, STRONG};
-use crate::tui::widgets::{Document, Scroll, span};
+use crate::tui::widgets::{Document, span};
 use crate::wording::heading;
 
 const KEYS_WIDTH: usize = 11;
@@ -26,36 +24,20 @@ const TERMS: [(&str, &str); 10] = [
     ("mirror missed", "the receiver got the packets and the tap did not: not the network's fault"),
 ];
 
-#[derive(Default)]
-pub struct Help {
-    scroll: Scroll,
-}
-
-impl View for Help {
-    fn draw(&mut self, _: &Scene, area: Rect, buffer: &mut Buffer) -> Option<Link> {
-        let mut page = Document::new(area.width, 13);
-        let columns = (usize::from(area.width) / (2 + KEYS_WIDTH + HELP_WIDTH)).max(1);
-        let rows = BINDINGS.len().div_ceil(columns);
-        page.heading("Keys");
-        for row in 0..rows {
-            let cells = BINDINGS.iter().skip(row).step_by(rows).flat_map(|binding| {
-                let keys = binding.key_names().collect::<Vec<_>>().join(" ");
-                let keys = span(format!(" {keys:KEYS_WIDTH$} "), ACCENT.patch(STRONG));
-                [keys, span(format!("{:HELP_WIDTH$}", binding.help), PLAIN)]
-            });
-            page.line(cells.collect::<Line>());
-        }
-        page.heading("Terms");
-        TERMS.iter().for_each(|(term, meaning)| page.fact(term, meaning));
-        self.scroll.draw(page, area, buffer);
-        None
+pub fn describe(_: &Scene, width: u16) -> Document {
+    let mut page = Document::new(width, 13);
+    let columns = (usize::from(width) / (2 + KEYS_WIDTH + HELP_WIDTH)).max(1);
+    let rows = BINDINGS.len().div_ceil(columns);
+    page.heading("Keys");
+    for row in 0..rows {
+        let cells = BINDINGS.iter().skip(row).step_by(rows).flat_map(|binding| {
+            let keys = binding.key_names().collect::<Vec<_>>().join(" ");
+            let keys = span(format!(" {keys:KEYS_WIDTH$} "), ACCENT.patch(STRONG));
+            [keys, span(format!("{:HELP_WIDTH$}", binding.help), PLAIN)]
+        });
+        page.line(cells.collect::<Line>());
     }
-
-    fn act(&mut self, action: Action) {
-        self.scroll.act(action);
-    }
-
-    fn actions(&self) -> &'static [Action] {
-        &[Action::Down]
-    }
+    page.heading("Terms");
+    TERMS.iter().for_each(|(term, meaning)| page.fact(term, meaning));
+    page
 }

@@ -6,66 +6,43 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
-use super::{Link, Scene, View};
+use super::{Link, Scene};
 use crate::model::{Incident, Snapshot};
 use crate::text::{self, Repeats, fold_key, listed, when};
-use crate::tui::keys::Action;
 use crate::tui::theme::{self, ACCENT, PLAIN, WARNING};
 use crate::tui::widgets::{Column, Document, Rows, Table, span, take_bottom};
 use crate::wording::{self, heading};
 
-#[derive(Default)]
-pub struct Incidents {
-    table: Table,
-}
+pub fn draw(table: &mut Table, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
+    let quarter = usize::from(area.height / 4);
+    totals(scene.snapshot, area.width).draw_on_top(&mut area, quarter, buffer);
+    let summary_area = take_bottom(&mut area, quarter.min(6));
 
-impl View for Incidents {
-    fn draw(&mut self, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
-        let quarter = usize::from(area.height / 4);
-        totals(scene.snapshot, area.width).draw_on_top(&mut area, quarter, buffer);
-        let summary_area = take_bottom(&mut area, quarter.min(6));
-
-        let entries = folded(scene);
-        let identify = |entry: &Repeats| (fold_key(entry.worst), is_pending(entry.worst));
-        let selected = self.table.draw(rows("Incidents by flow", &entries, scene), identify, area, buffer)?;
-        let mut summary = Document::new(area.width, 0);
-        summary.heading(if selected.count > 1 { "The worst of these" } else { "What happened" });
-        summary.prose(&selected.worst.summary, PLAIN);
-        summary.draw(summary_area, buffer);
-        let worst = Arc::new(selected.worst.clone());
-        Some(if selected.count > 1 { Link::Repeats(worst) } else { Link::Incident(worst) })
-    }
-
-    fn act(&mut self, action: Action) {
-        self.table.act(action);
-    }
+    let entries = folded(scene);
+    let identify = |entry: &Repeats| (fold_key(entry.worst), is_pending(entry.worst));
+    let selected = table.draw(rows("Incidents by flow", &entries, scene), identify, area, buffer)?;
+    let mut summary = Document::new(area.width, 0);
+    summary.heading(if selected.count > 1 { "The worst of these" } else { "What happened" });
+    summary.prose(&selected.worst.summary, PLAIN);
+    summary.draw(summary_area, buffer);
+    let worst = Arc::new(selected.worst.clone());
+    Some(if selected.count > 1 { Link::Repeats(worst) } else { Link::Incident(worst) })
 }
 
 /// The incidents behind one folded row.
-pub struct RepeatsPage {
-    like: Arc<Incident>,
-    table: Table,
-}
-
-impl RepeatsPage {
-    pub fn new(like: Arc<Incident>) -> Self {
-        Self { like, table: Table::default() }
-    }
-}
-
-impl View for RepeatsPage {
-    fn draw(&mut self, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
-        let [sender, receiver] = text::End::of_incident(&self.like);
-        let mut ends = Document::new(area.width, 0);
-        ends.prose(&format!("{sender} → {receiver}"), theme::STRONG);
-        ends.draw_on_top(&mut area, usize::MAX, buffer);
-        let entries = unfolded(scene, |incident| fold_key(incident) == fold_key(&self.like));
-        draw_each(&mut self.table, &entries, scene, area, buffer)
-    }
-
-    fn act(&mut self, action: Action) {
-        self.table.act(action);
-    }
+pub fn draw_repeats(
+    like: &Arc<Incident>,
+    table: &mut Table,
+    scene: &Scene,
+    mut area: Rect,
+    buffer: &mut Buffer,
+) -> Option<Link> {
+    let [sender, receiver] = text::End::of_incident(like);
+    let mut ends = Document::new(area.width, 0);
+    ends.prose(&format!("{sender} → {receiver}"), theme::STRONG);
+    ends.draw_on_top(&mut area, usize::MAX, buffer);
+    let entries = unfolded(scene, |incident| fold_key(incident) == fold_key(like));
+    draw_each(table, &entries, scene, area, buffer)
 }
 
 pub fn is_pending(incident: &Incident) -> bool {

@@ -1,5 +1,7 @@
-//! Each view has its own file. To add one, implement [`View`] and give it a [`Tab`] or a [`Link`].
+//! Each view has its own file. To add one, write a function for one of the `adapters`, or implement [`View`] if it
+//! has more state. Then give it a [`Tab`] or a [`Link`].
 
+mod adapters;
 mod congestion;
 mod connections;
 mod flow;
@@ -23,6 +25,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use strum::{IntoStaticStr, VariantArray};
 
+use self::adapters::{document_view, table_page, table_view};
 use super::baseline::Baseline;
 use super::filter::Filter;
 use super::keys::Action;
@@ -88,12 +91,12 @@ impl Tab {
     pub fn view(self) -> Box<dyn View> {
         match self {
             Self::Overview => Box::<overview::Overview>::default(),
-            Self::Flows => Box::new(flows::Flows::new(flows::Selection::All)),
-            Self::Connections => Box::<connections::Connections>::default(),
-            Self::Incidents => Box::<incidents::Incidents>::default(),
-            Self::Congestion => Box::<congestion::Congestion>::default(),
+            Self::Flows => table_page(flows::Selection::All, flows::draw),
+            Self::Connections => table_view(connections::draw),
+            Self::Incidents => table_view(incidents::draw),
+            Self::Congestion => table_view(congestion::draw),
             Self::Map => Box::<heat_map::HeatMap>::default(),
-            Self::Tap => Box::<tap::Tap>::default(),
+            Self::Tap => document_view(tap::describe),
             Self::SwitchMl => Box::<switchml::SwitchMl>::default(),
         }
     }
@@ -132,14 +135,14 @@ impl Link {
 
     pub fn view(&self) -> Box<dyn View> {
         match self.clone() {
-            Self::Group(membership) => Box::new(groups::Members::new(membership)),
-            Self::Worker(name) => Box::new(worker::WorkerPage::new(name)),
-            Self::Flows(selection, _) => Box::new(flows::Flows::new(selection)),
-            Self::Flow(id, _) => Box::new(flow::FlowPage::new(id)),
-            Self::Repeats(incident) => Box::new(incidents::RepeatsPage::new(incident)),
+            Self::Group(membership) => table_page(membership, groups::draw_members),
+            Self::Worker(name) => table_page(name, worker::draw),
+            Self::Flows(selection, _) => table_page(selection, flows::draw),
+            Self::Flow(id, _) => table_page(id, flow::draw),
+            Self::Repeats(incident) => table_page(incident, incidents::draw_repeats),
             Self::Incident(incident) => Box::new(incident::IncidentPage::new(incident)),
-            Self::QueuePairs(worker) => Box::new(switchml::QueuePairs::new(Some(worker))),
-            Self::Help => Box::<help::Help>::default(),
+            Self::QueuePairs(worker) => table_page(Some(worker), switchml::draw_queue_pairs),
+            Self::Help => document_view(help::describe),
         }
     }
 }

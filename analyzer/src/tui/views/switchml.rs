@@ -14,7 +14,7 @@ use crate::wording::heading;
 #[derive(Default)]
 pub struct SwitchMl {
     workers: Table,
-    queue_pairs: QueuePairs,
+    queue_pairs: Table,
     by_queue_pair: bool,
     /// Also true while the filter is a range of indexes.
     shows_queue_pairs: bool,
@@ -24,7 +24,7 @@ impl View for SwitchMl {
     fn draw(&mut self, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
         self.shows_queue_pairs = self.by_queue_pair || scene.filter.has_range();
         if self.shows_queue_pairs {
-            return self.queue_pairs.draw(scene, area, buffer);
+            return draw_queue_pairs(&None, &mut self.queue_pairs, scene, area, buffer);
         }
         let mut rows = workers::matching(scene);
         rows.retain(|worker| worker.switchml.is_some());
@@ -50,27 +50,15 @@ impl View for SwitchMl {
     }
 }
 
-#[derive(Default)]
-pub struct QueuePairs {
-    worker: Option<u8>,
-    table: Table,
-}
-
-impl QueuePairs {
-    pub fn new(worker: Option<u8>) -> Self {
-        Self { worker, table: Table::default() }
-    }
-}
-
-impl View for QueuePairs {
-    fn draw(&mut self, scene: &Scene, area: Rect, buffer: &mut Buffer) -> Option<Link> {
-        let title = if scene.filter.has_range() { "Queue pairs" } else { "Queue pairs (/0-7 shows a range)" };
-        self.table.draw(queue_pairs(title, self.worker, scene), |flow| flow.id, area, buffer).map(flows::link)
-    }
-
-    fn act(&mut self, action: Action) {
-        self.table.act(action);
-    }
+pub fn draw_queue_pairs(
+    &worker: &Option<u8>,
+    table: &mut Table,
+    scene: &Scene,
+    area: Rect,
+    buffer: &mut Buffer,
+) -> Option<Link> {
+    let title = if scene.filter.has_range() { "Queue pairs" } else { "Queue pairs (/0-7 shows a range)" };
+    table.draw(queue_pairs(title, worker, scene), |flow| flow.id, area, buffer).map(flows::link)
 }
 
 fn identity(worker: &Worker) -> SwitchMlWorker {

@@ -1,45 +1,25 @@
 //! What the tap delivered and what the monitor itself missed. The `r` key does not reset these losses.
 
-use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
-
-use super::{Link, Scene, View};
+use super::Scene;
 use crate::model::{Snapshot, Topic};
 use crate::text::{self, counted, known, listed};
-use crate::tui::keys::Action;
 use crate::tui::theme::{CRITICAL, GOOD, PLAIN, WARNING};
-use crate::tui::widgets::{Document, Scroll};
+use crate::tui::widgets::Document;
 use crate::wording::{findings_on, monitor, tap};
 
-#[derive(Default)]
-pub struct Tap {
-    scroll: Scroll,
-}
-
-impl View for Tap {
-    fn draw(&mut self, scene: &Scene, area: Rect, buffer: &mut Buffer) -> Option<Link> {
-        let mut page = Document::new(area.width, 10);
-        describe_monitor(scene.snapshot, &mut page);
-        describe_capture(scene.snapshot, &mut page);
-        let findings = scene.snapshot.health.findings.iter().filter(|finding| finding.topic == Topic::Job);
-        let notes = &scene.snapshot.source.notes;
-        let notices = scene.notices.iter().rev().filter(|notice| !notes.contains(notice));
-        let mut remarks = findings.map(|finding| &finding.text).chain(notices).chain(notes).peekable();
-        if remarks.peek().is_some() {
-            page.heading("Notes");
-            remarks.for_each(|remark| page.prose(&format!("● {remark}"), PLAIN));
-        }
-        self.scroll.draw(page, area, buffer);
-        None
+pub fn describe(scene: &Scene, width: u16) -> Document {
+    let mut page = Document::new(width, 10);
+    describe_monitor(scene.snapshot, &mut page);
+    describe_capture(scene.snapshot, &mut page);
+    let findings = scene.snapshot.health.findings.iter().filter(|finding| finding.topic == Topic::Job);
+    let notes = &scene.snapshot.source.notes;
+    let notices = scene.notices.iter().rev().filter(|notice| !notes.contains(notice));
+    let mut remarks = findings.map(|finding| &finding.text).chain(notices).chain(notes).peekable();
+    if remarks.peek().is_some() {
+        page.heading("Notes");
+        remarks.for_each(|remark| page.prose(&format!("● {remark}"), PLAIN));
     }
-
-    fn act(&mut self, action: Action) {
-        self.scroll.act(action);
-    }
-
-    fn actions(&self) -> &'static [Action] {
-        &[Action::Down]
-    }
+    page
 }
 
 fn describe_monitor(snapshot: &Snapshot, page: &mut Document) {

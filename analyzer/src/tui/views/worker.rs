@@ -3,46 +3,34 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use super::flows::{Flows, Selection};
-use super::{Link, Scene, View, incidents};
+use super::flows::{self, Selection};
+use super::{Link, Scene, incidents};
 use crate::model::{Name, Worker};
 use crate::text::{counted, known, listed};
-use crate::tui::keys::Action;
 use crate::tui::theme::{self, WARNING};
 use crate::tui::widgets::{Document, Table, take_top};
 use crate::wording::traffic::{path_quality, volume};
 use crate::wording::verdict::cost;
 
-pub struct WorkerPage {
-    name: Name,
-    flows: Flows,
-}
-
-impl WorkerPage {
-    pub fn new(name: Name) -> Self {
-        Self { flows: Flows::new(Selection::Worker(name.clone())), name }
+pub fn draw(
+    name: &Name,
+    table: &mut Table,
+    scene: &Scene,
+    mut area: Rect,
+    buffer: &mut Buffer,
+) -> Option<Link> {
+    let half = usize::from(area.height) / 2;
+    if let Some(worker) = scene.snapshot.workers.iter().find(|worker| worker.name == *name) {
+        facts(worker, area.width).draw_on_top(&mut area, half, buffer);
     }
-}
-
-impl View for WorkerPage {
-    fn draw(&mut self, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
-        let half = usize::from(area.height) / 2;
-        if let Some(worker) = scene.snapshot.workers.iter().find(|worker| worker.name == self.name) {
-            facts(worker, area.width).draw_on_top(&mut area, half, buffer);
-        }
-        let mut entries = incidents::folded(scene);
-        entries.retain(|entry| entry.worst.worker == self.name || entry.worst.peer_worker == self.name);
-        let height = (2 + entries.len()).min(usize::from(area.height) / 3);
-        if height > 2 {
-            let content = incidents::rows("Incidents", &entries, scene);
-            Table::preview(&content, take_top(&mut area, height), buffer);
-        }
-        self.flows.draw(scene, area, buffer)
+    let mut entries = incidents::folded(scene);
+    entries.retain(|entry| entry.worst.worker == *name || entry.worst.peer_worker == *name);
+    let height = (2 + entries.len()).min(usize::from(area.height) / 3);
+    if height > 2 {
+        let content = incidents::rows("Incidents", &entries, scene);
+        Table::preview(&content, take_top(&mut area, height), buffer);
     }
-
-    fn act(&mut self, action: Action) {
-        self.flows.act(action);
-    }
+    flows::draw(&Selection::Worker(name.clone()), table, scene, area, buffer)
 }
 
 fn facts(worker: &Worker, width: u16) -> Document {

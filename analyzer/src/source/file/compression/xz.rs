@@ -4,7 +4,8 @@ use lzma_rust2::{Action, Status, XzStream};
 
 use super::MAX_WINDOW_LOG;
 
-/// lzma-rust2's `XzReader` waits for 64 KiB at a time, so it would lose the end of a truncated file and lag on a pipe.
+/// lzma-rust2's `XzReader` waits for 64 KiB at a time, so it would lose the end of a truncated file and lag
+/// on a pipe.
 pub struct Xz<R> {
     source: R,
     stream: XzStream,

@@ -1,38 +1,19 @@
 //! Traffic between workers, added up into as many cells as there is room for.
 
-use std::ops::AddAssign;
-
 use foldhash::{HashMap, HashSet};
 
 use crate::model::{Name, Pair};
 use crate::text::natural_order;
-use crate::tui::baseline::PairCounters;
+use crate::tui::baseline::PairTraffic;
 use crate::tui::views::Scene;
 use crate::tui::views::groups::UNLABELLED;
-
-#[derive(Clone, Copy, Default)]
-pub struct Cell {
-    pub bytes_per_s: f64,
-    pub bytes: u64,
-    pub violations: u64,
-    pub ce_packets: u64,
-}
-
-impl AddAssign for Cell {
-    fn add_assign(&mut self, more: Self) {
-        self.bytes_per_s += more.bytes_per_s;
-        self.bytes += more.bytes;
-        self.violations += more.violations;
-        self.ce_packets += more.ce_packets;
-    }
-}
 
 /// One row or column: one worker or label value, or several neighbouring ones.
 pub struct Band<'a> {
     pub first: &'a str,
     last: &'a str,
     workers: Vec<&'a Name>,
-    pub total: Cell,
+    pub total: PairTraffic,
 }
 
 impl Band<'_> {
@@ -58,7 +39,7 @@ pub struct Grid<'a> {
     pub senders: Vec<Band<'a>>,
     pub receivers: Vec<Band<'a>>,
     /// Row by row.
-    pub cells: Vec<Cell>,
+    pub cells: Vec<PairTraffic>,
 }
 
 impl<'a> Grid<'a> {
@@ -75,11 +56,8 @@ impl<'a> Grid<'a> {
         let (mut senders, rows) = axis(pairs.iter().map(|pair| &pair.sender), unit, max_rows);
         let (mut receivers, columns) = axis(pairs.iter().map(|pair| &pair.receiver), unit, max_columns);
 
-        let mut cells = vec![Cell::default(); senders.len() * receivers.len()];
-        let counted = pairs.iter().zip(scene.baseline.pairs(&pairs));
-        for ((pair, counters), (row, column)) in counted.zip(rows.into_iter().zip(columns)) {
-            let PairCounters { bytes, violations, ce_packets } = counters;
-            let cell = Cell { bytes_per_s: pair.bytes_per_s.into(), bytes, violations, ce_packets };
+        let mut cells = vec![PairTraffic::default(); senders.len() * receivers.len()];
+        for (cell, (row, column)) in scene.baseline.pairs(&pairs).zip(rows.into_iter().zip(columns)) {
             cells[row * receivers.len() + column] += cell;
             senders[row].total += cell;
             receivers[column].total += cell;
@@ -87,7 +65,7 @@ impl<'a> Grid<'a> {
         Self { senders, receivers, cells }
     }
 
-    pub fn at(&self, (row, column): (usize, usize)) -> Cell {
+    pub fn at(&self, (row, column): (usize, usize)) -> PairTraffic {
         self.cells[row * self.receivers.len() + column]
     }
 }
@@ -114,7 +92,7 @@ fn axis<'a>(
         members.iter().for_each(|&(.., number)| band_of[number] = bands.len());
         let (first, last) = (members[0].0, members[members.len() - 1].0);
         let workers = members.iter().map(|member| member.1).collect();
-        bands.push(Band { first, last, workers, total: Cell::default() });
+        bands.push(Band { first, last, workers, total: PairTraffic::default() });
     }
     (bands, numbered.into_iter().map(|number| band_of[number]).collect())
 }

@@ -7,11 +7,12 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use strum::{Display, VariantArray};
 
-use self::grid::{Band, Cell, Grid};
+use self::grid::{Band, Grid};
 use self::picture::{MAX_NAME_WIDTH, Picture};
 use super::flows::Selection;
 use super::{Link, Scene, View, groups};
 use crate::text::{self, counted, known, listed};
+use crate::tui::baseline::PairTraffic;
 use crate::tui::keys::Action;
 use crate::tui::theme::{FAINT, PLAIN, STRONG};
 use crate::tui::widgets::{inset, put, section, span, take_top};
@@ -28,7 +29,7 @@ pub enum Measure {
 }
 
 impl Measure {
-    fn of(self, cell: Cell) -> f64 {
+    fn of(self, cell: PairTraffic) -> f64 {
         match self {
             Self::Throughput => cell.bytes_per_s * 8.0,
             Self::Bytes => cell.bytes as f64,
@@ -120,7 +121,7 @@ impl HeatMap {
 }
 
 fn worst_cell(grid: &Grid, measure: Measure) -> (usize, usize) {
-    let weight = |cell: Cell| match measure {
+    let weight = |cell: PairTraffic| match measure {
         Measure::Marks => (cell.ce_packets, 0),
         _ => (cell.violations, cell.bytes),
     };
@@ -128,7 +129,7 @@ fn worst_cell(grid: &Grid, measure: Measure) -> (usize, usize) {
     (worst / grid.receivers.len(), worst % grid.receivers.len())
 }
 
-fn describe(cell: Cell) -> String {
+fn describe(cell: PairTraffic) -> String {
     listed([
         text::bit_rate(cell.bytes_per_s),
         text::bytes(cell.bytes),

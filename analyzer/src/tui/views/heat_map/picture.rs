@@ -7,8 +7,9 @@ use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
 use super::Measure;
-use super::grid::{Cell, Grid};
+use super::grid::Grid;
 use crate::text;
+use crate::tui::baseline::PairTraffic;
 use crate::tui::theme::{ACCENT, CRITICAL, FAINT, FAULT_HEAT, HEAT, PLAIN, SELECTED, STRONG};
 use crate::tui::widgets::{put, span, take_top};
 
@@ -68,13 +69,13 @@ impl<'a> Picture<'a> {
         let mut line = self.label("all", STRONG);
         for band in receivers {
             let violations = if self.measure == Measure::Violations { band.total.violations } else { 0 };
-            line.push_span(self.cell(Cell { violations, ..band.total }, peak, false, true));
+            line.push_span(self.cell(PairTraffic { violations, ..band.total }, peak, false, true));
         }
         put(line, take_top(&mut area, 1), buffer);
     }
 
     /// The top of the scale. Evenly spread traffic lands in the middle of it, so that only outliers are bright.
-    fn peak(&self, cells: impl Iterator<Item = Cell>) -> f64 {
+    fn peak(&self, cells: impl Iterator<Item = PairTraffic>) -> f64 {
         let mut values: Vec<f64> = cells.map(|cell| self.measure.of(cell)).collect();
         let max = values.iter().copied().fold(0.0, f64::max);
         values.retain(|&value| value > max * MIN_COLOURED_SHARE);
@@ -108,7 +109,7 @@ impl<'a> Picture<'a> {
         line
     }
 
-    fn cell(&self, cell: Cell, peak: f64, is_selected: bool, has_text: bool) -> Span<'static> {
+    fn cell(&self, cell: PairTraffic, peak: f64, is_selected: bool, has_text: bool) -> Span<'static> {
         let (value, width) = (self.measure.of(cell), self.cell_width);
         let level = ((value / peak * SHADES.len() as f64).ceil() as usize).clamp(1, SHADES.len()) - 1;
         let is_faulty = cell.violations > 0 && self.measure != Measure::Marks;
