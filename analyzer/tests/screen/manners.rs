@@ -37,7 +37,7 @@ fn a_dropped_ssh_session_ends_the_program_without_a_panic() {
 #[test]
 fn it_follows_the_terminals_size() {
     let mut terminal = demo();
-    terminal.resize(180, 50).shows("ACK P99");
+    terminal.resize(180, 50).shows("RTT P99");
     terminal.resize(12, 3).types("?").shows("─ Keys");
     terminal.resize(80, 24).shows("save the report");
 }
@@ -64,7 +64,7 @@ fn ascii_and_no_color_are_honoured() {
 fn a_noisy_failing_hook_is_reported_and_leaves_the_screen_alone() {
     let hook = "printf 'NO%sISE\\n' ''; exit 3";
     let mut terminal = Terminal::run(rocemon().args(["demo", "--on-alert", hook]));
-    let contents = terminal.shows("alert failures: ").screen().contents();
+    let contents = terminal.shows(" hooks failed · ").screen().contents();
     assert!(
         contents.starts_with("rocemon ") && !contents.lines().any(|line| line.starts_with("NOISE")),
         "{contents}"
