@@ -52,7 +52,7 @@ pub struct Control {
     /// Held to add a flow or remove one.
     pub table_lock: u32,
     /// Slots from here on have never been used.
-    pub fresh_slot: u32,
+    pub unused_slot: u32,
     /// One more than the first slot of the free list; 0 if that is empty.
     pub free_slot: u32,
     pub padding_too: u32,
@@ -98,6 +98,12 @@ pub struct SetupHeader {
     pub len: u32,
 }
 
+impl SetupHeader {
+    pub fn is_tcp(&self) -> bool {
+        self.is_tcp != 0
+    }
+}
+
 /// A power of two, so that a mask bounds an offset for the verifier.
 pub const BUFFER: usize = 2048;
 
@@ -108,8 +114,8 @@ pub struct Scratch {
     pub counters: Counters,
     pub packet: Headers,
     pub signal: Signal,
-    /// For [`crate::wire::Bytes::launder`].
-    pub laundry: u32,
+    /// For [`crate::wire::Bytes::hide_from_verifier`].
+    pub verifier_barrier: u32,
     /// Where the frame holds the set-up message that `message` is for.
     pub message_at: u32,
     pub message: Message,

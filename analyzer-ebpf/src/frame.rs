@@ -3,7 +3,7 @@
 use rocemon_common::probe::BUFFER;
 use rocemon_common::wire::Bytes;
 
-use crate::machine::{fresh, opaque, publish};
+use crate::machine::{read_once, opaque, publish};
 use crate::maps;
 
 pub struct Frame<M, L> {
@@ -77,10 +77,10 @@ impl<M: Memory, L: Fn() -> u32> Bytes for Frame<M, L> {
     }
 
     #[inline(always)]
-    fn launder(&self, value: u32) -> u32 {
+    fn hide_from_verifier(&self, value: u32) -> u32 {
         maps::scratch().map_or(u32::MAX, |scratch| {
-            publish(&mut scratch.laundry, value);
-            fresh(&scratch.laundry)
+            publish(&mut scratch.verifier_barrier, value);
+            read_once(&scratch.verifier_barrier)
         })
     }
 }

@@ -13,7 +13,7 @@ use rocemon_common::probe::BUFFER;
 use rocemon_common::wire::{Arrival, Link, Vlan};
 
 use crate::frame::InPlace;
-use crate::machine::{fresh, opaque};
+use crate::machine::{read_once, opaque};
 
 pub trait Hook {
     fn first_buffer(&self) -> InPlace;
@@ -45,7 +45,7 @@ fn xdp_fields(context: &XdpContext) -> &xdp_md {
 #[inline(always)]
 fn xdp_buffer(context: &XdpContext) -> InPlace {
     let fields = xdp_fields(context);
-    InPlace { start: fresh(&fields.data) as usize, end: fresh(&fields.data_end) as usize }
+    InPlace { start: read_once(&fields.data) as usize, end: read_once(&fields.data_end) as usize }
 }
 
 pub struct Xdp(pub XdpContext);
@@ -64,7 +64,7 @@ impl Hook for Xdp {
 
     #[inline(always)]
     fn arrival(&self) -> Arrival {
-        Arrival { interface: fresh(&xdp_fields(&self.0).ingress_ifindex), vlan: Vlan::NONE }
+        Arrival { interface: read_once(&xdp_fields(&self.0).ingress_ifindex), vlan: Vlan::NONE }
     }
 
     #[inline(always)]
@@ -91,7 +91,7 @@ impl Hook for FlatXdp {
 
     #[inline(always)]
     fn arrival(&self) -> Arrival {
-        Arrival { interface: fresh(&xdp_fields(&self.0).ingress_ifindex), vlan: Vlan::NONE }
+        Arrival { interface: read_once(&xdp_fields(&self.0).ingress_ifindex), vlan: Vlan::NONE }
     }
 
     #[inline(always)]
@@ -134,7 +134,7 @@ impl Tc {
                 break;
             }
         }
-        let link = Link::EtherType(u16::from_be(fresh(&hook.fields().protocol) as u16));
+        let link = Link::EtherType(u16::from_be(read_once(&hook.fields().protocol) as u16));
         (hook, link)
     }
 
@@ -148,20 +148,20 @@ impl Tc {
 impl Hook for Tc {
     #[inline(always)]
     fn first_buffer(&self) -> InPlace {
-        InPlace { start: fresh(&self.fields().data) as usize, end: fresh(&self.fields().data_end) as usize }
+        InPlace { start: read_once(&self.fields().data) as usize, end: read_once(&self.fields().data_end) as usize }
     }
 
     #[inline(always)]
     fn frame_len(&self) -> u32 {
-        fresh(&self.fields().len).saturating_sub(self.skipped)
+        read_once(&self.fields().len).saturating_sub(self.skipped)
     }
 
     #[inline(always)]
     fn arrival(&self) -> Arrival {
         let fields = self.fields();
-        let is_tagged = fresh(&fields.vlan_present) != 0;
-        let vlan = if is_tagged { Vlan::tagged(fresh(&fields.vlan_tci) as u16) } else { Vlan::NONE };
-        Arrival { interface: fresh(&fields.ifindex), vlan }
+        let is_tagged = read_once(&fields.vlan_present) != 0;
+        let vlan = if is_tagged { Vlan::tagged(read_once(&fields.vlan_tci) as u16) } else { Vlan::NONE };
+        Arrival { interface: read_once(&fields.ifindex), vlan }
     }
 
     #[inline(always)]

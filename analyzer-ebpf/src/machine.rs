@@ -17,7 +17,7 @@ pub fn opaque(mut value: usize) -> usize {
 
 /// Reads what another CPU, or userspace, may have written.
 #[inline(always)]
-pub fn fresh<T: Copy>(place: &T) -> T {
+pub fn read_once<T: Copy>(place: &T) -> T {
     // SAFETY: a reference is valid to read.
     unsafe { core::ptr::read_volatile(place) }
 }
@@ -41,14 +41,14 @@ pub fn add_atomically(counter: &mut u64, amount: u64) {
 /// A lock word is odd while held, and goes up by two with each use, so that readers can tell it was used.
 #[inline(always)]
 pub fn try_lock(lock: &mut u32) -> bool {
-    let free = fresh(lock) & !1;
+    let free = read_once(lock) & !1;
     // SAFETY: a reference is valid and aligned.
     unsafe { atomic_cxchg::<u32, { SeqCst }, { SeqCst }>(lock, free, free | 1).1 }
 }
 
 #[inline(always)]
 pub fn unlock(lock: &mut u32) {
-    let free = fresh(lock).wrapping_add(1);
+    let free = read_once(lock).wrapping_add(1);
     if settings().ordered_stores != 0 {
         publish(lock, free);
     } else {

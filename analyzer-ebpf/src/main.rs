@@ -14,7 +14,7 @@ mod machine;
 mod maps;
 mod ring;
 mod table;
-mod watch;
+mod datapath;
 
 use aya_ebpf::bindings::{TC_ACT_SHOT, TC_ACT_UNSPEC, xdp_action};
 use aya_ebpf::macros::{classifier, xdp};
@@ -25,20 +25,20 @@ use crate::maps::settings;
 
 #[xdp(frags)]
 fn rocemon_xdp(context: XdpContext) -> u32 {
-    watch::ethernet(&Xdp(context));
+    datapath::ethernet(&Xdp(context));
     xdp_verdict()
 }
 
 /// For kernels before 5.18, which have no frags.
 #[xdp]
 fn rocemon_xdp_flat(context: XdpContext) -> u32 {
-    watch::ethernet(&FlatXdp(context));
+    datapath::ethernet(&FlatXdp(context));
     xdp_verdict()
 }
 
 #[classifier]
 fn rocemon_tc(context: TcContext) -> i32 {
-    watch::ethernet(&Tc::ethernet(context));
+    datapath::ethernet(&Tc::ethernet(context));
     tc_verdict()
 }
 
@@ -46,14 +46,14 @@ fn rocemon_tc(context: TcContext) -> i32 {
 #[classifier]
 fn rocemon_tc_ip(context: TcContext) -> i32 {
     let (hook, link) = Tc::from_network_header(context);
-    watch::copied(&hook, link.to_bits(), hook.arrival(), hook.frame_len());
+    datapath::copied(&hook, link.to_bits(), hook.arrival(), hook.frame_len());
     tc_verdict()
 }
 
 /// Never attached: userspace runs it on a [`rocemon_common::probe::Command`].
 #[xdp]
 fn rocemon_command(context: XdpContext) -> u32 {
-    table::obey(&FlatXdp(context)).unwrap_or(0)
+    table::execute(&FlatXdp(context)).unwrap_or(0)
 }
 
 #[inline(always)]

@@ -6,7 +6,7 @@ use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_NO_WAKEUP};
 use aya_ebpf::helpers::generated::{bpf_ktime_get_ns, bpf_ringbuf_output};
 use rocemon_common::probe::{BUFFER, Control, Message};
 
-use crate::machine::{fresh, opaque};
+use crate::machine::{read_once, opaque};
 use crate::maps::{RING, settings};
 
 /// Sends the first `len` bytes of `record`. False if the ring is full.
@@ -35,5 +35,5 @@ pub fn precise_time(control: &Control) -> u64 {
         return control.now;
     }
     // SAFETY: the helper takes no arguments.
-    unsafe { bpf_ktime_get_ns() }.wrapping_add(fresh(&control.clock_offset))
+    unsafe { bpf_ktime_get_ns() }.wrapping_add(read_once(&control.clock_offset))
 }

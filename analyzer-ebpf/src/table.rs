@@ -8,7 +8,7 @@ use rocemon_common::wire::FlowKey;
 
 use crate::frame::Memory;
 use crate::hooks::Hook;
-use crate::machine::{fresh, publish, try_lock, unlock};
+use crate::machine::{read_once, publish, try_lock, unlock};
 use crate::maps::{self, settings};
 
 pub const NONE: u32 = u32::MAX;
@@ -21,9 +21,9 @@ const GUESSES: usize = 5;
 const SPINS: u32 = 512;
 
 #[derive(Clone, Copy)]
-struct Place(u64);
+struct Bucket(u64);
 
-impl Place {
+impl Bucket {
     #[inline(always)]
     fn of(key: &FlowKey) -> Self {
         Self(key.hash(&settings().seed))
@@ -57,7 +57,7 @@ impl Place {
         for choice in 0..2 {
             let line = self.line(choice)?;
             for attempt in 0..INDEX_LINE {
-                if accept(fresh(&line[self.position(attempt)])) {
+                if accept(read_once(&line[self.position(attempt)])) {
                     return Some(&mut line[self.position(attempt)]);
                 }
             }
@@ -69,9 +69,9 @@ impl Place {
 /// The slot that most likely holds `key`. The caller compares keys under the lock.
 #[inline(always)]
 pub fn guess(key: &FlowKey) -> Option<u32> {
-    let place = Place::of(key);
-    let line = place.line(0)?;
-    (0..GUESSES).find_map(|attempt| place.slot_of(fresh(&line[place.position(attempt)])))
+    let bucket = Bucket::of(key);
+    let line = bucket.line(0)?;
+    (0..GUESSES).find_map(|attempt| bucket.slot_of(read_once(&line[bucket.position(attempt)])))
 }
 
 /// The slot of the packet in the scratch, or [`NONE`].
@@ -80,10 +80,10 @@ pub fn guess(key: &FlowKey) -> Option<u32> {
 pub extern "C" fn rocemon_find() -> u32 {
     let Some(scratch) = maps::scratch() else { return NONE };
     let key = &scratch.packet.key;
-    let place = Place::of(key);
+    let bucket = Bucket::of(key);
     let holds_key =
-        |entry| place.slot_of(entry).and_then(maps::slot).is_some_and(|slot| slot.key.same_as(key));
-    place.search(holds_key).map_or(NONE, |entry| fresh(entry) & SLOT_MASK)
+        |entry| bucket.slot_of(entry).and_then(maps::slot).is_some_and(|slot| slot.key.same_as(key));
+    bucket.search(holds_key).map_or(NONE, |entry| read_once(entry) & SLOT_MASK)
 }
 
 /// Gives the packet in the scratch a slot, or returns [`NONE`].
@@ -91,7 +91,7 @@ pub extern "C" fn rocemon_find() -> u32 {
 #[inline(never)]
 pub extern "C" fn rocemon_insert() -> u32 {
     let Some(control) = maps::control() else { return NONE };
-    let is_full = fresh(&control.free_slot) == 0 && fresh(&control.fresh_slot) >= settings().slots;
+    let is_full = read_once(&control.free_slot) == 0 && read_once(&control.unused_slot) >= settings().slots;
     // Adding a flow touches cold memory, so this lock is worth a longer wait than a slot's.
     if is_full || (0..16).all(|_| rocemon_lock(TABLE) == 0) {
         return NONE;
@@ -108,21 +108,21 @@ pub extern "C" fn rocemon_insert() -> u32 {
 #[inline(always)]
 fn claim() -> Option<u32> {
     let (packet, control) = (&maps::scratch()?.packet, maps::control()?);
-    let place = Place::of(&packet.key);
-    let entry = place.search(|entry| entry == 0)?;
-    let index = fresh(&control.free_slot).checked_sub(1).unwrap_or(fresh(&control.fresh_slot));
+    let bucket = Bucket::of(&packet.key);
+    let entry = bucket.search(|entry| entry == 0)?;
+    let index = read_once(&control.free_slot).checked_sub(1).unwrap_or(read_once(&control.unused_slot));
     let slot = maps::slot(index)?;
     if index >= settings().slots || rocemon_lock(index) == 0 {
         return None;
     }
-    slot.claim(packet, fresh(&control.now));
+    slot.claim(packet, read_once(&control.now));
     unlock(&mut slot.lock);
     if control.free_slot == 0 {
-        control.fresh_slot = index + 1;
+        control.unused_slot = index + 1;
     } else {
         control.free_slot = slot.next_free;
     }
-    publish(entry, place.tag() | index);
+    publish(entry, bucket.tag() | index);
     Some(index)
 }
 
@@ -139,7 +139,7 @@ pub extern "C" fn rocemon_lock(index: u32) -> u32 {
 
 /// Carries out the [`Command`] that the frame holds.
 #[inline(always)]
-pub fn obey(hook: &impl Hook) -> Option<u32> {
+pub fn execute(hook: &impl Hook) -> Option<u32> {
     let memory = hook.first_buffer();
     let command = Command::from_bytes(memory.get(0)?);
     let (slot, spare, control) = (maps::slot(command.slot)?, maps::slot(settings().slots)?, maps::control()?);
@@ -151,8 +151,8 @@ pub fn obey(hook: &impl Hook) -> Option<u32> {
         Command::FORGET => slot.flow.forget(),
         Command::COPY => *spare = *slot,
         _ if slot.is_used() && slot.frames() == command.frames && rocemon_lock(TABLE) != 0 => {
-            let place = Place::of(&slot.key);
-            if let Some(entry) = place.search(|entry| entry == place.tag() | command.slot) {
+            let bucket = Bucket::of(&slot.key);
+            if let Some(entry) = bucket.search(|entry| entry == bucket.tag() | command.slot) {
                 publish(entry, 0);
             }
             slot.release();

@@ -1,8 +1,45 @@
+//! rocemon's analysis: observations in, events and a snapshot out. It has no I/O, threads or clock of its own, so
+//! one input always gives one report. Start at [`Engine`]; `docs/architecture.md` follows one loss through it.
+//!
+//! Each module imports only those above it in this list.
+//!
+//! | Module | Knows |
+//! |---|---|
+//! | [`model`], [`table`], `clock` | The report; the flow table; the time |
+//! | [`verdict`] | The rules that classify an episode, and its severity |
+//! | [`findings`] | What is to be put into words |
+//! | `taps` | Where packets were seen, and how complete that view is |
+//! | `flows` | Which flow is in each slot, and its opposite flow |
+//! | `connections` | Connection set-up, and the pairing of flows |
+//! | `recovery` | PSN gaps, NAKs and retransmissions, gathered into episodes |
+//! | `statistics` | Totals, rates and RTT by flow and by worker |
+//! | `incidents`, `health` | Settled verdicts, and what they add up to |
+//! | `monitor`, [`recorder`] | When flows expire; the headers around an incident |
+//! | `engine` | The order in which all that happens |
+//!
 //! This crate is an implementation detail of the `rocemon` program: nothing in it is a stable interface.
 #![doc(hidden)]
 #![forbid(unsafe_code)]
 
+mod bounded;
+mod clock;
+mod connections;
+mod engine;
+pub mod findings;
+mod flows;
+mod health;
+mod incidents;
 pub mod model;
+mod monitor;
 mod names;
+pub mod recorder;
+mod recovery;
+mod statistics;
+pub mod table;
+mod taps;
+pub mod verdict;
+mod view;
 
+pub use engine::{Engine, Event, Observation, Settings, TICK};
+pub use health::SILENCE;
 pub use names::{FlowEnds, Identity, Names};

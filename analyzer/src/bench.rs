@@ -5,15 +5,15 @@ use std::time::Duration;
 use anyhow::Result;
 use aya::programs::ProgramFd;
 
-use crate::analysis::Analysis;
 use crate::model::{Scope, Timestamp};
 use crate::source::AnalysisOptions;
-use crate::source::engine::{Probe, ProbeMode, Programs};
+use crate::source::datapath::{Probe, ProbeMode, Programs};
+use rocemon_engine::Engine;
 
 /// The probe as `live` loads it, attached to nothing, and the analysis behind it.
 pub struct LoadedProbe {
     probe: Probe,
-    analysis: Analysis,
+    engine: Engine,
     clock: Box<dyn Fn() -> Timestamp>,
 }
 
@@ -22,10 +22,10 @@ impl LoadedProbe {
         let options = AnalysisOptions { record, ..AnalysisOptions::default() };
         let probe = Probe::load(&options, ProbeMode { always_copy, object, ..ProbeMode::default() })?;
         let clock = Box::new(probe.start_clock());
-        let mut analysis = Analysis::new(options.settings(Duration::from_secs(1)));
-        analysis.start(clock());
+        let mut engine = options.engine(Duration::from_secs(1));
+        engine.start(clock());
         probe.set_time(clock());
-        Ok(Self { probe, analysis, clock })
+        Ok(Self { probe, engine, clock })
     }
 
     pub fn program(&mut self) -> Result<&ProgramFd> {
@@ -34,13 +34,13 @@ impl LoadedProbe {
 
     pub fn drain(&mut self) {
         self.probe.set_time((self.clock)());
-        self.analysis.tick((self.clock)(), None, &mut self.probe);
+        self.engine.tick((self.clock)(), None, &mut self.probe);
     }
 
     /// Frames, and the packets among them that were tracked in order and raised nothing.
     pub fn finish(mut self) -> (u64, u64) {
-        self.analysis.finish((self.clock)(), &mut self.probe);
-        let snapshot = self.analysis.snapshot(Scope::SUMMARY, &self.probe);
+        self.engine.finish((self.clock)(), &mut self.probe);
+        let snapshot = self.engine.snapshot(Scope::SUMMARY, None, &self.probe);
         let (totals, monitor) = (snapshot.totals, snapshot.monitor);
         let unusual =
             totals.resent_packets + totals.incidents + monitor.untracked_packets + monitor.signals_dropped;

@@ -1,10 +1,9 @@
 //! An eBPF/XDP analyzer for RoCEv2. The interface is the command line; see the README.
 //!
-//! Imports point one way: `cli` knows everything; sources and outputs know `analysis` and `model`; `analysis`
-//! knows `model` and the small helpers in `text` and `synth`.
+//! Imports point one way: `cli` knows everything; sources and outputs know `wording`, `names` and `text`. The
+//! analysis is the crate `rocemon-engine`.
 
 mod alert;
-mod analysis;
 mod cli;
 mod config;
 mod demo;
@@ -32,13 +31,14 @@ pub mod synth;
 /// Items are listed one by one, so that the compiler still reports dead code in those modules.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::alert::Alert;
     pub use crate::cli::settings;
     pub use crate::config::parse as parse_settings;
     pub use crate::host::azure::kvp::parse as parse_kvp;
     pub use crate::host::azure::shared_config::parse as parse_shared_config;
     pub use crate::names::{FlowEnds, Names, WorkerRules};
     pub use crate::report::{Format, Table, write as write_report};
-    pub use crate::source::engine::Userspace;
+    pub use crate::source::datapath::Userspace;
     pub use crate::source::file::{Chunk, Frame, Reader};
     pub use crate::source::{AnalysisOptions, Feeder, ReplayOptions};
     pub use crate::text::saved::decode as decode_text;

@@ -1,5 +1,6 @@
 //! What rocemon's tests, benchmarks and fuzz targets need, and the product does not.
 
+pub mod analysis;
 pub mod capture;
 pub mod fuzz;
 pub mod monitor;

@@ -127,7 +127,7 @@ pub fn cluster(workers: u32, flows: u32) -> Snapshot {
         snapshot.flows.push(flow);
     }
     // The analysis lists no more, and each sender's together.
-    snapshot.pairs.truncate(Pair::MOST);
+    snapshot.pairs.truncate(Pair::MAX);
     snapshot.pairs.sort_by(|a, b| a.sender.cmp(&b.sender));
     snapshot
 }

@@ -43,16 +43,16 @@ impl Recent {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Likeness {
+pub(super) enum Match {
     Distinct,
     /// The same as a recent packet, with nothing to show that the mirror made it.
-    Echo,
+    SuspectedDuplicate,
     Duplicate,
 }
 
 /// `is_old` says that the packet's PSN has been seen before.
 #[inline(always)]
-pub(super) fn compare(flow: &mut FlowState, packet: &Headers, silence: u64, is_old: bool) -> Likeness {
+pub(super) fn compare(flow: &mut FlowState, packet: &Headers, silence: u64, is_old: bool) -> Match {
     let varying = flow.recent.varying_bits();
     let first_path = flow.recent.0[0] & PATH;
     let is_recent = silence <= RECENT_NS;
@@ -60,15 +60,15 @@ pub(super) fn compare(flow: &mut FlowState, packet: &Headers, silence: u64, is_o
     let Some(seen) = flow.recent.0.iter_mut().find(same_packet) else {
         // A copy that trails by more than four packets still shows by its path.
         let is_foreign = varying & PATH == 0 && packet.fingerprint & PATH != first_path;
-        return if is_old && is_recent && is_foreign { Likeness::Duplicate } else { Likeness::Distinct };
+        return if is_old && is_recent && is_foreign { Match::Duplicate } else { Match::Distinct };
     };
     if (*seen ^ packet.fingerprint) & PATH != 0 || (is_recent && varying & IP_ID != 0) {
-        return Likeness::Duplicate;
+        return Match::Duplicate;
     }
     let is_doubled = flow.duplicates * 2 >= flow.packets || (flow.packets == 1 && silence <= AT_ONCE_NS);
     if is_doubled && *seen & COPIED == 0 {
         *seen |= COPIED;
-        return Likeness::Duplicate;
+        return Match::Duplicate;
     }
-    Likeness::Echo
+    Match::SuspectedDuplicate
 }

@@ -1,7 +1,7 @@
 //! The state of one flow, and the [`step`] that takes it over one packet.
 
 mod duplicates;
-mod holes;
+mod gaps;
 mod profile;
 mod reads;
 mod recorder;
@@ -16,4 +16,4 @@ pub use profile::Profile;
 pub use recorder::{HeaderRing, RecordedHeader};
 pub use signal::{Event, Marks, Role, Run, Signal};
 pub use state::{FlowState, Origin, Slot};
-pub use step::{Urgency, step, step_in_order};
+pub use step::{Urgency, fast_step, step};

@@ -4,7 +4,7 @@
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::FlowState;
-use super::state::{Gate, flag};
+use super::state::{Expected, flag};
 use crate::wire::{Headers, Operation, Psn};
 
 /// Path MTUs run from 256 to 4096.
@@ -48,7 +48,7 @@ impl FlowState {
     /// How many PSNs a request most likely takes.
     #[inline(always)]
     pub(super) fn likely_span(&self, packet: &Headers) -> u32 {
-        if packet.traits.is(Operation::Read) && packet.extension != Headers::CUT_OFF {
+        if packet.info.is(Operation::Read) && packet.extension != Headers::TRUNCATED {
             span(packet.extension, self.mtu_shifts().0)
         } else {
             1
@@ -58,8 +58,8 @@ impl FlowState {
     /// Notes a new READ, and returns the fewest PSNs it can take.
     #[inline(always)]
     pub(super) fn note_read(&mut self, packet: &Headers) -> u32 {
-        if packet.extension == Headers::CUT_OFF {
-            self.flags |= flag::FORGIVE_REQUESTS;
+        if packet.extension == Headers::TRUNCATED {
+            self.flags |= flag::UNSEQUENCED;
             return 1;
         }
         let (smallest, largest) = self.mtu_shifts();
@@ -83,7 +83,7 @@ impl FlowState {
         }
         let distance = packet.psn.since(read.psn);
         let skipped = read.length.wrapping_sub(packet.extension);
-        let asks_for_the_rest = packet.traits.is(Operation::Read)
+        let asks_for_the_rest = packet.info.is(Operation::Read)
             && packet.extension < read.length
             && packet.address == read.address.wrapping_add(skipped);
         let smallest = self.mtu_shifts().0;
@@ -96,7 +96,7 @@ impl FlowState {
             };
             if shift >= smallest && fits {
                 self.mtu_floor = (shift - SMALLEST_SHIFT) as u8;
-                self.gates[0] = Gate::at(read.psn.plus(span(read.length, shift)));
+                self.expected[0] = Expected::at(read.psn.plus(span(read.length, shift)));
                 if asks_for_the_rest {
                     self.flags &= !flag::READ_UNSURE;
                 }

@@ -30,8 +30,8 @@ pub struct RecordedHeader {
 #[repr(C)]
 pub struct HeaderRing {
     pub slot: u32,
-    /// The slot's [`super::Slot::life`].
-    pub life: u32,
+    /// The slot's [`super::Slot::generation`].
+    pub generation: u32,
     recorded: u32,
     to_follow: u32,
     pub headers: [RecordedHeader; DEPTH],
@@ -40,9 +40,15 @@ pub struct HeaderRing {
 impl HeaderRing {
     /// True if the ring should be passed on now: at a signal, and each time it fills for a while after.
     #[inline(always)]
-    pub fn record(&mut self, (slot, life): (u32, u32), packet: &Headers, time: u64, signalled: bool) -> bool {
-        if self.life != life {
-            (self.slot, self.life, self.recorded, self.to_follow) = (slot, life, 0, 0);
+    pub fn record(
+        &mut self,
+        (slot, generation): (u32, u32),
+        packet: &Headers,
+        time: u64,
+        signalled: bool,
+    ) -> bool {
+        if self.generation != generation {
+            (self.slot, self.generation, self.recorded, self.to_follow) = (slot, generation, 0, 0);
             self.headers.iter_mut().for_each(|header| header.number = 0);
         }
         self.recorded = self.recorded.wrapping_add(1);

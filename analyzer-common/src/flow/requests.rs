@@ -1,6 +1,6 @@
 //! The sequence rules for a flow's own requests.
 
-use super::state::{Gate, flag};
+use super::state::{Expected, flag};
 use super::step::{Context, RESTART_SILENCE_NS};
 use super::{Event, FlowState, Marks, Role, Signal};
 use crate::wire::{Headers, Operation};
@@ -11,83 +11,83 @@ pub(super) const UNSEEN_PAST: u32 = 1 << 16;
 impl FlowState {
     #[inline(always)]
     pub(super) fn step_request(&mut self, packet: &Headers, context: Context, signal: &mut Signal) {
-        let (psn, traits) = (packet.psn, packet.traits);
-        if traits.is_unreliable() {
+        let (psn, info) = (packet.psn, packet.info);
+        if info.is_unreliable() {
             self.switchml.step(packet);
         }
         if self.has(flag::REQUESTS_SEEN) {
             if self.has(flag::READ_UNSURE) {
                 self.settle_read(packet);
             }
-            let ahead = psn.ahead_of(self.gates[0].high());
+            let ahead = psn.ahead_of(self.expected[0].expected());
             let starts_afresh =
-                traits.is_unreliable() && ahead < 0 && context.flow_silence >= RESTART_SILENCE_NS;
+                info.is_unreliable() && ahead < 0 && context.flow_silence >= RESTART_SILENCE_NS;
             if starts_afresh || context.is_restart(ahead, self) {
                 self.restart();
                 signal.marks.add(Marks::RESTARTED);
             }
         }
         if !self.has(flag::REQUESTS_SEEN) {
-            self.flags |= flag::REQUESTS_SEEN | flag::BROKEN;
-            (self.first_request, self.next_sample[0], self.gates[0]) = (psn, psn, Gate::at(psn));
-            self.holes[0].remember(psn.minus(UNSEEN_PAST), UNSEEN_PAST);
+            self.flags |= flag::REQUESTS_SEEN | flag::INCOMPLETE_MESSAGE;
+            (self.first_request, self.next_sample[0], self.expected[0]) = (psn, psn, Expected::at(psn));
+            self.gaps[0].remember(psn.minus(UNSEEN_PAST), UNSEEN_PAST);
             signal.marks.add(Marks::FIRST);
         }
 
-        signal.high = self.gates[0].high();
+        signal.expected = self.expected[0].expected();
         signal.span = self.likely_span(packet);
-        let is_counted = if psn.ahead_of(signal.high) < 0 {
+        let is_counted = if psn.ahead_of(signal.expected) < 0 {
             let fills = self.step_behind(Role::Request, packet, signal);
-            if signal.event == Event::Back {
-                self.flags |= flag::BROKEN;
+            if signal.event == Event::OldPsn {
+                self.flags |= flag::INCOMPLETE_MESSAGE;
             }
             // UC never resends, so its receiver takes whatever comes whole.
-            fills || traits.is_unreliable()
+            fills || info.is_unreliable()
         } else {
             self.step_forward(packet, context, signal);
             true
         };
 
-        if traits.starts() || !traits.is_unreliable() {
-            self.flags &= !flag::BROKEN;
+        if info.starts() || !info.is_unreliable() {
+            self.flags &= !flag::INCOMPLETE_MESSAGE;
         }
-        if is_counted && traits.ends() && !self.has(flag::BROKEN) {
+        if is_counted && info.ends() && !self.has(flag::INCOMPLETE_MESSAGE) {
             self.count_message(packet);
         }
-        if self.has(flag::BROKEN | flag::READ_UNSURE | flag::FORGIVE_REQUESTS | flag::AFTER_HOLE) {
-            self.gates[0].lock();
+        if self.has(flag::INCOMPLETE_MESSAGE | flag::READ_UNSURE | flag::UNSEQUENCED | flag::AFTER_GAP) {
+            self.expected[0].lock();
         }
     }
 
     #[inline(always)]
     fn step_forward(&mut self, packet: &Headers, context: Context, signal: &mut Signal) {
-        let (psn, traits) = (packet.psn, packet.traits);
-        let (gate, flags) = (self.gates[0], self.flags);
-        self.flags &= !(flag::READ_UNSURE | flag::FORGIVE_REQUESTS | flag::AFTER_HOLE);
+        let (psn, info) = (packet.psn, packet.info);
+        let (awaited, flags) = (self.expected[0], self.flags);
+        self.flags &= !(flag::READ_UNSURE | flag::UNSEQUENCED | flag::AFTER_GAP);
         if self.runs[0].packets != 0 {
             self.close_run(Role::Request, signal);
-            self.flags |= flag::BROKEN;
+            self.flags |= flag::INCOMPLETE_MESSAGE;
         }
 
-        let is_excused = context.is_blind || flags & flag::FORGIVE_REQUESTS != 0;
-        if psn != gate.high() {
-            self.holes[0].remember(gate.high(), psn.since(gate.high()));
+        let is_excused = context.was_contended || flags & flag::UNSEQUENCED != 0;
+        if psn != awaited.expected() {
+            self.gaps[0].remember(awaited.expected(), psn.since(awaited.expected()));
             if is_excused {
                 signal.marks.add(Marks::EXCUSED);
             } else {
-                signal.event = Event::Hole;
-                signal.marks.add_if(flags & flag::AFTER_HOLE != 0, Marks::AFTER_HOLE);
-                self.flags |= flag::BROKEN | flag::AFTER_HOLE;
+                signal.event = Event::Gap;
+                signal.marks.add_if(flags & flag::AFTER_GAP != 0, Marks::AFTER_GAP);
+                self.flags |= flag::INCOMPLETE_MESSAGE | flag::AFTER_GAP;
             }
-        } else if gate.open_message() != traits.open_before()
+        } else if awaited.open_message() != info.open_before()
             && !(is_excused || flags & flag::READ_UNSURE != 0 || signal.marks.has(Marks::FIRST))
         {
-            signal.event = Event::Breach;
-            self.flags |= flag::BROKEN;
+            signal.event = Event::OpcodeSequenceError;
+            self.flags |= flag::INCOMPLETE_MESSAGE;
         }
 
-        let span = if traits.is(Operation::Read) { self.note_read(packet) } else { 1 };
-        self.gates[0] = Gate::after(psn.plus(span), traits);
+        let span = if info.is(Operation::Read) { self.note_read(packet) } else { 1 };
+        self.expected[0] = Expected::after(psn.plus(span), info);
         self.goodput += u64::from(packet.payload);
         if self.is_sample(Role::Request, packet) {
             self.take_sample(Role::Request, packet, signal);

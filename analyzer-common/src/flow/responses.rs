@@ -1,7 +1,7 @@
 //! The sequence rules for a flow's answers. ACKs may jump; only within one READ's answer must PSNs follow on.
 
 use super::requests::UNSEEN_PAST;
-use super::state::{Gate, flag};
+use super::state::{Expected, flag};
 use super::step::{Context, RESTART_DISTANCE, RESTART_SILENCE_NS};
 use super::{Event, FlowState, Marks, Role, Signal};
 use crate::wire::{Headers, Operation};
@@ -11,11 +11,11 @@ impl FlowState {
     #[inline(always)]
     pub(super) fn take_response(&mut self, packet: &Headers) {
         self.acked = packet.psn;
-        if packet.traits.has_aeth() {
+        if packet.info.has_aeth() {
             self.msn = packet.msn();
         }
-        if packet.traits.is(Operation::ReadResponse) {
-            self.gates[1] = Gate::after(packet.psn.plus(1), packet.traits);
+        if packet.info.is(Operation::ReadResponse) {
+            self.expected[1] = Expected::after(packet.psn.plus(1), packet.info);
             self.goodput += u64::from(packet.payload);
             // Answers are no part of the request message in progress.
             self.message_began = self.message_began.wrapping_add(packet.payload);
@@ -25,24 +25,24 @@ impl FlowState {
     #[inline(always)]
     pub(super) fn step_response(&mut self, packet: &Headers, context: Context, signal: &mut Signal) {
         let (psn, syndrome) = (packet.psn, packet.syndrome());
-        let is_data = packet.traits.is(Operation::ReadResponse);
+        let is_data = packet.info.is(Operation::ReadResponse);
         let is_nak = !is_data && syndrome.is_nak();
         if !is_data && !is_nak && !syndrome.is_ack() {
             return;
         }
-        if self.has(flag::RESPONSES_SEEN) && self.answers_a_new_connection(packet, context) {
+        if self.has(flag::RESPONSES_SEEN) && self.is_from_a_new_connection(packet, context) {
             self.restart();
             signal.marks.add(Marks::RESTARTED);
         }
         if !self.has(flag::RESPONSES_SEEN) {
             self.flags |= flag::RESPONSES_SEEN;
-            (self.acked, self.next_sample[1], self.gates[1]) = (psn.minus(1), psn, Gate::at(psn));
-            self.holes[1].remember(psn.minus(UNSEEN_PAST), UNSEEN_PAST);
+            (self.acked, self.next_sample[1], self.expected[1]) = (psn.minus(1), psn, Expected::at(psn));
+            self.gaps[1].remember(psn.minus(UNSEEN_PAST), UNSEEN_PAST);
             signal.marks.add(Marks::FIRST);
         }
 
-        signal.high = self.acked.plus(1);
-        let ahead = psn.ahead_of(signal.high);
+        signal.expected = self.acked.plus(1);
+        let ahead = psn.ahead_of(signal.expected);
         if is_nak {
             (signal.event, signal.syndrome) = (Event::Nak, syndrome);
             if ahead > 0 {
@@ -58,11 +58,11 @@ impl FlowState {
             }
             self.close_run(Role::Response, signal);
             if ahead > 0 {
-                self.holes[1].remember(signal.high, ahead as u32);
+                self.gaps[1].remember(signal.expected, ahead as u32);
                 // Between answers the PSN skips the SENDs and WRITEs.
-                if self.gates[1].open_message() != 0 || !packet.traits.starts() {
-                    signal.marks.add_if(context.is_blind, Marks::EXCUSED);
-                    signal.event = if context.is_blind { Event::None } else { Event::Hole };
+                if self.expected[1].open_message() != 0 || !packet.info.starts() {
+                    signal.marks.add_if(context.was_contended, Marks::EXCUSED);
+                    signal.event = if context.was_contended { Event::None } else { Event::Gap };
                 }
             }
         }
@@ -74,28 +74,28 @@ impl FlowState {
         }
     }
 
-    /// Moves the gate over PSNs that only ACKs have answered. A READ's answer among them was never seen.
+    /// Moves the awaited over PSNs that only ACKs have answered. A READ's answer among them was never seen.
     #[inline(always)]
     fn pass_acknowledged(&mut self, signal: &Signal) {
-        let passed = signal.high.since(self.gates[1].high()).min(RESTART_DISTANCE as u32);
+        let passed = signal.expected.since(self.expected[1].expected()).min(RESTART_DISTANCE as u32);
         if passed != 0 {
-            self.holes[1].remember(signal.high.minus(passed), passed);
-            self.gates[1] = Gate::at(signal.high);
+            self.gaps[1].remember(signal.expected.minus(passed), passed);
+            self.expected[1] = Expected::at(signal.expected);
         }
     }
 
     #[inline(always)]
-    fn answers_a_new_connection(&self, packet: &Headers, context: Context) -> bool {
+    fn is_from_a_new_connection(&self, packet: &Headers, context: Context) -> bool {
         let ahead = packet.psn.ahead_of(self.acked.plus(1));
         // A sender that always starts at one PSN seems to rewind, but its peer counts messages from 0 again.
         // Repeated READ answers may carry their old count, so they must go back all the way.
         let counted_before = self.msn.ahead_of(packet.msn());
-        let counts_afresh = packet.traits.has_aeth()
-            && packet.extension != Headers::CUT_OFF
+        let counts_afresh = packet.info.has_aeth()
+            && packet.extension != Headers::TRUNCATED
             && counted_before > 0
-            && (packet.traits.is(Operation::Acknowledge) || (packet.msn().get() <= 1 && counted_before > 64));
+            && (packet.info.is(Operation::Acknowledge) || (packet.msn().get() <= 1 && counted_before > 64));
         // Answers to the opposite flow's huge READs may go back a long way too.
-        let is_far = context.is_restart(ahead, self) && !self.holes[1].holds(packet.psn);
+        let is_far = context.is_restart(ahead, self) && !self.gaps[1].holds(packet.psn);
         is_far || (ahead < 0 && counts_afresh && context.flow_silence >= RESTART_SILENCE_NS)
     }
 }

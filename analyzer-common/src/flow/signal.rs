@@ -19,13 +19,13 @@ pub enum Event {
     None,
     /// A packet to measure latency by. A flow's first request and first response are among them.
     Sample,
-    /// The PSNs from `high` up to `psn` were skipped.
-    Hole,
-    /// A run of packets behind `high` starts at `psn`: a rewind, or late packets.
-    Back,
+    /// The PSNs from `expected` up to `psn` were skipped.
+    Gap,
+    /// A run of packets behind `expected` starts at `psn`: a rewind, or late packets.
+    OldPsn,
     Nak,
     /// The opcode cannot follow the one before it.
-    Breach,
+    OpcodeSequenceError,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
@@ -37,19 +37,19 @@ impl Marks {
     /// The QPN now belongs to a new connection.
     pub const RESTARTED: Self = Self(1);
     /// The packet falls in a range that the flow has skipped.
-    pub const FILLS: Self = Self(1 << 1);
+    pub const FILLS_GAP: Self = Self(1 << 1);
     /// It is the same as one of the flow's last four.
-    pub const ECHO: Self = Self(1 << 2);
+    pub const SUSPECTED_DUPLICATE: Self = Self(1 << 2);
     /// It lies ahead of the run it closes: a skip inside a rewind, not another rewind.
-    pub const ONWARD: Self = Self(1 << 3);
-    /// The packet before it made a hole too.
-    pub const AFTER_HOLE: Self = Self(1 << 4);
+    pub const SKIPS_AHEAD: Self = Self(1 << 3);
+    /// The packet before it made a gap too.
+    pub const AFTER_GAP: Self = Self(1 << 4);
     /// The flow's first packet in this role.
     pub const FIRST: Self = Self(1 << 5);
     /// It jumps over PSNs that packets we could not sequence may have taken.
     pub const EXCUSED: Self = Self(1 << 6);
-    /// It is too far back for the slot to know whether it [`Marks::FILLS`].
-    pub const MAY_FILL: Self = Self(1 << 7);
+    /// It is too far back for the slot to know whether it [`Marks::FILLS_GAP`].
+    pub const MAY_FILL_GAP: Self = Self(1 << 7);
 
     #[inline(always)]
     pub fn has(self, mark: Self) -> bool {
@@ -81,9 +81,9 @@ pub struct Run {
     pub repeated_messages: u32,
     /// Tells it from the flow's other runs.
     pub number: u16,
-    /// Packets that fill no hole, and those among them that are [`Marks::ECHO`]. Both stop at 255.
+    /// Packets that fill no gap, and those among them that are [`Marks::SUSPECTED_DUPLICATE`]. Both stop at 255.
     pub repeats: u8,
-    pub echoes: u8,
+    pub suspected_duplicates: u8,
 }
 
 #[derive(Clone, Copy, Debug, FromZeros, IntoBytes, Immutable)]
@@ -98,16 +98,16 @@ pub struct Signal {
     pub slot: u32,
     pub psn: Psn,
     /// The next new PSN before this packet.
-    pub high: Psn,
+    pub expected: Psn,
     /// How many PSNs the packet takes.
     pub span: u32,
     /// The run that this packet ends, by being its last or by not belonging to it.
     pub closed: Run,
-    /// The number of the run that [`Event::Back`] starts.
+    /// The number of the run that [`Event::OldPsn`] starts.
     pub run: u16,
     pub payload: u16,
-    /// The slot's [`super::Slot::life`].
-    pub life: u16,
+    /// The slot's [`super::Slot::generation`].
+    pub generation: u16,
     /// The flow's [`super::FlowState::epoch`].
     pub epoch: u8,
     pub event: Event,
@@ -116,4 +116,11 @@ pub struct Signal {
     pub opcode: Opcode,
     pub syndrome: Syndrome,
     pub(super) padding: [u8; 4],
+}
+
+impl Signal {
+    /// False for a plain sample, which only the statistics need.
+    pub fn is_for_the_judge(&self) -> bool {
+        self.closed.packets != 0 || !matches!(self.event, Event::None | Event::Sample)
+    }
 }

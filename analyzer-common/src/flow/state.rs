@@ -3,11 +3,11 @@
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::duplicates::Recent;
-use super::holes::Holes;
+use super::gaps::Gaps;
 use super::reads::LastRead;
 use super::switchml::SwitchMl;
 use super::{Profile, Role, Run};
-use crate::wire::{Address, FlowKey, Headers, Mac, Mirror, Opcode, Psn, Traits, Vlan};
+use crate::wire::{Address, FlowKey, Headers, Mac, Mirror, Opcode, OpcodeInfo, Psn, Vlan};
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -16,15 +16,15 @@ pub struct Slot {
     /// Odd while the probe changes the slot, and different after each change.
     pub lock: u32,
     /// Odd while the slot holds a flow, and different for each flow it holds.
-    pub life: u32,
+    pub generation: u32,
     pub flow: FlowState,
     pub origin: Origin,
     /// What found the slot locked for too long, and was added here without the lock.
-    pub spilled_packets: u64,
-    pub spilled_bytes: u64,
-    pub spilled_messages: u64,
-    /// By role: `spilled_packets` as of the last PSN jump that they explained.
-    pub(super) spills_seen: [u64; 2],
+    pub contended_packets: u64,
+    pub contended_bytes: u64,
+    pub contended_messages: u64,
+    /// By role: `contended_packets` as of the last PSN jump that they explained.
+    pub(super) contention_seen: [u64; 2],
     /// Links the free slots.
     pub next_free: u32,
     padding: u32,
@@ -35,32 +35,32 @@ const _: () = assert!(size_of::<Slot>() == 7 * 64);
 impl Slot {
     #[inline(always)]
     pub fn is_used(&self) -> bool {
-        self.life & 1 == 1
+        self.generation & 1 == 1
     }
 
     /// Gives a free slot to the flow of `packet`.
     #[inline(always)]
     pub fn claim(&mut self, packet: &Headers, now: u64) {
         self.key = packet.key;
-        self.life = self.life.wrapping_add(1) | 1;
+        self.generation = self.generation.wrapping_add(1) | 1;
         self.origin = Origin::of(packet, now);
     }
 
     /// Leaves the slot as [`Slot::claim`] expects it.
     #[inline(always)]
     pub fn release(&mut self) {
-        self.life = self.life.wrapping_add(1);
-        // No packet has this key, since none has so high a tenant.
+        self.generation = self.generation.wrapping_add(1);
+        // No packet has this key, since none has so expected a tenant.
         self.key = zerocopy::transmute!([u64::MAX; 5]);
         self.flow = FlowState::new_zeroed();
-        (self.spilled_packets, self.spilled_bytes, self.spilled_messages) = (0, 0, 0);
-        self.spills_seen = [0; 2];
+        (self.contended_packets, self.contended_bytes, self.contended_messages) = (0, 0, 0);
+        self.contention_seen = [0; 2];
     }
 
     /// Every frame it has taken, duplicates included.
     #[inline(always)]
     pub fn frames(&self) -> u64 {
-        self.flow.packets + self.flow.duplicates + self.spilled_packets
+        self.flow.packets + self.flow.duplicates + self.contended_packets
     }
 }
 
@@ -112,29 +112,29 @@ impl Origin {
 /// next new PSN, the kind of message that is open, and a bit that lets packets through at all.
 #[derive(Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(transparent)]
-pub(super) struct Gate(u32);
+pub(super) struct Expected(u32);
 
-impl Gate {
+impl Expected {
     const UNLOCKED: u32 = 1 << 31;
 
     #[inline(always)]
-    pub fn before(psn: Psn, traits: Traits) -> Self {
-        Self(psn.get() | traits.open_before() << 24 | Self::UNLOCKED)
+    pub fn before(psn: Psn, info: OpcodeInfo) -> Self {
+        Self(psn.get() | info.open_before() << 24 | Self::UNLOCKED)
     }
 
     #[inline(always)]
-    pub fn after(high: Psn, traits: Traits) -> Self {
-        Self(high.get() | traits.open_after() << 24 | Self::UNLOCKED)
+    pub fn after(expected: Psn, info: OpcodeInfo) -> Self {
+        Self(expected.get() | info.open_after() << 24 | Self::UNLOCKED)
     }
 
     /// With no message open, and locked.
     #[inline(always)]
-    pub fn at(high: Psn) -> Self {
-        Self(high.get())
+    pub fn at(expected: Psn) -> Self {
+        Self(expected.get())
     }
 
     #[inline(always)]
-    pub fn high(self) -> Psn {
+    pub fn expected(self) -> Psn {
         Psn::new(self.0)
     }
 
@@ -157,13 +157,13 @@ pub(super) mod flag {
     /// The last request was a READ, and how many PSNs it takes depends on a path MTU that is not known.
     pub const READ_UNSURE: u16 = 1 << 2;
     /// A packet that could not be sequenced may have taken PSNs.
-    pub const FORGIVE_REQUESTS: u16 = 1 << 3;
+    pub const UNSEQUENCED: u16 = 1 << 3;
     /// The UC message in progress lacks a packet.
-    pub const BROKEN: u16 = 1 << 4;
+    pub const INCOMPLETE_MESSAGE: u16 = 1 << 4;
     /// READs so large that an ordinary rewind looks like a new connection.
     pub const HUGE_READS: u16 = 1 << 5;
     pub const CARRIES_DATA: u16 = 1 << 6;
-    pub const AFTER_HOLE: u16 = 1 << 7;
+    pub const AFTER_GAP: u16 = 1 << 7;
 }
 
 /// Arrays of two are indexed by [`Role`].
@@ -178,7 +178,7 @@ pub struct FlowState {
     pub messages: u64,
     /// By the coarse clock. Datagrams count as requests and CNPs as responses.
     pub last_seen: [u64; 2],
-    pub(super) gates: [Gate; 2],
+    pub(super) expected: [Expected; 2],
     pub(super) next_sample: [Psn; 2],
     /// The highest PSN that this flow has answered.
     pub(super) acked: Psn,
@@ -203,7 +203,7 @@ pub struct FlowState {
     pub cnps: u64,
     pub profile: Profile,
     pub(super) runs: [Run; 2],
-    pub(super) holes: [Holes; 2],
+    pub(super) gaps: [Gaps; 2],
     pub(super) last_read: LastRead,
     pub(super) first_request: Psn,
     /// The first PSN with the `largest` payload.
@@ -220,9 +220,20 @@ impl FlowState {
         self.flags & flag != 0
     }
 
+    /// The time of its latest packet.
+    #[inline(always)]
+    pub fn last_seen(&self) -> u64 {
+        self.last_seen[0].max(self.last_seen[1])
+    }
+
+    /// Its requests have had no gap from this PSN on.
+    pub fn end_of_latest_gap(&self) -> Psn {
+        self.gaps[Role::Request as usize].latest_end()
+    }
+
     /// The next new PSN of its requests, if it has sent any.
     pub fn next_request(&self) -> Option<Psn> {
-        self.has(flag::REQUESTS_SEEN).then(|| self.gates[Role::Request as usize].high())
+        self.has(flag::REQUESTS_SEEN).then(|| self.expected[Role::Request as usize].expected())
     }
 
     pub fn first_request(&self) -> Option<Psn> {
@@ -252,9 +263,9 @@ impl FlowState {
     #[inline(always)]
     pub(super) fn restart(&mut self) {
         self.flags &= flag::CARRIES_DATA;
-        self.gates = [Gate::at(Psn::new(0)); 2];
+        self.expected = [Expected::at(Psn::new(0)); 2];
         (self.largest, self.mtu_floor, self.samples_taken) = (0, 0, [0; 2]);
-        self.holes.iter_mut().for_each(Holes::clear);
+        self.gaps.iter_mut().for_each(Gaps::clear);
         (self.runs[0].packets, self.runs[1].packets) = (0, 0);
     }
 

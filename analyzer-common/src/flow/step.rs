@@ -1,7 +1,7 @@
 //! One packet of one flow: a short path for the ordinary, and the rules for all else.
 
-use super::duplicates::{self, Likeness};
-use super::state::{Gate, flag};
+use super::duplicates::{self, Match};
+use super::state::{Expected, flag};
 use super::{Event, FlowState, Marks, Profile, Role, Run, Signal, Slot};
 use crate::wire::{Headers, Operation, Psn};
 
@@ -25,41 +25,41 @@ pub enum Urgency {
 /// Takes a flow over its next packet. The caller completes `signal` with the slot, the time and the frame.
 #[inline(always)]
 pub fn step(slot: &mut Slot, packet: &Headers, now: u64, signal: &mut Signal) -> Urgency {
-    if step_in_order(&mut slot.flow, packet, now) {
+    if fast_step(&mut slot.flow, packet, now) {
         Urgency::NoSignal
     } else {
-        step_unusual(slot, packet, now, signal)
+        slow_step(slot, packet, now, signal)
     }
 }
 
 /// The first half of [`step`]. Changes nothing and returns false unless the packet is just what was expected.
 #[inline(always)]
-pub fn step_in_order(flow: &mut FlowState, packet: &Headers, now: u64) -> bool {
-    let (psn, traits) = (packet.psn, packet.traits);
-    if traits.is_sequenced_request() {
-        if flow.gates[0] != Gate::before(psn, traits)
-            || traits.is(Operation::Read)
+pub fn fast_step(flow: &mut FlowState, packet: &Headers, now: u64) -> bool {
+    let (psn, info) = (packet.psn, packet.info);
+    if info.is_sequenced_request() {
+        if flow.expected[0] != Expected::before(psn, info)
+            || info.is(Operation::Read)
             || size_of_packet(packet) > flow.largest
             || flow.is_sample(Role::Request, packet)
         {
             return false;
         }
-        flow.gates[0] = Gate::after(psn.plus(1), traits);
+        flow.expected[0] = Expected::after(psn.plus(1), info);
         flow.last_seen[0] = now;
         flow.goodput += u64::from(packet.payload);
-        if traits.ends() {
+        if info.ends() {
             flow.count_message(packet);
         }
-        if traits.is_unreliable() {
+        if info.is_unreliable() {
             flow.switchml.step(packet);
         }
     } else {
-        let is_next = if traits.is(Operation::Acknowledge) {
+        let is_next = if info.is(Operation::Acknowledge) {
             let is_ahead = psn.since(flow.acked).wrapping_sub(1) < RESTART_DISTANCE as u32;
             is_ahead && packet.syndrome().is_ack() && flow.has(flag::RESPONSES_SEEN)
         } else {
-            traits.is(Operation::ReadResponse)
-                && flow.gates[1] == Gate::before(psn, traits)
+            info.is(Operation::ReadResponse)
+                && flow.expected[1] == Expected::before(psn, info)
                 && psn == flow.acked.plus(1)
                 && size_of_packet(packet) <= flow.largest
         };
@@ -75,11 +75,11 @@ pub fn step_in_order(flow: &mut FlowState, packet: &Headers, now: u64) -> bool {
 
 /// The second half of [`step`], for packets that the first refused.
 #[inline(always)]
-fn step_unusual(slot: &mut Slot, packet: &Headers, now: u64, signal: &mut Signal) -> Urgency {
-    let (flow, traits) = (&mut slot.flow, packet.traits);
-    let is_request = traits.is_sequenced_request();
-    let is_response = traits.is(Operation::Acknowledge) || traits.is(Operation::ReadResponse);
-    let role = if is_response || traits.is(Operation::Cnp) { Role::Response } else { Role::Request };
+fn slow_step(slot: &mut Slot, packet: &Headers, now: u64, signal: &mut Signal) -> Urgency {
+    let (flow, info) = (&mut slot.flow, packet.info);
+    let is_request = info.is_sequenced_request();
+    let is_response = info.is(Operation::Acknowledge) || info.is(Operation::ReadResponse);
+    let role = if is_response || info.is(Operation::Cnp) { Role::Response } else { Role::Request };
     let flow_silence = now.saturating_sub(flow.last_seen[0].max(flow.last_seen[1]));
     (signal.event, signal.marks, signal.closed.packets) = (Event::None, Marks::NONE, 0);
 
@@ -89,9 +89,9 @@ fn step_unusual(slot: &mut Slot, packet: &Headers, now: u64, signal: &mut Signal
     } else {
         let is_old = (is_request || is_response) && flow.has_seen(role, packet);
         match duplicates::compare(flow, packet, flow_silence, is_old) {
-            Likeness::Distinct => {}
-            Likeness::Echo => signal.marks.add(Marks::ECHO),
-            Likeness::Duplicate => {
+            Match::Distinct => {}
+            Match::SuspectedDuplicate => signal.marks.add(Marks::SUSPECTED_DUPLICATE),
+            Match::Duplicate => {
                 flow.duplicates += 1;
                 return Urgency::NoSignal;
             }
@@ -103,8 +103,8 @@ fn step_unusual(slot: &mut Slot, packet: &Headers, now: u64, signal: &mut Signal
     signal.silence = now.saturating_sub(flow.last_seen[role as usize]);
     flow.last_seen[role as usize] = now;
     // Packets that missed the lock took PSNs of their own.
-    let is_blind = slot.spills_seen[role as usize] != slot.spilled_packets;
-    let context = Context { flow_silence, is_blind };
+    let was_contended = slot.contention_seen[role as usize] != slot.contended_packets;
+    let context = Context { flow_silence, was_contended };
     if is_request {
         flow.step_request(packet, context, signal);
     } else if is_response {
@@ -113,7 +113,7 @@ fn step_unusual(slot: &mut Slot, packet: &Headers, now: u64, signal: &mut Signal
         flow.step_unsequenced(packet);
     }
     if signal.marks.has(Marks::EXCUSED) {
-        slot.spills_seen[role as usize] = slot.spilled_packets;
+        slot.contention_seen[role as usize] = slot.contended_packets;
     }
     if size_of_packet(packet) > flow.largest && (is_request || is_response) {
         if size_of_packet(packet) / 2 > flow.largest / 2 {
@@ -123,7 +123,7 @@ fn step_unusual(slot: &mut Slot, packet: &Headers, now: u64, signal: &mut Signal
     }
     flow.count(packet);
 
-    (signal.life, signal.epoch) = (slot.life as u16, flow.epoch);
+    (signal.generation, signal.epoch) = (slot.generation as u16, flow.epoch);
     if signal.closed.packets != 0 || signal.marks.has(Marks::RESTARTED) {
         return Urgency::Needed;
     }
@@ -140,7 +140,7 @@ pub(super) struct Context {
     /// Since the flow's last packet in either role.
     pub flow_silence: u64,
     /// A jump forward is the monitor's own doing.
-    pub is_blind: bool,
+    pub was_contended: bool,
 }
 
 impl Context {
@@ -158,7 +158,7 @@ impl Context {
 /// In the form of [`FlowState::largest`].
 #[inline(always)]
 fn size_of_packet(packet: &Headers) -> u32 {
-    packet.payload * 2 + u32::from(!packet.traits.ends())
+    packet.payload * 2 + u32::from(!packet.info.ends())
 }
 
 impl FlowState {
@@ -177,14 +177,13 @@ impl FlowState {
 
     #[inline(always)]
     fn describe(&mut self, packet: &Headers) {
-        self.profile.count_operation(packet.traits.operation() as usize);
+        self.profile.count_operation(packet.info.operation() as usize);
         // CNPs have a class and a port of their own, and ACKs need not be ECN-capable.
-        let is_data = packet.payload != 0 && !packet.traits.is(Operation::Cnp);
+        let is_data = packet.payload != 0 && !packet.info.is(Operation::Cnp);
         if is_data {
             self.flags |= flag::CARRIES_DATA;
         }
-        if is_data || self.packets == 0 || !(self.has(flag::CARRIES_DATA) || packet.traits.is(Operation::Cnp))
-        {
+        if is_data || self.packets == 0 || !(self.has(flag::CARRIES_DATA) || packet.info.is(Operation::Cnp)) {
             (self.tos, self.source_port, self.opcode) = (packet.tos, packet.source_port, packet.opcode);
         }
     }
@@ -194,12 +193,8 @@ impl FlowState {
     pub(super) fn count_message(&mut self, packet: &Headers) {
         if Profile::samples(self.messages) {
             let so_far = (self.goodput as u32).wrapping_sub(self.message_began);
-            let size = if packet.traits.starts() { packet.payload } else { so_far };
-            self.profile.count_message(if packet.traits.is(Operation::Read) {
-                packet.extension
-            } else {
-                size
-            });
+            let size = if packet.info.starts() { packet.payload } else { so_far };
+            self.profile.count_message(if packet.info.is(Operation::Read) { packet.extension } else { size });
         }
         self.messages += 1;
         self.message_began = self.goodput as u32;
@@ -207,26 +202,26 @@ impl FlowState {
 
     #[inline(always)]
     fn step_unsequenced(&mut self, packet: &Headers) {
-        if packet.traits.is(Operation::Cnp) {
+        if packet.info.is(Operation::Cnp) {
             self.cnps += 1;
-        } else if packet.traits.is_datagram() {
+        } else if packet.info.is_datagram() {
             self.goodput += u64::from(packet.payload);
             self.count_message(packet);
         } else {
-            self.flags |= flag::FORGIVE_REQUESTS;
-            self.gates[0].lock();
+            self.flags |= flag::UNSEQUENCED;
+            self.expected[0].lock();
         }
     }
 
     #[inline(always)]
     fn has_seen(&self, role: Role, packet: &Headers) -> bool {
-        let high = if role == Role::Request { self.gates[0].high() } else { self.acked.plus(1) };
-        let ahead = packet.psn.ahead_of(high);
-        if packet.traits.is(Operation::Acknowledge) {
+        let expected = if role == Role::Request { self.expected[0].expected() } else { self.acked.plus(1) };
+        let ahead = packet.psn.ahead_of(expected);
+        if packet.info.is(Operation::Acknowledge) {
             // A NAK names the PSN after the last one answered.
             self.duplicates != 0 && ahead < i32::from(packet.syndrome().is_nak())
         } else {
-            ahead < 0 && !self.holes[role as usize].holds(packet.psn)
+            ahead < 0 && !self.gaps[role as usize].holds(packet.psn)
         }
     }
 
@@ -235,8 +230,8 @@ impl FlowState {
     pub(super) fn is_sample(&self, role: Role, packet: &Headers) -> bool {
         packet.psn.ahead_of(self.next_sample[role as usize]) >= 0
             && match role {
-                Role::Request => packet.traits.ends() || packet.ack_request != 0,
-                Role::Response => packet.traits.starts(),
+                Role::Request => packet.info.ends() || packet.ack_request != 0,
+                Role::Response => packet.info.starts(),
             }
     }
 
@@ -246,8 +241,8 @@ impl FlowState {
         let taken = &mut self.samples_taken[role as usize];
         *taken = (*taken + 1).min(15);
         self.next_sample[role as usize] = Psn::new(packet.psn.get() | ((16 << (*taken / 2)) - 1)).plus(1);
-        self.holes[role as usize].drop_stale(packet.psn);
-        if signal.event == Event::None && !packet.traits.is_unreliable() {
+        self.gaps[role as usize].drop_stale(packet.psn);
+        if signal.event == Event::None && !packet.info.is_unreliable() {
             signal.event = Event::Sample;
         }
     }
@@ -257,31 +252,33 @@ impl FlowState {
         let run = &mut self.runs[role as usize];
         if run.packets != 0 {
             // By fields, because the probe would copy the whole byte by byte.
-            let Run { start, end, packets, bytes, repeated_messages, number, repeats, echoes } = *run;
-            signal.closed = Run { start, end, packets, bytes, repeated_messages, number, repeats, echoes };
+            let Run { start, end, packets, bytes, repeated_messages, number, repeats, suspected_duplicates } =
+                *run;
+            signal.closed =
+                Run { start, end, packets, bytes, repeated_messages, number, repeats, suspected_duplicates };
             run.packets = 0;
         }
     }
 
-    /// Adds a packet behind `signal.high` to a run. True if it fills a hole.
+    /// Adds a packet behind `signal.expected` to a run. True if it fills a gap.
     #[inline(always)]
     pub(super) fn step_behind(&mut self, role: Role, packet: &Headers, signal: &mut Signal) -> bool {
-        let fills = self.holes[role as usize].fill(packet.psn, signal.span);
+        let fills = self.gaps[role as usize].fill(packet.psn, signal.span);
         let previous = self.runs[role as usize];
-        let is_onward =
+        let skips_ahead =
             previous.packets != 0 && signal.silence < RUN_PAUSE_NS && packet.psn.ahead_of(previous.end) >= 0;
-        let continues = is_onward && packet.psn == previous.end;
+        let continues = skips_ahead && packet.psn == previous.end;
         if !continues {
             self.close_run(role, signal);
-            (signal.event, signal.run) = (Event::Back, previous.number.wrapping_add(1));
-            signal.marks.add_if(is_onward, Marks::ONWARD);
-            signal.marks.add_if(fills, Marks::FILLS);
-            signal.marks.add_if(self.holes[role as usize].may_have_dropped(packet.psn), Marks::MAY_FILL);
+            (signal.event, signal.run) = (Event::OldPsn, previous.number.wrapping_add(1));
+            signal.marks.add_if(skips_ahead, Marks::SKIPS_AHEAD);
+            signal.marks.add_if(fills, Marks::FILLS_GAP);
+            signal.marks.add_if(self.gaps[role as usize].may_have_dropped(packet.psn), Marks::MAY_FILL_GAP);
             self.runs[role as usize] = Run { start: packet.psn, number: signal.run, ..Run::default() };
-            self.gates[role as usize].lock();
+            self.expected[role as usize].lock();
         }
 
-        signal.span = signal.span.min(signal.high.since(packet.psn));
+        signal.span = signal.span.min(signal.expected.since(packet.psn));
         let run = &mut self.runs[role as usize];
         run.end = packet.psn.plus(signal.span);
         run.packets += 1;
@@ -290,10 +287,11 @@ impl FlowState {
             self.goodput += u64::from(packet.payload);
         } else {
             run.repeats = run.repeats.saturating_add(1);
-            run.echoes = run.echoes.saturating_add(signal.marks.has(Marks::ECHO).into());
-            run.repeated_messages += u32::from(packet.traits.ends());
+            run.suspected_duplicates =
+                run.suspected_duplicates.saturating_add(signal.marks.has(Marks::SUSPECTED_DUPLICATE).into());
+            run.repeated_messages += u32::from(packet.info.ends());
         }
-        if continues && run.end == signal.high {
+        if continues && run.end == signal.expected {
             self.close_run(role, signal);
         }
         fills

@@ -19,10 +19,10 @@ impl SwitchMl {
     /// Takes a UC packet. The rule misses some losses; rocemon's own verdicts do not rest on it.
     #[inline(always)]
     pub fn step(&mut self, packet: &Headers) {
-        if !packet.traits.is(Operation::Write) {
+        if !packet.info.is(Operation::Write) {
             return;
         }
-        if packet.traits.starts() {
+        if packet.info.starts() {
             self.expected = packet.psn.plus(1).get();
         } else if packet.psn == Psn::new(self.expected) {
             self.expected = self.expected & ERROR | packet.psn.plus(1).get();
@@ -31,7 +31,7 @@ impl SwitchMl {
         }
         if self.expected & ERROR != 0 {
             self.violations = self.violations.saturating_add(1);
-        } else if packet.traits.ends() {
+        } else if packet.info.ends() {
             self.messages += 1;
         }
     }

@@ -81,7 +81,7 @@ impl Counters {
             entry.frames += 1;
             match mirror.sequence.wrapping_sub(entry.highest) as i32 {
                 _ if mirror.kind != Mirror::SEQUENCED => return,
-                // A late frame fills a hole that `span` already holds.
+                // A late frame fills a gap that `span` already holds.
                 -1024..=0 => return,
                 ahead @ 1..0x100_0000 => entry.span += ahead as u64,
                 // The switch has started to count again.

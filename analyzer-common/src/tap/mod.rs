@@ -1,15 +1,15 @@
 //! What happens to every frame, whether or not it belongs to a flow: parsing, filtering and counting.
 
 mod counters;
+mod fast_path;
 mod filter;
-mod shortcut;
 
 pub use counters::{Counters, ErspanSession, PauseSender};
+pub use fast_path::{Destination, fast_path, plain_fast_path};
 pub use filter::{Filter, Subnet};
-pub use shortcut::{Destination, plain_shortcut, shortcut};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::wire::{Arrival, Bytes, Class, Headers, Link, MOST_TUNNELS, Mirror, Ports, parse};
+use crate::wire::{Arrival, Bytes, Class, Headers, Link, MAX_TUNNELS, Mirror, Ports, parse};
 
 /// The user's choices that bear on every frame.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
@@ -31,7 +31,7 @@ pub fn classify<B: Bytes + ?Sized>(
     headers: &mut Headers,
     counters: &mut Counters,
 ) -> Class {
-    let mut class = parse::<MOST_TUNNELS, B>(frame, link, arrival, &rules.ports, headers);
+    let mut class = parse::<MAX_TUNNELS, B>(frame, link, arrival, &rules.ports, headers);
     if headers.mirror.kind >= Mirror::SESSION {
         counters.count_erspan(&headers.mirror);
     }
@@ -43,7 +43,7 @@ pub fn classify<B: Bytes + ?Sized>(
             counters.truncated += 1;
         }
     } else if class == Class::Pause {
-        let at = frame.launder(headers.transport_at.into()) as usize & 0x1ff;
+        let at = frame.hide_from_verifier(headers.transport_at.into()) as usize & 0x1ff;
         if !counters.count_pause(headers.mac(), frame.get(at), frame.get(at)) {
             class = Class::NonIp;
         }

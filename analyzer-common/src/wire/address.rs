@@ -6,6 +6,11 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// One end of a flow: an IPv6 address or GID, an IPv4 address in its mapped form, or an InfiniBand LID.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, FromBytes, IntoBytes, Immutable)]
+#[cfg_attr(feature = "serde", derive(schemars::JsonSchema), schemars(with = "str"))]
+#[cfg_attr(
+    feature = "serde",
+    schemars(description = "An IPv4 or IPv6 address, or an InfiniBand LID as `lid-5`.")
+)]
 #[repr(transparent)]
 pub struct Address(
     /// The sixteen bytes in wire order, as words because the probe compares and copies them for every packet.
@@ -122,6 +127,7 @@ impl FromStr for Address {
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, FromBytes, IntoBytes, Immutable,
 )]
+#[cfg_attr(feature = "serde", derive(schemars::JsonSchema), schemars(with = "str"))]
 #[repr(transparent)]
 pub struct Mac(pub [u8; 6]);
 

@@ -11,7 +11,7 @@ pub trait Bytes {
     /// Returns `value`. The probe passes it through memory, so that the verifier forgets where it came from and
     /// checks the next layer once, not once for every way to get there.
     #[inline(always)]
-    fn launder(&self, value: u32) -> u32 {
+    fn hide_from_verifier(&self, value: u32) -> u32 {
         value
     }
 }

@@ -2,7 +2,7 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::{Address, Mac, Opcode, Psn, Qpn, Traits};
+use super::{Address, Mac, Opcode, OpcodeInfo, Psn, Qpn};
 
 /// What a frame turned out to be. Each frame is counted under exactly one class.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub enum Class {
     UnknownLink,
     TunnelTooDeep,
     /// The frame ends inside a header.
-    CutShort,
+    TruncatedHeader,
     BadIpHeader,
     /// The length fields leave no room for the transport headers.
     BadLength,
@@ -171,6 +171,11 @@ impl Syndrome {
     pub const fn is_nak(self) -> bool {
         self.is_rnr() || self.0.wrapping_sub(0x60) <= 4
     }
+
+    /// A NAK that ends the connection.
+    pub const fn is_fatal(self) -> bool {
+        matches!(self.0, 0x61..=0x64)
+    }
 }
 
 /// One parsed packet. It is reused from frame to frame, so fields that its class does not set are stale.
@@ -184,11 +189,11 @@ pub struct Headers {
     /// The last two bytes of the destination MAC, then the source MAC.
     pub(super) macs: [u8; 8],
     pub psn: Psn,
-    pub traits: Traits,
+    pub info: OpcodeInfo,
     /// From the IP header on, by the length fields.
     pub length: u32,
     pub payload: u32,
-    /// The AETH, a READ's length, or TCP's sequence number; [`Headers::CUT_OFF`] if the tap cut it off.
+    /// The AETH, a READ's length, or TCP's sequence number; [`Headers::TRUNCATED`] if the tap cut it off.
     pub extension: u32,
     /// The low half of a READ's address.
     pub address: u32,
@@ -212,7 +217,7 @@ pub struct Headers {
 }
 
 impl Headers {
-    pub const CUT_OFF: u32 = u32::MAX;
+    pub const TRUNCATED: u32 = u32::MAX;
 
     #[inline(always)]
     pub fn mac(&self) -> Mac {
@@ -239,7 +244,7 @@ impl Headers {
     /// A datagram to the connection manager.
     #[inline(always)]
     pub fn is_management(&self) -> bool {
-        self.traits.is_datagram() && self.key.qpn() == Qpn::MANAGEMENT
+        self.info.is_datagram() && self.key.qpn() == Qpn::MANAGEMENT
     }
 
     /// Where the packet ends in a frame that nobody has cut.

@@ -1,4 +1,4 @@
-//! The opcode table: one word of [`Traits`] for each first byte of the base transport header.
+//! The opcode table: one word of [`OpcodeInfo`] for each first byte of the base transport header.
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -43,10 +43,10 @@ impl Opcode {
     }
 
     #[inline(always)]
-    pub fn traits(self) -> Traits {
+    pub fn info(self) -> OpcodeInfo {
         // A static's symbol would depend on the checkout's path, and so would the probe's bytes.
-        const TABLE: &[Traits; 256] = &{
-            let mut table = [Traits(0); 256];
+        const TABLE: &[OpcodeInfo; 256] = &{
+            let mut table = [OpcodeInfo(0); 256];
             let mut byte = 0;
             while byte < 256 {
                 table[byte] = Opcode(byte as u8).describe();
@@ -68,14 +68,14 @@ impl Opcode {
         }
     }
 
-    const fn describe(self) -> Traits {
+    const fn describe(self) -> OpcodeInfo {
         use Operation::*;
-        const F: u32 = Traits::STARTS;
+        const F: u32 = OpcodeInfo::STARTS;
         const M: u32 = 0;
-        const L: u32 = Traits::ENDS;
+        const L: u32 = OpcodeInfo::ENDS;
         const O: u32 = F | L;
-        const RETH: u32 = Traits::RETH;
-        const AETH: u32 = Traits::AETH;
+        const RETH: u32 = OpcodeInfo::RETH;
+        const AETH: u32 = OpcodeInfo::AETH;
 
         // The operation, its position in a message, and the bytes of extension headers on RC.
         let (operation, flags, extension) = match self.0 & 0x1f {
@@ -106,12 +106,14 @@ impl Opcode {
         };
         let is_request = (operation as u8) <= Atomic as u8;
         match (self.service(), self.0 & 0x1f) {
-            (Service::Other, _) if self.0 == 0x80 || self.0 == 0x81 => Traits::new(Cnp, 0, 0),
-            (Service::Xrc, _) if is_request => Traits::new(operation, flags | Traits::XRCETH, extension + 4),
-            (Service::Rc | Service::Xrc, _) => Traits::new(operation, flags, extension),
-            (Service::Uc, ..=0x0b) => Traits::new(operation, flags | Traits::UNRELIABLE, extension),
-            (Service::Ud, 0x04 | 0x05) => Traits::new(Send, O | Traits::DATAGRAM, extension + 8),
-            _ => Traits::new(Unknown, 0, 0),
+            (Service::Other, _) if self.0 == 0x80 || self.0 == 0x81 => OpcodeInfo::new(Cnp, 0, 0),
+            (Service::Xrc, _) if is_request => {
+                OpcodeInfo::new(operation, flags | OpcodeInfo::XRCETH, extension + 4)
+            }
+            (Service::Rc | Service::Xrc, _) => OpcodeInfo::new(operation, flags, extension),
+            (Service::Uc, ..=0x0b) => OpcodeInfo::new(operation, flags | OpcodeInfo::UNRELIABLE, extension),
+            (Service::Ud, 0x04 | 0x05) => OpcodeInfo::new(Send, O | OpcodeInfo::DATAGRAM, extension + 8),
+            _ => OpcodeInfo::new(Unknown, 0, 0),
         }
     }
 }
@@ -119,9 +121,9 @@ impl Opcode {
 /// Everything that follows from an opcode, packed so that the probe gets it with one load.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(transparent)]
-pub struct Traits(u32);
+pub struct OpcodeInfo(u32);
 
-impl Traits {
+impl OpcodeInfo {
     const OPERATION: u32 = 0b111;
     const STARTS: u32 = 1 << 3;
     const ENDS: u32 = 1 << 4;
@@ -234,14 +236,14 @@ mod tests {
         let lengths =
             [(0x0e, 0), (0x0b, 20), (0x12, 12), (0x2b, 20), (0x65, 12), (0xa7, 4), (0xb1, 4), (0xb4, 32)];
         for (opcode, length) in lengths {
-            assert_eq!(Opcode::new(opcode).traits().extension_len(), length, "{opcode:#x}");
+            assert_eq!(Opcode::new(opcode).info().extension_len(), length, "{opcode:#x}");
         }
     }
 
     #[test]
     fn rd_reserved_and_vendor_opcodes_are_never_sequenced() {
         for opcode in (0x40..0x60).chain(0xc0..=0xff).chain([0x15, 0x18, 0x2c, 0x31, 0x60, 0x82]) {
-            assert_eq!(Opcode::new(opcode).traits().operation(), Operation::Unknown, "{opcode:#x}");
+            assert_eq!(Opcode::new(opcode).info().operation(), Operation::Unknown, "{opcode:#x}");
         }
     }
 }

@@ -9,9 +9,9 @@ use super::{Address, Arrival, Bytes, Class, Headers, Link, Mirror, Opcode, Opera
 /// The parser never needs more of a frame than this.
 pub const HEADER_BYTES: usize = 384;
 /// How far into a frame a tunnel's inner frame may start.
-const DEEPEST_LAYER: u32 = 224;
+const MAX_LAYER_OFFSET: u32 = 224;
 /// VXLAN inside a mirror tunnel.
-pub const MOST_TUNNELS: usize = 2;
+pub const MAX_TUNNELS: usize = 2;
 const BTH_LEN: u32 = 12;
 const ICRC_LEN: u32 = 4;
 const TCP: u8 = 6;
@@ -36,7 +36,7 @@ pub(super) struct Layer {
 
 /// What the layers so far add to the packet inside them.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Trail {
+pub(super) struct Outer {
     /// A digest of how the frame got here: interface, mirror session, MACs, VLAN, TTL.
     pub path: u32,
     pub tenant: u32,
@@ -58,26 +58,26 @@ pub fn parse<const TUNNELS: usize, B: Bytes + ?Sized>(
     if link != Link::Ethernet {
         out.macs = [0; 8];
     }
-    let mut trail = Trail { path: arrival.interface, ..Trail::default() };
+    let mut outer = Outer { path: arrival.interface, ..Outer::default() };
     let ether_type = match link {
         Link::Ethernet => ether_type::ETHERNET,
         Link::EtherType(ether_type) => ether_type,
         Link::Ip => frame.get::<1>(0).map_or(0, |byte| ether_type::of_ip(byte[0])),
-        Link::InfiniBand => return infiniband(frame, trail, out).unwrap_or_else(|class| class),
+        Link::InfiniBand => return infiniband(frame, outer, out).unwrap_or_else(|class| class),
     };
 
     // The first layer stands outside the loop, so that plain traffic is parsed at constant offsets.
-    let mut inner = match layer(frame, Layer { ether_type, at: 0 }, ports, &mut trail, out) {
+    let mut inner = match layer(frame, Layer { ether_type, at: 0 }, ports, &mut outer, out) {
         Ok(inner) => inner,
         Err(class) => return class,
     };
     for _ in 0..TUNNELS {
-        let packed = frame.launder((inner.at as u32) << 16 | u32::from(inner.ether_type));
-        if packed >> 16 > DEEPEST_LAYER {
+        let packed = frame.hide_from_verifier((inner.at as u32) << 16 | u32::from(inner.ether_type));
+        if packed >> 16 > MAX_LAYER_OFFSET {
             break;
         }
         let start = Layer { ether_type: packed as u16, at: (packed >> 16) as u8 as usize };
-        inner = match layer(frame, start, ports, &mut trail, out) {
+        inner = match layer(frame, start, ports, &mut outer, out) {
             Ok(inner) => inner,
             Err(class) => return class,
         };
@@ -91,37 +91,37 @@ fn layer<B: Bytes + ?Sized>(
     frame: &B,
     Layer { mut ether_type, mut at }: Layer,
     ports: &Ports,
-    trail: &mut Trail,
+    outer: &mut Outer,
     out: &mut Headers,
 ) -> Result<Layer, Class> {
     if ether_type == ether_type::ETHERNET {
-        ether_type = ethernet(frame.get(at).ok_or(Class::CutShort)?, trail, out);
+        ether_type = ethernet(frame.get(at).ok_or(Class::TruncatedHeader)?, outer, out);
         at += 14;
     }
     if ether_type != ether_type::IPV4 {
         for _ in 0..2 {
             if ether_type::is_vlan(ether_type) {
-                ether_type = vlan_tag(frame.get(at).ok_or(Class::CutShort)?, trail, out);
+                ether_type = vlan_tag(frame.get(at).ok_or(Class::TruncatedHeader)?, outer, out);
                 at += 4;
             }
         }
     }
-    network(frame, Layer { ether_type, at }, ports, trail, out)
+    network(frame, Layer { ether_type, at }, ports, outer, out)
 }
 
 /// Returns the EtherType.
 #[inline(always)]
-pub(super) fn ethernet(header: &[u8; 14], trail: &mut Trail, out: &mut Headers) -> u16 {
+pub(super) fn ethernet(header: &[u8; 14], outer: &mut Outer, out: &mut Headers) -> u16 {
     out.macs = header.field(4);
-    trail.path ^= u32::from_ne_bytes(header.field(2)) ^ u32::from_ne_bytes(header.field(8)).wrapping_mul(3);
+    outer.path ^= u32::from_ne_bytes(header.field(2)) ^ u32::from_ne_bytes(header.field(8)).wrapping_mul(3);
     header.u16(12)
 }
 
 /// Returns the EtherType.
 #[inline(always)]
-pub(super) fn vlan_tag(tag: &[u8; 4], trail: &mut Trail, out: &mut Headers) -> u16 {
+pub(super) fn vlan_tag(tag: &[u8; 4], outer: &mut Outer, out: &mut Headers) -> u16 {
     (out.outer_vlan, out.vlan) = (out.vlan, Vlan::tagged(tag.u16(0)));
-    trail.path = trail.path.wrapping_add(u32::from(out.vlan.id()) + 1);
+    outer.path = outer.path.wrapping_add(u32::from(out.vlan.id()) + 1);
     tag.u16(2)
 }
 
@@ -131,7 +131,7 @@ pub(super) fn network<B: Bytes + ?Sized>(
     frame: &B,
     Layer { ether_type, at }: Layer,
     ports: &Ports,
-    trail: &mut Trail,
+    outer: &mut Outer,
     out: &mut Headers,
 ) -> Result<Layer, Class> {
     out.network_at = at as u16;
@@ -144,23 +144,23 @@ pub(super) fn network<B: Bytes + ?Sized>(
         }
         _ => return Err(Class::NonIp),
     };
-    trail.path ^= u32::from(packet.ttl) << 8;
+    outer.path ^= u32::from(packet.ttl) << 8;
 
     let transport = match packet.protocol {
         UDP => {
-            let udp = frame.get::<8>(packet.at).ok_or(Class::CutShort)?;
+            let udp = frame.get::<8>(packet.at).ok_or(Class::TruncatedHeader)?;
             match udp.u16(2) {
                 port if port == ports.roce => out.source_port = udp.u16(0),
                 4789 | 8472 if B::IS_PLAIN => return Err(Class::TunnelTooDeep),
-                4789 | 8472 => return tunnel::vxlan(frame, packet.at + 8, trail, out),
+                4789 | 8472 => return tunnel::vxlan(frame, packet.at + 8, outer, out),
                 6343 => return Err(Class::Sflow),
                 _ => return Err(Class::Udp),
             }
             let length = u32::from(udp.u16(4)).checked_sub(8).ok_or(Class::BadLength)?;
             Network { at: packet.at + 8, length, ..packet }
         }
-        TCP => return Err(tcp(frame, packet, ports, trail.tenant, out)),
-        GRE => return tunnel::gre(frame, packet.at, trail, out),
+        TCP => return Err(tcp(frame, packet, ports, outer.tenant, out)),
+        GRE => return tunnel::gre(frame, packet.at, outer, out),
         NEXT_IS_BTH if ether_type == ether_type::ROCE_V1 => {
             out.source_port = 0;
             packet
@@ -168,7 +168,7 @@ pub(super) fn network<B: Bytes + ?Sized>(
         _ => return Err(Class::Ip),
     };
     out.length = (transport.at - at) as u32 + transport.length;
-    Err(base_transport(frame, transport, *trail, out))
+    Err(base_transport(frame, transport, *outer, out))
 }
 
 /// What a network header says of its contents.
@@ -184,7 +184,7 @@ struct Network {
 
 #[inline(always)]
 fn ipv4<B: Bytes + ?Sized>(frame: &B, at: usize, out: &mut Headers) -> Result<Network, Class> {
-    let ip = frame.get::<20>(at).ok_or(Class::CutShort)?;
+    let ip = frame.get::<20>(at).ok_or(Class::TruncatedHeader)?;
     let version_and_length = if B::IS_PLAIN { 0x45 } else { ip[0] };
     if version_and_length.wrapping_sub(0x45) > 10 {
         return Err(Class::BadIpHeader);
@@ -208,7 +208,7 @@ fn ipv4<B: Bytes + ?Sized>(frame: &B, at: usize, out: &mut Headers) -> Result<Ne
 /// Also InfiniBand's global route header, which has the same shape.
 #[inline(always)]
 fn ipv6<B: Bytes + ?Sized>(frame: &B, at: usize, out: &mut Headers) -> Result<Network, Class> {
-    let ip = frame.get::<40>(at).ok_or(Class::CutShort)?;
+    let ip = frame.get::<40>(at).ok_or(Class::TruncatedHeader)?;
     if ip[0] >> 4 != 6 {
         return Err(Class::BadIpHeader);
     }
@@ -218,7 +218,7 @@ fn ipv6<B: Bytes + ?Sized>(frame: &B, at: usize, out: &mut Headers) -> Result<Ne
     let mut packet = Network { protocol: ip[6], at: at + 40, length: ip.u16(4).into(), ttl: ip[7], ip_id: 0 };
     // RoCE has no extension headers, but Linux puts one short one before GRE.
     if matches!(packet.protocol, 0 | 43 | 60) {
-        let extension = frame.get::<2>(packet.at).ok_or(Class::CutShort)?;
+        let extension = frame.get::<2>(packet.at).ok_or(Class::TruncatedHeader)?;
         if extension[1] > 3 {
             return Err(Class::Ip);
         }
@@ -240,7 +240,7 @@ fn tcp<B: Bytes + ?Sized>(
 ) -> Class {
     let Some(tcp) = frame.get::<14>(packet.at) else {
         // Where only the probe's short copy lacks the header, the long way must look again.
-        return if frame.is_shorter_than(packet.at + 14) { Class::Tcp } else { Class::CutShort };
+        return if frame.is_shorter_than(packet.at + 14) { Class::Tcp } else { Class::TruncatedHeader };
     };
     if tcp.u16(0) != ports.tcp_setup && tcp.u16(2) != ports.tcp_setup {
         return Class::Tcp;
@@ -254,8 +254,8 @@ fn tcp<B: Bytes + ?Sized>(
 }
 
 #[inline(always)]
-fn infiniband<B: Bytes + ?Sized>(frame: &B, trail: Trail, out: &mut Headers) -> Result<Class, Class> {
-    let route = frame.get::<8>(0).ok_or(Class::CutShort)?;
+fn infiniband<B: Bytes + ?Sized>(frame: &B, outer: Outer, out: &mut Headers) -> Result<Class, Class> {
+    let route = frame.get::<8>(0).ok_or(Class::TruncatedHeader)?;
     let length = u32::from(route.u16(4) & 0x7ff) * 4;
     let transport = match route[1] & 3 {
         2 => {
@@ -267,36 +267,37 @@ fn infiniband<B: Bytes + ?Sized>(frame: &B, trail: Trail, out: &mut Headers) -> 
         _ => return Err(Class::NonIp),
     };
     (out.network_at, out.source_port, out.length) = (0, 0, length);
-    Ok(base_transport(frame, transport, trail, out))
+    Ok(base_transport(frame, transport, outer, out))
 }
 
 #[inline(always)]
-fn base_transport<B: Bytes + ?Sized>(frame: &B, packet: Network, trail: Trail, out: &mut Headers) -> Class {
-    let Some(bth) = frame.get::<{ BTH_LEN as usize }>(packet.at) else { return Class::CutShort };
+fn base_transport<B: Bytes + ?Sized>(frame: &B, packet: Network, outer: Outer, out: &mut Headers) -> Class {
+    let Some(bth) = frame.get::<{ BTH_LEN as usize }>(packet.at) else { return Class::TruncatedHeader };
     if bth[1] & 0xf != 0 {
         return Class::BadTransportVersion;
     }
     let (opcode, psn) = (Opcode::new(bth[0]), Psn::new(bth.u32(8)));
-    let traits = opcode.traits();
-    let overhead = BTH_LEN + u32::from(traits.extension_len()) + u32::from(bth[1] >> 4 & 3) + ICRC_LEN;
+    let info = opcode.info();
+    let overhead = BTH_LEN + u32::from(info.extension_len()) + u32::from(bth[1] >> 4 & 3) + ICRC_LEN;
     let Some(payload) = packet.length.checked_sub(overhead) else { return Class::BadLength };
 
-    out.key.queue = u64::from(trail.tenant) << 32 | u64::from(bth.u32(4) & 0xff_ffff);
-    out.fingerprint = u64::from(trail.path.wrapping_mul(0x9e37_79b1) >> 17) << 48
+    out.key.queue = u64::from(outer.tenant) << 32 | u64::from(bth.u32(4) & 0xff_ffff);
+    out.fingerprint = u64::from(outer.path.wrapping_mul(0x9e37_79b1) >> 17) << 48
         | u64::from(packet.ip_id) << 32
         | u64::from(u32::from(bth[0]) << 24 | psn.get());
-    (out.opcode, out.traits, out.psn, out.payload) = (opcode, traits, psn, payload);
+    (out.opcode, out.info, out.psn, out.payload) = (opcode, info, psn, payload);
     (out.pkey, out.ack_request, out.transport_at) = (bth.u16(2), bth[8] >> 7, packet.at as u16);
-    if trail.ecn != 0 {
-        out.tos |= trail.ecn;
+    if outer.ecn != 0 {
+        out.tos |= outer.ecn;
     }
 
     let extension_at = packet.at + BTH_LEN as usize;
-    if traits.has_aeth() {
-        out.extension = frame.get::<4>(extension_at).map_or(Headers::CUT_OFF, |aeth| aeth.u32(0));
-    } else if !B::IS_PLAIN && traits.is(Operation::Read) {
-        let reth = frame.get::<16>(extension_at + traits.reth_offset().unwrap_or(0));
-        (out.address, out.extension) = reth.map_or((0, Headers::CUT_OFF), |reth| (reth.u32(4), reth.u32(12)));
+    if info.has_aeth() {
+        out.extension = frame.get::<4>(extension_at).map_or(Headers::TRUNCATED, |aeth| aeth.u32(0));
+    } else if !B::IS_PLAIN && info.is(Operation::Read) {
+        let reth = frame.get::<16>(extension_at + info.reth_offset().unwrap_or(0));
+        (out.address, out.extension) =
+            reth.map_or((0, Headers::TRUNCATED), |reth| (reth.u32(4), reth.u32(12)));
     }
     Class::Roce
 }

@@ -2,7 +2,7 @@
 
 use super::bytes::Fields;
 use super::link::ether_type;
-use super::parse::{GRE, Layer, Trail, UDP, ethernet, network, vlan_tag};
+use super::parse::{GRE, Layer, Outer, UDP, ethernet, network, vlan_tag};
 use super::{Address, Arrival, Bytes, Class, FlowKey, Headers, Ports};
 
 /// Ethernet with one tag at most, then IPv4 with no options, parsed as far as the IPv4 header.
@@ -11,7 +11,7 @@ pub struct Plain<'a> {
     packet: Ipv4Start<'a>,
     /// Where `packet` starts in the frame.
     at: usize,
-    trail: Trail,
+    outer: Outer,
     so_far: Headers,
 }
 
@@ -39,25 +39,25 @@ impl<'a> Plain<'a> {
     #[inline(always)]
     pub fn of<B: Bytes + ?Sized>(frame: &'a B, arrival: Arrival) -> Option<Self> {
         let so_far = Headers { interface: arrival.interface, vlan: arrival.vlan, ..Headers::default() };
-        Self::starting_at(frame, 0, Trail { path: arrival.interface, ..Trail::default() }, so_far)
+        Self::starting_at(frame, 0, Outer { path: arrival.interface, ..Outer::default() }, so_far)
     }
 
     #[inline(always)]
     fn starting_at<B: Bytes + ?Sized>(
         frame: &'a B,
         at: usize,
-        mut trail: Trail,
+        mut outer: Outer,
         mut so_far: Headers,
     ) -> Option<Self> {
         let head: &[u8; 14 + 4 + 44] = frame.get(at)?;
-        let (packet, link_len) = match ethernet(head.first_chunk()?, &mut trail, &mut so_far) {
+        let (packet, link_len) = match ethernet(head.first_chunk()?, &mut outer, &mut so_far) {
             ether_type::IPV4 => (head[14..].first_chunk()?, 14),
-            ether_type::VLAN if vlan_tag(&head.field(14), &mut trail, &mut so_far) == ether_type::IPV4 => {
+            ether_type::VLAN if vlan_tag(&head.field(14), &mut outer, &mut so_far) == ether_type::IPV4 => {
                 (head.last_chunk()?, 18)
             }
             _ => return None,
         };
-        (packet[0] == 0x45).then_some(Self { packet: Ipv4Start(packet), at: at + link_len, trail, so_far })
+        (packet[0] == 0x45).then_some(Self { packet: Ipv4Start(packet), at: at + link_len, outer, so_far })
     }
 
     /// What the headers before the IPv4 header tell: the interface, the tags and the mirror.
@@ -74,8 +74,8 @@ impl<'a> Plain<'a> {
     /// The plain frame that this one carries in ERSPAN.
     #[inline(always)]
     pub fn mirrored<B: Bytes + ?Sized>(mut self, frame: &'a B, ports: &Ports) -> Option<Self> {
-        let inner = network(&self.packet, IPV4, ports, &mut self.trail, &mut self.so_far).ok()?;
-        Self::starting_at(frame, self.at + inner.at, self.trail, self.so_far)
+        let inner = network(&self.packet, IPV4, ports, &mut self.outer, &mut self.so_far).ok()?;
+        Self::starting_at(frame, self.at + inner.at, self.outer, self.so_far)
     }
 
     /// The flow that [`Plain::parse`] will find, should the packet be well-formed; `None` if it is not RoCE.
@@ -90,7 +90,7 @@ impl<'a> Plain<'a> {
     /// A tunnel is [`Class::TunnelTooDeep`] here.
     #[inline(always)]
     pub fn parse(mut self, ports: &Ports) -> (Class, Headers) {
-        let outcome = network(&self.packet, IPV4, ports, &mut self.trail, &mut self.so_far);
+        let outcome = network(&self.packet, IPV4, ports, &mut self.outer, &mut self.so_far);
         (outcome.err().unwrap_or(Class::TunnelTooDeep), Headers { network_at: self.at as u16, ..self.so_far })
     }
 }

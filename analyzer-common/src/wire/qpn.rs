@@ -8,6 +8,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, FromBytes, IntoBytes, Immutable,
 )]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(from = "u32"))]
+#[cfg_attr(feature = "serde", derive(schemars::JsonSchema), schemars(!from, extend("maximum" = 0xff_ffff)))]
 #[repr(transparent)]
 pub struct Qpn(u32);
 

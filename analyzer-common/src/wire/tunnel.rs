@@ -2,7 +2,7 @@
 
 use super::bytes::Fields;
 use super::link::ether_type;
-use super::parse::{Layer, Trail};
+use super::parse::{Layer, Outer};
 use super::{Bytes, Class, FlowKey, Headers, Mirror, Vlan};
 
 /// GRE's flags when it has a sequence number and nothing else.
@@ -15,16 +15,16 @@ const MELLANOX_MIRROR: u16 = 0x8949;
 pub(super) fn vxlan<B: Bytes + ?Sized>(
     frame: &B,
     at: usize,
-    trail: &mut Trail,
+    outer: &mut Outer,
     out: &Headers,
 ) -> Result<Layer, Class> {
-    let header = frame.get::<8>(at).ok_or(Class::CutShort)?;
+    let header = frame.get::<8>(at).ok_or(Class::TruncatedHeader)?;
     if header[0] & 0x08 == 0 {
         return Err(Class::Udp);
     }
-    trail.tenant = header.u32(4) >> 8 | FlowKey::HAS_VNI;
+    outer.tenant = header.u32(4) >> 8 | FlowKey::HAS_VNI;
     if out.is_congestion_marked() {
-        trail.ecn = 3;
+        outer.ecn = 3;
     }
     Ok(Layer { ether_type: ether_type::ETHERNET, at: at + 8 })
 }
@@ -33,10 +33,10 @@ pub(super) fn vxlan<B: Bytes + ?Sized>(
 pub(super) fn gre<B: Bytes + ?Sized>(
     frame: &B,
     at: usize,
-    trail: &mut Trail,
+    outer: &mut Outer,
     out: &mut Headers,
 ) -> Result<Layer, Class> {
-    let header = frame.get::<4>(at).ok_or(Class::CutShort)?;
+    let header = frame.get::<4>(at).ok_or(Class::TruncatedHeader)?;
     let (flags, protocol) = (usize::from(header[0]), header.u16(2));
     if B::IS_PLAIN && (flags != SEQUENCED || !matches!(protocol, ERSPAN | ERSPAN_III)) {
         return Err(Class::TunnelTooDeep);
@@ -48,25 +48,25 @@ pub(super) fn gre<B: Bytes + ?Sized>(
     out.mirror = Mirror { source: out.key.src, sequence: 0, session: 0, kind: Mirror::PLAIN };
     // Tags so far belong to the network that carries the mirror.
     (out.vlan, out.outer_vlan) = (Vlan::NONE, Vlan::NONE);
-    trail.path = trail.path.rotate_left(7) ^ (out.key.src.0[1] >> 32) as u32;
+    outer.path = outer.path.rotate_left(7) ^ (out.key.src.0[1] >> 32) as u32;
     let ethernet = |at| Ok(Layer { ether_type: ether_type::ETHERNET, at });
     match protocol {
         ERSPAN if sequenced == 0 => ethernet(at),
         ERSPAN => {
-            erspan_session(frame.get(at - 4).ok_or(Class::CutShort)?, true, trail, out);
+            erspan_session(frame.get(at - 4).ok_or(Class::TruncatedHeader)?, true, outer, out);
             ethernet(at + 8)
         }
         ERSPAN_III => {
-            erspan_session(frame.get(at - 4).ok_or(Class::CutShort)?, sequenced != 0, trail, out);
-            let details = frame.get::<2>(at + 10).ok_or(Class::CutShort)?.u16(0);
+            erspan_session(frame.get(at - 4).ok_or(Class::TruncatedHeader)?, sequenced != 0, outer, out);
+            let details = frame.get::<2>(at + 10).ok_or(Class::TruncatedHeader)?.u16(0);
             let (egress, subheader) = (details & 8, details & 1);
-            trail.path ^= u32::from(egress) << 16;
+            outer.path ^= u32::from(egress) << 16;
             let at = at + 12 + 8 * usize::from(subheader);
             match details >> 10 & 0x1f {
                 0 => ethernet(at),
                 _ if B::IS_PLAIN => Err(Class::TunnelTooDeep),
                 2 => Ok(Layer {
-                    ether_type: ether_type::of_ip(frame.get::<1>(at).ok_or(Class::CutShort)?[0]),
+                    ether_type: ether_type::of_ip(frame.get::<1>(at).ok_or(Class::TruncatedHeader)?[0]),
                     at,
                 }),
                 _ => Err(Class::NonIp),
@@ -91,10 +91,10 @@ pub(super) fn gre<B: Bytes + ?Sized>(
 
 /// `header` is the last word of GRE and the first of ERSPAN, which types II and III share.
 #[inline(always)]
-fn erspan_session(header: &[u8; 8], sequenced: bool, trail: &mut Trail, out: &mut Headers) {
+fn erspan_session(header: &[u8; 8], sequenced: bool, outer: &mut Outer, out: &mut Headers) {
     out.mirror.kind = Mirror::SESSION + u16::from(sequenced);
     (out.mirror.sequence, out.mirror.session) = (header.u32(0), header.u16(6) & 0x3ff);
-    trail.path ^= u32::from(out.mirror.session) << 20;
+    outer.path ^= u32::from(out.mirror.session) << 20;
     let vlan = header.u16(4) & 0xfff;
     if vlan != 0 {
         out.vlan = Vlan::tagged(header.u16(6) & 0xe000 | vlan);

@@ -1,9 +1,10 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Address, PairedBy, Qpn, Timestamp, Transport};
 
-/// A connection, or a datagram service look-up, whose set-up was seen. The client asked and the server answered.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A connection, or a datagram service look-up, whose set-up was seen. The client is the side that asked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Connection {
     pub id: u64,
     pub set_up_by: PairedBy,
@@ -25,7 +26,7 @@ pub struct Connection {
     pub timeline: Vec<ConnectionEvent>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ConnectionState {
     Requested,
@@ -45,7 +46,7 @@ impl ConnectionState {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ConnectionEvent {
     pub time: Timestamp,
     pub from: Address,
@@ -53,7 +54,7 @@ pub struct ConnectionEvent {
     pub message: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct MulticastGroup {
     pub group: Address,

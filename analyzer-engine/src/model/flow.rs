@@ -1,16 +1,19 @@
 use std::fmt;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Address, Latency, Name, Psn, Qpn, Rates, Timestamp};
 
 /// Names a flow for the length of a run; never used again for another.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 pub struct FlowId(pub u64);
 
 /// The packets from one address to one queue pair. `qpn` is on `dst`, and `peer_qpn` on `src`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Flow {
     pub id: FlowId,
@@ -38,6 +41,7 @@ pub struct Flow {
     pub latency: Option<Latency>,
     /// Boxed, and `None` when all zero, so that 100,000 healthy rows stay small. Read it with [`Flow::trouble`].
     #[serde(flatten, with = "zero_when_absent")]
+    #[schemars(with = "FlowTrouble")]
     pub trouble: Option<Box<FlowTrouble>>,
     /// Present on UC WRITE flows to a QPN of SwitchML's shape.
     pub switchml: Option<Box<SwitchMlCounters>>,
@@ -68,7 +72,7 @@ mod zero_when_absent {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct FlowTrouble {
     pub violations: u64,
@@ -91,7 +95,7 @@ impl FlowTrouble {
 }
 
 /// The mlx5 port counters that this flow's requests would have raised, rebuilt from the wire.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct NicCounters {
     /// On `src`: sequence NAKs seen.
@@ -126,7 +130,7 @@ impl std::ops::AddAssign for NicCounters {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct EstimatedNicCounters {
     /// On `dst`.
@@ -140,7 +144,7 @@ pub struct EstimatedNicCounters {
 }
 
 /// What a SwitchML switch would count.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct SwitchMlCounters {
     pub packets: u64,
@@ -148,7 +152,7 @@ pub struct SwitchMlCounters {
     pub violations: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Transport {
     Rc,
@@ -169,7 +173,7 @@ impl fmt::Display for Transport {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum PairedBy {
     Cm,
@@ -178,7 +182,7 @@ pub enum PairedBy {
 }
 
 /// Where a flow's first packet was seen.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Seen {
     /// The interface live; in replay the capture's name for it, or else the file.
@@ -191,7 +195,7 @@ pub struct Seen {
 }
 
 /// What a flow's own page shows.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct FlowDetail {
     pub flow: Flow,
@@ -203,25 +207,27 @@ pub struct FlowDetail {
     pub trace: Vec<TracePoint>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Share {
     pub label: String,
     pub share: f32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TracePoint {
     pub time: Timestamp,
     pub psn: Psn,
     pub mark: Mark,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mark {
     Progress,
-    Hole,
+    #[serde(rename = "hole")]
+    Gap,
     Nak,
-    /// A resend, or a late packet.
-    Rewind,
+    /// A retransmission, or a late packet.
+    #[serde(rename = "rewind")]
+    Retransmission,
 }

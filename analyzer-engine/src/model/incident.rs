@@ -1,28 +1,34 @@
+use std::borrow::Cow;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::{Address, FlowId, Name, Psn, Qpn, Seen, Timestamp};
 
 /// One cause and all that followed from it. `src` sent the harmed data and `dst` should have got it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Incident {
     /// Counts from 1 in order of settling; 0 while pending.
     pub id: u64,
     pub kind: Kind,
+    /// The rule that gave this verdict, as `docs/verdicts.md` names it.
+    pub rule: Cow<'static, str>,
     pub severity: Severity,
     /// Of a `loss`, when the wire shows it.
     #[serde(rename = "where")]
     pub side: Option<Side>,
+    /// What lies behind it, when the wire shows that.
+    pub cause: Option<Cause>,
     pub time: Timestamp,
     /// In a file, the frame that first showed it, counting from 1.
     pub frame: Option<u64>,
     pub flow: Option<FlowId>,
     pub src: Address,
     pub dst: Address,
-    /// On `dst`. Null when only the answers to the flow were seen.
+    /// On `dst`. Null when only the responses to the flow were seen.
     pub qpn: Option<Qpn>,
     /// On `src`: the QPN that the sender's error log names.
     pub peer_qpn: Option<Qpn>,
@@ -33,9 +39,10 @@ pub struct Incident {
     pub udp_source_port: Option<u16>,
     /// The first PSN concerned.
     pub psn: Psn,
-    /// How many PSNs were skipped; 0 where no hole was seen.
+    /// How many PSNs were skipped; 0 where no gap was seen.
     pub missing: u32,
     pub naks: u32,
+    /// How many times the sender began a retransmission.
     pub rewinds: u32,
     pub resent_packets: u64,
     pub resent_bytes: u64,
@@ -55,7 +62,7 @@ pub struct Incident {
     pub evidence: Vec<Evidence>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Evidence {
     pub time: Timestamp,
@@ -75,6 +82,7 @@ pub struct Evidence {
     Hash,
     Serialize,
     Deserialize,
+    JsonSchema,
     Display,
     IntoStaticStr,
     VariantArray,
@@ -118,6 +126,7 @@ impl Kind {
     Hash,
     Serialize,
     Deserialize,
+    JsonSchema,
     Display,
     IntoStaticStr,
     VariantArray,
@@ -142,6 +151,7 @@ pub enum Severity {
     Hash,
     Serialize,
     Deserialize,
+    JsonSchema,
     Display,
     IntoStaticStr,
     VariantArray,
@@ -151,4 +161,18 @@ pub enum Severity {
 pub enum Side {
     BeforeTap,
     AfterTap,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema, Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Cause {
+    /// Of a `stall`: the peer has sent nothing to anyone since.
+    PeerSilent,
+    /// Of a `stall`: the peer is heard otherwise.
+    Path,
+    /// Of a `stall`: only large packets fail.
+    Mtu,
 }

@@ -1,7 +1,8 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// From a sampled request to its acknowledgement, at the tap: the round trip beyond the tap only.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Latency {
     pub samples: u32,
@@ -10,7 +11,7 @@ pub struct Latency {
 }
 
 /// Every latency sample so far.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Histogram {
     pub summary: Option<Latency>,
@@ -19,7 +20,7 @@ pub struct Histogram {
     pub buckets: Vec<Bucket>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Bucket {
     pub up_to_s: f64,
     pub count: u64,

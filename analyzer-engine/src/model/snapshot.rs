@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
@@ -13,7 +14,7 @@ use super::{
 pub const SCHEMA: u32 = 1;
 
 /// Everything known at one moment. Every counter runs from the start and never goes back, whatever expires.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Snapshot {
     pub schema: u32,
@@ -45,7 +46,7 @@ pub struct Snapshot {
     /// Settled, in order of time. When capped, the least severe and oldest make room.
     pub incidents: Vec<Arc<Incident>>,
     pub incidents_omitted: u64,
-    /// The newest holes and recoveries that still await a verdict, each with the kind it would get now.
+    /// The newest PSN gaps and episodes that still await a verdict, each with the kind it would get now.
     pub pending: Vec<Incident>,
     pub pending_total: u64,
     /// One point a second, oldest first, for the last ten minutes.
@@ -63,7 +64,7 @@ impl Snapshot {
 }
 
 /// How much of the per-flow detail a snapshot should hold. Rows cost memory, and most readers need none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Scope {
     pub max_flows: usize,
     pub focus: Option<FlowId>,
@@ -75,13 +76,13 @@ impl Scope {
     pub const FULL: Self = Self { max_flows: 131_072, focus: None };
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Source {
     pub engine: EngineKind,
     pub files: Vec<String>,
     pub interfaces: Vec<Interface>,
-    /// What the reader should know about the source: a cut file, a fallback, a demo without root.
+    /// What the reader should know about the source: a truncated file, a fallback, a demo without root.
     pub notes: Vec<String>,
     /// Present while a capture is played on screen.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -89,7 +90,18 @@ pub struct Source {
 }
 
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, IntoStaticStr, VariantArray,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    IntoStaticStr,
+    VariantArray,
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
@@ -100,7 +112,7 @@ pub enum EngineKind {
 }
 
 /// A watched interface.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Interface {
     pub name: String,
@@ -115,7 +127,7 @@ pub struct Interface {
     pub outages: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Playback {
     pub paused: bool,
     /// Capture seconds played each second; null is as fast as the input comes.
@@ -125,7 +137,7 @@ pub struct Playback {
     pub ended: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Totals {
     pub frames: u64,
@@ -151,7 +163,7 @@ pub struct Totals {
     pub flows: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct KindTotal {
     pub info: u64,
@@ -174,7 +186,7 @@ impl KindTotal {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct HistoryPoint {
     pub time: Timestamp,

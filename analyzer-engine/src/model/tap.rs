@@ -1,19 +1,20 @@
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Address, Mac};
 
-/// How faithful the tap is. Every frame is one of: a RoCE packet, a mirror duplicate, a pause frame,
+/// How complete the capture is. Every frame is one of: a RoCE packet, a mirror duplicate, a pause frame,
 /// `filtered`, `other` or `malformed`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Capture {
     /// The share of sequenced packets that the tap delivered, as far as the wire shows. Null without any.
     pub completeness: Option<f64>,
     /// PSNs that reached their receiver and not the tap.
     pub missed_psns: u64,
-    /// RoCE packets cut short by the switch or a snapshot length; harmless to the analysis.
+    /// RoCE packets truncated by the switch or a snapshot length; harmless to the analysis.
     pub truncated_packets: u64,
     pub filtered: u64,
     /// Frames that are not RoCE: `tcp`, `tcp-setup` (port 18515), `udp`, `sflow`, `ip`, `fragment`, `non-ip`,
@@ -23,7 +24,7 @@ pub struct Capture {
     pub malformed: BTreeMap<String, u64>,
     /// Reliable traffic is seen from the first address to the second and none back. At most 256.
     pub one_way: Vec<[Address; 2]>,
-    /// The mirror seems to keep one packet in this many, so holes are counted but not judged.
+    /// The mirror seems to keep one packet in this many, so PSN gaps are counted but not judged.
     pub sampled_one_in: Option<u32>,
     pub unjudged_holes: u64,
     pub erspan: Vec<ErspanSession>,
@@ -31,27 +32,27 @@ pub struct Capture {
     pub icrc: Option<Icrc>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ErspanSession {
     pub source: Address,
     pub session: u16,
     pub frames: u64,
-    /// Holes in its sequence numbers: frames lost between the switch and here.
+    /// Gaps in its sequence numbers: frames lost between the switch and here.
     pub missed: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Icrc {
     pub good: u64,
     pub bad: u64,
-    /// Cut short, so neither.
+    /// Truncated, so neither.
     pub unverifiable: u64,
 }
 
 /// What rocemon itself lost or could not do.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Monitor {
     pub flows_tracked: u64,
@@ -66,16 +67,16 @@ pub struct Monitor {
     pub signals_dropped: u64,
     /// Set-up messages and connections dropped to keep memory bounded.
     pub connections_dropped: u64,
-    /// Holes settled before their wait was over, to keep memory bounded.
+    /// PSN gaps settled before their wait was over, to keep memory bounded.
     pub holes_settled_early: u64,
-    /// A flow had more open holes than its slot remembers, so `messages` may fall short.
+    /// A flow had more open PSN gaps than its slot remembers, so `messages` may fall short.
     pub messages_may_be_short: bool,
     /// Frames the devices dropped before the probe ran.
     pub device_drops: u64,
     pub alerts: AlertCounters,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct AlertCounters {
     pub raised: u64,
@@ -93,7 +94,7 @@ pub struct AlertCounters {
     pub recording_failures: u64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Congestion {
     /// Data traffic by DSCP and VLAN priority, most bytes first.
@@ -101,7 +102,7 @@ pub struct Congestion {
     pub pauses: Vec<Pause>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Class {
     pub dscp: u8,
@@ -114,7 +115,7 @@ pub struct Class {
 }
 
 /// Pause frames of one sender for one priority; a null priority pauses the whole link.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Pause {
     pub sender: Mac,

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Address, Latency, Mac, SwitchMlCounters, Timestamp};
@@ -10,7 +11,7 @@ pub type Name = Arc<str>;
 
 /// Faults are charged to the worker whose data was harmed: `violations` to its sender, and
 /// `violations_received` to its receiver.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Worker {
     pub name: Name,
@@ -26,7 +27,7 @@ pub struct Worker {
     pub violations: u64,
     pub violations_received: u64,
     pub incidents: u64,
-    /// Holes that only the tap had.
+    /// PSN gaps that only the tap had.
     pub capture_losses: u64,
     pub resent_packets: u64,
     pub time_lost_s: f64,
@@ -44,7 +45,7 @@ pub struct Worker {
     pub switchml: Option<SwitchMlWorker>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum WorkerState {
     #[default]
@@ -57,7 +58,7 @@ pub enum WorkerState {
     Degraded,
     /// It had a recent `critical` incident.
     Failing,
-    /// It resends and gets no answer.
+    /// It retransmits and gets no response.
     Retrying,
 }
 
@@ -74,7 +75,7 @@ impl WorkerState {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Traffic {
     pub packets: u64,
@@ -85,7 +86,7 @@ pub struct Traffic {
 }
 
 /// Over about the last second while running; over the whole run in a final report.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Rates {
     pub packets_per_s: f32,
@@ -94,7 +95,7 @@ pub struct Rates {
     pub messages_per_s: f32,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct SwitchMlWorker {
     pub id: u8,
@@ -102,7 +103,7 @@ pub struct SwitchMlWorker {
 }
 
 /// What one worker sent to another.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Pair {
     pub sender: Name,
@@ -116,5 +117,5 @@ pub struct Pair {
 
 impl Pair {
     /// No more are listed.
-    pub const MOST: usize = 65_536;
+    pub const MAX: usize = 65_536;
 }

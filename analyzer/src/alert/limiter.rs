@@ -10,7 +10,7 @@ use crate::model::{Address, Qpn, Settled};
 const MINUTE: Duration = Duration::from_secs(60);
 
 /// Flows limited one by one. Past this, new ones meet only the overall limit.
-const MOST_FLOWS: usize = 4096;
+const MAX_FLOWS: usize = 4096;
 
 /// Alerts a minute, which may all come at once. Zero is no limit.
 #[derive(Clone, Copy)]
@@ -81,7 +81,7 @@ impl Limiter {
             return None;
         }
         let mut folded = self.overall.pass(limits.overall, now, &mut self.folded);
-        if self.flows.len() < MOST_FLOWS || self.flows.contains_key(&key) {
+        if self.flows.len() < MAX_FLOWS || self.flows.contains_key(&key) {
             let flow = self.flows.entry(key).or_insert_with(|| Gate::new(now));
             folded += flow.pass(limits.per_flow, now, &mut self.folded);
         }

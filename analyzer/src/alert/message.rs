@@ -7,7 +7,7 @@ use crate::model::Incident;
 use crate::text::{self, End};
 
 /// What a hook reads and a webhook posts: the incident's own fields, and a few more.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
 pub struct Alert {
     #[serde(flatten)]
     pub incident: Arc<Incident>,

@@ -30,7 +30,7 @@ pub use tally::failures;
 use self::account::Account;
 use self::couriers::{Couriers, Parcel};
 use self::limiter::{Limiter, Limits, Passed};
-use self::message::Alert;
+pub use self::message::Alert;
 use self::tally::{Failure, Tally};
 use crate::model::{AlertCounters, Settled};
 use crate::privilege::{self, Capabilities};

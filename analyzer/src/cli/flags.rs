@@ -84,7 +84,7 @@ pub struct Analysis {
     pub setup_port: u16,
     /// How many flows the table holds
     #[arg(long, value_name = "N", default_value_t = AnalysisOptions::default().max_flows)]
-    #[arg(value_parser = value_parser!(u32).range(16..=i64::from(AnalysisOptions::MOST_FLOWS)))]
+    #[arg(value_parser = value_parser!(u32).range(16..=i64::from(AnalysisOptions::MAX_FLOWS)))]
     pub max_flows: u32,
     /// How long a hole waits for evidence before it is reported as a gap
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = values::positive_duration)]

@@ -18,7 +18,7 @@ use self::player::Player;
 use crate::model::{Scope, Snapshot};
 use crate::names::WorkerRules;
 use crate::privilege;
-use crate::source::engine::require_privileges;
+use crate::source::datapath::require_privileges;
 use crate::source::{Advance, AnalysisOptions, LiveOptions, ReplayOptions, Session, open_live, open_replay};
 use crate::synth::RawSocket;
 

@@ -1,9 +1,10 @@
 //! Where packets come from, and the [`Session`] that feeds them to the analysis.
 
-pub mod engine;
+pub mod datapath;
 pub mod file;
 pub mod live;
 mod options;
+mod recording;
 mod replay;
 mod session;
 mod watch;

@@ -2,8 +2,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ipnet::IpNet;
+use rocemon_engine::{Engine, Settings};
 
-use crate::analysis::Settings;
 use crate::model::{EngineKind, Qpn, Timestamp};
 use crate::names::WorkerRules;
 
@@ -15,9 +15,9 @@ pub struct AnalysisOptions {
     pub port: u16,
     /// The TCP port on which programs swap QPNs.
     pub setup_port: u16,
-    /// From 16 to [`Self::MOST_FLOWS`].
+    /// From 16 to [`Self::MAX_FLOWS`].
     pub max_flows: u32,
-    /// How long a hole waits for evidence before it becomes a `gap`.
+    /// How long a PSN gap waits for evidence before it becomes a `gap`.
     pub gap_wait: Duration,
     /// How long an idle flow stays in the table when there is room.
     pub flow_expiry: Duration,
@@ -27,18 +27,19 @@ pub struct AnalysisOptions {
 }
 
 impl AnalysisOptions {
-    pub const MOST_FLOWS: u32 = 4_000_000;
+    pub const MAX_FLOWS: u32 = 4_000_000;
 
-    pub fn settings(&self, clock_step: Duration) -> Settings {
-        Settings {
-            workers: self.workers.clone(),
+    /// `clock_resolution` is that of the probe's coarse clock, and zero in replay.
+    pub fn engine(&self, clock_resolution: Duration) -> Engine {
+        Engine::new(Settings {
+            names: Box::new(self.workers.clone()),
+            wording: &crate::wording::English,
             gap_wait: self.gap_wait,
             flow_expiry: self.flow_expiry,
-            roce_port: self.port,
             setup_port: self.setup_port,
             record: self.record,
-            clock_step,
-        }
+            clock_resolution,
+        })
     }
 }
 

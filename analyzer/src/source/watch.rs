@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::engine::{Probe, ProbeMode};
+use super::datapath::{Probe, ProbeMode};
 use super::live::Attachments;
 use super::{Advance, AnalysisOptions, LiveOptions, Session};
-use crate::analysis::{Analysis, TICK};
-use crate::model::{EngineKind, Scope, Snapshot, Source, Timestamp};
+use crate::model::{EngineKind, Interface, Scope, Snapshot, Source, Timestamp};
 use crate::names::WorkerRules;
+use rocemon_engine::{Engine, Observation, TICK};
 
 /// How often the probe's coarse clock is set and its ring drained.
 const BEAT: Duration = Duration::from_millis(5);
@@ -23,10 +23,10 @@ pub fn open_live(options: &AnalysisOptions, live: &LiveOptions) -> Result<Box<dy
     let clock = Box::new(probe.start_clock());
     probe.set_time(clock());
     let attachments = Attachments::attach(&mut probe.object, live)?;
-    let mut analysis = Analysis::new(options.settings(2 * BEAT));
-    analysis.start(clock());
+    let mut engine = options.engine(2 * BEAT);
+    engine.start(clock());
     probe.set_time(clock());
-    let mut watch = Watch { attachments, probe, analysis, clock };
+    let mut watch = Watch { attachments, probe, engine, clock, port: options.port };
     watch.name_interfaces();
     Ok(Box::new(watch))
 }
@@ -34,7 +34,8 @@ pub fn open_live(options: &AnalysisOptions, live: &LiveOptions) -> Result<Box<dy
 struct Watch {
     attachments: Attachments,
     probe: Probe,
-    analysis: Analysis,
+    engine: Engine,
+    port: u16,
     clock: Box<dyn Fn() -> Timestamp>,
 }
 
@@ -46,12 +47,18 @@ impl Watch {
     }
 
     fn name_interfaces(&mut self) {
-        self.attachments.names().iter().for_each(|(index, name)| self.analysis.name_interface(*index, name));
+        for (index, name) in self.attachments.names() {
+            self.engine.observe((self.clock)(), Observation::Interface { index, name: &name });
+        }
     }
 
     fn count_device_drops(&mut self) {
-        self.analysis.surroundings.device_drops =
-            self.attachments.interfaces().iter().map(|it| it.device_drops).sum();
+        let names = self.attachments.names();
+        for Interface { name, device_drops: total, .. } in self.attachments.interfaces() {
+            if let Some(&(interface, _)) = names.iter().find(|(_, other)| *other == name) {
+                self.engine.observe((self.clock)(), Observation::DeviceDrops { interface, total });
+            }
+        }
     }
 }
 
@@ -67,15 +74,21 @@ impl Session for Watch {
             notices.extend(changes.notices);
             if changes.blind {
                 self.name_interfaces();
-                self.analysis.go_blind(now);
+                for (interface, _) in self.attachments.names() {
+                    self.engine.observe(now, Observation::Outage { interface });
+                }
             }
             if now >= due {
                 self.count_device_drops();
-                self.analysis.tick(now, None, &mut self.probe);
+                self.engine.tick(now, None, &mut self.probe);
                 self.beat();
-                return Ok(Advance { settled: self.analysis.take_settled(), notices, ..Advance::default() });
+                return Ok(Advance {
+                    settled: super::recording::take_settled(&mut self.engine, self.port),
+                    notices,
+                    ..Advance::default()
+                });
             }
-            self.analysis.take_setups(now, &mut self.probe);
+            self.engine.drain(now, &mut self.probe);
         }
     }
 
@@ -84,8 +97,11 @@ impl Session for Watch {
         self.count_device_drops();
         // A CPU may still be inside the probe.
         std::thread::sleep(BEAT);
-        self.analysis.finish(self.beat(), &mut self.probe);
-        Ok(Advance { settled: self.analysis.take_settled(), ..Advance::default() })
+        self.engine.finish(self.beat(), &mut self.probe);
+        Ok(Advance {
+            settled: super::recording::take_settled(&mut self.engine, self.port),
+            ..Advance::default()
+        })
     }
 
     fn snapshot(&mut self, scope: Scope) -> Snapshot {
@@ -94,10 +110,10 @@ impl Session for Watch {
             interfaces: self.attachments.interfaces(),
             ..Source::default()
         };
-        Snapshot { source, ..self.analysis.snapshot(scope, &self.probe) }
+        Snapshot { source, ..self.engine.snapshot(scope, None, &self.probe) }
     }
 
     fn set_workers(&mut self, rules: WorkerRules) {
-        self.analysis.set_workers(rules, &self.probe);
+        self.engine.set_names(Box::new(rules), &self.probe);
     }
 }

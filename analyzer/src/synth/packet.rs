@@ -125,7 +125,7 @@ impl Packet {
         frame.extend(self.qpn.get().to_be_bytes());
         frame.extend((u32::from(self.ack_request) << 31 | self.psn.get()).to_be_bytes());
 
-        let opcode = Opcode::new(self.opcode).traits();
+        let opcode = Opcode::new(self.opcode).info();
         let start = frame.len();
         frame.resize(start + usize::from(opcode.extension_len()), 0);
         let extension = &mut frame[start..];
@@ -153,7 +153,7 @@ impl Packet {
 
     fn udp_len(&self) -> usize {
         8 + 12
-            + usize::from(Opcode::new(self.opcode).traits().extension_len())
+            + usize::from(Opcode::new(self.opcode).info().extension_len())
             + self.payload()
             + self.pad()
             + 4

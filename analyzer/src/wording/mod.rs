@@ -1,13 +1,40 @@
 //! Facts from a snapshot, put into words once for every output. A fact with nothing to say is an empty string.
 
 pub mod connection;
+mod findings;
 pub mod heading;
+mod health;
+mod incident;
 pub mod monitor;
 pub mod tap;
 pub mod traffic;
 pub mod verdict;
 
-use crate::model::{Snapshot, Topic};
+use rocemon_engine::findings::{Finding, Headline, Wording};
+use rocemon_engine::verdict::{Evidence, Verdict};
+
+use crate::model::{Incident, Snapshot, Topic};
+
+/// Gives the engine's findings their words.
+pub struct English;
+
+impl Wording for English {
+    fn incident(&self, incident: &mut Incident, verdict: &Verdict) {
+        incident::fill_in(incident, verdict);
+    }
+
+    fn evidence(&self, evidence: &Evidence) -> String {
+        incident::evidence(evidence)
+    }
+
+    fn headline(&self, headline: &Headline, snapshot: &Snapshot) -> String {
+        health::headline(headline, snapshot)
+    }
+
+    fn finding(&self, finding: &Finding) -> String {
+        findings::text(finding)
+    }
+}
 
 /// The text of each finding on `topic`, most important first.
 pub fn findings_on(snapshot: &Snapshot, topic: Topic) -> impl Iterator<Item = String> {

@@ -83,7 +83,7 @@ fn cnps_are_charged_to_the_flow_that_must_slow_down() {
         .into_iter()
         .map(|packet| Packet { tos: packet.tos | u8::from(packet.opcode != op::ACK), ..packet });
     let marked: Vec<_> = marked.map(|packet| packet.frame()).collect();
-    assert!(findings(&report(paced(marked.clone()), &[])).contains("No CNP answers"));
+    assert!(findings(&report(paced(marked.clone()), &[])).contains("No CNP follows"));
 
     let cnp = Packet { payload_len: 16, tos: 48 << 2, ..Packet::new(host(2), host(1), op::CNP, 11, 0) };
     let report = report(paced(marked.into_iter().chain([cnp.frame()])), &[]);

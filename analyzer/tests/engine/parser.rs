@@ -5,12 +5,12 @@ use std::net::IpAddr;
 use etherparse::{LaxNetSlice, LaxSlicedPacket, PacketBuilder, TransportSlice, VlanId};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use rocemon_common::wire::{Address, Arrival, Class, Headers, Link, MOST_TUNNELS, Ports, parse};
+use rocemon_common::wire::{Address, Arrival, Class, Headers, Link, MAX_TUNNELS, Ports, parse};
 use rocemon_testkit::{host, tunnel};
 
 fn ours(frame: &[u8]) -> (Class, Headers) {
     let (ports, mut headers) = (Ports { roce: 4791, tcp_setup: 18515 }, Headers::default());
-    (parse::<MOST_TUNNELS, _>(frame, Link::Ethernet, Arrival::default(), &ports, &mut headers), headers)
+    (parse::<MAX_TUNNELS, _>(frame, Link::Ethernet, Arrival::default(), &ports, &mut headers), headers)
 }
 
 prop_compose! {
@@ -82,7 +82,7 @@ proptest! {
             for len in 0..wrapped.len() {
                 let (class, headers) = ours(&wrapped[..len]);
                 let is_same = class == whole_class && (class != Class::Roce || (headers.key, headers.length) == (whole.key, whole.length));
-                prop_assert!(is_same || class == Class::CutShort, "{len} bytes give {class:?}");
+                prop_assert!(is_same || class == Class::TruncatedHeader, "{len} bytes give {class:?}");
             }
         }
     }

@@ -10,6 +10,11 @@ pub fn report(path: impl AsRef<Path>, flags: &[&str]) -> Value {
     json_of(rocemon().args(["replay", "--format", "json"]).arg(path.as_ref()).args(flags))
 }
 
+/// The report on these frames, from the engine in this process.
+pub fn analysed(frames: impl IntoIterator<Item = Timed>) -> Value {
+    serde_json::to_value(rocemon_testkit::analysis::analyse(frames)).unwrap()
+}
+
 /// Checks that the probe gives the userspace engine's report. `lacks` forces its fallbacks.
 pub fn assert_engines_agree(path: impl AsRef<Path>, flags: &[&str], lacks: &str) {
     let mut command = rocemon();

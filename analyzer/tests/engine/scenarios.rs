@@ -1,6 +1,6 @@
 //! Runs `scenarios/*.txt`, which `script.rs` explains.
 
-use crate::replay::{assert_engines_agree, capture, report};
+use crate::replay::{analysed, assert_engines_agree, capture};
 use crate::script::{Scenario, parse};
 
 const HEALTHY: &str = include_str!("scenarios/healthy.txt");
@@ -8,7 +8,7 @@ const FAULTS: &str = include_str!("scenarios/faults.txt");
 const MIRRORS: &str = include_str!("scenarios/mirrors.txt");
 
 fn check(text: &str) {
-    let faults = |scenario: Scenario| scenario.faults(&report(capture(scenario.frames(0, 0)), &[]));
+    let faults = |scenario: Scenario| scenario.faults(&analysed(scenario.frames(0, 0)));
     let faults: Vec<String> = parse(text).into_iter().flat_map(faults).collect();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
@@ -37,5 +37,17 @@ fn the_probe_agrees_on_every_scenario() {
     );
     for lacks in ["", "first-buffer", "frags"] {
         assert_engines_agree(&file, &[], lacks);
+    }
+}
+
+#[test]
+fn the_manual_has_a_row_for_every_rule() {
+    let manual = include_str!("../../../docs/verdicts.md");
+    for rule in rocemon_engine::verdict::rules::all_rules() {
+        let start = format!("| `{}` | `{}`", rule.name, rule.kind);
+        assert!(
+            manual.lines().any(|line| line.starts_with(&start)),
+            "docs/verdicts.md needs a row `{start} ...`"
+        );
     }
 }

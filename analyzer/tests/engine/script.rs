@@ -6,10 +6,9 @@
 //! > read 11 len=3000      also: payload=N msn=N addr=N id=N ttl=N cut=N qp=N
 //! wait 70ms
 //! = loss before-tap 11+1  an incident, in order of time; there may be no others
+//! = rule gap-then-nak     a field of that incident; also severity, cause, status, and `says` for its summary
 //! = messages 3            a total
 //! ```
-
-use std::time::Duration;
 
 use rocemon::synth::{Packet, op, syndrome};
 use rocemon_testkit::host;
@@ -36,9 +35,7 @@ impl Scenario {
         let mut frames = Vec::new();
         for (ip_id, line) in (1..).zip(&self.lines) {
             match line.split_whitespace().collect::<Vec<_>>()[..] {
-                ["wait", pause] => {
-                    time += humantime::parse_duration(pause).as_ref().map(Duration::as_nanos).unwrap() as u64
-                }
+                ["wait", pause] => time += pause.parse::<jiff::SignedDuration>().unwrap().as_nanos() as u64,
                 [arrow @ (">" | "<"), name, psn, ref options @ ..] => {
                     let (a, b) = (host(2 * number + 1), host(2 * number + 2));
                     let (src, dst, qpn) = if arrow == ">" { (a, b, 20) } else { (b, a, 10) };
@@ -69,9 +66,10 @@ impl Scenario {
                     faults.push(format!("{name} is {total}, not {value}"))
                 }
                 Some(_) => {}
-                None if name == "severity" => {
-                    let got = &list(report, "incidents").get(incidents.len() - 1).unwrap_or(&Value::Null)["severity"];
-                    faults.extend((got != value).then(|| format!("severity is {got}, not {value}")));
+                None if matches!(name, "severity" | "rule" | "cause" | "status") => {
+                    let got =
+                        &list(report, "incidents").get(incidents.len() - 1).unwrap_or(&Value::Null)[name];
+                    faults.extend((got != value).then(|| format!("{name} is {got}, not {value}")));
                 }
                 None if name == "says" => {
                     let summary = list(report, "incidents")
@@ -95,7 +93,7 @@ fn frame(mut packet: Packet, name: &str, options: &[&str]) -> Vec<u8> {
     let transport =
         [("uc-", op::UC), ("xrc-", op::XRC)].into_iter().find(|(prefix, _)| name.starts_with(prefix));
     let (prefix, transport) = transport.unwrap_or_default();
-    let (opcode, payload_len, answer) = match &name[prefix.len()..] {
+    let (opcode, payload_len, aeth) = match &name[prefix.len()..] {
         "send-first" => (op::SEND_FIRST, 1024, None),
         "send-last" => (op::SEND_LAST, 100, None),
         "send" => (op::SEND_ONLY, 100, None),
@@ -121,7 +119,7 @@ fn frame(mut packet: Packet, name: &str, options: &[&str]) -> Vec<u8> {
         _ => panic!("no packet is called {name}"),
     };
     (packet.opcode, packet.payload_len, packet.syndrome) =
-        (opcode | transport, payload_len, answer.unwrap_or(syndrome::ACK));
+        (opcode | transport, payload_len, aeth.unwrap_or(syndrome::ACK));
     let mut kept = 128;
     for (option, value) in options.iter().map(|option| option.split_once('=').unwrap()) {
         let value: u32 = value.parse().unwrap();

@@ -2,7 +2,7 @@
 
 use rocemon_testkit::process::json_of;
 use rocemon_testkit::sample;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::schema::Schema;
 use crate::{fixture, replay};
@@ -13,30 +13,33 @@ fn saved_report() -> Value {
 
 /// The settings file asks for JSON, and names the workers file.
 fn todays_report() -> Value {
-    json_of(replay(sample("wrap-loss.pcap")).arg("--config").arg(fixture("config.toml")))
+    json_of(
+        replay("captures/wrap-loss.pcap")
+            .current_dir(sample(".."))
+            .arg("--config")
+            .arg(fixture("config.toml")),
+    )
 }
 
-fn assert_has_the_shape_of(saved: &Value, today: &Value, path: &str) {
+/// Sentences may be reworded.
+const WORDING: [&str; 5] = ["summary", "text", "headline", "application_error", "usual_causes"];
+
+/// The paths at which `today` lacks or contradicts what `saved` says. It may have further fields.
+fn differences(saved: &Value, today: &Value, path: &str) -> Vec<String> {
     match (saved, today) {
         (Value::Object(saved), Value::Object(today)) => {
-            for (key, field) in saved {
-                let path = format!("{path}/{key}");
-                assert_has_the_shape_of(
-                    field,
-                    today.get(key).unwrap_or_else(|| panic!("{path} is gone")),
-                    &path,
-                );
-            }
+            let of_field = |(key, field): (&String, &Value)| match today.get(key) {
+                None => vec![format!("{path}/{key} is gone")],
+                Some(Value::String(_)) if WORDING.contains(&key.as_str()) => Vec::new(),
+                Some(now) => differences(field, now, &format!("{path}/{key}")),
+            };
+            saved.iter().flat_map(of_field).collect()
         }
-        (Value::Array(saved), Value::Array(today)) => {
-            saved.iter().zip(today).for_each(|(saved, today)| assert_has_the_shape_of(saved, today, path));
+        (Value::Array(saved), Value::Array(today)) if saved.len() == today.len() => {
+            saved.iter().zip(today).flat_map(|(saved, today)| differences(saved, today, path)).collect()
         }
-        (Value::Null, _) => {}
-        _ => assert_eq!(
-            std::mem::discriminant(saved),
-            std::mem::discriminant(today),
-            "{path} changed its type"
-        ),
+        _ if saved == today => Vec::new(),
+        _ => vec![format!("{path} was {saved} and is {today}")],
     }
 }
 
@@ -46,23 +49,23 @@ fn the_saved_report_fits_todays_schema() {
 }
 
 #[test]
+fn todays_report_fits_the_released_schema() {
+    assert_eq!(Schema::released("report").check(&todays_report()), Ok(()));
+}
+
+#[test]
 fn the_saved_settings_and_workers_still_give_the_saved_report() {
-    let (saved, today) = (saved_report(), todays_report());
-    assert_has_the_shape_of(&saved, &today, "");
-    let facts = [
-        "/totals/packets",
-        "/totals/bytes",
-        "/totals/messages",
-        "/capture/icrc",
-        "/workers/0/name",
-        "/workers/0/labels",
-        "/incidents/0/kind",
-        "/incidents/0/where",
-        "/incidents/0/psn",
-        "/incidents/0/qpn",
-        "/incidents/0/peer_worker",
-    ];
-    for pointer in facts {
-        assert_eq!(today.pointer(pointer).unwrap(), saved.pointer(pointer).unwrap(), "{pointer}");
+    assert_eq!(differences(&saved_report(), &todays_report(), ""), [""; 0]);
+}
+
+#[test]
+fn an_emptied_list_a_lost_field_and_a_changed_number_are_each_a_difference() {
+    let saved = saved_report();
+    for (pointer, wrong) in
+        [("/incidents", json!([])), ("/flows/0", json!({})), ("/totals/packets", json!(1))]
+    {
+        let mut broken = saved.clone();
+        *broken.pointer_mut(pointer).unwrap() = wrong;
+        assert!(!differences(&saved, &broken, "").is_empty(), "{pointer}");
     }
 }

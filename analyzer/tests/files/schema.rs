@@ -1,25 +1,75 @@
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use boon::{Compiler, SchemaIndex, Schemas};
+use rocemon::internal::Alert;
+use rocemon_engine::model::Snapshot;
 use rocemon_testkit::sample;
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use crate::{every_sample, replay, report, run};
+use crate::{every_sample, fixture, replay, report, run};
 
 pub struct Schema(Schemas, SchemaIndex);
+
+fn published_path(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../schema/{name}.schema.json"))
+}
+
+fn read(path: PathBuf) -> Value {
+    serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
+}
+
+/// From the model's types. Only what the first release had is required, so that its files fit too.
+fn generate<T: JsonSchema>(name: &str) -> Value {
+    let generator = SchemaSettings::draft2020_12().for_serialize().into_generator();
+    let mut schema = generator.into_root_schema_for::<T>().to_value();
+    let released = read(fixture(&format!("{name}.schema.json")));
+    for field in ["title", "description", "required"] {
+        schema[field] = released[field].clone();
+    }
+    for (name, definition) in schema["$defs"].as_object_mut().unwrap() {
+        if let Some(required) = released["$defs"][name].get("required") {
+            definition["required"] = required.clone();
+        }
+    }
+    schema
+}
+
+#[test]
+fn the_published_schemas_are_those_of_the_types() {
+    for (name, schema) in [("report", generate::<Snapshot>("report")), ("event", generate::<Alert>("event"))]
+    {
+        if std::env::var_os("ROCEMON_UPDATE_SCHEMAS").is_some() {
+            fs::write(published_path(name), format!("{schema:#}\n")).unwrap();
+        }
+        assert!(
+            read(published_path(name)) == schema,
+            "{name} is stale: run this test with ROCEMON_UPDATE_SCHEMAS=1"
+        );
+    }
+}
 
 impl Schema {
     /// The published schemas allow fields that they do not know. Here those are refused, so that none goes out
     /// undescribed.
     pub fn strict(name: &str) -> Self {
-        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../schema/{name}.schema.json"));
-        let mut document: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
+        let mut document = read(published_path(name));
         document["additionalProperties"] = false.into();
         let definitions = document["$defs"].as_object_mut().unwrap().values_mut();
         for object in definitions.filter(|definition| definition.get("properties").is_some()) {
             object["additionalProperties"] = false.into();
         }
+        Self::compile(document)
+    }
+
+    /// As the first release published it.
+    pub fn released(name: &str) -> Self {
+        Self::compile(read(fixture(&format!("{name}.schema.json"))))
+    }
+
+    fn compile(document: Value) -> Self {
         let (mut schemas, mut compiler) = (Schemas::new(), Compiler::new());
         compiler.enable_format_assertions();
         compiler.add_resource("schema.json", document).unwrap();

@@ -2,7 +2,7 @@
 
 use super::{Finding, Level};
 use crate::host::Tree;
-use crate::source::engine::require_privileges;
+use crate::source::datapath::require_privileges;
 
 pub type Version = (u32, u32);
 

@@ -17,7 +17,7 @@ use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use super::device::Device;
 use crate::netlink::{self, Attributes, Payload, ROUTE};
-use crate::source::engine::Entry;
+use crate::source::datapath::Entry;
 
 const TCA_BPF_NAME: u16 = 7;
 const FILTER_PARENTS: [u16; 2] = [TcHandle::MIN_INGRESS, TcHandle::MIN_EGRESS];

@@ -10,7 +10,7 @@ use super::coverage::Coverage;
 use super::device::{Device, Framing};
 use super::filters::Filter;
 use super::promiscuous::{Membership, PacketSocket};
-use crate::source::engine::{Entry, Programs, told_kernel_lacks};
+use crate::source::datapath::{Entry, Programs, told_kernel_lacks};
 use crate::source::{AttachMode, LiveOptions};
 
 /// Above this, drivers differ in whether a frame fits one buffer.

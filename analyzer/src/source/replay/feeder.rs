@@ -1,4 +1,4 @@
-//! Feeds frames to an engine, and ticks the analysis by their times.
+//! Feeds frames to a datapath, and ticks the engine by their times.
 
 use std::time::Duration;
 
@@ -7,18 +7,18 @@ use rocemon_common::wire::Class;
 
 use super::clock::Clock;
 use super::icrc::Checker;
-use crate::analysis::{Analysis, TICK};
 use crate::model::{Scope, Snapshot, Timestamp};
-use crate::source::engine::{Engine, LOOK_AHEAD, Numbered, prefetch};
+use crate::source::datapath::{Datapath, LOOK_AHEAD, Numbered, prefetch};
 use crate::source::file::Frame;
 use crate::source::{AnalysisOptions, ReplayOptions, TimeBound};
+use rocemon_engine::{Engine, Observation, TICK};
 
 /// A capture with no times, or a very fast one, is ticked this often as well.
 const FRAMES_PER_TICK: u64 = 1 << 15;
 
-pub struct Feeder<E> {
-    pub engine: E,
-    pub analysis: Analysis,
+pub struct Feeder<D> {
+    pub datapath: D,
+    pub engine: Engine,
     clock: Clock,
     icrc: Option<Checker>,
     /// From and until, if there is either.
@@ -31,11 +31,11 @@ pub struct Feeder<E> {
     next_tick: Timestamp,
 }
 
-impl<E: Engine> Feeder<E> {
-    pub fn new(engine: E, options: &AnalysisOptions, replay: &ReplayOptions) -> Result<Self> {
+impl<D: Datapath> Feeder<D> {
+    pub fn new(datapath: D, options: &AnalysisOptions, replay: &ReplayOptions) -> Result<Self> {
         Ok(Self {
-            engine,
-            analysis: Analysis::new(options.settings(Duration::ZERO)),
+            datapath,
+            engine: options.engine(Duration::ZERO),
             clock: Clock::default(),
             icrc: replay.icrc.then(|| Checker::new(options)).transpose()?,
             range: Some([replay.from, replay.until]).filter(|range| *range != [None; 2]),
@@ -51,7 +51,7 @@ impl<E: Engine> Feeder<E> {
     }
 
     pub fn feed(&mut self, frames: &[Frame<'_>]) -> Result<()> {
-        if self.engine.looks_ahead() {
+        if self.datapath.looks_ahead() {
             return self.feed_looking_ahead(frames);
         }
         for frame in frames {
@@ -65,11 +65,14 @@ impl<E: Engine> Feeder<E> {
     fn feed_looking_ahead(&mut self, frames: &[Frame<'_>]) -> Result<()> {
         let first = self.frames + 1;
         frames.iter().take(3 * LOOK_AHEAD).for_each(fetch_headers);
-        (first..).zip(frames).take(LOOK_AHEAD).for_each(|(number, frame)| self.engine.expect(frame, number));
+        (first..)
+            .zip(frames)
+            .take(LOOK_AHEAD)
+            .for_each(|(number, frame)| self.datapath.expect(frame, number));
         for (position, frame) in frames.iter().enumerate() {
             frames.get(position + 3 * LOOK_AHEAD).into_iter().for_each(fetch_headers);
             if let Some(later) = frames.get(position + LOOK_AHEAD) {
-                self.engine.expect(later, first + (position + LOOK_AHEAD) as u64);
+                self.datapath.expect(later, first + (position + LOOK_AHEAD) as u64);
             }
             self.feed_one(frame)?;
         }
@@ -80,23 +83,31 @@ impl<E: Engine> Feeder<E> {
     fn feed_one(&mut self, frame: &Frame<'_>) -> Result<()> {
         self.frames += 1;
         if self.range.is_some() && !self.is_in_range(frame.time) {
-            self.engine.skip(Class::Filtered);
+            self.datapath.skip(Class::Filtered);
             return Ok(());
         }
-        self.clock.advance(frame.time, &mut self.analysis.surroundings.clock_skews);
+        if let Some((from, ahead_by)) = self.clock.advance(frame.time) {
+            self.engine.observe(self.clock.now, Observation::ClockStep { from, ahead_by });
+        }
         if self.clock.now >= self.next_tick || self.frames >= self.frames_at_tick + FRAMES_PER_TICK {
             self.tick();
         }
         let Some(link) = frame.link else {
-            self.engine.skip(Class::UnknownLink);
+            self.datapath.skip(Class::UnknownLink);
             return Ok(());
         };
         if let Some(icrc) = &mut self.icrc {
             icrc.check(frame.data, link);
         }
         let Frame { data, interface, .. } = *frame;
-        if self.engine.feed(&Numbered { data, link, interface, time: self.clock.now, number: self.frames })? {
-            self.analysis.take_setups(self.clock.now, self.engine.table());
+        if self.datapath.feed(&Numbered {
+            data,
+            link,
+            interface,
+            time: self.clock.now,
+            number: self.frames,
+        })? {
+            self.engine.drain(self.clock.now, self.datapath.table());
         }
         Ok(())
     }
@@ -122,11 +133,11 @@ impl<E: Engine> Feeder<E> {
         if self.has_started() {
             // Across a long silence, what came before it is judged at its own time first.
             if now.since(self.next_tick) > TICK {
-                self.analysis.tick(self.next_tick, Some(0), self.engine.table());
+                self.engine.tick(self.next_tick, Some(0), self.datapath.table());
             }
-            self.analysis.tick(now, Some(frames), self.engine.table());
+            self.engine.tick(now, Some(frames), self.datapath.table());
         } else {
-            self.analysis.start(now);
+            self.engine.start(now);
         }
         (self.next_tick, self.frames_at_tick) = (now.plus(TICK), self.frames);
     }
@@ -134,17 +145,16 @@ impl<E: Engine> Feeder<E> {
     /// Lets time pass while no frame comes.
     pub fn idle_until(&mut self, time: Timestamp) {
         if self.has_started() {
-            self.analysis.tick(time.max(self.clock.now), None, self.engine.table());
+            self.engine.tick(time.max(self.clock.now), None, self.datapath.table());
         }
     }
 
     pub fn finish(&mut self) {
-        self.analysis.finish(self.clock.now, self.engine.table());
+        self.engine.finish(self.clock.now, self.datapath.table());
     }
 
     pub fn snapshot(&mut self, scope: Scope) -> Snapshot {
-        self.analysis.surroundings.icrc = self.icrc.as_ref().map(|icrc| icrc.results);
-        self.analysis.snapshot(scope, self.engine.table())
+        self.engine.snapshot(scope, self.icrc.as_ref().map(|icrc| icrc.results), self.datapath.table())
     }
 }
 

@@ -6,7 +6,7 @@ use rocemon_common::wire::{Arrival, Class, Headers, Link};
 use zerocopy::FromZeros;
 
 use crate::model::Icrc;
-use crate::source::{AnalysisOptions, engine};
+use crate::source::{AnalysisOptions, datapath};
 
 /// Parses each frame for itself, since the kernel engine does not say where it found the packet.
 pub struct Checker {
@@ -21,7 +21,7 @@ impl Checker {
     pub fn new(options: &AnalysisOptions) -> Result<Self> {
         Ok(Self {
             results: Icrc::default(),
-            rules: engine::rules(options)?,
+            rules: datapath::rules(options)?,
             headers: Headers::default(),
             unread_counters: Box::new(Counters::new_zeroed()),
             blank: crc32fast::Hasher::new(),

@@ -11,12 +11,12 @@ use anyhow::Result;
 pub use feeder::Feeder;
 use player::Player;
 
-use super::engine::{Engine, KernelReplay, Userspace};
+use super::datapath::{Datapath, KernelReplay, Userspace};
 use super::file::{Captures, Frame, Status};
 use super::{Advance, AnalysisOptions, ReplayOptions, Session};
-use crate::analysis::TICK;
 use crate::model::{EngineKind, Playback, PlaybackCommand, Scope, Snapshot, Source, Timestamp};
 use crate::names::WorkerRules;
+use rocemon_engine::{Observation, TICK};
 
 /// So many incidents are handed over at a time, at most.
 const SETTLED_BATCH: usize = 4096;
@@ -33,10 +33,11 @@ pub fn open_replay(analysis: &AnalysisOptions, replay: &ReplayOptions) -> Result
     })
 }
 
-struct Replay<E> {
-    feeder: Feeder<E>,
+struct Replay<D> {
+    feeder: Feeder<D>,
     captures: Captures,
     source: Source,
+    port: u16,
     player: Option<Player>,
     interfaces_named: usize,
     /// About how much of the file has been played, which is less than has been read ahead.
@@ -46,17 +47,18 @@ struct Replay<E> {
     has_ended: bool,
 }
 
-impl<E: Engine> Replay<E> {
+impl<D: Datapath> Replay<D> {
     fn new(
-        engine: E,
+        datapath: D,
         captures: Captures,
         analysis: &AnalysisOptions,
         replay: &ReplayOptions,
     ) -> Result<Self> {
         let files = replay.files.iter().map(|path| path.display().to_string()).collect();
         Ok(Self {
-            feeder: Feeder::new(engine, analysis, replay)?,
+            feeder: Feeder::new(datapath, analysis, replay)?,
             captures,
+            port: analysis.port,
             source: Source { engine: replay.engine, files, ..Source::default() },
             player: replay.paced.then(Player::default),
             interfaces_named: 0,
@@ -118,7 +120,7 @@ impl<E: Engine> Replay<E> {
     fn name_interfaces(&mut self) {
         let names = self.captures.interfaces();
         for (index, name) in (0..).zip(names).skip(self.interfaces_named) {
-            self.feeder.analysis.name_interface(index, name);
+            self.feeder.engine.observe(self.feeder.now(), Observation::Interface { index, name });
         }
         self.interfaces_named = names.len();
     }
@@ -130,7 +132,7 @@ impl<E: Engine> Replay<E> {
             .notes
             .extend(notices.iter().take(64usize.saturating_sub(self.source.notes.len())).cloned());
         Advance {
-            settled: self.feeder.analysis.take_settled(),
+            settled: super::recording::take_settled(&mut self.feeder.engine, self.port),
             notices,
             progress: Some(self.captures.progress()),
             ended: self.has_ended,
@@ -139,7 +141,7 @@ impl<E: Engine> Replay<E> {
     }
 }
 
-impl<E: Engine> Session for Replay<E> {
+impl<D: Datapath> Session for Replay<D> {
     fn advance(&mut self) -> Result<Advance> {
         if self.player.as_ref().is_some_and(|player| player.is_paused) {
             std::thread::sleep(TICK);
@@ -148,10 +150,8 @@ impl<E: Engine> Session for Replay<E> {
         let deadline = Instant::now() + TICK;
         let is_seeking = self.player.as_ref().is_some_and(|player| player.is_seeking);
         let enough = if is_seeking { 1 } else { SETTLED_BATCH };
-        while self.play_batch()? && self.feeder.analysis.settled_count() < enough && Instant::now() < deadline
-        {
-        }
-        if is_seeking && self.feeder.analysis.settled_count() > 0 {
+        while self.play_batch()? && self.feeder.engine.event_count() < enough && Instant::now() < deadline {}
+        if is_seeking && self.feeder.engine.event_count() > 0 {
             self.control_playback(PlaybackCommand::TogglePause);
         }
         Ok(self.news())
@@ -177,7 +177,7 @@ impl<E: Engine> Session for Replay<E> {
     }
 
     fn set_workers(&mut self, rules: WorkerRules) {
-        self.feeder.analysis.set_workers(rules, self.feeder.engine.table());
+        self.feeder.engine.set_names(Box::new(rules), self.feeder.datapath.table());
     }
 
     fn control_playback(&mut self, command: PlaybackCommand) {

@@ -171,7 +171,7 @@ fn detail() -> FlowDetail {
         |seconds: f64, mark| TracePoint { time: at(seconds), psn: Psn::new((seconds * 1000.0) as u32), mark };
     let mut trace: Vec<_> = (0..=60).map(|second| point(second.into(), Mark::Progress)).collect();
     for seconds in [12.5, 31.5, 55.5] {
-        trace.extend([Mark::Hole, Mark::Nak, Mark::Rewind].map(|mark| point(seconds, mark)));
+        trace.extend([Mark::Gap, Mark::Nak, Mark::Retransmission].map(|mark| point(seconds, mark)));
     }
     trace.sort_by_key(|point| point.time);
     let shares = |shares: [(&str, f32); 2]| {

@@ -14,9 +14,9 @@ use crate::text;
 use crate::tui::theme::{ACCENT, CRITICAL, FAINT, PLAIN, SLOW, STRONG, WARNING};
 
 const MARKS: [(Mark, &str, &str, Style); 3] = [
-    (Mark::Hole, "o", "PSN gap", WARNING),
+    (Mark::Gap, "o", "PSN gap", WARNING),
     (Mark::Nak, "N", "NAK", CRITICAL),
-    (Mark::Rewind, "R", "retransmit", SLOW),
+    (Mark::Retransmission, "R", "retransmit", SLOW),
 ];
 
 pub fn draw(trace: &[TracePoint], area: Rect, buffer: &mut Buffer) {
@@ -94,7 +94,7 @@ mod tests {
         let trace = [
             (0xff_fffe, Mark::Progress),
             (8, Mark::Progress),
-            (3, Mark::Rewind),
+            (3, Mark::Retransmission),
             (10_000_003, Mark::Progress),
         ]
         .map(|(psn, mark)| TracePoint { time: Timestamp(0), psn: Psn::new(psn), mark });

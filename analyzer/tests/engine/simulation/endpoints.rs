@@ -1,5 +1,7 @@
 //! An RC requester and responder, with go-back-N.
 
+use std::ops::Range;
+
 use rocemon::synth::{op, syndrome};
 
 /// PSNs here count from 0 and do not wrap.
@@ -16,6 +18,14 @@ pub struct Wire {
     pub ip_id: u16,
 }
 
+impl Wire {
+    /// A READ request takes one for each packet of its response.
+    pub fn psns(&self, mtu: u32) -> Range<u32> {
+        self.psn
+            ..self.psn + if self.opcode == op::READ_REQUEST { self.length.div_ceil(mtu).max(1) } else { 1 }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Work {
     Send,
@@ -27,13 +37,13 @@ pub enum Work {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Trigger {
     Nak,
-    /// A later answer came before a READ's or an atomic's.
-    MissingAnswer,
+    /// A later response came before a READ's or an atomic's.
+    ImpliedNak,
     Timeout,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Rewind {
+pub struct Retransmission {
     pub trigger: Trigger,
     pub to: u32,
     pub high: u32,
@@ -52,11 +62,11 @@ pub struct Requester {
     window: u32,
     next: u32,
     high: u32,
-    /// The oldest PSN not yet answered.
+    /// The oldest PSN not yet acknowledged.
     pub oldest: u32,
-    /// It goes back for a missing answer once, and then relies on its timer.
+    /// It goes back for a missing response once, and then relies on its timer.
     asked_for: Option<u32>,
-    pub rewinds: Vec<Rewind>,
+    pub retransmissions: Vec<Retransmission>,
 }
 
 impl Requester {
@@ -68,7 +78,16 @@ impl Requester {
             Message { work, first: first - packets, packets, bytes }
         };
         let messages = work.iter().map(message).collect();
-        Self { messages, mtu, window, next: 0, high: 0, oldest: 0, asked_for: None, rewinds: Vec::new() }
+        Self {
+            messages,
+            mtu,
+            window,
+            next: 0,
+            high: 0,
+            oldest: 0,
+            asked_for: None,
+            retransmissions: Vec::new(),
+        }
     }
 
     fn message_at(&self, psn: u32) -> Option<&Message> {
@@ -122,17 +141,17 @@ impl Requester {
         }
         if self.oldest < covered {
             if self.asked_for.replace(self.oldest) != Some(self.oldest) {
-                self.rewind(Trigger::MissingAnswer);
+                self.go_back(Trigger::ImpliedNak);
             }
         } else if is_nak {
-            self.rewind(Trigger::Nak);
+            self.go_back(Trigger::Nak);
         } else if packet.opcode != op::ACK {
             self.oldest += 1;
         }
     }
 
-    pub fn rewind(&mut self, trigger: Trigger) {
-        self.rewinds.push(Rewind { trigger, to: self.oldest, high: self.high });
+    pub fn go_back(&mut self, trigger: Trigger) {
+        self.retransmissions.push(Retransmission { trigger, to: self.oldest, high: self.high });
         self.next = self.oldest;
     }
 }
@@ -141,7 +160,7 @@ impl Requester {
 pub struct Responder {
     pub mtu: u32,
     expected: u32,
-    has_complained: bool,
+    has_sent_nak: bool,
     completed: u32,
 }
 
@@ -151,15 +170,14 @@ impl Responder {
     }
 
     pub fn receive(&mut self, packet: Wire) -> Vec<Wire> {
-        let span =
-            if packet.opcode == op::READ_REQUEST { packet.length.div_ceil(self.mtu).max(1) } else { 1 };
+        let span = packet.psns(self.mtu).len() as u32;
         let ends =
             !matches!(packet.opcode, op::SEND_FIRST | op::SEND_MIDDLE | op::WRITE_FIRST | op::WRITE_MIDDLE);
         if packet.psn == self.expected {
-            (self.expected, self.has_complained) = (self.expected + span, false);
+            (self.expected, self.has_sent_nak) = (self.expected + span, false);
             self.completed += u32::from(ends);
         }
-        let answer = Wire {
+        let response = Wire {
             opcode: op::ACK,
             psn: packet.psn,
             syndrome: syndrome::ACK,
@@ -167,8 +185,8 @@ impl Responder {
             ..Wire::default()
         };
         if packet.psn > self.expected {
-            let nak = Wire { psn: self.expected, syndrome: syndrome::SEQUENCE, ..answer };
-            return if std::mem::replace(&mut self.has_complained, true) { Vec::new() } else { vec![nak] };
+            let nak = Wire { psn: self.expected, syndrome: syndrome::SEQUENCE, ..response };
+            return if std::mem::replace(&mut self.has_sent_nak, true) { Vec::new() } else { vec![nak] };
         }
         let data = |index: u32| {
             let opcode = match (index == 0, index + 1 == span) {
@@ -181,13 +199,13 @@ impl Responder {
                 opcode,
                 psn: packet.psn + index,
                 payload: (packet.length - index * self.mtu).min(self.mtu),
-                ..answer
+                ..response
             }
         };
         match packet.opcode {
             op::READ_REQUEST => (0..span).map(data).collect(),
-            op::FETCH_ADD => vec![Wire { opcode: op::ATOMIC_ACK, ..answer }],
-            _ if ends || packet.psn % 4 == 3 => vec![answer],
+            op::FETCH_ADD => vec![Wire { opcode: op::ATOMIC_ACK, ..response }],
+            _ if ends || packet.psn % 4 == 3 => vec![response],
             _ => Vec::new(),
         }
     }

@@ -6,11 +6,11 @@ pub mod network;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use endpoints::Rewind;
+use endpoints::Retransmission;
 use network::{Faults, Run, simulate};
 use serde_json::Value;
 
-use crate::replay::{capture, in_brief, list, report};
+use crate::replay::{analysed, in_brief, list};
 
 const RUNS_PER_CAPTURE: usize = 250;
 const RUN_NS: u64 = 20_000_000_000;
@@ -30,7 +30,7 @@ fn judge(seeds: Range<u32>, link: Faults, tap: Faults, may_be_one_way: bool) -> 
         let frames = (0..).zip(&mut runs).flat_map(|(index, run)| {
             run.frames.drain(..).map(move |(time, frame)| (index * RUN_NS + time, frame))
         });
-        let report = report(capture(frames), &[]);
+        let report = analysed(frames);
         assert_eq!(report["incidents_omitted"], 0);
         let mut by_host = HashMap::<_, Vec<_>>::new();
         list(&report, "incidents")
@@ -83,7 +83,8 @@ fn nothing_is_reported_when_nothing_is_faulty() {
     assert!(
         judged
             .iter()
-            .all(|it| it.run.rewinds.is_empty() && (it.messages == it.run.messages || it.messages == 0))
+            .all(|it| it.run.retransmissions.is_empty()
+                && (it.messages == it.run.messages || it.messages == 0))
     );
     assert!(judged.iter().filter(|it| it.messages > 0).count() > 1500);
 }
@@ -107,11 +108,13 @@ fn loss_is_reported_on_the_right_side_of_the_tap() {
     assert_messages_count_once(&judged);
     let mut table = BTreeMap::<_, u32>::new();
     for Judged { run, mut incidents, .. } in judged {
-        let mut rewinds = run.rewinds.clone();
+        let mut retransmissions = run.retransmissions.clone();
         // Going back to one PSN again belongs to the same episode.
-        rewinds.dedup_by_key(|rewind| rewind.to);
-        for rewind in rewinds {
-            *table.entry((rewind.trigger, take_report_of(&rewind, &run, &mut incidents))).or_default() += 1;
+        retransmissions.dedup_by_key(|retransmission| retransmission.to);
+        for retransmission in retransmissions {
+            *table
+                .entry((retransmission.trigger, take_report_of(&retransmission, &run, &mut incidents)))
+                .or_default() += 1;
         }
     }
     println!("{table:?}");
@@ -132,12 +135,17 @@ enum Told {
     Nothing,
 }
 
+/// The incident's PSN, counted from the run's first.
+fn psn_in(run: &Run, incident: &Value) -> u32 {
+    (incident["psn"].as_u64().unwrap() as u32).wrapping_sub(run.first_psn) & 0xff_ffff
+}
+
 /// Removes the incident that reports an episode, and says what it tells.
-fn take_report_of(rewind: &Rewind, run: &Run, incidents: &mut Vec<Value>) -> Told {
-    let psn_of =
-        |incident: &Value| (incident["psn"].as_u64().unwrap() as u32).wrapping_sub(run.first_psn) & 0xff_ffff;
+fn take_report_of(retransmission: &Retransmission, run: &Run, incidents: &mut Vec<Value>) -> Told {
+    let psn_of = |incident: &Value| psn_in(run, incident);
     let covers = |it: &Value| {
-        psn_of(it) + (it["missing"].as_u64().unwrap() as u32).max(1) > rewind.to && psn_of(it) < rewind.high
+        psn_of(it) + (it["missing"].as_u64().unwrap() as u32).max(1) > retransmission.to
+            && psn_of(it) < retransmission.high
     };
     let Some(at) =
         (0..incidents.len()).filter(|&at| covers(&incidents[at])).min_by_key(|&at| psn_of(&incidents[at]))
@@ -156,13 +164,53 @@ fn take_report_of(rewind: &Rewind, run: &Run, incidents: &mut Vec<Value>) -> Tol
     }
 }
 
+/// Whether the incident concerns a PSN that this kind of fault really befell.
+fn is_true(incident: &Value, run: &Run) -> bool {
+    let first = psn_in(run, incident);
+    let psns = first..first + (incident["missing"].as_u64().unwrap() as u32).max(1);
+    let touches = |faulty: &[Range<u32>]| faulty.iter().any(|it| it.start < psns.end && psns.start < it.end);
+    let retransmitted: Vec<_> = run.retransmissions.iter().map(|it| it.to..it.high).collect();
+    match incident["kind"].as_str().unwrap() {
+        "loss" | "timeout" | "stall" => touches(&retransmitted) || touches(&run.naked),
+        "reorder" => touches(&run.delayed) || touches(&run.dropped) || touches(&run.missed_by_tap),
+        "capture-loss" => touches(&run.missed_by_tap),
+        "gap" => touches(&run.missed_by_tap) || touches(&run.dropped),
+        _ => false,
+    }
+}
+
+/// At most `per_mille` of the incidents may be of a fault that did not happen, and at least `percent` of the runs
+/// with a retransmission must have an incident that cost something.
+fn assert_true_to_the_run(cause: &str, judged: &[Judged], per_mille: usize, percent: usize) {
+    let incidents = || judged.iter().flat_map(|it| it.incidents.iter().map(|incident| (incident, &it.run)));
+    let untrue: Vec<_> =
+        incidents().filter(|(incident, run)| !is_true(incident, run)).map(|it| it.0).collect();
+    let troubled = || judged.iter().filter(|it| !it.run.retransmissions.is_empty());
+    let found =
+        troubled().filter(|it| it.incidents.iter().any(|incident| incident["severity"] != "info")).count();
+    println!(
+        "{cause}: {} of {} untrue; {found} of {} runs found",
+        untrue.len(),
+        incidents().count(),
+        troubled().count()
+    );
+    assert!(untrue.len() * 1000 <= incidents().count() * per_mille, "{cause}: such as {:#}", untrue[0]);
+    assert!(found * 100 >= troubled().count() * percent && found > judged.len() / 2, "{cause}");
+}
+
 #[test]
 fn a_link_that_reorders_and_duplicates_breaks_no_rule_and_no_count() {
+    let cause = "the link reorders and duplicates";
     let judged = judge(10_000..11_000, Faults { reorder: 0.01, duplicate: 0.01, ..NONE }, NONE, false);
-    assert_only("the link reorders and duplicates", &judged, &["reorder", "loss", "timeout", "stall"]);
+    assert_only(cause, &judged, &["reorder", "loss", "timeout"]);
+    assert_true_to_the_run(cause, &judged, 5, 97);
     assert_messages_count_once(&judged);
+}
 
+#[test]
+fn with_every_fault_at_once_each_incident_is_of_a_fault_that_happened() {
     let link = Faults { drop: 0.01, reorder: 0.01, duplicate: 0.01 };
     let judged = judge(11_000..12_000, link, Faults { drop: 0.02, ..NONE }, true);
     assert_only("all at once", &judged, &["reorder", "loss", "timeout", "stall", "capture-loss", "gap"]);
+    assert_true_to_the_run("all at once", &judged, 10, 93);
 }

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::ops::Range;
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
-use rocemon::synth::Packet;
+use rocemon::synth::{Packet, syndrome};
 
-use super::endpoints::{Requester, Responder, Rewind, Trigger, Wire, Work};
+use super::endpoints::{Requester, Responder, Retransmission, Trigger, Wire, Work};
 use crate::replay::Timed;
 
 const PACKET_NS: u64 = 1000;
@@ -42,7 +43,12 @@ pub struct Run {
     pub first_psn: u32,
     pub is_tap_at_requester: bool,
     pub messages: u64,
-    pub rewinds: Vec<Rewind>,
+    pub retransmissions: Vec<Retransmission>,
+    /// The PSNs of the packets that met each fate.
+    pub dropped: Vec<Range<u32>>,
+    pub delayed: Vec<Range<u32>>,
+    pub missed_by_tap: Vec<Range<u32>>,
+    pub naked: Vec<Range<u32>>,
     pub frames: Vec<Timed>,
 }
 
@@ -50,7 +56,7 @@ enum Event {
     MaySend,
     Request(Wire),
     Response(Wire),
-    Timer { oldest: u32, rewinds: usize },
+    Timer { oldest: u32, retransmissions: usize },
 }
 
 struct Network {
@@ -58,6 +64,7 @@ struct Network {
     link: Faults,
     tap: Faults,
     delay: u64,
+    mtu: u32,
     has_fixed_ip_id: bool,
     /// By whether it is the requester's: whether the tap sees it, and its next IP ID.
     is_seen: [bool; 2],
@@ -93,13 +100,18 @@ pub fn simulate(seed: u32, link: Faults, tap: Faults, may_be_one_way: bool) -> R
         first_psn,
         is_tap_at_requester: random.random(),
         messages: work.len() as u64,
-        rewinds: Vec::new(),
+        retransmissions: Vec::new(),
+        dropped: Vec::new(),
+        delayed: Vec::new(),
+        missed_by_tap: Vec::new(),
+        naked: Vec::new(),
         frames: Vec::new(),
     };
     let mut network = Network {
         link: link.draw(&mut random),
         tap: tap.draw(&mut random),
         delay: random.random_range(2..10) * PACKET_NS,
+        mtu,
         has_fixed_ip_id: random.random_bool(0.3),
         is_seen: [false, true].map(|direction| hidden != Some(direction)),
         ip_ids: random.random(),
@@ -112,7 +124,7 @@ pub fn simulate(seed: u32, link: Faults, tap: Faults, may_be_one_way: bool) -> R
     let (mut is_sending, mut responder_free_at) = (true, 0);
     network.schedule(0, Event::MaySend);
     while let Some(((now, _), event)) = network.queue.pop_first() {
-        let before = (requester.oldest, requester.rewinds.len(), requester.is_waiting());
+        let before = (requester.oldest, requester.retransmissions.len(), requester.is_waiting());
         match event {
             Event::MaySend => {
                 let packet = requester.send();
@@ -123,27 +135,27 @@ pub fn simulate(seed: u32, link: Faults, tap: Faults, may_be_one_way: bool) -> R
                 }
             }
             Event::Request(packet) => {
-                for answer in responder.receive(packet) {
+                for response in responder.receive(packet) {
                     responder_free_at = now.max(responder_free_at) + PACKET_NS;
-                    network.transmit(responder_free_at, answer, false);
+                    network.transmit(responder_free_at, response, false);
                 }
             }
             Event::Response(packet) => requester.receive(packet),
-            Event::Timer { oldest, rewinds } if (oldest, rewinds, true) == before => {
-                requester.rewind(Trigger::Timeout)
+            Event::Timer { oldest, retransmissions } if (oldest, retransmissions, true) == before => {
+                requester.go_back(Trigger::Timeout)
             }
             Event::Timer { .. } => {}
         }
-        let (oldest, rewinds) = (requester.oldest, requester.rewinds.len());
-        if (oldest, rewinds, requester.is_waiting()) != before {
-            network.schedule(now + TIMEOUT_NS, Event::Timer { oldest, rewinds });
+        let (oldest, retransmissions) = (requester.oldest, requester.retransmissions.len());
+        if (oldest, retransmissions, requester.is_waiting()) != before {
+            network.schedule(now + TIMEOUT_NS, Event::Timer { oldest, retransmissions });
             if !std::mem::replace(&mut is_sending, true) {
                 network.schedule(now + PACKET_NS, Event::MaySend);
             }
         }
     }
     network.run.frames.sort_by_key(|&(time, _)| time);
-    Run { rewinds: requester.rewinds, ..network.run }
+    Run { retransmissions: requester.retransmissions, ..network.run }
 }
 
 impl Network {
@@ -160,7 +172,11 @@ impl Network {
         if is_tap_first {
             self.observe(now, packet, is_request);
         }
-        for delay in self.link.delays(&mut self.random) {
+        let (delays, psns) = (self.link.delays(&mut self.random), packet.psns(self.mtu));
+        self.run.dropped.extend(delays.is_empty().then(|| psns.clone()));
+        self.run.delayed.extend(delays.iter().any(|&delay| delay > 0).then(|| psns.clone()));
+        self.run.naked.extend((packet.syndrome == syndrome::SEQUENCE).then_some(psns));
+        for delay in delays {
             let arrival = now + self.delay + delay;
             if !is_tap_first {
                 self.observe(arrival, packet, is_request);
@@ -177,8 +193,9 @@ impl Network {
         let packet = Packet::new(src, dst, opcode, qpn, first_psn + psn);
         let frame =
             Packet { payload_len: payload as u16, length, address, syndrome, msn, ip_id, ..packet }.headers();
-        let delays =
-            self.tap.delays(&mut self.random).into_iter().filter(|_| self.is_seen[usize::from(is_request)]);
+        let delays = self.tap.delays(&mut self.random);
+        self.run.missed_by_tap.extend(delays.is_empty().then(|| wire.psns(self.mtu)));
+        let delays = delays.into_iter().filter(|_| self.is_seen[usize::from(is_request)]);
         self.run.frames.extend(delays.map(|delay| (time + delay, frame.clone())));
     }
 }

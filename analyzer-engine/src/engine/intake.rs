@@ -1,0 +1,197 @@
+//! Takes the ring's records in: new flows, connection set-ups, and signals for the statistics and the judge.
+
+use rocemon_common::flow::{Marks, Origin, Role, Signal, Slot};
+use rocemon_common::probe::SetupHeader;
+
+use super::{Engine, view};
+use crate::connections::{self, SetupEvent, cm};
+use crate::incidents::Subject;
+use crate::model::{Connection, Incident, Qpn, Timestamp};
+use crate::names::FlowEnds;
+use crate::recorder::Recording;
+use crate::recovery::Tally;
+use crate::statistics::Charged;
+use crate::table::{FlowTable, Record, SlotId};
+use crate::verdict::{Detail, Evidence, Moment, Verdict, rules};
+
+/// How far back a batch is searched for signals of a connection that ends.
+const MAX_SIGNALS_SEARCHED: usize = 4096;
+
+impl Engine {
+    pub(super) fn take_records(&mut self, table: &mut dyn FlowTable) {
+        let mut records = Vec::new();
+        table.drain(&mut records);
+        if self.monitor.has_ring_overflowed(table.signals_dropped()) {
+            self.judge.note_ring_overflow(self.clock.now());
+        }
+
+        // Signals wait until every flow of the batch has had its chance to pair, unless their connection ends.
+        let (mut waiting, mut signals) = (Vec::new(), 0);
+        for record in records {
+            match record {
+                Record::Signal(signal) => {
+                    signals += 1;
+                    self.admit(signal, &mut waiting, table);
+                }
+                Record::Setup(setup) => self.take_setup(&setup.0, &setup.1, &mut waiting, table),
+                Record::Headers(ring) => self.recorder.iter_mut().for_each(|recorder| recorder.take(&ring)),
+            }
+        }
+        self.deliver(&mut waiting, table);
+        self.monitor.count_drain(signals, self.clock.now());
+    }
+
+    /// Adds the signal to those `waiting`, unless it is from a flow or a connection that is no more.
+    fn admit(&mut self, signal: Signal, waiting: &mut Vec<Signal>, table: &mut dyn FlowTable) {
+        let slot = SlotId(signal.slot);
+        self.discover_flow(slot, table);
+        let Some(flow) = self.flows.get(slot).filter(|flow| flow.sent(&signal)) else { return };
+        if !flow.is_current(&signal) {
+            // The slot took the new connection's first messages for retransmissions, and did not count them.
+            let messages =
+                if signal.role == Role::Request { signal.closed.repeated_messages.into() } else { 0 };
+            return self.statistics.add_tally(
+                slot,
+                Tally { messages, ..Tally::default() },
+                &self.flows,
+                table,
+            );
+        }
+        if signal.marks.has(Marks::RESTARTED) {
+            self.end_connection(slot, Some(&signal), waiting, table);
+        } else if signal.marks.has(Marks::FIRST)
+            && connections::contradicts_tcp_setup(&signal, &self.flows, table)
+        {
+            self.end_connection(slot, None, &mut Vec::new(), table);
+        }
+        self.connections.note_progress(slot, &self.flows, signal.is_for_the_judge());
+        waiting.push(signal);
+    }
+
+    fn deliver(&mut self, waiting: &mut Vec<Signal>, table: &mut dyn FlowTable) {
+        let (now, is_final) = (self.clock.now(), self.clock.is_finished());
+        // A worker's name can depend on the peer's QPN.
+        for slot in self.connections.pair_by_psn(now, is_final, &mut self.flows, table) {
+            self.statistics.rename(slot);
+        }
+        for signal in waiting.drain(..) {
+            self.statistics.take_signal(&signal, &self.flows, table);
+            if signal.is_for_the_judge() {
+                self.judge.take(&signal, view!(self, table));
+            }
+        }
+        self.take_outcomes(table);
+    }
+
+    /// Settles and unpairs a flow whose QPN now stands for another connection.
+    fn end_connection(
+        &mut self,
+        slot: SlotId,
+        restart: Option<&Signal>,
+        waiting: &mut Vec<Signal>,
+        table: &mut dyn FlowTable,
+    ) {
+        let ends = [Some(slot), self.flows[slot].peer];
+        if waiting
+            .iter()
+            .rev()
+            .take(MAX_SIGNALS_SEARCHED)
+            .any(|signal| ends.contains(&Some(SlotId(signal.slot))))
+        {
+            self.deliver(waiting, table);
+        }
+        self.judge.end_connection(slot, restart, view!(self, table));
+        self.take_outcomes(table);
+        self.connections
+            .disconnect(slot, &mut self.flows)
+            .for_each(|end| self.statistics.abandon_sample(end));
+    }
+
+    /// Finds the flows whose first signal a busy ring has skipped.
+    pub(super) fn discover_flows(&mut self, table: &dyn FlowTable) {
+        (0..table.extent()).for_each(|slot| self.discover_flow(SlotId(slot), table));
+    }
+
+    fn discover_flow(&mut self, slot: SlotId, table: &dyn FlowTable) {
+        if self.flows.get(slot).is_none()
+            && let Some(contents) = table.read(slot)
+        {
+            self.flows.add(slot, &contents, self.taps.of(&contents.origin));
+            self.statistics.add_flow(slot, &contents);
+            self.connections.add_flow(slot, &contents.key, &mut self.flows, table);
+        }
+    }
+
+    fn take_setup(
+        &mut self,
+        header: &SetupHeader,
+        bytes: &[u8],
+        waiting: &mut Vec<Signal>,
+        table: &mut dyn FlowTable,
+    ) {
+        for event in self.connections.take_setup(header, bytes) {
+            match event {
+                SetupEvent::Connected(connection) => {
+                    self.connect(&connection, Timestamp(header.time), waiting, table)
+                }
+                SetupEvent::Rejected(connection, reason) => {
+                    self.report_rejection(header, &connection, reason)
+                }
+            }
+        }
+    }
+
+    fn connect(
+        &mut self,
+        connection: &Connection,
+        time: Timestamp,
+        waiting: &mut Vec<Signal>,
+        table: &mut dyn FlowTable,
+    ) {
+        // A flow that began since the ring was last drained is the new connection's own, found before its set-up was
+        // read. Live, the set-up's time cannot show that, since flows go by the coarse clock.
+        let began_before = if self.clock.is_live() { self.monitor.last_drain() } else { time };
+        let is_older = |contents: Slot| Timestamp(contents.origin.first_seen) < began_before;
+        for (key, _) in connections::flow_keys(connection) {
+            if let Some(slot) =
+                self.flows.find(&key, table).filter(|&slot| table.read(slot).is_some_and(is_older))
+            {
+                self.end_connection(slot, None, waiting, table);
+                self.flows.reset(slot, table);
+            }
+        }
+        for slot in self.connections.connect(connection, &mut self.flows, table) {
+            self.statistics.rename(slot);
+        }
+    }
+
+    fn report_rejection(&mut self, header: &SetupHeader, connection: &Connection, reason: u16) {
+        let (packet, began) = (&header.packet, Moment { time: Timestamp(header.time), frame: header.frame });
+        let &Connection { client: src, server: dst, client_qpn: peer_qpn, service_port, .. } = connection;
+        let mut verdict = Verdict::new(&rules::CM_REJECT, Role::Request, began, packet.psn);
+        verdict.detail = Detail::Connect { service_port, reject_reason: connection.reject_reason.clone() };
+        let messages = connection.timeline.iter();
+        verdict
+            .evidence
+            .extend(messages.map(|it| (Moment::at(it.time), Evidence::Cm(it.message.clone(), it.from))));
+        self.judge.seal(&mut verdict);
+
+        let ends = FlowEnds { src, dst, qpn: Qpn::MANAGEMENT, peer_qpn, pkey: packet.pkey };
+        let charged = Charged { flow: None, workers: self.statistics.workers_at(&ends) };
+        let incident = Incident {
+            src,
+            dst,
+            qpn: connection.server_qpn,
+            peer_qpn,
+            vni: connection.vni,
+            udp_source_port: Some(packet.source_port).filter(|&port| port != 0),
+            reason: Some(reason),
+            seen: self.taps.describe(&Origin::of(packet, 0)),
+            ..Incident::default()
+        };
+        let recording =
+            |_| Recording::Rejection { header: Box::new(*header), datagram: cm::rejection(reason) };
+        let recording = self.recorder.as_ref().map(recording).unwrap_or_default();
+        self.publish(Subject::new(incident, charged, &self.statistics), &verdict, recording);
+    }
+}

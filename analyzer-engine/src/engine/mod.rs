@@ -1,0 +1,273 @@
+//! The engine's interface, and the order in which its parts run. `intake` takes the ring's records in, and
+//! `snapshot` puts the report together.
+
+mod intake;
+mod snapshot;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::clock::Clock;
+use crate::connections::Connections;
+use crate::findings::Wording;
+use crate::flows::Flows;
+use crate::incidents::{Incidents, Subject};
+use crate::model::{Incident, Timestamp};
+use crate::monitor::{Monitor, Scan};
+use crate::names::Names;
+use crate::recorder::{Recorder, Recording};
+use crate::recovery::{Judge, Outcome};
+use crate::statistics::Statistics;
+use crate::table::{FlowTable, SlotId};
+use crate::taps::{Taps, counters};
+use crate::verdict::Verdict;
+
+/// How often [`Engine::tick`] should be called.
+pub const TICK: Duration = Duration::from_millis(20);
+
+pub struct Settings {
+    pub names: Box<dyn Names>,
+    pub wording: &'static dyn Wording,
+    pub gap_wait: Duration,
+    pub flow_expiry: Duration,
+    pub setup_port: u16,
+    pub record: bool,
+    /// How far the time in a slot may lag behind the packet's true time. Zero in replay.
+    pub clock_resolution: Duration,
+}
+
+/// What a source knows of its taps, and the flow table does not.
+pub enum Observation<'a> {
+    Interface {
+        index: u32,
+        name: &'a str,
+    },
+    /// The interface has just been, or still is, unwatched.
+    Outage {
+        interface: u32,
+    },
+    /// How many frames the device has dropped so far, before the probe could see them.
+    DeviceDrops {
+        interface: u32,
+        total: u64,
+    },
+    /// The capture's clock has stepped back, so from this time on the source's times are so far ahead of it.
+    ClockStep {
+        from: Timestamp,
+        ahead_by: Duration,
+    },
+}
+
+/// An incident that has just got its verdict.
+pub struct Event {
+    pub incident: Arc<Incident>,
+    pub recording: Recording,
+}
+
+/// Drive it with [`Engine::observe`] and [`Engine::tick`], and take its [`Engine::events`] and [`Engine::snapshot`].
+pub struct Engine {
+    clock: Clock,
+    taps: Taps,
+    flows: Flows,
+    monitor: Monitor,
+    connections: Connections,
+    judge: Judge,
+    statistics: Statistics,
+    incidents: Incidents,
+    recorder: Option<Recorder>,
+    wording: &'static dyn Wording,
+    events: Vec<Event>,
+}
+
+/// Borrows only the fields that a `View` needs, which a method could not.
+macro_rules! view {
+    ($engine:expr, $table:expr) => {
+        &mut $crate::view::View {
+            clock: &$engine.clock,
+            flows: &$engine.flows,
+            taps: &mut $engine.taps,
+            table: &*$table,
+        }
+    };
+}
+use view;
+
+impl Engine {
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            clock: Clock::new(settings.clock_resolution),
+            taps: Taps::default(),
+            flows: Flows::default(),
+            monitor: Monitor::new(settings.flow_expiry),
+            connections: Connections::new(settings.setup_port),
+            judge: Judge::new(settings.gap_wait, settings.clock_resolution),
+            statistics: Statistics::new(settings.names),
+            incidents: Incidents::default(),
+            recorder: settings.record.then(Recorder::new),
+            wording: settings.wording,
+            events: Vec::new(),
+        }
+    }
+
+    pub fn start(&mut self, time: Timestamp) {
+        self.clock.start(time);
+        self.monitor.start(time);
+        self.statistics.start(time);
+    }
+
+    pub fn observe(&mut self, now: Timestamp, observation: Observation<'_>) {
+        match observation {
+            Observation::Interface { index, name } => self.taps.name_interface(index, name),
+            Observation::Outage { interface } => {
+                self.taps.note_outage(interface, now);
+                // The source learns of an outage a little after it has made its first gaps.
+                self.judge.note_outage(|tap| self.taps.is_on_interface(tap, interface), now.minus(5 * TICK));
+            }
+            Observation::DeviceDrops { interface, total } => {
+                self.taps.note_device_drops(interface, total, now)
+            }
+            Observation::ClockStep { from, ahead_by } => self.clock.note_step(from, ahead_by),
+        }
+    }
+
+    /// Takes the ring's records between ticks, so that a reused QPN is known before its first packet, or soon after.
+    pub fn drain(&mut self, now: Timestamp, table: &mut dyn FlowTable) {
+        self.clock.set(now);
+        self.take_records(table);
+    }
+
+    /// Takes the ring's records, scans the table if that is due, and settles what can be settled. `frames` have come
+    /// since the last tick; a live source, which does not know, gives `None`.
+    pub fn tick(&mut self, now: Timestamp, frames: Option<u64>, table: &mut dyn FlowTable) {
+        self.drain(now, table);
+        if let Some(interval) = self.monitor.end_interval(now, frames, self.flows.len()) {
+            self.scan(table);
+            self.statistics.close_interval(now, interval);
+            self.read_counters(table);
+            self.expire_flows(table);
+        }
+        self.review(table);
+    }
+
+    /// Settles everything. Snapshots are final from here on.
+    pub fn finish(&mut self, now: Timestamp, table: &mut dyn FlowTable) {
+        self.drain(now, table);
+        self.clock.finish();
+        self.discover_flows(table);
+        self.take_records(table);
+        self.scan(table);
+        self.review(table);
+        self.statistics.average_over(self.statistics.traffic_span().max(self.clock.resolution()));
+    }
+
+    pub fn events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.events)
+    }
+
+    pub fn event_count(&self) -> usize {
+        self.events.len()
+    }
+
+    /// Names flows by `names` from now on. What has been counted stays with the old names.
+    pub fn set_names(&mut self, names: Box<dyn Names>, table: &dyn FlowTable) {
+        self.scan(table);
+        self.statistics.set_names(names, &self.flows);
+    }
+
+    /// Reads the slots, drains the ring, and then decides.
+    fn review(&mut self, table: &mut dyn FlowTable) {
+        if self.judge.is_idle() {
+            return;
+        } else if self.judge.has_unsettled_stall() {
+            self.scan(table);
+        }
+        let last_heard = |host| self.statistics.fabric().last_heard(host);
+        let slots_read = self.judge.read_slots(&last_heard, view!(self, table));
+        if slots_read.is_any_due {
+            self.read_counters(table);
+        }
+        let ring_drained = slots_read.then_drain(|| self.take_records(table));
+        self.judge.decide(ring_drained, view!(self, table));
+        self.take_outcomes(table);
+    }
+
+    /// Brings the statistics up to date with the slots.
+    fn scan(&mut self, table: &dyn FlowTable) {
+        self.discover_flows(table);
+        let on_progress = |slot| self.connections.note_progress(slot, &self.flows, false);
+        self.statistics.scan(self.clock.now(), &self.flows, table, on_progress);
+    }
+
+    /// Learns whether the table has overflowed, and whether a mirror's tunnel has lost frames.
+    fn read_counters(&mut self, table: &dyn FlowTable) {
+        let (counters, now) = (table.counters(), self.clock.now());
+        if self.monitor.has_table_overflowed(counters::sum(&counters, |cpu| cpu.untracked_packets)) {
+            self.judge.note_table_overflow(now);
+        }
+        self.taps.note_erspan(&counters::erspan_sessions(&counters, self.clock.is_finished()), now);
+    }
+
+    fn expire_flows(&mut self, table: &mut dyn FlowTable) {
+        let scan = Scan { clock: &self.clock, flows: &self.flows, capacity: table.capacity() };
+        let mut due = self.monitor.flows_to_expire(scan, |slot| self.statistics.idleness(slot));
+        due.retain(|&slot| self.expire(slot, table));
+        self.monitor.count_expired(due.len());
+        self.connections.forget_flows(due);
+    }
+
+    /// False if the flow has to stay: it awaits a verdict, or has just had a packet.
+    fn expire(&mut self, slot: SlotId, table: &mut dyn FlowTable) -> bool {
+        if self.judge.is_waiting_on(slot, self.flows[slot].peer) {
+            return false;
+        }
+        self.judge.end_connection(slot, None, view!(self, table));
+        self.take_outcomes(table);
+        let is_idle = |contents: &_| self.statistics.is_up_to_date(slot, contents, &self.flows);
+        let Some(contents) = table.read(slot).filter(is_idle) else { return false };
+        let row = self.statistics.flow_row(slot, &contents, view!(self, table));
+        let is_evicted = table.evict(slot, contents.frames());
+        if is_evicted {
+            self.connections.expire_flow(slot, &contents.key, &self.flows);
+            self.statistics.expire(slot, row);
+            self.flows.remove(slot);
+        }
+        is_evicted
+    }
+
+    fn take_outcomes(&mut self, table: &mut dyn FlowTable) {
+        for outcome in self.judge.take_outcomes() {
+            match outcome {
+                Outcome::Settled(qps, verdict) => {
+                    let Some(subject) = Subject::of(qps, &verdict, &mut self.statistics, view!(self, table))
+                    else {
+                        continue;
+                    };
+                    let around = |recorder: &mut Recorder| {
+                        recorder.around(verdict.began.time, &qps.flows_from(verdict.harmed), table)
+                    };
+                    let recording = self.recorder.as_mut().map(around).unwrap_or_default();
+                    self.publish(subject, &verdict, recording);
+                }
+                Outcome::Amended(qps, verdict, more) => {
+                    if let Some(subject) =
+                        Subject::of(qps, &verdict, &mut self.statistics, view!(self, table))
+                    {
+                        self.statistics.charge_time(subject.charged, more.as_secs_f64());
+                        let incident = subject.with(&verdict, &self.clock, self.wording);
+                        self.incidents.amend(incident, more.as_secs_f64(), self.clock.now());
+                    }
+                }
+                Outcome::Count(slot, tally) => self.statistics.add_tally(slot, tally, &self.flows, table),
+                Outcome::Reset(slot) => self.flows.reset(slot, table),
+            }
+        }
+    }
+
+    fn publish(&mut self, subject: Subject, verdict: &Verdict, recording: Recording) {
+        let charged = subject.charged;
+        let incident = Arc::new(subject.with(verdict, &self.clock, self.wording));
+        self.statistics.charge(&incident, charged, self.clock.now());
+        self.incidents.add(incident.clone(), self.clock.now());
+        self.events.push(Event { incident, recording });
+    }
+}

@@ -1,0 +1,146 @@
+//! Puts the snapshot together.
+
+use std::cmp::Reverse;
+
+use rocemon_common::tap::Counters;
+use rocemon_common::wire::Class;
+
+use super::{Engine, view};
+use crate::health;
+use crate::incidents::{RECENT, Subject};
+use crate::model::{
+    Capture, Congestion, Finding, Health, Icrc, Incident, Monitor, SCHEMA, Scope, Snapshot, Timestamp,
+    Totals, WorkerState,
+};
+use crate::table::FlowTable;
+use crate::taps::counters::{self, sum};
+
+const MAX_PENDING: usize = 200;
+
+impl Engine {
+    /// Everything but the source, which the caller knows, as it knows the results of checking the `icrc`.
+    pub fn snapshot(&mut self, scope: Scope, icrc: Option<Icrc>, table: &dyn FlowTable) -> Snapshot {
+        let (started, now) = (self.clock.started(), self.clock.now());
+        if !self.clock.is_finished() {
+            self.scan(table);
+            if self.statistics.history().is_empty() {
+                self.statistics.average_over(now.since(started.unwrap_or(now)));
+            }
+        }
+        let counters = table.counters();
+        let (tracked, rates) = self.statistics.totals();
+        let totals = Totals {
+            frames: sum(&counters, |cpu| cpu.frames.iter().sum()),
+            packets: tracked.packets + sum(&counters, |cpu| cpu.untracked_packets),
+            bytes: tracked.bytes + sum(&counters, |cpu| cpu.untracked_bytes),
+            seq_naks: sum(&counters, |cpu| cpu.sequence_naks),
+            rnr_naks: sum(&counters, |cpu| cpu.rnr_naks),
+            pause_frames: counters::frames(&counters, Class::Pause),
+            bad_icrc: icrc.map_or(0, |icrc| icrc.bad),
+            flows: self.flows.ever(),
+            ..tracked
+        };
+        let flows = self.statistics.flow_rows(scope.max_flows, view!(self, table));
+        let (incidents, incidents_omitted) = self.incidents.list();
+        let (pending, pending_total) = self.pending(table);
+        let mut snapshot = Snapshot {
+            schema: SCHEMA,
+            started,
+            time: self.clock.capture_time(now),
+            totals,
+            rates,
+            kinds: self.incidents.whole_run().kinds.clone(),
+            latency: self.statistics.latency(),
+            capture: Capture { icrc, ..self.capture(&counters, totals.packets) },
+            monitor: self.monitor(&counters, table),
+            congestion: Congestion {
+                classes: self.statistics.fabric().classes(),
+                pauses: counters::pauses(&counters),
+            },
+            pairs: self.statistics.workers().pair_rows(),
+            flows_omitted: (self.flows.len() - flows.len()) as u64,
+            flows,
+            expired_flows: if scope.max_flows > 0 { self.statistics.expired_rows() } else { Vec::new() },
+            connections: self.connections.all().cloned().collect(),
+            multicast_groups: self.statistics.fabric().groups(),
+            incidents,
+            incidents_omitted,
+            pending,
+            pending_total,
+            history: self.statistics.history().iter().copied().collect(),
+            focus: scope.focus.and_then(|id| self.statistics.flow_detail(id, view!(self, table))),
+            ..Snapshot::default()
+        };
+        self.add_workers_and_health(&mut snapshot, table);
+        snapshot
+    }
+
+    fn pending(&mut self, table: &dyn FlowTable) -> (Vec<Incident>, u64) {
+        let (verdicts, total) = self.judge.pending(MAX_PENDING);
+        let incident = |(qps, verdict)| {
+            let subject = Subject::of(qps, &verdict, &mut self.statistics, view!(self, table))?;
+            Some(subject.with(&verdict, &self.clock, self.wording))
+        };
+        (verdicts.into_iter().filter_map(incident).collect(), total)
+    }
+
+    fn capture(&self, counters: &[Counters], packets: u64) -> Capture {
+        let capture = counters::capture(counters, self.clock.is_finished());
+        let (missed_psns, sampled_one_in) = (self.incidents.missed_psns(), self.taps.sampled_one_in());
+        // A tunnel's sequence numbers and the gaps in PSNs count the same lost frames, so the larger stands.
+        let missed = missed_psns.max(capture.erspan.iter().map(|session| session.missed).sum());
+        let delivered = (packets > 0).then(|| packets as f64 / (packets + missed) as f64);
+        Capture {
+            completeness: sampled_one_in.map(|one_in| 1.0 / f64::from(one_in)).or(delivered),
+            missed_psns,
+            one_way: self.statistics.fabric().one_way(),
+            sampled_one_in,
+            unjudged_holes: self.judge.shortfalls().unjudged_gaps,
+            ..capture
+        }
+    }
+
+    fn monitor(&self, counters: &[Counters], table: &dyn FlowTable) -> Monitor {
+        let ((signals, flows_expired), shortfalls) = (self.monitor.counts(), self.judge.shortfalls());
+        Monitor {
+            flows_tracked: self.flows.len() as u64,
+            flow_capacity: table.capacity().into(),
+            flows_expired,
+            untracked_packets: sum(counters, |cpu| cpu.untracked_packets),
+            contended_packets: self.statistics.contended_packets(),
+            signals,
+            signals_dropped: table.signals_dropped(),
+            connections_dropped: self.connections.dropped() + sum(counters, |cpu| cpu.setups_dropped),
+            holes_settled_early: shortfalls.gaps_settled_early,
+            messages_may_be_short: shortfalls.has_missed_messages,
+            device_drops: self.taps.device_drops(),
+            ..Monitor::default()
+        }
+    }
+
+    fn add_workers_and_health(&mut self, snapshot: &mut Snapshot, table: &dyn FlowTable) {
+        let retrying: Vec<_> = self
+            .judge
+            .retrying()
+            .filter_map(|slot| self.statistics.find_workers(slot, &self.flows, table))
+            .collect();
+        let since = if self.clock.is_finished() { Timestamp(0) } else { self.clock.now().minus(RECENT) };
+        let mut workers = self.statistics.workers().rows(since);
+        retrying.into_iter().for_each(|[sender, _]| workers[sender.index()].0.state = WorkerState::Retrying);
+        workers.sort_by_cached_key(|(it, _)| (it.addresses.first().copied(), it.name.len(), it.name.clone()));
+
+        let mut health =
+            health::assess(snapshot, &mut workers, self.incidents.current(&self.clock), &self.clock);
+        snapshot.workers = workers.into_iter().map(|(worker, _)| worker).collect();
+        snapshot.workers.sort_by_key(|it| Reverse((it.state, (it.time_lost_s * 1e6) as u64, it.violations)));
+        for worker in &mut snapshot.workers {
+            worker.last_sent = worker.last_sent.map(|time| self.clock.capture_time(time));
+        }
+        health.findings.extend(self.statistics.fabric().findings(&snapshot.workers));
+        let findings =
+            health.findings.iter().map(|it| Finding { topic: it.topic(), text: self.wording.finding(it) });
+        let headline = self.wording.headline(&health.headline, snapshot);
+        snapshot.health =
+            Health { status: health.status, headline, findings: findings.collect(), stop: health.stop };
+    }
+}

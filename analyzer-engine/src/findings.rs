@@ -1,0 +1,104 @@
+//! What the engine has to say, as types. The program puts them into words through [`Wording`].
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rocemon_common::wire::FlowKey;
+
+use crate::model::{Address, Class, Incident, Kind, KindTotal, Name, Snapshot, Stop, Topic};
+use crate::verdict::{Evidence, Verdict};
+
+pub trait Wording {
+    /// Fills in the incident's sentences. Its numbers and names are already there.
+    fn incident(&self, incident: &mut Incident, verdict: &Verdict);
+    fn evidence(&self, evidence: &Evidence) -> String;
+    fn headline(&self, headline: &Headline, snapshot: &Snapshot) -> String;
+    fn finding(&self, finding: &Finding) -> String;
+}
+
+/// The incidents that health is judged by.
+#[derive(Clone, Debug, Default)]
+pub struct Period {
+    /// Otherwise it is the last minute.
+    pub is_whole_run: bool,
+    pub kinds: BTreeMap<Kind, KindTotal>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Headline {
+    NoRoce {
+        is_live: bool,
+        is_final: bool,
+    },
+    Healthy(Period),
+    /// No fault was found, but that proves little.
+    Unsure(Doubt),
+    Finding(Finding),
+    Incident {
+        worst: Arc<Incident>,
+        period: Period,
+        has_traffic_stopped: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Doubt {
+    Sampled { one_in: u32 },
+    UntrackedPackets(u64),
+    SignalsDropped(u64),
+    Incomplete { share: f64 },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Finding {
+    Stopped {
+        stop: Stop,
+        was_orderly: bool,
+    },
+    Retrying(Vec<String>),
+    Quiet(Vec<String>),
+    Straggler {
+        worker: Name,
+        share_of_peers_rate: f32,
+        others: usize,
+    },
+    TableOverflow,
+    RingOverflow,
+    DeviceDrops,
+    UnjudgedGaps,
+    /// Nearly every ICRC fails.
+    HeadersRewritten,
+    CorruptPackets,
+    OneDirection,
+    MarksWithoutCnps(Vec<Name>),
+    OddClass {
+        class: Class,
+        usual: Class,
+        first_flow: FlowKey,
+    },
+    SharedSourcePort {
+        hosts: [Address; 2],
+        port: u16,
+        qps: u32,
+    },
+    NotEcnCapable {
+        flows: u64,
+        of: u64,
+    },
+}
+
+impl Finding {
+    pub fn topic(&self) -> Topic {
+        match self {
+            Self::Stopped { .. } | Self::Retrying(_) | Self::Quiet(_) | Self::Straggler { .. } => Topic::Job,
+            Self::TableOverflow | Self::RingOverflow | Self::DeviceDrops | Self::UnjudgedGaps => {
+                Topic::Monitor
+            }
+            Self::HeadersRewritten | Self::CorruptPackets | Self::OneDirection => Topic::Capture,
+            Self::MarksWithoutCnps(_)
+            | Self::OddClass { .. }
+            | Self::SharedSourcePort { .. }
+            | Self::NotEcnCapable { .. } => Topic::Congestion,
+        }
+    }
+}

@@ -1,0 +1,256 @@
+//! The judge: gathers PSN gaps, NAKs and retransmissions into episodes, and settles each with a verdict.
+//! `docs/verdicts.md` says how each verdict is reached, and when it can be wrong.
+
+mod context;
+mod episode;
+mod gaps;
+mod psn_space;
+mod state;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use context::{Context, Shared};
+pub use context::{Outcome, QpPair, Shortfalls, Tally};
+use psn_space::PsnSpace;
+use rocemon_common::flow::{Event, Marks, Role, Signal, Slot};
+
+use crate::flows::{Flows, HostPair, TrackedFlow};
+use crate::model::{Address, Timestamp};
+use crate::table::SlotId;
+use crate::taps::TapId;
+use crate::verdict::Verdict;
+use crate::view::View;
+
+/// No retransmission timer in use is shorter.
+const MIN_TIMEOUT: Duration = Duration::from_millis(1);
+const MAX_GAPS: usize = 200_000;
+/// Past this, a PSN space is dropped as soon as it is settled.
+const MANY_PSN_SPACES: usize = 16_384;
+const MAX_UNCLAIMED_NAKS: usize = 16_384;
+const MAX_UNCLAIMED_NAKS_OF_A_PSN: usize = 8;
+
+/// Shows that the slots have been read. A slot can show an ACK whose NAK is still in the ring, and real loss would
+/// then pass for the mirror's. So [`Judge::decide`] takes the [`RingDrained`] that only a later drain can give.
+#[must_use]
+pub struct SlotsRead {
+    pub is_any_due: bool,
+}
+
+pub struct RingDrained(());
+
+impl SlotsRead {
+    /// `drain` must give the judge every signal that is in the ring.
+    pub fn then_drain(self, drain: impl FnOnce()) -> RingDrained {
+        drain();
+        RingDrained(())
+    }
+}
+
+pub struct Judge {
+    shared: Shared,
+    /// By the requester's slot, or by the responder's while that is unpaired.
+    spaces: BTreeMap<(SlotId, Role), PsnSpace>,
+    /// NAKs of unpaired flows, by the PSN they name, until a retransmission or a pairing shows whose they are.
+    unclaimed_naks: BTreeMap<(HostPair, u32), Vec<Signal>>,
+    gap_count: usize,
+}
+
+impl Judge {
+    /// `clock_resolution` is that of the probe's coarse clock.
+    pub fn new(gap_wait: Duration, clock_resolution: Duration) -> Self {
+        let shared = Shared { gap_wait, min_timeout: MIN_TIMEOUT + clock_resolution, ..Shared::default() };
+        Self { shared, spaces: BTreeMap::new(), unclaimed_naks: BTreeMap::new(), gap_count: 0 }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.spaces.is_empty() && self.unclaimed_naks.is_empty()
+    }
+
+    pub fn shortfalls(&self) -> Shortfalls {
+        self.shared.shortfalls
+    }
+
+    pub fn take_outcomes(&mut self) -> Vec<Outcome> {
+        std::mem::take(&mut self.shared.outcomes)
+    }
+
+    /// Numbers a verdict that was reached elsewhere, and gives it its severity.
+    pub fn seal(&mut self, verdict: &mut Verdict) {
+        self.shared.seal(verdict);
+    }
+
+    pub fn note_ring_overflow(&mut self, now: Timestamp) {
+        self.shared.last_ring_overflow = Some(now);
+    }
+
+    pub fn note_table_overflow(&mut self, now: Timestamp) {
+        self.shared.last_table_overflow = Some(now);
+    }
+
+    /// Gaps at these taps since `time` may be the monitor's own.
+    pub fn note_outage(&mut self, is_affected: impl Fn(TapId) -> bool, time: Timestamp) {
+        let affected = self.spaces.values_mut().filter(|space| is_affected(space.qps.tap));
+        affected.for_each(|space| space.mark_unwatched_since(time));
+    }
+
+    pub fn take(&mut self, signal: &Signal, view: &mut View<'_>) {
+        let slot = SlotId(signal.slot);
+        let flow = &view.flows[slot];
+        if signal.event == Event::Gap && signal.role == Role::Request {
+            view.taps.note_gap(flow.tap, signal);
+        }
+        let qps = qps_of(slot, signal.role, view.flows);
+        if flow.peer.is_none() {
+            let key = (flow.hosts, signal.psn.get());
+            if signal.event == Event::Nak && !signal.syndrome.is_fatal() && !flow.has_no_requester {
+                return self.keep_unclaimed(key, signal);
+            }
+            if signal.event == Event::OldPsn && signal.role == Role::Request {
+                for nak in self.unclaimed_naks.remove(&key).unwrap_or_default() {
+                    self.deliver(&nak, qps, view);
+                }
+            }
+        }
+        self.deliver(signal, qps, view);
+    }
+
+    fn keep_unclaimed(&mut self, key: (HostPair, u32), nak: &Signal) {
+        if self.unclaimed_naks.len() < MAX_UNCLAIMED_NAKS {
+            let naks = self.unclaimed_naks.entry(key).or_default();
+            if naks.len() < MAX_UNCLAIMED_NAKS_OF_A_PSN {
+                naks.push(*nak);
+            }
+        }
+    }
+
+    fn deliver(&mut self, signal: &Signal, qps: QpPair, view: &mut View<'_>) {
+        let key = match (qps.requester, qps.responder) {
+            (Some(requester), _) => (requester, Role::Request),
+            (None, _) => (SlotId(signal.slot), Role::Response),
+        };
+        let from_before_pairing = qps
+            .responder
+            .filter(|_| qps.is_paired())
+            .and_then(|slot| self.spaces.remove(&(slot, Role::Response)));
+        let space = self.spaces.entry(key).or_insert_with(|| {
+            let first = |slot: Slot| Some((slot.flow.first_request()?, Timestamp(slot.origin.first_seen)));
+            PsnSpace::new(qps, qps.requester.and_then(|slot| view.table.read(slot)).and_then(first))
+        });
+        space.qps = qps;
+        if let Some(unpaired) = from_before_pairing {
+            space.merge(unpaired);
+        }
+        let context = &mut Context { now: view.clock.now(), shared: &mut self.shared, taps: view.taps };
+        let gaps_before = space.gap_count();
+        space.take(signal, context);
+        if self.gap_count >= MAX_GAPS && space.gap_count() > gaps_before {
+            space.settle_oldest_gap(context);
+        }
+        self.gap_count = (self.gap_count + space.gap_count()).saturating_sub(gaps_before);
+    }
+
+    /// Settles all that concerns a flow whose connection is over. `restart` is the restart that the probe reported,
+    /// if it reported one.
+    pub fn end_connection(&mut self, slot: SlotId, restart: Option<&Signal>, view: &mut View<'_>) {
+        let peer = view.flows[slot].peer;
+        let context = &mut Context { now: view.clock.now(), shared: &mut self.shared, taps: view.taps };
+        // When only the responses show the restart, the new connection's requests have passed for retransmissions.
+        if let Some(signal) = restart.filter(|it| it.marks.has(Marks::RESTARTED) && it.role == Role::Response)
+            && let Some(peer) = peer
+            && let Some(space) = self.spaces.get_mut(&(peer, Role::Request))
+            && let Some(messages) =
+                space.discard_after(Timestamp(signal.time.saturating_sub(signal.silence / 2)))
+        {
+            context.emit(Outcome::Count(peer, Tally { messages, ..Tally::default() }));
+            context.emit(Outcome::Reset(peer));
+        }
+        for key in keys_of(slot, peer) {
+            if let Some(mut space) = self.spaces.remove(&key) {
+                // The slot of a flow that has restarted no longer shows the old connection.
+                let read = |other| view.table.read(other).filter(|_| restart.is_none() || other != slot);
+                space.read_slots(read, &|_| None);
+                space.review(true, false, context);
+            }
+        }
+    }
+
+    pub fn is_waiting_on(&self, slot: SlotId, peer: Option<SlotId>) -> bool {
+        keys_of(slot, peer).filter_map(|key| self.spaces.get(&key)).any(|space| space.unsettled_count() > 0)
+    }
+
+    /// Whether a verdict is about to depend on which hosts have been heard lately.
+    pub fn has_unsettled_stall(&self) -> bool {
+        self.spaces.values().any(PsnSpace::has_unsettled_stall)
+    }
+
+    /// The first step of a review. `last_heard` gives the time of a host's latest packet to anyone.
+    pub fn read_slots(
+        &mut self,
+        last_heard: &dyn Fn(Address) -> Option<Timestamp>,
+        view: &mut View<'_>,
+    ) -> SlotsRead {
+        self.release_unclaimed_naks(view);
+        let mut is_any_due = false;
+        for (&(slot, role), space) in &mut self.spaces {
+            if view.clock.is_finished() || space.is_due_for_review(view.clock.now()) {
+                space.qps = qps_of(slot, role, view.flows);
+                space.read_slots(|slot| view.table.read(slot), last_heard);
+                is_any_due = true;
+            }
+        }
+        SlotsRead { is_any_due }
+    }
+
+    /// A NAK is judged once its flow is paired, or is known to have no requester at this tap. One that several
+    /// flows could own is left to the retransmission that shows which, and is dropped if none comes.
+    fn release_unclaimed_naks(&mut self, view: &mut View<'_>) {
+        let (flows, oldest) = (view.flows, view.clock.now().minus(self.shared.gap_wait));
+        let flow_of = |nak: &Signal| flows.get(SlotId(nak.slot)).filter(|flow| flow.is_current(nak));
+        let is_decided = |flow: &TrackedFlow| flow.peer.is_some() || flow.has_no_requester;
+        let is_due = |_: &(HostPair, u32), naks: &mut Vec<Signal>| {
+            naks.iter().any(|nak| flow_of(nak).is_none_or(is_decided) || Timestamp(nak.time) <= oldest)
+        };
+        let due: Vec<_> = self.unclaimed_naks.extract_if(.., is_due).flat_map(|(_, naks)| naks).collect();
+        for nak in due.iter().filter(|nak| flow_of(nak).is_some_and(is_decided)) {
+            self.deliver(nak, qps_of(SlotId(nak.slot), Role::Response, flows), view);
+        }
+    }
+
+    /// The last step of a review: settles what is due.
+    pub fn decide(&mut self, _: RingDrained, view: &mut View<'_>) {
+        let is_final = view.clock.is_finished();
+        let context = &mut Context { now: view.clock.now(), shared: &mut self.shared, taps: view.taps };
+        let is_crowded = self.spaces.len() > MANY_PSN_SPACES;
+        // After the final review they stay, to tell who was still retransmitting.
+        self.spaces.retain(|_, space| space.review(is_final, is_crowded, context) || is_final);
+        self.gap_count = self.spaces.values().map(PsnSpace::gap_count).sum();
+    }
+
+    /// The newest of what awaits a verdict, and how many there are in all.
+    pub fn pending(&self, limit: usize) -> (Vec<(QpPair, Verdict)>, u64) {
+        let mut waiting: Vec<_> = self.spaces.values().filter(|space| space.unsettled_count() > 0).collect();
+        let total = waiting.iter().map(|space| space.unsettled_count() as u64).sum();
+        waiting.sort_by_key(|space| Reverse(space.last_signal()));
+        let each = (limit / waiting.len().max(1)).max(1);
+        let verdicts = waiting.iter().flat_map(|space| space.pending().take(each).map(|it| (space.qps, it)));
+        (verdicts.take(limit).collect(), total)
+    }
+
+    /// The flows that are retransmitting with no response.
+    pub fn retrying(&self) -> impl Iterator<Item = SlotId> {
+        self.spaces.values().filter(|space| space.is_retrying()).filter_map(|space| space.qps.requester)
+    }
+}
+
+fn qps_of(slot: SlotId, role: Role, flows: &Flows) -> QpPair {
+    let peer = flows[slot].peer;
+    let (requester, responder) = if role == Role::Request { (Some(slot), peer) } else { (peer, Some(slot)) };
+    QpPair { requester, responder, tap: flows[requester.unwrap_or(slot)].tap }
+}
+
+/// Of every PSN space that a flow takes part in.
+fn keys_of(slot: SlotId, peer: Option<SlotId>) -> impl Iterator<Item = (SlotId, Role)> {
+    [(slot, Role::Request), (slot, Role::Response)].into_iter().chain(peer.map(|peer| (peer, Role::Request)))
+}

@@ -1,0 +1,154 @@
+//! What the flows show of the fabric: traffic classes, the paths between hosts, and multicast groups.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use rocemon_common::flow::Slot;
+use rocemon_common::wire::{FlowKey, Service};
+
+use super::counts::Counts;
+use crate::bounded::RecentMap;
+use crate::findings::Finding;
+use crate::model::{Address, Class, MulticastGroup, Qpn, Timestamp, Worker};
+
+const MAX_PATHS: usize = 32_768;
+const MAX_GROUPS: usize = 1024;
+const MAX_SENDERS: usize = 64;
+const MAX_ONE_WAY: usize = 256;
+/// So many QPs on one source port are worth spreading.
+const MANY_QPS: u32 = 4;
+/// So many marks should have drawn a CNP.
+const MANY_MARKS: u64 = 3;
+
+/// The traffic from one address to another.
+#[derive(Debug, Default)]
+struct Path {
+    is_reliable: bool,
+    /// The source port of its first data flow, and how many of its data flows have that port.
+    port: u16,
+    on_that_port: u32,
+    data_flows: u32,
+}
+
+pub struct Fabric {
+    /// By DSCP and priority, each with its first flow.
+    classes: BTreeMap<(u8, Option<u8>), (Class, FlowKey)>,
+    paths: BTreeMap<[Address; 2], Path>,
+    groups: BTreeMap<Address, MulticastGroup>,
+    last_heard: RecentMap<Address, Timestamp>,
+}
+
+impl Default for Fabric {
+    fn default() -> Self {
+        let (classes, paths, groups) = Default::default();
+        Self { classes, paths, groups, last_heard: RecentMap::new(MAX_PATHS) }
+    }
+}
+
+impl Fabric {
+    /// Adds a flow's `new` traffic. Returns its class, if it carries a connection's data. `is_classed` says that
+    /// the flow has been counted in a class before.
+    pub fn add(
+        &mut self,
+        is_classed: &mut bool,
+        slot: &Slot,
+        new: Counts,
+        marks: u64,
+    ) -> Option<(u8, Option<u8>)> {
+        let (key, flow) = (&slot.key, &slot.flow);
+        let last_heard = self.last_heard.entry(key.src);
+        *last_heard = Timestamp(flow.last_seen()).max(*last_heard);
+        if (key.qpn() == Qpn::MULTICAST || key.dst.is_multicast())
+            && (self.groups.len() < MAX_GROUPS || self.groups.contains_key(&key.dst))
+        {
+            let group = self
+                .groups
+                .entry(key.dst)
+                .or_insert_with(|| MulticastGroup { group: key.dst, ..Default::default() });
+            (group.packets, group.bytes) = (group.packets + new.packets, group.bytes + new.bytes);
+            if group.senders.len() < MAX_SENDERS && !group.senders.contains(&key.src) {
+                group.senders.push(key.src);
+            }
+        }
+
+        let is_data = flow.carries_data() && key.qpn() != Qpn::MANAGEMENT;
+        let is_new_data = is_data && !std::mem::replace(is_classed, true);
+        let is_new = Counts::of(slot).packets == new.packets;
+        if (is_new || is_new_data) && key.qpn() != Qpn::MANAGEMENT && self.paths.len() < MAX_PATHS {
+            let path = self.paths.entry([key.src, key.dst]).or_default();
+            path.is_reliable |= matches!(flow.opcode.service(), Service::Rc | Service::Xrc);
+            if is_new_data && flow.source_port != 0 {
+                path.port = if path.data_flows == 0 { flow.source_port } else { path.port };
+                path.data_flows += 1;
+                path.on_that_port += u32::from(path.port == flow.source_port);
+            }
+        }
+
+        let id @ (dscp, priority) = is_data.then(|| (flow.tos >> 2, slot.origin.vlan.priority()))?;
+        let (class, _) =
+            self.classes.entry(id).or_insert((Class { dscp, priority, ..Class::default() }, *key));
+        class.flows += u64::from(is_new_data);
+        class.flows_without_ecn += u64::from(is_new_data && flow.tos & 3 == 0 && flow.source_port != 0);
+        (class.bytes, class.ce_packets) = (class.bytes + new.bytes, class.ce_packets + marks);
+        Some(id)
+    }
+
+    pub fn classes(&self) -> Vec<Class> {
+        let mut classes: Vec<Class> = self.classes.values().map(|&(class, _)| class).collect();
+        classes.sort_by_key(|class| Reverse(class.bytes));
+        classes
+    }
+
+    pub fn groups(&self) -> Vec<MulticastGroup> {
+        self.groups.values().cloned().collect()
+    }
+
+    pub fn one_way(&self) -> Vec<[Address; 2]> {
+        // With the table full, the way back may simply not be listed.
+        let is_one_way = |&(&[src, dst], path): &(&[Address; 2], &Path)| {
+            path.is_reliable && self.paths.len() < MAX_PATHS && !self.paths.contains_key(&[dst, src])
+        };
+        self.paths.iter().filter(is_one_way).map(|(&ends, _)| ends).take(MAX_ONE_WAY).collect()
+    }
+
+    /// The time of the host's latest packet to anyone.
+    pub fn last_heard(&self, host: Address) -> Option<Timestamp> {
+        self.last_heard.get(&host).copied()
+    }
+
+    /// What looks wrong about congestion control and the spreading of load.
+    pub fn findings(&self, workers: &[Worker]) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        let gets_no_cnps = |worker: &&Worker| {
+            worker.ce_packets >= MANY_MARKS && worker.cnps == 0 && worker.received.packets > 0
+        };
+        let without_cnps: Vec<_> =
+            workers.iter().filter(gets_no_cnps).map(|worker| worker.name.clone()).collect();
+        findings.extend((!without_cnps.is_empty()).then_some(Finding::MarksWithoutCnps(without_cnps)));
+
+        if let Some(&(usual, _)) = self.classes.values().max_by_key(|(class, _)| class.flows) {
+            // A tag that a mirror strips in one direction is no difference.
+            let differs = |class: &Class| {
+                class.dscp != usual.dscp || class.priority.zip(usual.priority).is_some_and(|(a, b)| a != b)
+            };
+            let is_odd = |class: &Class| differs(class) && class.flows > 0 && class.flows * 2 <= usual.flows;
+            let odd = self.classes.values().filter(|(class, _)| is_odd(class)).take(3);
+            findings.extend(odd.map(|&(class, first_flow)| Finding::OddClass { class, usual, first_flow }));
+        }
+
+        let shares_a_port = |(_, path): &(&[Address; 2], &Path)| {
+            path.on_that_port >= MANY_QPS && path.on_that_port * 2 > path.data_flows
+        };
+        let most_shared = self.paths.iter().filter(shares_a_port).max_by_key(|(_, path)| path.on_that_port);
+        findings.extend(most_shared.map(|(&hosts, path)| Finding::SharedSourcePort {
+            hosts,
+            port: path.port,
+            qps: path.on_that_port,
+        }));
+
+        let sum = |field: fn(&Class) -> u64| self.classes.values().map(|(class, _)| field(class)).sum();
+        let (flows, of) = (sum(|class| class.flows_without_ecn), sum(|class| class.flows));
+        findings.extend((flows > 0).then_some(Finding::NotEcnCapable { flows, of }));
+        findings
+    }
+}

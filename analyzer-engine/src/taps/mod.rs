@@ -1,0 +1,160 @@
+//! Where packets were seen, and how complete that view is. What is known of a tap's quality holds for that tap
+//! alone, and expires.
+
+pub mod counters;
+mod sampling;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use rocemon_common::flow::{Origin, Signal};
+use sampling::Sampling;
+
+use crate::bounded::RecentMap;
+use crate::model::{Address, ErspanSession, Seen, Timestamp};
+
+const MAX_TAPS: usize = 4096;
+/// For this long after a tap has missed packets, its other gaps are likely to be its own too.
+const LOSSY_FOR: Duration = Duration::from_secs(30);
+
+/// An interface or file, or one mirror session on it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TapId(u16);
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+struct TapKey {
+    interface: u32,
+    mirror_source: Option<Address>,
+    mirror_session: Option<u16>,
+}
+
+#[derive(Default)]
+struct Tap {
+    key: TapKey,
+    last_miss: Option<Timestamp>,
+    sampling: Sampling,
+    erspan_missed: u64,
+}
+
+#[derive(Default)]
+struct Interface {
+    name: Option<Arc<str>>,
+    /// The last time it was not being watched.
+    last_outage: Timestamp,
+    device_drops: u64,
+    last_device_drop: Option<Timestamp>,
+}
+
+pub struct Taps {
+    taps: Vec<Tap>,
+    by_key: HashMap<TapKey, TapId>,
+    interfaces: HashMap<u32, Interface>,
+    /// Most flows are seen in one of a few places, so they share the description.
+    descriptions: RecentMap<Seen, Arc<Seen>>,
+}
+
+impl Default for Taps {
+    fn default() -> Self {
+        let (taps, by_key, interfaces) = Default::default();
+        Self { taps, by_key, interfaces, descriptions: RecentMap::new(4096) }
+    }
+}
+
+impl Taps {
+    /// Past the limit, further taps share the last one's record.
+    pub fn of(&mut self, origin: &Origin) -> TapId {
+        let (mirror_source, mirror_session) = (origin.mirror_source(), origin.mirror_session());
+        let key = TapKey { interface: origin.interface, mirror_source, mirror_session };
+        if self.taps.len() < MAX_TAPS && !self.by_key.contains_key(&key) {
+            self.by_key.insert(key, TapId(self.taps.len() as u16));
+            self.taps.push(Tap { key, ..Tap::default() });
+        }
+        self.by_key.get(&key).copied().unwrap_or(TapId(MAX_TAPS as u16 - 1))
+    }
+
+    pub fn describe(&mut self, origin: &Origin) -> Arc<Seen> {
+        let seen = Seen {
+            interface: self.interfaces.get(&origin.interface).and_then(|it| it.name.clone()),
+            erspan_source: origin.mirror_source(),
+            erspan_session: origin.mirror_session(),
+            vlan: Some(origin.vlan.id()).filter(|&id| id != 0),
+            priority: origin.vlan.priority(),
+        };
+        let known = self.descriptions.get(&seen).cloned();
+        known.unwrap_or_else(|| self.descriptions.insert(seen.clone(), Arc::new(seen)).clone())
+    }
+
+    pub fn name_interface(&mut self, interface: u32, name: &str) {
+        self.interfaces.entry(interface).or_default().name = Some(name.into());
+    }
+
+    pub fn note_outage(&mut self, interface: u32, now: Timestamp) {
+        self.interfaces.entry(interface).or_default().last_outage = now;
+    }
+
+    pub fn note_device_drops(&mut self, interface: u32, total: u64, now: Timestamp) {
+        let interface = self.interfaces.entry(interface).or_default();
+        if std::mem::replace(&mut interface.device_drops, total) < total {
+            interface.last_device_drop = Some(now);
+        }
+    }
+
+    /// The receiver got packets that this tap did not.
+    pub fn note_miss(&mut self, tap: TapId, time: Timestamp) {
+        let last_miss = &mut self.taps[usize::from(tap.0)].last_miss;
+        *last_miss = Some(time).max(*last_miss);
+    }
+
+    /// Gaps in a session's own sequence numbers are frames lost between the switch and the collector.
+    pub fn note_erspan(&mut self, sessions: &[ErspanSession], now: Timestamp) {
+        for session in sessions.iter().filter(|session| session.missed > 0) {
+            let name = (Some(session.source), Some(session.session));
+            for tap in
+                self.taps.iter_mut().filter(|tap| (tap.key.mirror_source, tap.key.mirror_session) == name)
+            {
+                if std::mem::replace(&mut tap.erspan_missed, session.missed) < session.missed {
+                    tap.last_miss = Some(now);
+                }
+            }
+        }
+    }
+
+    pub fn note_gap(&mut self, tap: TapId, signal: &Signal) {
+        self.taps[usize::from(tap.0)].sampling.take_gap(signal);
+    }
+
+    pub fn is_on_interface(&self, tap: TapId, interface: u32) -> bool {
+        self.taps[usize::from(tap.0)].key.interface == interface
+    }
+
+    pub fn is_lossy_at(&self, tap: TapId, time: Timestamp) -> bool {
+        let last_miss = self.taps[usize::from(tap.0)].last_miss.max(self.last_device_drop(tap));
+        last_miss.is_some_and(|miss| time.since(miss) < LOSSY_FOR)
+    }
+
+    pub fn last_device_drop(&self, tap: TapId) -> Option<Timestamp> {
+        self.interface_of(tap)?.last_device_drop
+    }
+
+    pub fn had_outage_since(&self, tap: TapId, time: Timestamp) -> bool {
+        self.interface_of(tap).is_some_and(|interface| time < interface.last_outage)
+    }
+
+    pub fn is_sampled(&self, tap: TapId) -> bool {
+        self.taps[usize::from(tap.0)].sampling.one_in().is_some()
+    }
+
+    /// Of the most thinly sampled tap.
+    pub fn sampled_one_in(&self) -> Option<u32> {
+        self.taps.iter().filter_map(|tap| tap.sampling.one_in()).max()
+    }
+
+    pub fn device_drops(&self) -> u64 {
+        self.interfaces.values().map(|interface| interface.device_drops).sum()
+    }
+
+    fn interface_of(&self, tap: TapId) -> Option<&Interface> {
+        self.interfaces.get(&self.taps[usize::from(tap.0)].key.interface)
+    }
+}

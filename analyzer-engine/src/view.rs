@@ -1,0 +1,12 @@
+use crate::clock::Clock;
+use crate::flows::Flows;
+use crate::table::FlowTable;
+use crate::taps::Taps;
+
+/// What the engine lends one of its parts for the length of a call.
+pub struct View<'a> {
+    pub clock: &'a Clock,
+    pub flows: &'a Flows,
+    pub taps: &'a mut Taps,
+    pub table: &'a dyn FlowTable,
+}

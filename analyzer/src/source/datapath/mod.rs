@@ -1,0 +1,81 @@
+//! The two places where frames are parsed and flows are stepped: the kernel's probe, and this process.
+
+mod index;
+mod kernel;
+mod kernel_replay;
+mod mapped;
+mod prefetch;
+mod privileges;
+mod programs;
+mod userspace;
+
+use anyhow::{Context, Result};
+use ipnet::IpNet;
+pub use kernel::{Probe, ProbeMode};
+pub use kernel_replay::KernelReplay;
+pub use prefetch::prefetch;
+pub use privileges::require_privileges;
+pub use programs::{Entry, Programs, told_kernel_lacks};
+use rocemon_common::tap::{self, Rules, Subnet};
+use rocemon_common::wire::{Address, Class, Link, Ports};
+pub use userspace::Userspace;
+
+use super::AnalysisOptions;
+use super::file::Frame;
+use crate::model::Timestamp;
+use rocemon_engine::table::FlowTable;
+
+/// So many frames take about as long as a fetch from memory.
+pub const LOOK_AHEAD: usize = 8;
+
+/// A captured frame, with the time and the number that replay has given it.
+#[derive(Clone, Copy)]
+pub struct Numbered<'a> {
+    pub data: &'a [u8],
+    pub link: Link,
+    pub interface: u32,
+    pub time: Timestamp,
+    pub number: u64,
+}
+
+/// A flow table that replay can feed.
+pub trait Datapath {
+    fn table(&mut self) -> &mut dyn FlowTable;
+
+    /// Whether [`Datapath::expect`] is worth its cost.
+    fn looks_ahead(&self) -> bool {
+        false
+    }
+
+    /// Gets ready for a frame that is to be fed within the next [`LOOK_AHEAD`].
+    fn expect(&mut self, _frame: &Frame<'_>, _number: u64) {}
+
+    /// True if the frame held a set-up message, which the analysis should take before the next.
+    fn feed(&mut self, frame: &Numbered<'_>) -> Result<bool>;
+
+    /// Counts a frame that is not fed.
+    fn skip(&mut self, class: Class);
+}
+
+pub fn rules(options: &AnalysisOptions) -> Result<Rules> {
+    let filter = &options.filter;
+    let subnet = |net: &IpNet| {
+        let bits = u32::from(net.max_prefix_len() - net.prefix_len());
+        let mask = u128::MAX.checked_shl(bits).unwrap_or(0);
+        Subnet { network: net.network().into(), mask: Address::from_octets(mask.to_be_bytes()) }
+    };
+    let hosts: Vec<Subnet> = filter.hosts.iter().map(subnet).collect();
+    Ok(Rules {
+        filter: tap::Filter::new(&hosts, &filter.qpns, &filter.vlans).with_context(|| {
+            format!("a filter takes at most {} hosts, QPNs and VLANs each", tap::Filter::ENTRIES)
+        })?,
+        ports: Ports { roce: options.port, tcp_setup: options.setup_port },
+        filtering: (hosts.len() + filter.qpns.len() + filter.vlans.len()) as u32,
+    })
+}
+
+/// Keys the flow hash, so that nobody on the wire can aim collisions at it.
+fn random_seed() -> [u64; 4] {
+    use std::hash::{BuildHasher, RandomState};
+    std::array::from_fn(|_| RandomState::new().hash_one(0) | 1)
+}

@@ -1,0 +1,119 @@
+//! The headline: the one line that says whether all is well, and if not, who and why.
+
+use rocemon_engine::SILENCE;
+use rocemon_engine::findings::{Doubt, Headline, Period};
+
+use super::findings;
+use crate::model::{Incident, Kind, Side, Snapshot};
+use crate::text::{count, duration, percent, plural};
+
+pub fn headline(headline: &Headline, snapshot: &Snapshot) -> String {
+    match headline {
+        &Headline::NoRoce { is_live, is_final } => no_roce(snapshot, is_live, is_final),
+        Headline::Healthy(period) => healthy(snapshot, period),
+        &Headline::Unsure(doubt) => unsure(doubt),
+        Headline::Finding(finding) => findings::text(finding),
+        Headline::Incident { worst, period, has_traffic_stopped } => {
+            let stop = if *has_traffic_stopped { "; traffic has stopped" } else { "" };
+            format!("{}{}{stop}.", in_brief(worst), in_all(period))
+        }
+    }
+}
+
+fn no_roce(snapshot: &Snapshot, is_live: bool, is_final: bool) -> String {
+    let (capture, frames) = (&snapshot.capture, snapshot.totals.frames);
+    let has = |name: &str| capture.other.contains_key(name);
+    let cause = match () {
+        _ if frames == 0 && is_live => {
+            return "No frames have arrived: check the mirror session and the cable, or run `rocemon doctor`.".to_owned();
+        }
+        _ if frames == 0 && !is_final => return "No frames yet.".to_owned(),
+        _ if frames == 0 => return "No RoCE: the capture holds no frames.".to_owned(),
+        // Set-up comes before the traffic.
+        _ if !is_final && snapshot.time.since(snapshot.started.unwrap_or(snapshot.time)) < SILENCE => {
+            return format!("No RoCE yet, in {}.", plural(frames, "frame"));
+        }
+        _ if capture.filtered > 0 => "the filters let none through",
+        _ if has("tcp-setup") => {
+            "programs swapped QPNs on TCP port 18515, but the NIC's RDMA traffic bypassed the capture; use a mirror \
+             port, or tcpdump on the RDMA device"
+        }
+        _ if has("sflow") => "this is sFlow, whose samples allow no sequence analysis; use a mirror port",
+        _ if capture.malformed.contains_key("cut-inside-headers") => {
+            "frames are truncated before their transport header; keep at least 128 bytes"
+        }
+        _ if has("unknown-link") => "their link type is unknown",
+        _ if has("udp") => {
+            "if the fabric does not use UDP port 4791, give --port; on an endpoint, hardware RoCE bypasses the capture"
+        }
+        _ => "on an endpoint, hardware RoCE bypasses the capture; use a mirror port",
+    };
+    format!("No RoCE in {}: {cause}.", plural(frames, "frame"))
+}
+
+fn unsure(doubt: Doubt) -> String {
+    let but = match doubt {
+        Doubt::Sampled { one_in } => {
+            return format!(
+                "This tap is sampled, about 1 packet in {one_in}: no sequence analysis is possible."
+            );
+        }
+        Doubt::UntrackedPackets(packets) => {
+            format!("{} found no room in the flow table", plural(packets, "packet"))
+        }
+        Doubt::SignalsDropped(signals) => format!("rocemon lost {}", plural(signals, "signal")),
+        Doubt::Incomplete { share } => format!("the mirror delivered only {} of the packets", percent(share)),
+    };
+    format!("No network fault seen, but {but}.")
+}
+
+fn healthy(snapshot: &Snapshot, period: &Period) -> String {
+    let total = |kind| period.kinds.get(&kind).map_or(0, |total| total.count());
+    let extent = match period.is_whole_run {
+        true => format!(
+            "in {} of {}",
+            plural(snapshot.totals.packets, "packet"),
+            plural(snapshot.totals.flows, "flow")
+        ),
+        false => "in the last minute".to_owned(),
+    };
+    let gaps = total(Kind::CaptureLoss) + total(Kind::Gap);
+    let asides = [
+        (gaps > 0).then(|| format!("the mirror made {}", plural(gaps, "PSN gap"))),
+        (total(Kind::Reorder) > 0).then(|| plural(total(Kind::Reorder), "harmless reordering")),
+        (total(Kind::Rnr) > 0).then(|| plural(total(Kind::Rnr), "brief RNR wait")),
+    ];
+    let asides: String = asides.into_iter().flatten().map(|aside| format!("; {aside}")).collect();
+    format!("Healthy: no network fault {extent}{asides}.")
+}
+
+fn in_brief(incident: &Incident) -> String {
+    let (from, to, time_lost) = (&incident.worker, &incident.peer_worker, duration(incident.time_lost_s));
+    match (incident.kind, incident.side) {
+        (Kind::Loss, Some(Side::BeforeTap)) => format!("Loss from {from} to {to}, before the tap"),
+        (Kind::Loss, Some(Side::AfterTap)) => format!("Loss from {from} to {to}, after the tap"),
+        (Kind::Loss, None) => format!("Loss from {from} to {to}"),
+        (Kind::Reorder, _) => format!("Reordering from {from} to {to} caused retransmissions"),
+        (Kind::Gap | Kind::CaptureLoss, _) => format!("Unexplained gap from {from} to {to}"),
+        (Kind::Timeout, _) => format!("A timeout from {from} to {to} cost {time_lost}"),
+        (Kind::Stall, _) => format!("{from} is stalled: {to} does not acknowledge"),
+        (Kind::Rnr, _) => format!("{to} had no receive buffer for {from} for {time_lost}"),
+        (Kind::FatalNak, _) => {
+            format!(
+                "{to} ended a connection from {from} with {}",
+                incident.status.as_deref().unwrap_or_default()
+            )
+        }
+        (Kind::Rejected, _) => format!("A connection from {from} to {to} was rejected"),
+        (Kind::Protocol, _) => format!("{from} broke the protocol, sending to {to}"),
+    }
+}
+
+/// Empty if the worst incident is the only one.
+fn in_all(period: &Period) -> String {
+    let incidents: u64 = period.kinds.values().map(|total| total.warning + total.critical).sum();
+    let lost: f64 = period.kinds.values().map(|total| total.time_lost_s).sum();
+    let when = if period.is_whole_run { "" } else { " in the last minute" };
+    let cost = if lost > 0.0 { format!(", {} lost", duration(lost)) } else { String::new() };
+    if incidents > 1 { format!(" ({} incidents{when}{cost})", count(incidents)) } else { String::new() }
+}

@@ -1,0 +1,228 @@
+//! An incident's sentences, and those of its evidence.
+
+use rocemon_common::flow::Role;
+use rocemon_common::wire::Syndrome;
+use rocemon_engine::verdict::{Detail, Evidence, PsnRange, Verdict};
+
+use crate::model::{Cause, Incident, Kind, Side};
+use crate::text::{duration, plural};
+
+const RETRY_EXCEEDED: &str = "retry exceeded (IBV_WC_RETRY_EXC_ERR, status 12)";
+
+/// The incident's `summary`, `application_error` and `usual_causes`.
+type Sentences = (String, Option<String>, &'static str);
+
+pub fn fill_in(incident: &mut Incident, verdict: &Verdict) {
+    if let (Kind::FatalNak, &Detail::Nak(syndrome)) = (incident.kind, &verdict.detail) {
+        incident.status = Some(fatal_error(syndrome).0.to_owned());
+    }
+    let (mut summary, application_error, usual_causes) = sentences(incident, verdict);
+    if let Some(count) = verdict.sustained_losses {
+        summary += &format!(" Loss is sustained: {count} times on this flow without a pause.");
+    }
+    if incident.uncertain {
+        summary += " rocemon itself missed something around then, so this verdict is uncertain.";
+    }
+    (incident.summary, incident.application_error) = (summary, application_error);
+    incident.usual_causes = Some(usual_causes.to_owned());
+}
+
+fn sentences(incident: &Incident, verdict: &Verdict) -> Sentences {
+    let (from, to, psn) = (&incident.worker, &incident.peer_worker, incident.psn);
+    let what = if verdict.harmed == Role::Response { "READ response" } else { "packet" };
+    let packets = match incident.missing {
+        0 => format!("the {what} at PSN {psn}"),
+        missing => format!("{} at PSN {psn}", plural(missing.into(), what)),
+    };
+    let time_lost = duration(incident.time_lost_s);
+    let cost = match incident.resent_packets {
+        0 => String::new(),
+        count => format!(" Recovery took {time_lost} and {}.", plural(count, "retransmitted packet")),
+    };
+
+    match incident.kind {
+        Kind::Loss => {
+            let place = match incident.side {
+                Some(Side::BeforeTap) => format!("between {from} and the tap"),
+                Some(Side::AfterTap) => format!("between the tap and {to}"),
+                None => format!("between {from} and {to}"),
+            };
+            let proof = match (incident.naks, verdict.harmed) {
+                (0, Role::Response) => "the READ was issued again",
+                (0, Role::Request) => "the sender retransmitted it",
+                _ => "the receiver sent a NAK for it",
+            };
+            let causes = "congestion on a class without PFC, a bad cable or optic, a full NIC buffer";
+            (format!("The network lost {packets} {place}: {proof}.{cost}"), None, causes)
+        }
+        Kind::Reorder => {
+            let harm = if cost.is_empty() { " Nothing was retransmitted." } else { &cost };
+            let causes = "adaptive routing or packet spraying, a path change, a mirror with several queues";
+            (
+                format!("On the way from {from} to {to}, {packets} came late; none was lost.{harm}"),
+                None,
+                causes,
+            )
+        }
+        Kind::CaptureLoss => (
+            format!("The mirror missed {packets} from {from}; {to} did not. The network lost nothing here."),
+            None,
+            "an overloaded mirror port or collector, a tap on only one of several paths",
+        ),
+        Kind::Gap => (
+            match incident.id {
+                0 => format!("A PSN gap at {psn} from {from} to {to} awaits evidence."),
+                _ => format!(
+                    "The tap did not see {packets} from {from} to {to}, and nothing shows whether the network or \
+                     the mirror is to blame."
+                ),
+            },
+            None,
+            "UC traffic, which is never acknowledged; a tap that sees one direction; a capture that ends here",
+        ),
+        Kind::Timeout => (
+            format!(
+                "{from} got no response from {to}, and after its timeout retransmitted from PSN {psn}.{cost}"
+            ),
+            Some(format!("none yet; {RETRY_EXCEEDED} if it repeats")),
+            "the last packet of a burst, its ACK or a NAK was lost; a long PFC pause",
+        ),
+        Kind::Stall => {
+            let (reason, causes) = reason_for_stall(incident, verdict);
+            let times = incident.rewinds;
+            let summary = format!(
+                "{from} has retransmitted PSN {psn} {times} times and {to} has not acknowledged it. {reason}"
+            );
+            (summary, Some(RETRY_EXCEEDED.to_owned()), causes)
+        }
+        Kind::Rnr => (
+            format!(
+                "{to} had no receive buffer for PSN {psn} from {from}, which cost {time_lost}. The network is not at \
+                 fault."
+            ),
+            Some("RNR retry exceeded (IBV_WC_RNR_RETRY_EXC_ERR, status 13) if it lasts".to_owned()),
+            "the receiving application is slow or stuck, or posts too few receives",
+        ),
+        Kind::FatalNak => {
+            let syndrome =
+                if let Detail::Nak(syndrome) = verdict.detail { syndrome } else { Syndrome::UNKNOWN };
+            let (status, number, words, causes) = fatal_error(syndrome);
+            let summary =
+                format!("{to} refused PSN {psn} from {from} with \"{words}\", which ends the connection.");
+            (summary, Some(format!("{words} (IBV_WC_{status}, status {number})")), causes)
+        }
+        Kind::Protocol => {
+            let fault = match verdict.evidence.first() {
+                Some((_, Evidence::PsnReused(_))) => format!("used PSN {psn} twice"),
+                _ => format!("broke the order of First, Middle and Last packets at PSN {psn}"),
+            };
+            let causes = "a fault in the sender's RDMA stack, or two senders using one QPN";
+            (format!("{from} {fault}, sending to {to}."), None, causes)
+        }
+        Kind::Rejected => {
+            let (port, reason) = connect_details(verdict);
+            (
+                format!("The connection from {from} to {to}{port} was rejected: {reason}."),
+                Some("connection refused (RDMA_CM_EVENT_REJECTED)".to_owned()),
+                "the server is not listening yet, has been restarted, or turned the client down",
+            )
+        }
+    }
+}
+
+/// The server's port as ` port 4420`, and why it refused.
+fn connect_details(verdict: &Verdict) -> (String, &str) {
+    let Detail::Connect { service_port, reject_reason } = &verdict.detail else { return Default::default() };
+    (
+        service_port.map(|port| format!(" port {port}")).unwrap_or_default(),
+        reject_reason.as_deref().unwrap_or_default(),
+    )
+}
+
+fn reason_for_stall(incident: &Incident, verdict: &Verdict) -> (String, &'static str) {
+    let peer = &incident.peer_worker;
+    match (incident.cause, &verdict.detail) {
+        (Some(Cause::Mtu), Detail::Payload(bytes)) => (
+            format!("Only large packets ({bytes} bytes) go unacknowledged, which points at an MTU mismatch."),
+            "a link MTU on the path that is below the connection's path MTU",
+        ),
+        (Some(Cause::Path), _) => (
+            format!("{peer} still sends other traffic, so the path or this queue pair is bad, not the host."),
+            "a dead link on this path, a queue pair destroyed or not ready, a wrong QPN or partition key",
+        ),
+        (Some(Cause::PeerSilent), _) => (
+            format!("{peer} has sent nothing to anyone since, so the peer or its own link is gone."),
+            "the peer crashed or hangs, or its link is down",
+        ),
+        _ => (
+            format!(
+                "This tap sees nothing from {peer}, so it cannot tell a dead peer from a bad path or a missing \
+                 receive buffer."
+            ),
+            "a dead peer or path, a queue pair not ready, a wrong address, QPN or partition key",
+        ),
+    }
+}
+
+/// The completion status: its name, its number, its words and its usual causes.
+fn fatal_error(syndrome: Syndrome) -> (&'static str, u8, &'static str, &'static str) {
+    match syndrome.0 {
+        0x61 => (
+            "REM_INV_REQ_ERR",
+            9,
+            "remote invalid request error",
+            "a SEND larger than its buffer, a path MTU mismatch, an operation the queue pair does not allow",
+        ),
+        0x62 => (
+            "REM_ACCESS_ERR",
+            10,
+            "remote access error",
+            "a wrong or revoked rkey, an address outside the region, a region without that permission",
+        ),
+        0x63 => (
+            "REM_OP_ERR",
+            11,
+            "remote operation error",
+            "a fault on the responder, such as a bad receive buffer",
+        ),
+        _ => ("REM_INV_RD_REQ_ERR", 15, "remote invalid RD request", "an XRC domain violation"),
+    }
+}
+
+pub fn evidence(evidence: &Evidence) -> String {
+    let psns = |range: &PsnRange| match range.count() {
+        1 => format!("PSN {}", range.start),
+        _ => format!("PSNs {} to {}", range.start, range.end.minus(1)),
+    };
+    match evidence {
+        Evidence::Gap(range) => format!("gap: {} skipped", psns(range)),
+        Evidence::FurtherGap(range) => {
+            format!("further gap at {}, filled by the same retransmission", psns(range))
+        }
+        Evidence::MissingFromRetransmission(range) => {
+            format!("{} missing from the last retransmission", psns(range))
+        }
+        Evidence::LateArrival => "the missing packets came late".to_owned(),
+        Evidence::Nak(psn, Syndrome::SEQUENCE_ERROR) => format!("NAK: the receiver expects PSN {psn}"),
+        Evidence::Nak(psn, syndrome) if syndrome.is_rnr() => format!("RNR NAK: no buffer for PSN {psn}"),
+        Evidence::Nak(psn, syndrome) => format!("NAK: {} at PSN {psn}", fatal_error(*syndrome).2),
+        Evidence::Retransmission { from, silence, is_read } => {
+            let action = if *is_read { "READ or atomic issued again at" } else { "retransmission from" };
+            let pause = (silence.as_millis() > 0)
+                .then(|| format!(" after {} of silence", duration(silence.as_secs_f64())));
+            format!("{action} PSN {from}{}", pause.unwrap_or_default())
+        }
+        Evidence::ResponseRetransmitted(psn) => format!("the READ response is retransmitted from PSN {psn}"),
+        Evidence::CaughtUp => "the retransmission has caught up".to_owned(),
+        Evidence::Acknowledged(psn) => format!("by now the receiver has acknowledged PSN {psn}, with no NAK"),
+        Evidence::TrafficWentOn => {
+            "the traffic has gone on, and nobody asked for a retransmission".to_owned()
+        }
+        Evidence::NothingMore => "no ACK, NAK or retransmission has come".to_owned(),
+        Evidence::OpcodeSequenceError(psn, opcode) => {
+            format!("opcode {:#04x} at PSN {psn} cannot follow the packet before", opcode.get())
+        }
+        Evidence::PsnReused(psn) => format!("PSN {psn} comes again on UC, which never retransmits"),
+        Evidence::Cm(message, sender) => format!("{message} from {sender}"),
+    }
+}
