@@ -18,7 +18,7 @@ use crate::table::SlotId;
 /// at which one look is proof enough: a chance match is then less likely than 1 in 256.
 const WINDOW: u32 = 1 << 16;
 /// QPs in lockstep drift apart by what they have in flight, which is less than this.
-const LOCKSTEP_DISTANCE: u32 = 4096;
+const LOCKSTEP_DISTANCE: u32 = 2048;
 /// The ports of a few QPs can match by chance, or crosswise. Those of this many show a NIC that uses one for both
 /// directions.
 const MIN_SYMMETRIC_PORTS: usize = 6;
