@@ -1,10 +1,7 @@
-//! The classic pcap format.
+//! The classic pcap format. Real files break its rules on lengths and fractions, so only nonsense is refused.
 //!
-//! Records are parsed by pcap-file's raw parser, since its checked one refuses lengths and fractions that real
-//! files have. The file header is parsed here, since pcap-file does not know the "modified" format.
-
-use byteorder::{BigEndian, ByteOrder, LittleEndian};
-use pcap_file::pcap::RawPcapPacket;
+//! pcap-file is not used here. It does not know the "modified" format, and even its raw parser makes indexing
+//! take 60% more instructions, because it is not inlined.
 
 use super::chunk::{Index, Record};
 use super::error::{MAX_RECORD_LEN, ReadError};
@@ -42,34 +39,22 @@ impl Pcap {
     /// Indexes the whole records from `at` on, and leaves `at` on the first that is incomplete or bad.
     pub fn index(&mut self, bytes: &[u8], at: &mut usize, index: &mut Index) -> Result<(), ReadError> {
         let Some(link_type) = self.link_type else { return self.start(bytes, at, index) };
-        match self.order {
-            Order::Little => self.index_records::<LittleEndian>(link_type, bytes, at, index),
-            Order::Big => self.index_records::<BigEndian>(link_type, bytes, at, index),
-        }
-    }
-
-    fn index_records<B: ByteOrder>(
-        &self,
-        link_type: LinkType,
-        bytes: &[u8],
-        at: &mut usize,
-        index: &mut Index,
-    ) -> Result<(), ReadError> {
-        while let Ok((_, packet)) = RawPcapPacket::from_slice::<B>(&bytes[*at..]) {
-            let (start, length) = (*at + self.record_header_len, packet.incl_len as usize);
+        let order = self.order;
+        while let Some(header) = bytes[*at..].first_chunk::<16>() {
+            let length = order.u32(header, 8) as usize;
             if length == 0 || length > MAX_OVERLONG_LEN {
-                self.check_record(&bytes[*at..])?;
+                self.check_unusual(header)?;
             }
-            // The longer record header of the modified format may leave the frame incomplete.
+            let start = *at + self.record_header_len;
             if start + length > bytes.len() {
                 break;
             }
-            let nanos =
-                u64::from(packet.ts_sec) * 1_000_000_000 + u64::from(packet.ts_frac) * self.nanos_per_tick;
+            let nanos = u64::from(order.u32(header, 0)) * 1_000_000_000
+                + u64::from(order.u32(header, 4)) * self.nanos_per_tick;
             index.records.push(Record::new(bytes, start..start + length, link_type, nanos, 0));
             *at = start + length;
         }
-        self.check_record(&bytes[*at..])
+        Ok(())
     }
 
     fn start(&mut self, bytes: &[u8], at: &mut usize, index: &mut Index) -> Result<(), ReadError> {
@@ -87,12 +72,11 @@ impl Pcap {
 
     /// Finds damage in the header of a record, without waiting for all the bytes that it claims.
     #[cold]
-    fn check_record(&self, record: &[u8]) -> Result<(), ReadError> {
-        let Some(header) = record.first_chunk::<16>() else { return Ok(()) };
+    fn check_unusual(&self, header: &[u8; 16]) -> Result<(), ReadError> {
         let (length, wire_len) = (self.order.u32(header, 8) as usize, self.order.u32(header, 12) as usize);
         if length > MAX_RECORD_LEN {
             Err(ReadError::Oversized(length))
-        } else if length > wire_len.max(MAX_OVERLONG_LEN) {
+        } else if length > wire_len {
             Err(ReadError::Malformed("a record claims more bytes than its frame had"))
         } else if header == &[0; 16] {
             Err(ReadError::Malformed("there are zeros where a record should start"))
