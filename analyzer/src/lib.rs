@@ -14,6 +14,7 @@ mod netlink;
 mod privilege;
 mod remote;
 mod report;
+mod runtime;
 mod source;
 mod text;
 mod tui;

@@ -75,12 +75,12 @@ tests:
         eval_time: 20m
         exp_alerts:
           - exp_labels: { severity: warning, job: roce, instance: a }
-            exp_annotations: { summary: rocemon on a does not answer. }
+            exp_annotations: { summary: rocemon on a does not respond. }
       - alertname: RocemonStuck
         eval_time: 20m
         exp_alerts:
           - exp_labels: { severity: warning, job: roce, instance: b }
-            exp_annotations: { summary: "rocemon on b answers, but its analysis has stopped." }
+            exp_annotations: { summary: "rocemon on b responds, but its analysis has stopped." }
       - alertname: RocemonInterfaceDown
         eval_time: 20m
         exp_alerts:

@@ -43,14 +43,14 @@ groups:
         for: 2m
         labels: { severity: warning }
         annotations:
-          summary: rocemon on {{ $labels.instance }} does not answer.
+          summary: rocemon on {{ $labels.instance }} does not respond.
 
       - alert: RocemonStuck
         expr: changes(rocemon_snapshot_timestamp_seconds[3m]) == 0 and on (job, instance) up == 1
         for: 3m
         labels: { severity: warning }
         annotations:
-          summary: rocemon on {{ $labels.instance }} answers, but its analysis has stopped.
+          summary: rocemon on {{ $labels.instance }} responds, but its analysis has stopped.
 
       - alert: RocemonInterfaceDown
         expr: rocemon_interface_up == 0

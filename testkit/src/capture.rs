@@ -48,6 +48,10 @@ impl<W: Write> PcapWriter<W> {
         self.0.write_raw_packet(&record).map(drop).map_err(io::Error::other)
     }
 
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.0.flush().map_err(io::Error::other)
+    }
+
     pub fn into_inner(self) -> W {
         self.0.into_inner()
     }

@@ -60,7 +60,7 @@ impl Connection {
         packets
     }
 
-    /// One request is lost before the tap, and recovered by a NAK and a rewind.
+    /// One request is lost before the tap, and recovered by a NAK and go-back-N.
     pub fn loss(&mut self) -> Vec<Packet> {
         let lost = self.psn;
         self.psn = lost.wrapping_add(1);

@@ -24,25 +24,25 @@ pub type Passed = (Settled, u64);
 
 /// The limits of one severity. Each has its own, so that a storm of warnings cannot hide a critical alert.
 pub struct Limiter {
-    overall: Gate,
-    flows: HashMap<(Address, Address, Option<Qpn>, Option<u32>), Gate>,
+    overall: Bucket,
+    flows: HashMap<(Address, Address, Option<Qpn>, Option<u32>), Bucket>,
     /// Alerts that will never go out themselves.
     pub folded: u64,
 }
 
 /// A token bucket, kept as the time at which it is full again, and what waits behind it.
-struct Gate {
+struct Bucket {
     full_at: Instant,
     newest: Option<Settled>,
     waiting: u64,
 }
 
-impl Gate {
+impl Bucket {
     fn new(now: Instant) -> Self {
         Self { full_at: now, newest: None, waiting: 0 }
     }
 
-    fn is_open(&self, limit: u32, now: Instant) -> bool {
+    fn has_token(&self, limit: u32, now: Instant) -> bool {
         limit == 0 || self.full_at + MINUTE / limit <= now + MINUTE
     }
 
@@ -67,22 +67,22 @@ impl Gate {
 
 impl Limiter {
     pub fn new(now: Instant) -> Self {
-        Self { overall: Gate::new(now), flows: HashMap::default(), folded: 0 }
+        Self { overall: Bucket::new(now), flows: HashMap::default(), folded: 0 }
     }
 
     pub fn admit(&mut self, alert: Settled, limits: Limits, now: Instant) -> Option<Passed> {
         let key = (alert.incident.src, alert.incident.dst, alert.incident.qpn, alert.incident.vni);
-        let gate = match self.flows.get_mut(&key) {
-            Some(flow) if !flow.is_open(limits.per_flow, now) => Some(flow),
-            _ => Some(&mut self.overall).filter(|overall| !overall.is_open(limits.overall, now)),
+        let empty = match self.flows.get_mut(&key) {
+            Some(flow) if !flow.has_token(limits.per_flow, now) => Some(flow),
+            _ => Some(&mut self.overall).filter(|overall| !overall.has_token(limits.overall, now)),
         };
-        if let Some(closed) = gate {
-            self.folded += closed.hold(alert);
+        if let Some(bucket) = empty {
+            self.folded += bucket.hold(alert);
             return None;
         }
         let mut folded = self.overall.pass(limits.overall, now, &mut self.folded);
         if self.flows.len() < MAX_FLOWS || self.flows.contains_key(&key) {
-            let flow = self.flows.entry(key).or_insert_with(|| Gate::new(now));
+            let flow = self.flows.entry(key).or_insert_with(|| Bucket::new(now));
             folded += flow.pass(limits.per_flow, now, &mut self.folded);
         }
         Some((alert, folded))
@@ -92,15 +92,15 @@ impl Limiter {
     pub fn release(&mut self, limits: Limits, now: Instant) -> Vec<Passed> {
         let mut passed = Vec::new();
         self.flows.retain(|_, flow| {
-            if flow.is_open(limits.per_flow, now)
-                && self.overall.is_open(limits.overall, now)
+            if flow.has_token(limits.per_flow, now)
+                && self.overall.has_token(limits.overall, now)
                 && let Some((alert, folded)) = flow.release(limits.per_flow, now)
             {
                 passed.push((alert, folded + self.overall.pass(limits.overall, now, &mut self.folded)));
             }
             flow.full_at > now || flow.newest.is_some()
         });
-        if self.overall.is_open(limits.overall, now) {
+        if self.overall.has_token(limits.overall, now) {
             passed.extend(self.overall.release(limits.overall, now));
         }
         passed

@@ -1,69 +1,66 @@
 use std::collections::VecDeque;
 
-use parking_lot::{Condvar, Mutex};
+use tokio::sync::watch;
 
-/// Work for one delivery thread. Adding never waits; the sender looks at [`Queue::unfinished`] to keep it bounded.
-pub struct Queue<T> {
-    state: Mutex<State<T>>,
-    arrived: Condvar,
-}
+/// Work for one sink. Adding never waits; the sender looks at [`Queue::unfinished`] to keep it bounded.
+pub struct Queue<T>(watch::Sender<State<T>>);
 
 struct State<T> {
     urgent: VecDeque<T>,
     ordinary: VecDeque<T>,
-    taken: usize,
-}
-
-impl<T> State<T> {
-    fn take(&mut self) -> Option<T> {
-        let item = self.urgent.pop_front().or_else(|| self.ordinary.pop_front())?;
-        self.taken += 1;
-        Some(item)
-    }
+    /// Those that are waiting, and those that have been taken and not finished.
+    unfinished: usize,
 }
 
 impl<T> Default for Queue<T> {
     fn default() -> Self {
-        let state = State { urgent: VecDeque::new(), ordinary: VecDeque::new(), taken: 0 };
-        Self { state: Mutex::new(state), arrived: Condvar::new() }
+        Self(watch::Sender::new(State { urgent: VecDeque::new(), ordinary: VecDeque::new(), unfinished: 0 }))
     }
 }
 
 impl<T> Queue<T> {
     pub fn add(&self, item: T, urgent: bool) {
-        let mut state = self.state.lock();
-        let lane = if urgent { &mut state.urgent } else { &mut state.ordinary };
-        lane.push_back(item);
-        self.arrived.notify_one();
+        self.0.send_modify(|state| {
+            if urgent { &mut state.urgent } else { &mut state.ordinary }.push_back(item);
+            state.unfinished += 1;
+        });
     }
 
     /// Each item taken stays unfinished until [`Queue::finish`].
-    pub fn try_take(&self) -> Option<T> {
-        self.state.lock().take()
-    }
-
-    pub fn take(&self) -> T {
-        let mut state = self.state.lock();
+    pub async fn take(&self) -> T {
+        let (mut changes, mut item) = (self.0.subscribe(), None);
         loop {
-            match state.take() {
+            self.0.send_if_modified(|state| {
+                item = state.urgent.pop_front().or_else(|| state.ordinary.pop_front());
+                false
+            });
+            match item.take() {
                 Some(item) => return item,
-                None => self.arrived.wait(&mut state),
+                None => drop(changes.changed().await),
             }
         }
     }
 
     pub fn finish(&self) {
-        self.state.lock().taken -= 1;
+        self.0.send_modify(|state| state.unfinished -= 1);
     }
 
     pub fn unfinished(&self) -> usize {
-        let state = self.state.lock();
-        state.urgent.len() + state.ordinary.len() + state.taken
+        self.0.borrow().unfinished
+    }
+
+    /// Waits until no more than `count` items are unfinished.
+    pub async fn shrinks_to(&self, count: usize) {
+        let _ = self.0.subscribe().wait_for(|state| state.unfinished <= count).await;
     }
 
     /// Forgets what has not been taken, and returns how much that was.
     pub fn clear(&self) -> usize {
-        let state = &mut *self.state.lock();
-        state.urgent.drain(..).count() + state.ordinary.drain(..).count()
+        let mut cleared = 0;
+        self.0.send_modify(|state| {
+            cleared = state.urgent.drain(..).chain(state.ordinary.drain(..)).count();
+            state.unfinished -= cleared;
+        });
+        cleared
     }
 }

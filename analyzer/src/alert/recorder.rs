@@ -1,24 +1,16 @@
 //! `--record`: a small pcapng for each alert, in a folder of bounded size.
 
-use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::fs;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
-use pcap_file::DataLink;
-use pcap_file::pcapng::PcapNgWriter;
-use pcap_file::pcapng::blocks::enhanced_packet::{EnhancedPacketBlock, EnhancedPacketOption};
-use pcap_file::pcapng::blocks::interface_description::{
-    InterfaceDescriptionBlock, InterfaceDescriptionOption, InterfaceTsResolution,
-};
-use pcap_file::pcapng::blocks::opt_common::CommonOption;
 
-use super::account::Account;
+use super::hook_user::HookUser;
 use crate::model::{Incident, RecordedFrame};
+use crate::synth::PcapngWriter;
 
 const PREFIX: &str = "rocemon-";
 const SUFFIX: &str = ".pcapng";
@@ -41,10 +33,10 @@ struct Kept {
 
 impl Recorder {
     pub fn open(folder: &Path, limit: u64) -> Result<Self> {
-        Self::survey(folder, limit).with_context(|| format!("cannot record in {}", folder.display()))
+        Self::scan(folder, limit).with_context(|| format!("cannot record in {}", folder.display()))
     }
 
-    fn survey(folder: &Path, limit: u64) -> Result<Self> {
+    fn scan(folder: &Path, limit: u64) -> Result<Self> {
         ensure!(limit >= BLOCK, "--record-limit is less than one recording takes");
         fs::create_dir_all(folder)?;
         rustix::fs::access(folder, rustix::fs::Access::WRITE_OK)?;
@@ -67,7 +59,7 @@ impl Recorder {
         &self,
         incident: &Incident,
         frames: &[RecordedFrame],
-        owner: Option<&Account>,
+        owner: Option<&HookUser>,
     ) -> Result<PathBuf> {
         ensure!(!frames.is_empty(), "no headers were kept for its connection");
         let content = pcapng(incident, frames)?;
@@ -91,7 +83,7 @@ impl Recorder {
         kept.files.push_back((name, size));
         kept.bytes += size;
         if let Some(owner) = owner {
-            std::os::unix::fs::fchown(file, Some(owner.uid), Some(owner.gid))?;
+            rustix::fs::fchown(file, Some(owner.uid), Some(owner.gid))?;
         }
         Ok(path)
     }
@@ -123,28 +115,12 @@ fn is_recording(name: &str) -> bool {
 }
 
 fn pcapng(incident: &Incident, frames: &[RecordedFrame]) -> Result<Vec<u8>> {
-    let mut writer = PcapNgWriter::new(Vec::new())?;
-    let mut options = vec![InterfaceDescriptionOption::IfTsResol(InterfaceTsResolution::NANO)];
-    options.extend(
-        incident.seen.interface.as_deref().map(|name| InterfaceDescriptionOption::IfName(name.into())),
-    );
-    writer.write_pcapng_block(InterfaceDescriptionBlock {
-        linktype: DataLink::ETHERNET,
-        snaplen: 0,
-        options,
-    })?;
+    let (mut content, verdict) = (Vec::new(), super::message::verdict(incident));
+    let mut writer = PcapngWriter::new(&mut content, incident.seen.interface.as_deref())?;
     for frame in frames {
-        let verdict =
-            || EnhancedPacketOption::Common(CommonOption::Comment(super::message::verdict(incident).into()));
-        writer.write_pcapng_block(EnhancedPacketBlock {
-            interface_id: 0,
-            timestamp: Duration::from_nanos(frame.time.0),
-            original_len: frame.wire_len.max(frame.data.len() as u32),
-            data: Cow::Borrowed(&frame.data),
-            options: frame.shows_incident.then(verdict).into_iter().collect(),
-        })?;
+        writer.write(frame.time, &frame.data, frame.wire_len, frame.shows_incident.then_some(&verdict))?;
     }
-    Ok(writer.into_inner())
+    Ok(content)
 }
 
 #[cfg(test)]

@@ -17,7 +17,7 @@ pub struct Webhook {
     agent: ureq::Agent,
 }
 
-struct Refusal {
+struct Failure {
     why: String,
     worth_retrying: bool,
 }
@@ -55,29 +55,31 @@ impl Webhook {
         )
     }
 
-    pub fn post(&self, alert: &Alert, retry: bool) -> Result<(), String> {
+    pub async fn post(&self, alert: &Alert, retry: bool) -> Result<(), String> {
         let body = serde_json::to_vec(alert).map_err(|error| error.to_string())?;
         let mut pauses = BACK_OFF.iter().filter(|_| retry);
         loop {
-            let Err(refusal) = self.try_post(&body) else { return Ok(()) };
-            match pauses.next().filter(|_| refusal.worth_retrying) {
-                Some(&pause) => std::thread::sleep(pause),
-                None => return Err(refusal.why),
+            log::debug!("posting incident {} to {}", alert.incident.id, self.name());
+            let Err(failure) = self.try_post(&body) else { return Ok(()) };
+            log::info!("a post to {} failed: {}", self.name(), failure.why);
+            match pauses.next().filter(|_| failure.worth_retrying) {
+                Some(&pause) => tokio::time::sleep(pause).await,
+                None => return Err(failure.why),
             }
         }
     }
 
-    fn try_post(&self, body: &[u8]) -> Result<(), Refusal> {
+    fn try_post(&self, body: &[u8]) -> Result<(), Failure> {
         let response = self.agent.post(&self.url).content_type("application/json").send(body);
         let status =
-            response.map_err(|error| Refusal { why: describe(&error), worth_retrying: true })?.status();
+            response.map_err(|error| Failure { why: describe(&error), worth_retrying: true })?.status();
         if status.is_success() {
             return Ok(());
         }
         let advice = if status.is_redirection() { ", and redirects are not followed" } else { "" };
         let is_busy = [StatusCode::TOO_MANY_REQUESTS, StatusCode::REQUEST_TIMEOUT].contains(&status);
-        Err(Refusal {
-            why: format!("it answered {status}{advice}"),
+        Err(Failure {
+            why: format!("it responded {status}{advice}"),
             worth_retrying: is_busy || status.is_server_error(),
         })
     }
@@ -93,12 +95,12 @@ fn is_local(url: &Uri) -> bool {
 fn describe(error: &ureq::Error) -> String {
     use ureq::Error;
     match error {
-        Error::Timeout(_) => "it did not answer in time".to_owned(),
+        Error::Timeout(_) => "it did not respond in time".to_owned(),
         Error::Io(error) => error.to_string(),
         Error::HostNotFound | Error::ConnectionFailed | Error::Tls(_) | Error::Rustls(_) => error.to_string(),
         Error::ConnectProxyFailed(_) | Error::InvalidProxyUrl => {
             "the proxy did not let it through".to_owned()
         }
-        _ => "it did not answer in HTTP".to_owned(),
+        _ => "it did not respond in HTTP".to_owned(),
     }
 }

@@ -1,13 +1,11 @@
 use std::process::ExitCode;
-use std::sync::mpsc;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
 use super::flags::ConfigFlag;
 use super::output;
 use super::signals::Signals;
-use crate::alert::{self, Alerts, Pace, Plan, Rights};
+use crate::alert::{self, Alerts};
 
 const EXAMPLES: &str = "\
 The sample goes to every destination that is set, whatever --alert-on and the severities say.
@@ -27,25 +25,19 @@ pub struct AlertTest {
 }
 
 impl AlertTest {
-    pub fn run(self) -> Result<ExitCode> {
+    pub async fn run(self) -> Result<ExitCode> {
         let options = self.alerts;
         ensure!(
             options.has_destination(),
             "nothing to test; give --on-alert, --webhook, --events, --record or --config"
         );
         let mut signals = Signals::catch()?;
-        let (sender, notices) = mpsc::sync_channel(4096);
-        let plan = Plan::prepare(options.clone())?;
-        let alerts = Alerts::start(plan, Pace::Replay, Rights::of(&options, false)?, sender)?;
-        alerts.send_everywhere(alert::sample());
-        while alerts.undelivered() > 0 {
-            if signals.take_stop() {
-                alerts.abandon();
-                break;
-            }
-            std::thread::sleep(Duration::from_millis(5));
-        }
-        notices.try_iter().for_each(|notice| output::diagnose(&notice));
+        options.caution().into_iter().for_each(output::diagnose);
+        // The sample is critical, so only the kinds could keep it from a destination.
+        let every_kind = alert::Options { alert_on: Vec::new(), ..options.clone() };
+        let mut alerts = Alerts::start(every_kind, false, |notice| output::diagnose(&notice))?;
+        alerts.raise(vec![alert::sample()], false);
+        alerts.drain(signals.stop()).await;
 
         let counters = alerts.counters();
         let results = [
@@ -67,6 +59,7 @@ impl AlertTest {
         } else {
             output::to_stdout(|out| out.write_all(lines.as_bytes()))?;
         }
-        Ok(alert::failures(&counters).map_or(0, |_| super::TROUBLE).into())
+        let has_failed = alert::failures(&counters).any(|(_, count)| count > 0);
+        Ok(if has_failed { super::TROUBLE.into() } else { ExitCode::SUCCESS })
     }
 }

@@ -5,12 +5,12 @@ use anyhow::{Context, Result};
 use clap::ValueHint;
 
 use super::flags::{ConfigFlag, Output};
-use super::output;
 use super::signals::Signals;
+use super::{console, output};
 use crate::model::{Feed, Request, Update};
 use crate::remote::{self, Attachment};
 use crate::report::Format;
-use crate::tui;
+use crate::{privilege, runtime, tui};
 
 const EXAMPLES: &str = "\
 Without a terminal, or with --format json or csv, it prints the report so far.
@@ -54,8 +54,13 @@ impl Attach {
             output::report(&remote::fetch(&socket, None)?, self.output, std::io::stdout())?;
             return Ok(ExitCode::SUCCESS);
         }
-        let mut feed = Stoppable { attachment: Attachment::open(&socket)?, signals: Signals::catch()? };
+        let (attachment, mut signals) =
+            (Attachment::open(&socket)?, runtime::block_on(async { Signals::catch() })?);
+        let stopped = runtime::spawn("signals", privilege::NONE, async move { signals.stop().await })?;
+        let mut feed = Stoppable { attachment, stopped };
+        let stderr = console::hold();
         tui::run(&mut feed, tui::Options { ascii: self.output.ascii })?;
+        drop(stderr);
         if let Some(ended) = feed.attachment.ended {
             ended.with_context(|| format!("lost the rocemon at {}", socket.display()))?;
             output::diagnose(&format!("the rocemon at {} has ended", socket.display()));
@@ -67,12 +72,12 @@ impl Attach {
 /// Closes the screen on a signal, so that the terminal is restored.
 struct Stoppable {
     attachment: Attachment,
-    signals: Signals,
+    stopped: runtime::Thread<()>,
 }
 
 impl Feed for Stoppable {
     fn poll(&mut self) -> Option<Update> {
-        if self.signals.take_stop() { Some(Update::Closed) } else { self.attachment.poll() }
+        if self.stopped.try_recv().is_ok() { Some(Update::Closed) } else { self.attachment.poll() }
     }
 
     fn request(&mut self, request: Request) {

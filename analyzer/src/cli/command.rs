@@ -10,6 +10,9 @@ use super::{alert_test, attach, demo, host, live, replay, why};
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
+    /// Log what rocemon does to stderr; -vv and -vvv log more
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, help_heading = "Logging")]
+    pub verbose: u8,
 }
 
 const EXAMPLES: &str = "\

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::flags::{Common, Service};
 use super::invocation::Invocation;
-use super::run::{Job, Mode};
+use super::run::Job;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -23,7 +23,9 @@ pub struct Demo {
 
 impl Demo {
     pub fn run(self, invocation: Invocation) -> Result<ExitCode> {
-        Job { invocation, common: self.common, mode: Mode::Demo(self.service), notes: Vec::new() }
+        let Self { common, service } = self;
+        let (display, duration) = (service.display(&common), service.duration);
+        Job { invocation, common, display, duration, socket_name: None, notes: Vec::new() }
             .run(crate::demo::open)
     }
 }

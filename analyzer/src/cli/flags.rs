@@ -9,6 +9,7 @@ use clap::{Args, ValueHint, value_parser};
 use ipnet::IpNet;
 use strum::VariantArray;
 
+use super::run::Display;
 use crate::model::{Kind, Qpn, Snapshot};
 use crate::names::WorkerRules;
 use crate::report::{Format, Table};
@@ -33,9 +34,20 @@ pub struct Common {
     pub filter: FilterFlags,
     #[command(flatten)]
     pub alerts: alert::Options,
+    #[command(flatten)]
+    pub servers: ServerFlags,
 }
 
 impl Common {
+    /// Whether stdout is for people to read, rather than for JSON, CSV or events.
+    fn is_stdout_text(&self) -> bool {
+        self.output.format == Format::Text && !self.alerts.events_go_to_stdout()
+    }
+
+    pub fn can_have_screen(&self) -> bool {
+        self.is_stdout_text() && super::output::has_terminal()
+    }
+
     pub fn analysis_options(&self) -> Result<AnalysisOptions> {
         let FilterFlags { host, qpn, vlan } = self.filter.clone();
         for (flag, count) in [("host", host.len()), ("qpn", qpn.len()), ("vlan", vlan.len())] {
@@ -86,7 +98,7 @@ pub struct Analysis {
     #[arg(long, value_name = "N", default_value_t = AnalysisOptions::default().max_flows)]
     #[arg(value_parser = value_parser!(u32).range(16..=i64::from(AnalysisOptions::MAX_FLOWS)))]
     pub max_flows: u32,
-    /// How long a hole waits for evidence before it is reported as a gap
+    /// How long a PSN gap waits for evidence before it is reported as a gap
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = values::positive_duration)]
     pub gap_wait: Duration,
     /// How long an idle flow stays in the table when there is room
@@ -120,7 +132,7 @@ pub struct FilterFlags {
     /// Only packets from or to this address or subnet
     #[arg(long, value_name = "ADDRESS", value_delimiter = ',', value_parser = values::subnet)]
     host: Vec<IpNet>,
-    /// Only packets to this QPN, in decimal or 0x hex; give both ends' QPNs to see the answers too
+    /// Only packets to this QPN, in decimal or 0x hex; give both ends' QPNs to see the responses too
     #[arg(long, value_delimiter = ',', value_parser = str::parse::<Qpn>)]
     qpn: Vec<Qpn>,
     /// Only packets in this VLAN
@@ -129,7 +141,7 @@ pub struct FilterFlags {
 }
 
 /// What `live` and `demo` take, since they run until they are stopped.
-#[derive(Clone, Args)]
+#[derive(Args)]
 #[command(next_help_heading = "Running")]
 pub struct Service {
     /// Stop after this long, such as 10s or 2h
@@ -141,16 +153,33 @@ pub struct Service {
     /// Without the screen, print only diagnostics and the final report
     #[arg(short, long)]
     pub quiet: bool,
+}
+
+impl Service {
+    pub fn display(&self, common: &Common) -> Display {
+        if common.can_have_screen() && !self.no_tui {
+            Display::Screen
+        } else if common.is_stdout_text() && !self.quiet {
+            Display::StatusLines
+        } else {
+            Display::Nothing
+        }
+    }
+}
+
+#[derive(Clone, Args)]
+#[command(next_help_heading = "Metrics and socket")]
+pub struct ServerFlags {
     /// Serve Prometheus metrics at /metrics; a bare port binds to loopback
     #[arg(long, value_name = "ADDRESS:PORT", value_parser = metrics::parse_address)]
     pub metrics: Option<std::net::SocketAddr>,
     /// Give metrics for up to N single workers, troubled ones first
-    #[arg(long, value_name = "N", default_value_t = metrics::Caps::default().workers)]
+    #[arg(long, value_name = "N", default_value_t = metrics::Limits::default().workers)]
     pub metrics_workers: usize,
     /// Also give metrics for up to N single flows, troubled ones first
     #[arg(long, value_name = "N", default_value_t = 0, value_parser = value_parser!(u32).range(..=100_000))]
     pub metrics_flows: u32,
-    /// Where `attach` and `why` reach this process [default for live: in /run/rocemon]
+    /// Where `attach` and `why` reach this process [default for live traffic: in /run/rocemon]
     #[arg(long, value_name = "PATH", value_hint = ValueHint::FilePath)]
     pub socket: Option<PathBuf>,
     /// Let this group use the socket

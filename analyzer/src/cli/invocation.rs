@@ -7,10 +7,11 @@ use anyhow::Result;
 use clap::parser::ValueSource;
 use clap::{Arg, CommandFactory, FromArgMatches, Parser};
 
-use super::command::{Cli, Command};
+use super::command::Cli;
 use crate::config;
 
 /// The program's arguments, with the command always in second place.
+#[derive(Clone)]
 pub struct Invocation(Vec<OsString>);
 
 impl Invocation {
@@ -21,21 +22,33 @@ impl Invocation {
             first.as_encoded_bytes().starts_with(b"-")
                 && !["-h", "--help", "-V", "--version"].iter().any(|own| first == own)
         };
-        if arguments.get(1).is_none_or(is_flag_of_live) {
+        let is_verbose = |flag: &str| {
+            flag == "--verbose"
+                || flag.strip_prefix("-v").is_some_and(|rest| rest.bytes().all(|it| it == b'v'))
+        };
+        let command =
+            1 + arguments[1..].iter().take_while(|flag| flag.to_str().is_some_and(is_verbose)).count();
+        if arguments.get(command).is_none_or(is_flag_of_live) {
             arguments.insert(1, "live".into());
+        } else {
+            arguments[1..=command].rotate_right(1);
         }
         Self(arguments)
     }
 
+    pub fn is_replay(&self) -> bool {
+        self.0[1] == "replay"
+    }
+
     /// A usage error, and a request for help, come back as a [`clap::Error`].
-    pub fn parse(&self) -> Result<Command> {
+    pub fn parse(&self) -> Result<Cli> {
         let mut cli = Cli::command();
         let matches = cli.try_get_matches_from_mut(&self.0)?;
         let with_file = matches.subcommand().and_then(|(name, given)| {
             Some((cli.find_subcommand(name)?, given, given.try_get_one::<PathBuf>("config").ok()??))
         });
         let Some((command, given, path)) = with_file else {
-            return Ok(Cli::from_arg_matches(&matches)?.command);
+            return Ok(Cli::from_arg_matches(&matches)?);
         };
 
         let is_given = |id: &str| given.value_source(id) == Some(ValueSource::CommandLine);
@@ -46,13 +59,15 @@ impl Invocation {
             let flag = flag.filter(|flag| flag.get_help_heading() != Some(super::why::QUESTION));
             flag.is_some_and(|flag| {
                 let is_contradicted = setting.key == "no-socket" && is_given("socket");
-                !is_given(flag.get_id().as_str()) && !is_contradicted
+                // The `live` that the file was written for may be listening on these.
+                let is_taken = self.is_replay() && ["metrics", "socket"].contains(&&*setting.key);
+                !is_given(flag.get_id().as_str()) && !is_contradicted && !is_taken
             })
         };
         let from_file = config::load(path, &settings())?.into_iter().filter(is_wanted);
         let mut arguments = self.0.clone();
         arguments.splice(2..2, from_file.flat_map(|setting| setting.flags));
-        Ok(Cli::try_parse_from(arguments)?.command)
+        Ok(Cli::try_parse_from(arguments)?)
     }
 }
 
@@ -75,7 +90,7 @@ mod tests {
 
     fn common(arguments: &[&str]) -> Common {
         let arguments = ["rocemon"].iter().chain(arguments).map(OsString::from);
-        Invocation::new(arguments).parse().unwrap().into_common().unwrap()
+        Invocation::new(arguments).parse().unwrap().command.into_common().unwrap()
     }
 
     #[test]
@@ -104,12 +119,28 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "no-socket = true").unwrap();
         let makes_none = |flags: &[&str]| {
-            let arguments = [&["rocemon", "--config", file.path().to_str().unwrap()], flags].concat();
-            match Invocation::new(arguments.into_iter().map(OsString::from)).parse().unwrap() {
-                Command::Live(live) => live.service.no_socket,
-                _ => panic!("not live"),
-            }
+            common(&[&["--config", file.path().to_str().unwrap()], flags].concat()).servers.no_socket
         };
         assert_eq!((makes_none(&[]), makes_none(&["--socket", "here"])), (true, false));
+    }
+
+    #[test]
+    fn replay_leaves_the_addresses_in_a_settings_file_to_live() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "metrics = 9791\nsocket = 'here'").unwrap();
+        for (command, takes_them) in [(&["live"][..], true), (&["replay", "-"], false)] {
+            let servers = common(&[command, &["--config", file.path().to_str().unwrap()]].concat()).servers;
+            assert_eq!([servers.metrics.is_some(), servers.socket.is_some()], [takes_them; 2]);
+        }
+    }
+
+    #[test]
+    fn verbose_may_come_before_or_after_the_command() {
+        for (line, count) in
+            [("-v", 1), ("-vv -i eth1", 2), ("-v --verbose replay a", 2), ("devices -vvv", 3)]
+        {
+            let arguments = ["rocemon"].into_iter().chain(line.split(' ')).map(OsString::from);
+            assert_eq!(Invocation::new(arguments).parse().unwrap().verbose, count, "{line}");
+        }
     }
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::flags::{Common, Service};
 use super::invocation::Invocation;
-use super::run::{Job, Mode};
+use super::run::Job;
 use crate::source::{self, AttachMode, LiveOptions};
 
 const EXAMPLES: &str = "\
@@ -37,20 +37,13 @@ pub struct Live {
     #[command(flatten)]
     pub common: Common,
     #[command(flatten)]
-    pub(super) service: Service,
+    service: Service,
 }
 
 impl Live {
     pub fn run(self, invocation: Invocation) -> Result<ExitCode> {
-        let Self {
-            interface: mut interfaces,
-            attach_mode: mode,
-            wait,
-            consume,
-            verifier_log,
-            common,
-            service,
-        } = self;
+        let Self { interface: mut interfaces, attach_mode, wait, consume, verifier_log, common, service } =
+            self;
         let mut notes = Vec::new();
         if interfaces.is_empty() {
             anyhow::ensure!(!consume, "--consume drops traffic, so name its interfaces with -i");
@@ -58,9 +51,10 @@ impl Live {
             (interfaces, notes) = (found.names, found.notices);
         }
         return_large_buffers();
-        let socket_name = interfaces.first().cloned().unwrap_or_default();
-        let live = LiveOptions { interfaces, mode, consume, wait, verifier_log };
-        let job = Job { invocation, common, mode: Mode::Live { service, socket_name }, notes };
+        let socket_name = interfaces.first().cloned();
+        let live = LiveOptions { interfaces, mode: attach_mode, consume, wait, verifier_log };
+        let (display, duration) = (service.display(&common), service.duration);
+        let job = Job { invocation, common, display, duration, socket_name, notes };
         job.run(|analysis| source::open_live(analysis, &live))
     }
 }
@@ -68,7 +62,7 @@ impl Live {
 /// Left to itself, glibc keeps whatever the largest burst once needed.
 fn return_large_buffers() {
     #[cfg(target_env = "gnu")]
-    // SAFETY: the call takes only numbers, and no other thread runs yet.
+    // SAFETY: the call takes only numbers, and glibc makes the change under its allocator's lock.
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
     }

@@ -20,6 +20,7 @@ pub fn man_page() -> Result<ExitCode> {
         page.render_synopsis_section(out)?;
         page.render_description_section(out)?;
         verbatim(&cli, out)?;
+        page.render_options_section(out)?;
         cli.get_subcommands().try_for_each(|command| section(command, out))
     })?;
     Ok(ExitCode::SUCCESS)

@@ -3,6 +3,7 @@
 mod alert_test;
 mod attach;
 mod command;
+mod console;
 mod demo;
 mod flags;
 mod host;
@@ -20,7 +21,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 pub use invocation::settings;
 
-use self::command::Command;
+use self::command::{Cli, Command};
 use self::invocation::Invocation;
 
 /// The exit status for a finding that the user asked to fail on.
@@ -29,7 +30,11 @@ const TROUBLE: u8 = 2;
 
 /// Runs the `rocemon` program with this process's arguments.
 pub fn run() -> ExitCode {
-    dispatch(Invocation::new(std::env::args_os())).unwrap_or_else(|error| {
+    if tokio::runtime::Handle::try_current().is_ok() {
+        // The caller's thread has a runtime, and cannot start ours.
+        return std::thread::spawn(run).join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    }
+    parse_and_run(Invocation::new(std::env::args_os())).unwrap_or_else(|error| {
         match error.downcast::<clap::Error>() {
             Ok(usage) => usage.exit(),
             Err(error) => {
@@ -40,15 +45,29 @@ pub fn run() -> ExitCode {
     })
 }
 
-fn dispatch(invocation: Invocation) -> Result<ExitCode> {
-    match invocation.parse()? {
+fn parse_and_run(invocation: Invocation) -> Result<ExitCode> {
+    let Cli { command, verbose } = invocation.parse()?;
+    if verbose == 0 {
+        return dispatch(command, invocation);
+    }
+    console::start_log(verbose)?;
+    log::info!("rocemon {} on Linux {:?}", env!("CARGO_PKG_VERSION"), rustix::system::uname().release());
+    let result = dispatch(command, invocation);
+    crate::runtime::block_on(async {
+        console::flush().await;
+        result
+    })
+}
+
+fn dispatch(command: Command, invocation: Invocation) -> Result<ExitCode> {
+    match command {
         Command::Live(live) => live.run(invocation),
         Command::Replay(replay) => replay.run(invocation),
         Command::Demo(demo) => demo.run(invocation),
         Command::Attach(attach) => attach.run(),
         Command::Why(why) => why.run(),
         Command::Host(command) => command.run(),
-        Command::AlertTest(test) => test.run(),
+        Command::AlertTest(test) => crate::runtime::block_on(test.run()),
         Command::Man => manual::man_page(),
         Command::Completions { shell } => manual::completions(shell),
     }

@@ -11,7 +11,7 @@ use crate::model::Snapshot;
 use crate::report::{self, Format};
 use crate::text;
 
-/// For the commands whose answer is no report, and so has no CSV.
+/// For the commands whose output has no CSV form.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum AnswerFormat {
     #[default]

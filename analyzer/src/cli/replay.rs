@@ -8,7 +8,7 @@ use clap::ValueHint;
 
 use super::flags::Common;
 use super::invocation::Invocation;
-use super::run::{Job, Mode};
+use super::run::{Display, Job};
 use crate::model::EngineKind;
 use crate::source::{self, ReplayOptions, TimeBound};
 use crate::text::values;
@@ -18,7 +18,7 @@ Examples:
   rocemon replay job.pcap
   rocemon replay tap-a.pcapng tap-b.pcap.zst --format csv --table incidents
   rocemon replay job.pcap --host 10.0.0.2 --from 90s --until 2m --fail-on loss,stall
-  tcpdump -i mlx5_0 -U -w - | rocemon replay --tui -";
+  tcpdump -i mlx5_0 -U -w - | rocemon replay --tui --metrics 9791 -";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -66,8 +66,14 @@ impl Replay {
                 events.display()
             );
         }
+        ensure!(
+            common.can_have_screen() || !tui,
+            "--tui needs stdout to be a terminal, and no --format or --events - on it"
+        );
+        let display = if tui { Display::Screen } else { Display::Nothing };
         let replay = ReplayOptions { files, engine, icrc, from, until, paced: tui };
-        let job = Job { invocation, common, mode: Mode::Replay { tui }, notes: Vec::new() };
+        let socket_name = Some(crate::remote::address::PIPE.to_owned());
+        let job = Job { invocation, common, display, duration: None, socket_name, notes: Vec::new() };
         job.run(|analysis| source::open_replay(analysis, &replay))
     }
 }
@@ -75,7 +81,7 @@ impl Replay {
 /// A time, or how long after the first frame.
 fn time_bound(text: &str) -> Result<TimeBound, &'static str> {
     let after_start = || values::duration(text).ok().map(TimeBound::AfterStart);
-    values::timestamp(text).map(TimeBound::At).or_else(after_start).ok_or(values::TIME_FORMS)
+    text.parse().ok().map(TimeBound::At).or_else(after_start).ok_or(values::TIME_FORMS)
 }
 
 fn is_same_file(a: &Path, b: &Path) -> bool {

@@ -1,46 +1,58 @@
 use std::io::IsTerminal;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::runtime::or_never;
 
 /// `timeout` and `sudo` can deliver one signal twice, so a second one counts only after this long.
-const ECHO: Duration = Duration::from_millis(300);
+const DEBOUNCE: Duration = Duration::from_millis(300);
+
+/// Only a terminal's foreground processes get a signal when it closes, so it is checked this often.
+const TERMINAL_CHECK: Duration = Duration::from_millis(200);
 
 pub struct Signals {
-    stop: Arc<AtomicBool>,
-    hangup: Arc<AtomicBool>,
+    interrupt: Signal,
+    terminate: Signal,
     first_stop: Option<Instant>,
-    had_terminal: bool,
+    has_terminal: bool,
 }
 
 impl Signals {
     pub fn catch() -> Result<Self> {
-        let (stop, hangup) = (Arc::default(), Arc::default());
-        // Caught, a file size limit is a failed write like any other, and does not end the process.
-        let ignored = Arc::default();
-        for (signal, flag) in [(SIGINT, &stop), (SIGTERM, &stop), (SIGHUP, &hangup), (SIGXFSZ, &ignored)] {
-            signal_hook::flag::register(signal, Arc::clone(flag))?;
+        // A handler stays installed when its listener is dropped. So SIGHUP no longer ends the process, and a
+        // file size limit is a failed write like any other.
+        for ignored in [libc::SIGHUP, libc::SIGXFSZ] {
+            drop(signal(ignored.into())?);
         }
-        Ok(Self { stop, hangup, first_stop: None, had_terminal: std::io::stdout().is_terminal() })
+        Ok(Self {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+            first_stop: None,
+            has_terminal: std::io::stdout().is_terminal(),
+        })
     }
 
-    /// True once for each time that the user asks to stop. Closing the terminal is asking.
-    pub fn take_stop(&mut self) -> bool {
-        let lost_terminal = self.had_terminal && !std::io::stdout().is_terminal();
-        self.had_terminal &= !lost_terminal;
-        if !self.stop.swap(false, Ordering::Relaxed) && !lost_terminal {
-            return false;
+    /// Returns when the user next asks to stop, by a signal or by closing the terminal.
+    pub async fn stop(&mut self) {
+        loop {
+            tokio::select! {
+                _ = self.interrupt.recv() => log::info!("got SIGINT"),
+                _ = self.terminate.recv() => log::info!("got SIGTERM"),
+                () = or_never(self.has_terminal.then(terminal_closes)) => self.has_terminal = false,
+            }
+            let is_repeat = self.first_stop.is_some_and(|first| first.elapsed() < DEBOUNCE);
+            self.first_stop.get_or_insert_with(Instant::now);
+            if !is_repeat {
+                return;
+            }
         }
-        let is_echo = self.first_stop.is_some_and(|first| first.elapsed() < ECHO);
-        self.first_stop.get_or_insert_with(Instant::now);
-        !is_echo
     }
+}
 
-    /// Set by each SIGHUP, for whoever reloads to clear.
-    pub fn hangup(&self) -> Arc<AtomicBool> {
-        Arc::clone(&self.hangup)
+async fn terminal_closes() {
+    while std::io::stdout().is_terminal() {
+        tokio::time::sleep(TERMINAL_CHECK).await;
     }
 }

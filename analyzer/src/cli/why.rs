@@ -7,8 +7,8 @@ use clap::ValueHint;
 use super::attach::Process;
 use super::flags::{Analysis, ConfigFlag};
 use super::output::{self, AnswerFormat};
-use crate::model::{Qpn, Scope};
-use crate::remote::why::{Answer, History, Host, Question, Subject, When, is_events_file};
+use crate::model::Qpn;
+use crate::remote::why::{History, Host, Question, Report, Subject, When, is_events_file};
 use crate::source::{self, ReplayOptions, Session};
 
 pub const QUESTION: &str = "Question";
@@ -44,7 +44,7 @@ pub struct Why {
     /// Read FILE as an events file, even if it is a pipe; - is stdin
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = QUESTION)]
     events: Vec<PathBuf>,
-    /// The form of the answer
+    /// The form of the report
     #[arg(long, value_enum, default_value_t, ignore_case = true, help_heading = QUESTION)]
     format: AnswerFormat,
     #[command(flatten)]
@@ -69,11 +69,11 @@ impl Why {
             let snapshot = crate::remote::fetch(&self.process.socket()?, Some(question.subject.clone()))?;
             (History::of_snapshot(snapshot), false)
         };
-        let answer = Answer::to(&question, history);
+        let report = Report::new(&question, history);
         output::to_stdout(|out| match self.format {
-            AnswerFormat::Text => write!(out, "{answer}"),
+            AnswerFormat::Text => write!(out, "{report}"),
             AnswerFormat::Json => {
-                serde_json::to_writer(&mut *out, &answer)?;
+                serde_json::to_writer(&mut *out, &report)?;
                 writeln!(out)
             }
         })?;
@@ -82,15 +82,10 @@ impl Why {
 }
 
 /// Also returns whether some of the input was damaged.
-fn replay(mut session: Box<dyn Session>, question: &Question) -> Result<(History, bool)> {
-    let (mut history, mut damaged, mut ended) = (History::default(), false, false);
-    loop {
-        let advance = if ended { session.finish()? } else { session.advance()? };
-        history.add_replayed(advance.settled, advance.notices, question);
-        damaged |= advance.damaged;
-        if ended {
-            return Ok((history.end_replay(session.snapshot(Scope::FULL), question), damaged));
-        }
-        ended = advance.ended;
-    }
+fn replay(session: Box<dyn Session>, question: &Question) -> Result<(History, bool)> {
+    let mut history = History::default();
+    let (snapshot, damaged) = source::run_to_end(session, |advance| {
+        history.add_replayed(advance.settled, advance.notices, question)
+    })?;
+    Ok((history.end_replay(snapshot, question), damaged))
 }

@@ -19,13 +19,13 @@ const CNP_PRIORITY: u16 = 6;
 const CNP_TOS: u8 = 48 << 2 | 2;
 const CE: u8 = 3;
 
-/// What befalls one message. The numbers index its packets.
+/// What happens to one message. The numbers index its packets.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fate {
+pub enum Outcome {
     Delivered,
-    /// Lost before the tap: the receiver NAKs and the sender goes back.
+    /// Lost before the tap: the receiver NAKs and the sender retransmits from there (go-back-N).
     Lost(u32),
-    /// With nothing after it to show the hole, only the sender's timer recovers the last packet.
+    /// With nothing after it to show a PSN gap, only the sender's timer recovers the last packet.
     LastLost,
     /// Delivered, but the mirror dropped its copy.
     Unmirrored(u32),
@@ -51,37 +51,37 @@ impl Connection {
         let (psn, seen) = (server.first_psn, Vec::new());
         let ip_ids = [client, server].map(|end| end.first_psn.get() as u16);
         let mut connection = Self { client, server, psn, messages: 0, ip_ids, clock, seen };
-        connection.converse(&[Message::Req, Message::Rep, Message::Rtu]);
+        connection.exchange(&[Message::Req, Message::Rep, Message::Rtu]);
         connection
     }
 
     pub fn close(&mut self) {
-        self.converse(&[Message::Dreq, Message::Drep]);
+        self.exchange(&[Message::Dreq, Message::Drep]);
     }
 
     /// An RDMA WRITE of at least three whole packets, through to its acknowledgement.
-    pub fn write(&mut self, packets: u32, fate: Fate) {
-        let (dropped, resend_from) = match fate {
-            Fate::Lost(index) => (Some(index), index),
-            Fate::LastLost => (Some(packets - 1), 0),
-            Fate::Unmirrored(index) => (Some(index), packets),
-            Fate::Delivered | Fate::Congested => (None, packets),
+    pub fn write(&mut self, packets: u32, outcome: Outcome) {
+        let (dropped, retransmit_from) = match outcome {
+            Outcome::Lost(index) => (Some(index), index),
+            Outcome::LastLost => (Some(packets - 1), 0),
+            Outcome::Unmirrored(index) => (Some(index), packets),
+            Outcome::Delivered | Outcome::Congested => (None, packets),
         };
         for index in (0..packets).filter(|&index| Some(index) != dropped) {
             let mut packet = self.write_packet(index, packets);
-            if fate == Fate::Congested && index % 8 == 1 {
+            if outcome == Outcome::Congested && index % 8 == 1 {
                 packet.tos |= CE;
             }
             self.emit(PACKET_TIME, packet);
         }
-        match fate {
-            Fate::Lost(index) => self.answer(self.psn.plus(index), syndrome::SEQUENCE),
-            Fate::LastLost => self.clock += ACK_TIMEOUT,
-            Fate::Congested => self.notify_congestion(),
-            Fate::Delivered | Fate::Unmirrored(_) => {}
+        match outcome {
+            Outcome::Lost(index) => self.respond(self.psn.plus(index), syndrome::SEQUENCE),
+            Outcome::LastLost => self.clock += ACK_TIMEOUT,
+            Outcome::Congested => self.notify_congestion(),
+            Outcome::Delivered | Outcome::Unmirrored(_) => {}
         }
-        for index in resend_from..packets {
-            let wait = if index == resend_from { ROUND_TRIP } else { PACKET_TIME };
+        for index in retransmit_from..packets {
+            let wait = if index == retransmit_from { ROUND_TRIP } else { PACKET_TIME };
             self.emit(wait, self.write_packet(index, packets));
         }
         self.complete(packets);
@@ -108,10 +108,10 @@ impl Connection {
     fn complete(&mut self, packets: u32) {
         self.psn = self.psn.plus(packets);
         self.messages += 1;
-        self.answer(self.psn.minus(1), syndrome::ACK);
+        self.respond(self.psn.minus(1), syndrome::ACK);
     }
 
-    fn answer(&mut self, psn: Psn, syndrome: u8) {
+    fn respond(&mut self, psn: Psn, syndrome: u8) {
         let packet = between(self.server, self.client, op::ACK, psn);
         self.emit(ROUND_TRIP, Packet { syndrome, msn: self.messages, ..packet });
     }
@@ -127,7 +127,7 @@ impl Connection {
     }
 
     /// The client speaks first, and the two take turns.
-    fn converse(&mut self, messages: &[Message]) {
+    fn exchange(&mut self, messages: &[Message]) {
         let (mut from, mut to) = (self.client, self.server);
         for message in messages {
             self.emit(Duration::from_micros(400), message.packet(from, to));

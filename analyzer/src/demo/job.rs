@@ -1,4 +1,4 @@
-//! The story: eight workers in an all-reduce, one lossy link, one straggler, an incast at every checkpoint, and
+//! The demo's job: eight workers in an all-reduce, one lossy link, one straggler, an incast at every checkpoint, and
 //! a mirror that drops a little. The same on every run.
 
 use std::cmp::Reverse;
@@ -10,7 +10,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 use super::cm::End;
-use super::connection::{Connection, Fate, pause_frame};
+use super::connection::{Connection, Outcome, pause_frame};
 use crate::model::{Psn, Qpn};
 
 type Rank = u8;
@@ -137,20 +137,20 @@ impl Job {
         let packets = CHUNK_PACKETS[self.random.random_range(0..CHUNK_PACKETS.len())];
         let middle = self.random.random_range(1..packets - 1);
         let store_is_busy = self.streams.iter().any(|other| other.is_checkpoint);
-        let fate = match stream.ranks {
-            LOSSY_LINK if stream.steps % 800 == 90 => Fate::LastLost,
-            LOSSY_LINK if stream.steps == 20 || self.random.random_ratio(1, 90) => Fate::Lost(middle),
-            (_, CHECKPOINT_STORE) if store_is_busy => Fate::Congested,
-            _ if self.random.random_ratio(1, 1200) => Fate::Unmirrored(middle),
-            _ => Fate::Delivered,
+        let outcome = match stream.ranks {
+            LOSSY_LINK if stream.steps % 800 == 90 => Outcome::LastLost,
+            LOSSY_LINK if stream.steps == 20 || self.random.random_ratio(1, 90) => Outcome::Lost(middle),
+            (_, CHECKPOINT_STORE) if store_is_busy => Outcome::Congested,
+            _ if self.random.random_ratio(1, 1200) => Outcome::Unmirrored(middle),
+            _ => Outcome::Delivered,
         };
-        stream.connection.write(packets, fate);
+        stream.connection.write(packets, outcome);
         stream.connection.signal();
     }
 
     fn save_checkpoint(&mut self, stream: &mut Stream) {
         let connection = &mut stream.connection;
-        connection.write(32, Fate::Congested);
+        connection.write(32, Outcome::Congested);
         if self.random.random_ratio(1, 20) {
             connection.seen.push((connection.clock, pause_frame(u16::MAX)));
             connection.seen.push((connection.clock + Duration::from_micros(90), pause_frame(0)));

@@ -2,31 +2,31 @@
 
 mod cm;
 mod connection;
-mod isolated;
 mod job;
-mod pipe;
 mod player;
 mod veth;
 
-use std::io::PipeReader;
+use std::io::{BufWriter, PipeReader};
 use std::os::fd::AsRawFd;
 
 use anyhow::{Context, Result};
+use nix::sched::{CloneFlags, unshare};
 
-use self::isolated::Isolated;
 use self::player::Player;
 use crate::model::{Scope, Snapshot};
 use crate::names::WorkerRules;
-use crate::privilege;
+use crate::privilege::{self, Capabilities};
 use crate::source::datapath::require_privileges;
 use crate::source::{Advance, AnalysisOptions, LiveOptions, ReplayOptions, Session, open_live, open_replay};
-use crate::synth::RawSocket;
+use crate::synth::{PcapngWriter, RawSocket};
 
 const SWITCH: &str = "switch0";
 const MIRROR: &str = "demo0";
 
 /// An endless made-up job: through the real probe where this process may load it, else through the
 /// userspace engine.
+///
+/// For the probe it moves this thread into a new network namespace. Threads that already run stay in the host's.
 pub fn open(options: &AnalysisOptions) -> Result<Box<dyn Session>> {
     let mut options = options.clone();
     if matches!(options.workers, WorkerRules::Address) {
@@ -41,17 +41,13 @@ pub fn open(options: &AnalysisOptions) -> Result<Box<dyn Session>> {
 }
 
 fn through_probe(options: &AnalysisOptions) -> Result<Demo> {
-    let options = options.clone();
-    let (engine, socket) = Isolated::open(move || {
-        veth::create(SWITCH, MIRROR).context("cannot make a veth pair")?;
-        let live = LiveOptions { interfaces: vec![MIRROR.to_owned()], ..LiveOptions::default() };
-        let opened = (open_live(&options, &live)?, RawSocket::open(SWITCH)?);
-        privilege::keep_only(privilege::to_reattach())?;
-        Ok(opened)
-    })?;
+    unshare(CloneFlags::CLONE_NEWNET).context("cannot make a network namespace")?;
+    veth::create(SWITCH, MIRROR).context("cannot make a veth pair")?;
+    let live = LiveOptions { interfaces: vec![MIRROR.to_owned()], ..LiveOptions::default() };
+    let (engine, socket) = (open_live(options, &live)?, RawSocket::open(SWITCH)?);
     Ok(Demo {
-        player: Player::start(move |_, frame| socket.send(frame))?,
-        engine: Box::new(engine),
+        player: Player::start(move |_, frame| Ok(socket.send(frame)?))?,
+        engine,
         pipe: None,
         note: "demo: made-up traffic through the real probe, in a private network namespace".to_owned(),
         has_begun: false,
@@ -59,7 +55,10 @@ fn through_probe(options: &AnalysisOptions) -> Result<Demo> {
 }
 
 fn through_pipe(options: &AnalysisOptions, reason: &str) -> Result<Demo> {
-    let (reader, player) = pipe::play(MIRROR)?;
+    let (reader, writer) = std::io::pipe()?;
+    // Pcapng names its interface. Flows would otherwise be said to be seen on the pipe.
+    let mut capture = PcapngWriter::new(BufWriter::new(writer), Some(MIRROR))?;
+    let player = Player::start(move |time, frame| capture.write(time, frame, 0, None))?;
     let files = vec![format!("/proc/self/fd/{}", reader.as_raw_fd()).into()];
     Ok(Demo {
         engine: open_replay(options, &ReplayOptions { files, ..ReplayOptions::default() })?,
@@ -81,8 +80,9 @@ struct Demo {
 
 impl Session for Demo {
     fn advance(&mut self) -> Result<Advance> {
-        self.player.check()?;
+        let has_sent_all = self.player.has_ended()?;
         let mut advance = Advance { progress: None, ..self.engine.advance()? };
+        advance.ended |= has_sent_all && self.pipe.is_none();
         if !std::mem::replace(&mut self.has_begun, true) {
             advance.notices.push(self.note.clone());
         }
@@ -90,21 +90,21 @@ impl Session for Demo {
     }
 
     /// Lets the transfers under way complete, since cutting them off would invent gaps.
-    fn finish(&mut self) -> Result<Advance> {
+    fn wind_down(&mut self) -> bool {
         self.player.wind_down();
-        let mut all = Advance::default();
-        let mut over = false;
-        while !over {
-            let all_sent = self.player.has_ended();
-            let advance = self.advance()?;
-            over = if self.pipe.is_some() { advance.ended } else { all_sent };
-            all.settled.extend(advance.settled);
-            all.notices.extend(advance.notices);
-        }
-        let last = self.engine.finish()?;
-        all.settled.extend(last.settled);
-        all.notices.extend(last.notices);
-        Ok(all)
+        true
+    }
+
+    fn finish(&mut self) -> Result<Advance> {
+        Ok(Advance { progress: None, ..self.engine.finish()? })
+    }
+
+    fn is_live(&self) -> bool {
+        true
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        if self.pipe.is_some() { privilege::NONE } else { self.engine.capabilities() }
     }
 
     fn snapshot(&mut self, scope: Scope) -> Snapshot {

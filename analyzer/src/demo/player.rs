@@ -1,6 +1,5 @@
 //! Plays the job's frames in real time.
 
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
@@ -13,17 +12,17 @@ use crate::model::Timestamp;
 use crate::privilege;
 
 /// A sleep shorter than this would overshoot by more than it waits.
-const SHORTEST_SLEEP: Duration = Duration::from_micros(100);
+const MIN_SLEEP: Duration = Duration::from_micros(100);
 /// Further behind than this (after a suspend, say), the job resumes rather than races to catch up.
-const LONGEST_LAG: Duration = Duration::from_secs(1);
+const MAX_LAG: Duration = Duration::from_secs(1);
 
 pub struct Player {
     winding_down: Arc<AtomicBool>,
-    thread: Option<JoinHandle<io::Result<()>>>,
+    thread: Option<JoinHandle<Result<()>>>,
 }
 
 impl Player {
-    pub fn start(mut send: impl FnMut(Timestamp, &[u8]) -> io::Result<()> + Send + 'static) -> Result<Self> {
+    pub fn start(mut send: impl FnMut(Timestamp, &[u8]) -> Result<()> + Send + 'static) -> Result<Self> {
         let winding_down = Arc::new(AtomicBool::new(false));
         let asked_to_end = Arc::clone(&winding_down);
         let thread = privilege::spawn("demo-job", privilege::NONE, move || {
@@ -31,9 +30,9 @@ impl Player {
             let mut skipped = Duration::ZERO;
             while let Some((at, frame)) = job.next() {
                 let (due, now) = (at + skipped, clock.elapsed());
-                if due > now + SHORTEST_SLEEP {
+                if due > now + MIN_SLEEP {
                     thread::sleep(due - now);
-                } else if now > due + LONGEST_LAG {
+                } else if now > due + MAX_LAG {
                     skipped += now - due;
                 }
                 send(started.plus(at + skipped), &frame)?;
@@ -51,15 +50,13 @@ impl Player {
         self.winding_down.store(true, Ordering::Relaxed);
     }
 
-    pub fn has_ended(&self) -> bool {
-        self.thread.as_ref().is_none_or(JoinHandle::is_finished)
-    }
-
-    /// Fails if the frames can no longer be sent.
-    pub fn check(&mut self) -> Result<()> {
-        let Some(thread) = self.thread.take_if(|thread| thread.is_finished()) else { return Ok(()) };
-        let ended = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        ended.context("cannot send the demo's traffic")
+    /// Whether every frame has been sent. Fails if they can no longer be.
+    pub fn has_ended(&mut self) -> Result<bool> {
+        if let Some(thread) = self.thread.take_if(|thread| thread.is_finished()) {
+            let sent = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            sent.context("cannot send the demo's traffic")?;
+        }
+        Ok(self.thread.is_none())
     }
 }
 

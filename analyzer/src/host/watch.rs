@@ -10,12 +10,15 @@ use anyhow::Result;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::model::{Scope, Snapshot, Totals};
-use crate::source::{self, Advance, AnalysisOptions, LiveOptions, ReplayOptions, Session};
+use crate::runtime;
+use crate::source::{self, Advance, AnalysisOptions, Driver, LiveOptions, ReplayOptions, Session};
 
 /// How often a wait looks at the clock and at [`Interrupt`].
 pub const POLL: Duration = Duration::from_millis(20);
 
-/// Whether the user asked rocemon to stop.
+const MAX_NOTICES: usize = 100;
+
+/// Whether the user asked rocemon to stop. It is a flag because the host checks wait in blocking calls.
 #[derive(Clone, Debug, Default)]
 pub struct Interrupt(Arc<AtomicBool>);
 
@@ -34,10 +37,9 @@ impl Interrupt {
 }
 
 pub struct Watch {
-    session: Box<dyn Session>,
+    driver: Driver,
     notices: Vec<String>,
-    damaged: bool,
-    ended: bool,
+    read_all: bool,
 }
 
 pub struct Watched {
@@ -48,10 +50,8 @@ pub struct Watched {
 }
 
 impl Watch {
-    const MOST_NOTICES: usize = 100;
-
     fn new(session: Box<dyn Session>) -> Self {
-        Self { session, notices: Vec::new(), damaged: false, ended: false }
+        Self { driver: Driver::new(session), notices: Vec::new(), read_all: false }
     }
 
     /// Reads captures to their end, or a pipe for `duration`.
@@ -61,13 +61,11 @@ impl Watch {
         duration: Option<Duration>,
         interrupt: &Interrupt,
     ) -> Result<Watched> {
-        let mut watch =
-            Self::new(source::open_replay(analysis, &ReplayOptions { files, ..Default::default() })?);
+        let replay = ReplayOptions { files, ..Default::default() };
+        let mut watch = Self::new(source::open_replay(analysis, &replay)?);
         watch.listen(duration, interrupt)?;
-        if !watch.ended {
-            watch
-                .notices
-                .push("stopped before the end of the input; only what was read is judged".to_owned());
+        if !watch.read_all {
+            watch.notices.push("stopped before the end of the input; only what was read is judged".into());
         }
         watch.finish()
     }
@@ -93,35 +91,27 @@ impl Watch {
     }
 
     pub fn totals(&mut self) -> Totals {
-        self.session.snapshot(Scope::SUMMARY).totals
+        self.driver.session.snapshot(Scope::SUMMARY).totals
     }
 
     pub fn finish(mut self) -> Result<Watched> {
-        let last = self.session.finish()?;
-        self.note(last);
-        Ok(Watched {
-            snapshot: self.session.snapshot(Scope::FULL),
-            notices: self.notices,
-            damaged: self.damaged,
-        })
+        self.driver.finish(&mut |advance: Advance| self.notices.extend(advance.notices))?;
+        let snapshot = self.driver.session.snapshot(Scope::FULL);
+        Ok(Watched { snapshot, notices: self.notices, damaged: self.driver.damaged })
     }
 
     fn until(&mut self, done: impl Fn() -> bool) -> Result<()> {
-        loop {
-            // Asked first, so that one more round takes in whatever happened up to the end.
-            let last_round = done();
-            let advance = self.session.advance()?;
-            self.note(advance);
-            if self.ended || last_round {
-                return Ok(());
+        let mut note = |advance: Advance| {
+            self.read_all = advance.ended;
+            self.notices.extend(advance.notices);
+            self.notices.truncate(MAX_NOTICES);
+        };
+        runtime::block_on(self.driver.run(&mut note, async {
+            while !done() {
+                tokio::time::sleep(POLL).await;
             }
-        }
-    }
-
-    fn note(&mut self, advance: Advance) {
-        self.notices.extend(advance.notices);
-        self.notices.truncate(Self::MOST_NOTICES);
-        self.damaged |= advance.damaged;
-        self.ended |= advance.ended;
+            // The analysis takes in what happened up to the end at its next tick.
+            tokio::time::sleep(POLL).await;
+        }))
     }
 }

@@ -9,17 +9,16 @@ mod tests;
 use std::net::{Ipv4Addr, SocketAddr};
 
 use anyhow::{Context, Result};
-
-pub use server::Server;
+pub use server::serve;
 
 /// How many workers, and how many flows, get series of their own. Each slow client holds on to a whole page.
 #[derive(Clone, Copy, Debug)]
-pub struct Caps {
+pub struct Limits {
     pub workers: usize,
     pub flows: usize,
 }
 
-impl Default for Caps {
+impl Default for Limits {
     fn default() -> Self {
         Self { workers: 2048, flows: 0 }
     }

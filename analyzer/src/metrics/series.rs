@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Result};
-use std::sync::Arc;
 
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, prometheus_text};
@@ -10,8 +9,9 @@ use prometheus_client::registry::Registry;
 use serde::Serialize;
 use strum::VariantArray;
 
-use super::Caps;
+use super::Limits;
 use super::page::{Labels, Page, Value, labels};
+use crate::alert;
 use crate::model::{
     Capture, Class, Congestion, Flow, Interface, Kind, Monitor, Severity, Snapshot, Status, Timestamp,
     Totals, Traffic, Worker, WorkerState,
@@ -21,27 +21,27 @@ use crate::model::{
 type Column<Row, V = u64> = (&'static str, &'static str, fn(&Row) -> V);
 
 /// Nothing is kept between pages, so no series outlives its row.
-pub fn render(snapshot: Arc<Snapshot>, caps: Caps) -> std::result::Result<String, fmt::Error> {
+pub fn render(snapshot: Snapshot, limits: Limits) -> std::result::Result<String, fmt::Error> {
     let mut registry = Registry::with_prefix("rocemon");
-    registry.register_collector(Box::new(Source { snapshot, caps }));
+    registry.register_collector(Box::new(SnapshotCollector { snapshot, limits }));
     let mut text = String::new();
     prometheus_text::encode(&mut text, &registry)?;
     Ok(text)
 }
 
 #[derive(Debug)]
-struct Source {
-    snapshot: Arc<Snapshot>,
-    caps: Caps,
+struct SnapshotCollector {
+    snapshot: Snapshot,
+    limits: Limits,
 }
 
-impl Collector for Source {
+impl Collector for SnapshotCollector {
     fn encode(&self, encoder: DescriptorEncoder) -> Result {
-        write(&mut Page(encoder), &self.snapshot, self.caps)
+        write(&mut Page(encoder), &self.snapshot, self.limits)
     }
 }
 
-fn write(page: &mut Page, snapshot: &Snapshot, caps: Caps) -> Result {
+fn write(page: &mut Page, snapshot: &Snapshot, limits: Limits) -> Result {
     process(page, snapshot)?;
     totals(page, &snapshot.totals)?;
     verdicts(page, snapshot)?;
@@ -50,12 +50,12 @@ fn write(page: &mut Page, snapshot: &Snapshot, caps: Caps) -> Result {
         "From a sampled request to its ACK, at the tap.",
         &snapshot.latency,
     )?;
-    workers(page, &snapshot.workers, caps.workers)?;
+    workers(page, &snapshot.workers, limits.workers)?;
     congestion(page, &snapshot.congestion)?;
     capture(page, &snapshot.capture)?;
     interfaces(page, &snapshot.source.interfaces)?;
     monitor(page, &snapshot.monitor)?;
-    if caps.flows > 0 { flows(page, snapshot, caps.flows) } else { Ok(()) }
+    if limits.flows > 0 { flows(page, snapshot, limits.flows) } else { Ok(()) }
 }
 
 fn process(page: &mut Page, snapshot: &Snapshot) -> Result {
@@ -68,12 +68,12 @@ fn process(page: &mut Page, snapshot: &Snapshot) -> Result {
 fn totals(page: &mut Page, totals: &Totals) -> Result {
     [
         ("frames", "Frames seen, RoCE or not.", totals.frames),
-        ("packets", "RoCE packets, resent ones too.", totals.packets),
+        ("packets", "RoCE packets, retransmissions included.", totals.packets),
         ("bytes", "Bytes of RoCE packets, from the IP header on.", totals.bytes),
         ("goodput_bytes", "Payload bytes, each counted once.", totals.goodput_bytes),
         ("messages", "RDMA messages, each counted once.", totals.messages),
-        ("resent_packets", "Packets sent again.", totals.resent_packets),
-        ("resent_bytes", "Bytes sent again.", totals.resent_bytes),
+        ("resent_packets", "Retransmitted packets.", totals.resent_packets),
+        ("resent_bytes", "Retransmitted bytes.", totals.resent_bytes),
         ("violations", "Incidents that are sequence violations.", totals.violations),
         ("seq_naks", "Sequence-error NAKs.", totals.seq_naks),
         ("rnr_naks", "Receiver-not-ready NAKs.", totals.rnr_naks),
@@ -99,7 +99,7 @@ fn verdicts(page: &mut Page, snapshot: &Snapshot) -> Result {
     page.counters("incidents", "Settled incidents.", by_severity)?;
     let time_lost = kinds.map(|(kind, total)| (labels!("kind" => kind), total.time_lost_s));
     page.counters("time_lost_seconds", "Time that connections spent recovering.", time_lost)?;
-    page.gauge("pending_incidents", "Holes and recoveries that await a verdict.", snapshot.pending_total)?;
+    page.gauge("pending_incidents", "PSN gaps and recoveries that await a verdict.", snapshot.pending_total)?;
 
     use Status::{Critical, Degraded, Healthy, NoTraffic, Stopped, Unsure};
     let statuses = [NoTraffic, Healthy, Unsure, Stopped, Degraded, Critical]
@@ -107,11 +107,11 @@ fn verdicts(page: &mut Page, snapshot: &Snapshot) -> Result {
     page.gauges("health", "1 for the present verdict on the last minute.", statuses)
 }
 
-fn workers(page: &mut Page, worst_first: &[Worker], most: usize) -> Result {
+fn workers(page: &mut Page, worst_first: &[Worker], max: usize) -> Result {
     let mut workers: Vec<&Worker> = worst_first.iter().collect();
-    // Or the workers of jobs long ended would crowd out those of the present one.
+    // Quiet ones go last, so that the workers of finished jobs do not displace those of the present one.
     workers.sort_by_key(|worker| worker.state == WorkerState::Quiet);
-    workers.truncate(most);
+    workers.truncate(max);
     let left_out = (worst_first.len() - workers.len()) as u64;
     page.gauge("workers_without_series", "Workers past the cap on per-worker series.", left_out)?;
 
@@ -135,8 +135,8 @@ fn workers(page: &mut Page, worst_first: &[Worker], most: usize) -> Result {
 
     let counters: [Column<Worker, Value>; _] = [
         ("worker_incidents", "Incidents in data it sent.", |it| it.incidents.into()),
-        ("worker_capture_losses", "Holes that only the tap had.", |it| it.capture_losses.into()),
-        ("worker_resent_packets", "Packets it sent again.", |it| it.resent_packets.into()),
+        ("worker_capture_losses", "PSN gaps that only the tap saw.", |it| it.capture_losses.into()),
+        ("worker_resent_packets", "Packets that it retransmitted.", |it| it.resent_packets.into()),
         ("worker_time_lost_seconds", "Time its connections spent recovering.", |it| it.time_lost_s.into()),
         ("worker_ce_packets", "Its packets that were marked congestion experienced.", |it| {
             it.ce_packets.into()
@@ -217,7 +217,11 @@ fn capture(page: &mut Page, capture: &Capture) -> Result {
         capture.one_way.len() as u64,
     )?;
     let one_in = u64::from(capture.sampled_one_in.unwrap_or(1));
-    page.gauge("capture_sampled_one_in", "Above 1 if the mirror samples, so that holes go unjudged.", one_in)
+    page.gauge(
+        "capture_sampled_one_in",
+        "Above 1 if the mirror samples, so that PSN gaps are not judged.",
+        one_in,
+    )
 }
 
 fn interfaces(page: &mut Page, interfaces: &[Interface]) -> Result {
@@ -255,32 +259,21 @@ fn monitor(page: &mut Page, monitor: &Monitor) -> Result {
     page.counter("hook_runs", "Runs of the alert hook.", alerts.hook_runs)?;
     page.counter("webhook_deliveries", "Alerts posted to the webhook.", alerts.webhook_deliveries)?;
     page.counter("recordings", "Files that the flight recorder wrote.", alerts.recordings)?;
-    let failures = [
-        ("hook", alerts.hook_failures),
-        ("hook-timeout", alerts.hook_timeouts),
-        ("webhook", alerts.webhook_failures),
-        ("queue-full", alerts.dropped),
-        ("events", alerts.event_write_failures),
-        ("recording", alerts.recording_failures),
-    ];
-    page.counters(
-        "alert_failures",
-        "Alerts, events and recordings that did not arrive.",
-        failures.map(by_cause),
-    )
+    let failures = alert::failures(alerts).map(|(cause, count)| (labels!("cause" => cause), count));
+    page.counters("alert_failures", "Alerts, events and recordings that did not arrive.", failures)
 }
 
-fn flows(page: &mut Page, snapshot: &Snapshot, most: usize) -> Result {
+fn flows(page: &mut Page, snapshot: &Snapshot, max: usize) -> Result {
     let (troubled, healthy): (Vec<&Flow>, Vec<&Flow>) =
         snapshot.flows.iter().partition(|flow| flow.trouble().violations > 0);
     let chosen: Vec<(Labels, &Flow)> =
-        troubled.into_iter().chain(healthy).take(most).map(|flow| (flow_labels(flow), flow)).collect();
+        troubled.into_iter().chain(healthy).take(max).map(|flow| (flow_labels(flow), flow)).collect();
     let counters: [Column<Flow, Value>; _] = [
         ("flow_packets", "RoCE packets.", |it| it.packets.into()),
         ("flow_bytes", "Bytes of RoCE packets.", |it| it.bytes.into()),
         ("flow_messages", "RDMA messages.", |it| it.messages.into()),
         ("flow_violations", "Sequence violations.", |it| it.trouble().violations.into()),
-        ("flow_resent_packets", "Packets sent again.", |it| it.trouble().resent_packets.into()),
+        ("flow_resent_packets", "Retransmitted packets.", |it| it.trouble().resent_packets.into()),
         ("flow_time_lost_seconds", "Time spent recovering.", |it| it.trouble().time_lost_s.into()),
     ];
     for (name, help, read) in counters {

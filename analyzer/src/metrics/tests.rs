@@ -1,11 +1,9 @@
-use std::sync::Arc;
-
 use super::series::render;
-use super::{Caps, parse_address};
+use super::{Limits, parse_address};
 use crate::model::{Bucket, Flow, FlowId, Kind, KindTotal, Snapshot, Worker, WorkerState};
 
 fn lines(snapshot: Snapshot, flows: usize, name: &str) -> Vec<String> {
-    let text = render(Arc::new(snapshot), Caps { flows, ..Caps::default() }).unwrap();
+    let text = render(snapshot, Limits { flows, ..Limits::default() }).unwrap();
     text.lines().filter(|line| line.starts_with(name)).map(str::to_owned).collect()
 }
 
@@ -78,7 +76,7 @@ fn past_the_cap_troubled_workers_stay_and_quiet_ones_go_first() {
     let worker = |(name, state): (&str, _)| Worker { name: name.into(), state, ..Worker::default() };
     let worst_first = [("failing", Failing), ("gone", Quiet), ("busy", Ok), ("also busy", Ok)];
     let snapshot = Snapshot { workers: worst_first.map(worker).into(), ..Snapshot::default() };
-    let page = render(Arc::new(snapshot), Caps { workers: 2, flows: 0 }).unwrap();
+    let page = render(snapshot, Limits { workers: 2, flows: 0 }).unwrap();
     let named = worst_first.map(|(name, _)| page.contains(&format!("worker=\"{name}\"")));
     assert_eq!(named, [true, false, true, false]);
     assert!(page.contains("\nrocemon_workers_without_series 2\n"));
@@ -88,7 +86,7 @@ fn past_the_cap_troubled_workers_stay_and_quiet_ones_go_first() {
 fn a_full_table_of_workers_makes_a_small_page() {
     let worker = |rank| Worker { name: format!("gpu-node-{rank}").into(), ..Worker::default() };
     let snapshot = Snapshot { workers: (0..16_384).map(worker).collect(), ..Snapshot::default() };
-    let page = render(Arc::new(snapshot), Caps::default()).unwrap();
+    let page = render(snapshot, Limits::default()).unwrap();
     assert!(page.len() < 3_000_000, "{}", page.len());
     assert!(page.contains("\nrocemon_workers_without_series 14336\n"));
 }

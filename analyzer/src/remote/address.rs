@@ -9,6 +9,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use rustix::fs::Access;
 
+/// Stands for the interface in the name of a live pipe's socket.
+pub const PIPE: &str = "pipe";
+
 /// In order of preference.
 fn folders() -> Vec<PathBuf> {
     if let Some(chosen) = std::env::var_os("ROCEMON_SOCKET_DIR") {
@@ -60,13 +63,19 @@ pub fn default_path(interface: &str) -> Result<PathBuf> {
 
 /// The socket of the one `live` that is running, or of the one whose first interface is `interface`.
 pub fn find(interface: Option<&str>) -> Result<PathBuf> {
-    let is_wanted = |path: &PathBuf| {
-        let named = path.file_stem().and_then(|stem| Some(stem.to_str()?.rsplit_once('-')?.0));
-        (interface.is_none() || named == interface) && !is_stale(path)
+    let is_named = |path: &Path, name| {
+        path.file_stem()
+            .and_then(|stem| stem.to_str()?.rsplit_once('-'))
+            .is_some_and(|(named, _)| named == name)
     };
+    let is_wanted = |path: &PathBuf| interface.is_none_or(|name| is_named(path, name)) && !is_stale(path);
     let folders = folders();
     let trusted = folders.iter().filter(|folder| is_trusted(folder));
     let mut found: Vec<_> = trusted.flat_map(|folder| sockets_in(folder)).filter(is_wanted).collect();
+    // A `live` is meant rather than a pipe that runs beside it.
+    if found.iter().any(|path| !is_named(path, PIPE)) {
+        found.retain(|path| !is_named(path, PIPE));
+    }
     found.sort();
     let list = |paths: &[PathBuf]| {
         paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")

@@ -9,24 +9,24 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 
-use super::protocol::{Hello, Memory, Message, send};
+use super::protocol::{Hello, LastLists, Message, send};
 use super::why::Subject;
 use crate::model::{Feed, Request, Snapshot, Update};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
 struct Client {
     reader: BufReader<UnixStream>,
-    memory: Memory,
+    last: LastLists,
 }
 
 impl Client {
     /// Connects, and waits for the first snapshot.
     fn open(path: &Path, hello: &Hello) -> Result<(Self, Arc<Snapshot>)> {
-        Self::greet(path, hello).with_context(|| format!("cannot ask the rocemon at {}", path.display()))
+        Self::connect(path, hello).with_context(|| format!("cannot ask the rocemon at {}", path.display()))
     }
 
-    fn greet(path: &Path, hello: &Hello) -> Result<(Self, Arc<Snapshot>)> {
+    fn connect(path: &Path, hello: &Hello) -> Result<(Self, Arc<Snapshot>)> {
         let stream = UnixStream::connect(path).map_err(|error| match error.kind() {
             ErrorKind::PermissionDenied => {
                 anyhow!("only its owner and group may; use sudo, or start `live` with --socket-group")
@@ -34,11 +34,11 @@ impl Client {
             ErrorKind::ConnectionRefused | ErrorKind::NotFound => anyhow!("nothing is listening there"),
             _ => error.into(),
         })?;
-        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(READ_TIMEOUT))?;
         stream.set_write_timeout(Some(Duration::from_millis(100)))?;
         // A server that refuses hangs up at once; its reason is still there to be read.
         let _ = send(&stream, hello);
-        let mut client = Self { reader: BufReader::new(stream), memory: Memory::default() };
+        let mut client = Self { reader: BufReader::new(stream), last: LastLists::default() };
         loop {
             match client.next()? {
                 Update::Snapshot(snapshot) => return Ok((client, snapshot)),
@@ -51,12 +51,12 @@ impl Client {
     fn next(&mut self) -> Result<Update> {
         let mut line = Vec::new();
         match self.reader.read_until(b'\n', &mut line) {
-            Err(error) if error.kind() == ErrorKind::WouldBlock => bail!("it does not answer"),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => bail!("it does not respond"),
             _ if !line.ends_with(b"\n") => return Ok(Update::Closed),
             _ => {}
         }
-        match serde_json::from_slice(&line).context("its answer is not this version's")? {
-            Message::Snapshot(packed) => Ok(Update::Snapshot(Arc::new(self.memory.unpack(*packed)))),
+        match serde_json::from_slice(&line).context("its response is from another version")? {
+            Message::Snapshot(packed) => Ok(Update::Snapshot(Arc::new(self.last.unpack(*packed)))),
             Message::Notice(notice) => Ok(Update::Notice(notice)),
             Message::Refused(why) => bail!(why),
             Message::Closed => Ok(Update::Closed),

@@ -56,13 +56,13 @@ enum Row<T> {
 
 /// The lists of the last snapshot, as each end remembers them.
 #[derive(Default)]
-pub struct Memory {
+pub struct LastLists {
     incidents: Vec<Arc<Incident>>,
     connections: Vec<Arc<Connection>>,
     expired_flows: Vec<Arc<Flow>>,
 }
 
-impl Memory {
+impl LastLists {
     pub fn pack(&mut self, mut snapshot: Snapshot) -> Packed {
         Packed {
             incidents: pack(&mut self.incidents, &mut snapshot.incidents),
@@ -110,7 +110,7 @@ mod tests {
         let incident =
             |summary: &str| Arc::new(Incident { summary: summary.to_owned(), ..Incident::default() });
         let (first, second, third) = (incident("first"), incident("second"), incident("third"));
-        let (mut server, mut client, mut wire) = (Memory::default(), Memory::default(), String::new());
+        let (mut server, mut client, mut wire) = (LastLists::default(), LastLists::default(), String::new());
         for incidents in [vec![first, second.clone()], vec![third.clone(), second], vec![third]] {
             let snapshot = Snapshot { incidents, flows: vec![Flow::default()], ..Snapshot::default() };
             let line = serde_json::to_string(&server.pack(snapshot.clone())).unwrap();

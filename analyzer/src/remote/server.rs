@@ -1,63 +1,69 @@
 //! The socket of a running `live`. Clients only read: nothing they send changes what is measured.
 
 use std::fs::{self, Permissions};
-use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::thread::JoinHandle;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nix::unistd::Group;
 use rustix::fs::Mode;
-use rustix::io::Errno;
-use rustix::net::{AddressFamily, Shutdown, SocketAddrUnix, SocketFlags, SocketType};
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use serde::de::DeserializeOwned;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
 
-use super::Audience;
-use super::protocol::{Hello, Memory, Message, send};
-use crate::model::{Feed, Request, Scope, Update};
-use crate::privilege;
+use super::protocol::{Hello, LastLists, Message, send};
+use super::subscribers::{MAX_WAITING, Subscribers};
+use crate::model::{Request, Scope, Update};
+use crate::{privilege, runtime};
 
-const MOST_CLIENTS: usize = 16;
-const LONGEST_REQUEST: u64 = 4096;
-const HELLO_PATIENCE: Duration = Duration::from_secs(5);
-const WRITE_PATIENCE: Duration = Duration::from_secs(60);
-const TICK: Duration = Duration::from_millis(20);
+const MAX_CLIENTS: usize = 16;
+const MAX_REQUEST_LEN: u64 = 4096;
+const HELLO_TIMEOUT: Duration = Duration::from_secs(5);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
+const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(20);
 
-/// An attached screen gets this many flows, troubled ones first, since each is sent again every time.
-const WATCH: Scope = Scope { max_flows: 10_000, focus: None };
+/// An attached screen gets this many flows, troubled ones first, since all are sent in every snapshot.
+const WATCH_SCOPE: Scope = Scope { max_flows: 10_000, focus: None };
+const WATCH_INTERVAL: Duration = Duration::from_millis(500);
 
-/// Listens until dropped, and then removes the socket.
-pub struct Server {
-    listener: Arc<UnixListener>,
-    thread: Option<JoinHandle<()>>,
-}
+/// Removes the socket when dropped.
+pub struct Server(Option<(oneshot::Sender<()>, JoinHandle<()>)>);
 
 impl Server {
-    pub fn start(path: &Path, group: Option<&str>, audience: Audience) -> Result<Self> {
+    pub fn start(path: &Path, group: Option<&str>, subscribers: Subscribers) -> Result<Self> {
         let listener = listen(path, group).with_context(|| format!("cannot listen on {}", path.display()))?;
-        let listener = Arc::new(listener);
-        let (accepting, owned): (_, PathBuf) = (Arc::clone(&listener), path.to_owned());
-        let thread = privilege::spawn("socket", privilege::to_reach(&[], &[path]), move || {
-            accept(&accepting, &audience);
+        log::info!("the socket for `attach` and `why` is {}", path.display());
+        // Removing the file may take a capability, which the thread that talks to clients must not have.
+        let ((remove, dropped), owned) = (oneshot::channel(), path.to_owned());
+        let remover = privilege::spawn("socket-file", privilege::to_reach(&[], &[path]), move || {
+            let _ = dropped.blocking_recv();
             let _ = fs::remove_file(owned);
         })?;
-        Ok(Self { listener, thread: Some(thread) })
+        let server = Self(Some((remove, remover)));
+        runtime::spawn("socket", privilege::NONE, accept(listener, subscribers))?;
+        Ok(server)
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        if rustix::net::shutdown(&*self.listener, Shutdown::Read).is_ok() {
-            let _ = self.thread.take().map(JoinHandle::join);
+        if let Some((remove, remover)) = self.0.take() {
+            drop(remove);
+            let _ = remover.join();
         }
     }
 }
 
-fn listen(path: &Path, group: Option<&str>) -> Result<UnixListener> {
+fn listen(path: &Path, group: Option<&str>) -> Result<std::os::unix::net::UnixListener> {
     let group = group.map(group_id).transpose()?;
     if super::address::is_stale(path) {
         fs::remove_file(path)?;
@@ -66,8 +72,12 @@ fn listen(path: &Path, group: Option<&str>) -> Result<UnixListener> {
         path.symlink_metadata().is_err(),
         "it is taken, by another rocemon or by a file; choose another --socket"
     );
-    let socket =
-        rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+    let socket = rustix::net::socket_with(
+        AddressFamily::UNIX,
+        SocketType::STREAM,
+        SocketFlags::CLOEXEC | SocketFlags::NONBLOCK,
+        None,
+    )?;
     // The file takes the socket's mode, so there is no moment at which others could connect.
     rustix::fs::fchmod(&socket, Mode::from_raw_mode(0o600))?;
     rustix::net::bind(&socket, &SocketAddrUnix::new(path).context("a socket's path is at most 107 bytes")?)?;
@@ -84,112 +94,122 @@ fn group_id(name: &str) -> Result<u32> {
     name.parse().ok().or_else(by_name).with_context(|| format!("there is no group {name:?}"))
 }
 
-fn accept(listener: &UnixListener, audience: &Audience) {
-    let mut clients: Vec<JoinHandle<io::Result<()>>> = Vec::new();
-    for stream in listener.incoming() {
-        clients.retain(|client| !client.is_finished());
-        match stream {
-            Ok(stream) if clients.len() < MOST_CLIENTS => {
-                let audience = audience.clone();
-                clients
-                    .extend(privilege::spawn("client", privilege::NONE, move || serve(&stream, &audience)));
+async fn accept(listener: std::os::unix::net::UnixListener, subscribers: Subscribers) -> io::Result<()> {
+    let (listener, mut clients) = (UnixListener::from_std(listener)?, JoinSet::new());
+    loop {
+        let accepted = listener.accept().await;
+        while clients.try_join_next().is_some() {}
+        match accepted {
+            Ok((stream, _)) if clients.len() < MAX_CLIENTS => {
+                drop(clients.spawn(serve(stream, subscribers.clone())))
             }
-            Ok(stream) => {
-                drop(send(&stream, &Message::Refused(format!("it already has {MOST_CLIENTS} clients"))))
+            Ok((stream, _)) => {
+                let refusal = Message::Refused(format!("it already has {MAX_CLIENTS} clients"));
+                let _ = stream.into_std().and_then(|stream| send(stream, &refusal));
             }
-            // This is how a listener that was shut down answers.
-            Err(error) if Errno::from_io_error(&error) == Some(Errno::INVAL) => return,
-            Err(_) => thread::sleep(TICK),
+            Err(_) => tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await,
         }
     }
 }
 
-fn serve(stream: &UnixStream, audience: &Audience) -> io::Result<()> {
-    stream.set_read_timeout(Some(TICK))?;
-    stream.set_write_timeout(Some(WRITE_PATIENCE))?;
-    let mut lines = Lines { reader: BufReader::new(stream), line: Vec::new() };
-    let Some(hello) = lines.hello() else {
-        return send(stream, &Message::Refused("it did not understand; use its own version".to_owned()));
-    };
-
-    let is_watching = matches!(hello, Hello::Watch);
-    let mut viewer = audience.join(if is_watching { WATCH } else { Scope::FULL }, Duration::from_millis(500));
-    let mut memory = Memory::default();
-    loop {
-        match viewer.poll() {
-            Some(Update::Snapshot(snapshot)) => {
-                let mut snapshot = Arc::unwrap_or_clone(snapshot);
-                if let Hello::Why(subject) = &hello {
+async fn serve(stream: UnixStream, subscribers: Subscribers) -> io::Result<()> {
+    log::debug!("a client connected");
+    let (reader, writer) = stream.into_split();
+    let (mut reader, writer) = (BufReader::new(reader), Writer(writer));
+    let message = match timeout(HELLO_TIMEOUT, read_line(&mut reader)).await.ok().flatten() {
+        None => Message::Refused("it did not understand; use its own version".to_owned()),
+        Some(Hello::Watch) => return watch(reader, writer, &subscribers).await,
+        Some(hello) => match subscribers.snapshot(Scope::FULL).await {
+            Some((mut snapshot, _)) => {
+                if let Hello::Why(subject) = hello {
                     subject.narrow(&mut snapshot);
                 }
-                let message = Message::Snapshot(Box::new(memory.pack(snapshot)));
-                if !is_watching {
-                    drop(viewer);
-                    return send(stream, &message);
-                }
-                send(stream, &message)?;
+                Message::Snapshot(Box::new(LastLists::default().pack(snapshot)))
             }
-            Some(Update::Notice(notice)) => send(stream, &Message::Notice(notice))?,
-            Some(Update::Closed) => return send(stream, &Message::Closed),
-            None => {
-                if let Some(request @ Request::Focus(_)) = lines.next()? {
-                    viewer.request(request);
-                }
+            None => Message::Closed,
+        },
+    };
+    writer.send(message).await.map(drop)
+}
+
+async fn watch(
+    mut reader: BufReader<OwnedReadHalf>,
+    mut writer: Writer,
+    subscribers: &Subscribers,
+) -> io::Result<()> {
+    let (sender, requests) = mpsc::channel(MAX_WAITING);
+    let mut subscription = subscribers.subscribe(WATCH_SCOPE, WATCH_INTERVAL, requests);
+    // When the client hangs up, this drops `sender`, and that ends the subscription.
+    let read = async move {
+        while let Some(request) = read_line(&mut reader).await {
+            if matches!(request, Request::Focus(_)) {
+                let _ = sender.send(request).await;
             }
         }
-    }
-}
-
-struct Lines<'a> {
-    reader: BufReader<&'a UnixStream>,
-    line: Vec<u8>,
-}
-
-impl Lines<'_> {
-    fn hello(&mut self) -> Option<Hello> {
-        let deadline = Instant::now() + HELLO_PATIENCE;
+        Ok(())
+    };
+    let write = async {
+        let mut last = LastLists::default();
         loop {
-            let hello = self.next().ok()?;
-            if hello.is_some() || Instant::now() >= deadline {
-                return hello;
-            }
+            let message = match subscription.next().await {
+                Update::Snapshot(snapshot) => {
+                    Message::Snapshot(Box::new(last.pack(Arc::unwrap_or_clone(snapshot))))
+                }
+                Update::Notice(notice) => Message::Notice(notice),
+                Update::Closed => return writer.send(Message::Closed).await,
+            };
+            writer = writer.send(message).await?;
         }
+    };
+    tokio::try_join!(read, write).map(drop)
+}
+
+/// `None` at the end of the stream, and for a line that is too long or is not a `T`.
+async fn read_line<T: DeserializeOwned>(reader: &mut BufReader<OwnedReadHalf>) -> Option<T> {
+    let mut line = Vec::new();
+    reader.take(MAX_REQUEST_LEN).read_until(b'\n', &mut line).await.ok()?;
+    serde_json::from_slice(line.strip_suffix(b"\n")?).ok()
+}
+
+struct Writer(OwnedWriteHalf);
+
+impl Writer {
+    /// A snapshot can be 100 MB of JSON. So it is sent as it is encoded, on a thread that may block.
+    async fn send(mut self, message: Message) -> io::Result<Self> {
+        tokio::task::spawn_blocking(move || send(&mut self, &message).map(|()| self)).await?
+    }
+}
+
+impl Write for Writer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        tokio::runtime::Handle::current().block_on(timeout(WRITE_TIMEOUT, self.0.write(bytes)))?
     }
 
-    /// `None` if no whole line came within the socket's timeout.
-    fn next<T: DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
-        let room = LONGEST_REQUEST - self.line.len() as u64;
-        match self.reader.by_ref().take(room).read_until(b'\n', &mut self.line) {
-            Ok(_) if self.line.ends_with(b"\n") => {
-                Ok(Some(serde_json::from_slice(&std::mem::take(&mut self.line))?))
-            }
-            Ok(_) => Err(ErrorKind::UnexpectedEof.into()),
-            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
-            Err(error) => Err(error),
-        }
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::os::unix::net::UnixStream;
+    use std::time::Instant;
+
     use super::*;
-    use crate::model::Snapshot;
+    use crate::remote::{Attachment, Command};
 
     #[test]
     fn the_seventeenth_client_is_refused_until_another_leaves() {
-        let (folder, audience) = (tempfile::tempdir().unwrap(), Audience::default());
+        let (folder, (subscribers, mut commands)) = (tempfile::tempdir().unwrap(), Subscribers::new());
         let path = folder.path().join("test.sock");
-        let _server = Server::start(&path, None, audience.clone()).unwrap();
-        let attach = || {
-            thread::scope(|scope| {
-                let client = scope.spawn(|| crate::remote::Attachment::open(&path));
-                while !client.is_finished() {
-                    audience.serve(|_| Snapshot::default());
-                    thread::sleep(Duration::from_millis(1));
-                }
-                client.join().unwrap()
-            })
+        let _server = Server::start(&path, None, subscribers).unwrap();
+        let session_loop = async move {
+            while let Some(Command::Snapshot(_, reply)) = commands.recv().await {
+                let _ = reply.send(Default::default());
+            }
         };
+        runtime::spawn("session", privilege::NONE, session_loop).unwrap();
+        let attach = || Attachment::open(&path);
         let watch = |_| {
             let stream = UnixStream::connect(&path).unwrap();
             send(&stream, &Hello::Watch).unwrap();

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use rocemon_engine::{Engine, Observation, TICK};
 
 use super::datapath::{Probe, ProbeMode};
 use super::live::Attachments;
 use super::{Advance, AnalysisOptions, LiveOptions, Session};
 use crate::model::{EngineKind, Interface, Scope, Snapshot, Source, Timestamp};
 use crate::names::WorkerRules;
-use rocemon_engine::{Engine, Observation, TICK};
+use crate::privilege::{self, Capabilities};
 
 /// How often the probe's coarse clock is set and its ring drained.
 const BEAT: Duration = Duration::from_millis(5);
@@ -26,7 +27,8 @@ pub fn open_live(options: &AnalysisOptions, live: &LiveOptions) -> Result<Box<dy
     let mut engine = options.engine(2 * BEAT);
     engine.start(clock());
     probe.set_time(clock());
-    let mut watch = Watch { attachments, probe, engine, clock, port: options.port };
+    let mut watch =
+        Watch { attachments, probe, engine, next_tick: clock().plus(TICK), clock, port: options.port };
     watch.name_interfaces();
     Ok(Box::new(watch))
 }
@@ -36,6 +38,7 @@ struct Watch {
     probe: Probe,
     engine: Engine,
     port: u16,
+    next_tick: Timestamp,
     clock: Box<dyn Fn() -> Timestamp>,
 }
 
@@ -64,32 +67,38 @@ impl Watch {
 
 impl Session for Watch {
     fn advance(&mut self) -> Result<Advance> {
-        let due = self.beat().plus(TICK - BEAT / 2);
-        let mut notices = Vec::new();
-        loop {
-            std::thread::sleep(BEAT);
-            // An outage must be known before the holes it has made are taken.
-            let changes = self.attachments.refresh(&mut self.probe.object);
-            let now = self.beat();
-            notices.extend(changes.notices);
-            if changes.blind {
-                self.name_interfaces();
-                for (interface, _) in self.attachments.names() {
-                    self.engine.observe(now, Observation::Outage { interface });
-                }
+        // An outage must be known before the PSN gaps that it has made are taken.
+        let changes = self.attachments.refresh(&mut self.probe.object);
+        let now = self.beat();
+        if changes.blind {
+            self.name_interfaces();
+            for (interface, _) in self.attachments.names() {
+                self.engine.observe(now, Observation::Outage { interface });
             }
-            if now >= due {
-                self.count_device_drops();
-                self.engine.tick(now, None, &mut self.probe);
-                self.beat();
-                return Ok(Advance {
-                    settled: super::recording::take_settled(&mut self.engine, self.port),
-                    notices,
-                    ..Advance::default()
-                });
-            }
+        }
+        if now >= self.next_tick {
+            self.count_device_drops();
+            self.engine.tick(now, None, &mut self.probe);
+            self.next_tick = self.beat().plus(TICK - BEAT / 2);
+        } else {
             self.engine.drain(now, &mut self.probe);
         }
+        // The runtime's timers run about a millisecond late.
+        let wait = BEAT - Duration::from_millis(1);
+        Ok(Advance {
+            settled: super::recording::take_settled(&mut self.engine, self.port),
+            notices: changes.notices,
+            wait,
+            ..Advance::default()
+        })
+    }
+
+    fn is_live(&self) -> bool {
+        true
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        privilege::to_reattach()
     }
 
     fn finish(&mut self) -> Result<Advance> {

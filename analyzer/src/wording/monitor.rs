@@ -1,5 +1,6 @@
 //! How rocemon itself is doing: where it listens, what it missed, and what became of its alerts.
 
+pub use crate::alert::describe_failures as alert_failures;
 use crate::model::{AlertCounters, Interface, Snapshot};
 use crate::text::{counted, listed, when};
 
@@ -36,16 +37,5 @@ pub fn alert_deliveries(alerts: &AlertCounters) -> String {
         counted(alerts.webhook_deliveries, "webhook post", ""),
         counted(alerts.recordings, "recording", ""),
         counted(alerts.folded, "alert", "folded into later ones"),
-    ])
-}
-
-pub fn alert_failures(alerts: &AlertCounters) -> String {
-    listed([
-        counted(alerts.hook_failures, "hook", "failed"),
-        counted(alerts.hook_timeouts, "hook", "timed out"),
-        counted(alerts.webhook_failures, "webhook post", "failed"),
-        counted(alerts.dropped, "alert", "not delivered"),
-        counted(alerts.event_write_failures, "event", "not written"),
-        counted(alerts.recording_failures, "recording", "not written"),
     ])
 }

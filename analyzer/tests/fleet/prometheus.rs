@@ -34,7 +34,7 @@ impl Prometheus {
                 ])
                 .current_dir(&folder),
         );
-        let is_ready = |answer: String| answer.contains("is Ready");
+        let is_ready = |response: String| response.contains("is Ready");
         eventually("Prometheus is ready", || {
             http_get(&format!("http://{ADDRESS}/-/ready"), &[]).is_ok_and(is_ready)
         });
@@ -43,10 +43,10 @@ impl Prometheus {
 
     /// What a query gives now. It must parse.
     pub fn values(&self, query: &str) -> Vec<f64> {
-        let answer = http_get(&format!("http://{ADDRESS}/api/v1/query"), &[("query", query)]).unwrap();
-        let answer: Value = serde_json::from_str(&answer).unwrap();
-        assert_eq!(answer["status"], "success", "{query}: {answer}");
-        let series = answer["data"]["result"].as_array().unwrap();
+        let response = http_get(&format!("http://{ADDRESS}/api/v1/query"), &[("query", query)]).unwrap();
+        let response: Value = serde_json::from_str(&response).unwrap();
+        assert_eq!(response["status"], "success", "{query}: {response}");
+        let series = response["data"]["result"].as_array().unwrap();
         series.iter().map(|it| it["value"][1].as_str().unwrap().parse().unwrap()).collect()
     }
 }

@@ -3,7 +3,7 @@
 use crate::cap::{Cap, assert_refused};
 use crate::{list, save, write};
 
-const LARGEST_RECORD: usize = 16 << 20;
+const MAX_RECORD_LEN: usize = 16 << 20;
 
 fn words(words: &[u32]) -> Vec<u8> {
     words.iter().flat_map(|word| word.to_le_bytes()).collect()
@@ -49,8 +49,8 @@ fn packet_block(length: usize) -> Vec<u8> {
 
 #[test]
 fn records_and_blocks_of_16_mib_are_read() {
-    let pcap = [pcap_header(), record(LARGEST_RECORD).repeat(12)];
-    let pcapng = [[section(), interface("a")].concat(), packet_block(LARGEST_RECORD).repeat(12)];
+    let pcap = [pcap_header(), record(MAX_RECORD_LEN).repeat(12)];
+    let pcapng = [[section(), interface("a")].concat(), packet_block(MAX_RECORD_LEN).repeat(12)];
     for file in [pcap, pcapng] {
         assert_eq!(Cap::mib(192).report(save(file.concat()))["totals"]["frames"], 12);
     }
@@ -61,9 +61,9 @@ fn a_larger_record_or_block_is_refused_without_allocating_it() {
     let pcap = [pcap_header(), record(60)].concat();
     let pcapng = [section(), interface("a"), packet_block(92)].concat();
     let cases = [
-        (&pcap, record(LARGEST_RECORD + 1)),
+        (&pcap, record(MAX_RECORD_LEN + 1)),
         (&pcap, record_header(u32::MAX as usize)),
-        (&pcapng, packet_block(LARGEST_RECORD + 4)),
+        (&pcapng, packet_block(MAX_RECORD_LEN + 4)),
         (&pcapng, words(&[6, u32::MAX, 0])),
     ];
     for (sound, oversized) in cases {

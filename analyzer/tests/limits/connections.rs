@@ -64,8 +64,8 @@ fn the_last_256_tcp_exchanges_are_remembered_and_never_more_than_512() {
     let exchange = |number: u32| offers(30_000 + number as u16, 0, number..number + 1);
     let (kept, forgotten) = (20_000 - 255, 20_000 - 512);
     let unanswered = (1..=20_000).map(|number| exchange(number)[0].clone());
-    let answers = [kept, forgotten].map(|number| exchange(number)[1].clone());
-    assert_eq!(pairing_after(unanswered.chain(answers), [kept, forgotten]), ["tcp", "psn"]);
+    let responses = [kept, forgotten].map(|number| exchange(number)[1].clone());
+    assert_eq!(pairing_after(unanswered.chain(responses), [kept, forgotten]), ["tcp", "psn"]);
 }
 
 #[test]

@@ -28,8 +28,8 @@ fn the_table_holds_131_072_flows_unless_told_and_4_000_000_at_most() {
 #[test]
 fn flows_past_the_table_are_counted_but_not_analysed() {
     let flood = (2..300_002).map(|qpn| write(qpn, 0));
-    let holes = [write(2, 2), write(300_000, 2)];
-    let report = json_of(Cap::SMALL.replay(&paced(flood.chain(holes))).arg("--max-flows=1000"));
+    let gaps = [write(2, 2), write(300_000, 2)];
+    let report = json_of(Cap::SMALL.replay(&paced(flood.chain(gaps))).arg("--max-flows=1000"));
     assert_eq!(report["totals"]["packets"], 300_002);
     assert_eq!(report["monitor"]["flows_tracked"], 1000);
     assert_eq!(report["monitor"]["untracked_packets"], 299_001);
@@ -52,8 +52,8 @@ fn in_a_full_table_strays_make_room_after_2_s_and_others_after_a_minute() {
 /// As CSV, since a debug build takes long over this much JSON.
 #[test]
 fn a_report_lists_131_072_flows_and_the_troubled_first() {
-    let (last, hole) = (140_001, write(140_001, 2));
-    let file = paced((2..=last).map(|qpn| write(qpn, 0)).chain([hole]));
+    let (last, gap) = (140_001, write(140_001, 2));
+    let file = paced((2..=last).map(|qpn| write(qpn, 0)).chain([gap]));
     let flags = ["replay", "--format=csv", "--table=flows", "--max-flows=140000"];
     let output = Cap::mib(288).rocemon().args(flags).arg(file.path()).output().unwrap();
     let stderr = String::from_utf8_lossy(&output.stderr);

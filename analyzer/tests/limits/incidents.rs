@@ -1,4 +1,4 @@
-//! Holes that await a verdict, and the list of verdicts.
+//! PSN gaps that await a verdict, and the list of verdicts.
 
 use rocemon::synth::{Packet, op, syndrome};
 use rocemon_testkit::capture::{capture, paced};
@@ -10,7 +10,7 @@ use crate::cap::Cap;
 use crate::{list, write};
 
 #[test]
-fn past_200_000_holes_the_oldest_are_settled_early_and_totals_stay_exact() {
+fn past_200_000_psn_gaps_the_oldest_are_settled_early_and_totals_stay_exact() {
     // The ACK shows that only the mirror missed them, but it comes too late for the first 50,000.
     let ack = Packet::new(host(2), host(1), op::ACK, 6, 500_000).headers();
     let report = Cap::mib(352).report(paced((0..=250_000).map(|index| write(5, 2 * index)).chain([ack])));
@@ -25,12 +25,12 @@ fn past_200_000_holes_the_oldest_are_settled_early_and_totals_stay_exact() {
 }
 
 #[test]
-fn a_slot_remembers_4_holes_and_the_report_says_when_that_was_too_few() {
-    for (holes, may_be_short) in [(4, false), (5, true)] {
-        let (early, late) = ((0..=holes).map(|index| 2 * index), (0..holes).map(|index| 2 * index + 1));
+fn a_slot_remembers_4_psn_gaps_and_the_report_says_when_that_was_too_few() {
+    for (gaps, may_be_short) in [(4, false), (5, true)] {
+        let (early, late) = ((0..=gaps).map(|index| 2 * index), (0..gaps).map(|index| 2 * index + 1));
         let report = Cap::SMALL.report(paced(early.chain(late).map(|psn| write(5, psn))));
         assert_eq!(report["monitor"]["messages_may_be_short"], may_be_short);
-        assert_eq!(report["totals"]["messages"] == 2 * holes + 1, !may_be_short);
+        assert_eq!(report["totals"]["messages"] == 2 * gaps + 1, !may_be_short);
     }
 }
 
@@ -40,9 +40,9 @@ fn of_more_than_10_000_incidents_the_least_severe_and_oldest_go() {
     let mut packets = dying.exchange(2);
     packets.extend([dying.write(), Packet { syndrome: syndrome::REMOTE_ACCESS, ..dying.ack() }]);
     let fatal = packets.iter().map(|packet| (0, packet.headers()));
-    let holes = (0..=12_000).map(|index| (10_000_000_000, write(5, 2 * index)));
+    let gaps = (0..=12_000).map(|index| (10_000_000_000, write(5, 2 * index)));
 
-    let report = Cap::mib(64).report(capture(fatal.chain(holes)));
+    let report = Cap::mib(64).report(capture(fatal.chain(gaps)));
     let incidents = list(&report["incidents"]);
     assert_eq!((incidents.len(), &report["incidents_omitted"]), (10_000, &json!(2001)));
     assert_eq!(incidents[0]["kind"], "fatal-nak");

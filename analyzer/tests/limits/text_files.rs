@@ -11,7 +11,7 @@ use rocemon_testkit::sample;
 use crate::cap::{Cap, assert_refused};
 use crate::save;
 
-const LARGEST_FILE: usize = 16 << 20;
+const MAX_FILE_LEN: usize = 16 << 20;
 /// For reading up to the limit and no further.
 const ONE_FILE: Cap = Cap::mib(64);
 
@@ -30,9 +30,9 @@ fn address(number: u32) -> Ipv4Addr {
 fn a_workers_or_settings_file_may_have_16_mib() {
     for (flag, line) in [("--workers", "10.0.0.0/24 a\n#"), ("--config", "max-flows = 64\n#")] {
         let padded = |length: usize| save([line, &" ".repeat(length - line.len())].concat());
-        let report = json_of(&mut replay_with(Cap::mib(128), flag, &padded(LARGEST_FILE)));
+        let report = json_of(&mut replay_with(Cap::mib(128), flag, &padded(MAX_FILE_LEN)));
         assert!(report["flows"][0]["worker"] == "a" || report["monitor"]["flow_capacity"] == 64, "{flag}");
-        assert_refused(&mut replay_with(ONE_FILE, flag, &padded(LARGEST_FILE + 1)), "limit of 16 MiB");
+        assert_refused(&mut replay_with(ONE_FILE, flag, &padded(MAX_FILE_LEN + 1)), "limit of 16 MiB");
         assert_refused(&mut replay_with(ONE_FILE, flag, "/dev/zero"), "limit of 16 MiB");
     }
 }

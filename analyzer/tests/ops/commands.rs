@@ -124,3 +124,25 @@ fn a_line_a_second_is_printed_unless_quiet() {
     assert!(quiet.end(Signal::SIGTERM).status.success());
     assert_eq!(status_lines("quiet"), 0);
 }
+
+#[test]
+fn verbose_logs_to_stderr_as_text_and_more_with_each_v() {
+    let scene = Scene::new().with_losses(1);
+    let run =
+        |flags| scene.run(&format!("replay losses.pcap --format json {flags} --record"), &["a\x1b[2J\nb"]);
+    let [plain, once, twice] = ["", "-v", "-vv"].map(run);
+    assert_eq!((&plain.json(), plain.stderr.as_str()), (&twice.json(), ""));
+    assert!(once.stderr.contains(" INFO ") && !once.stderr.contains(" DEBUG "), "{}", once.stderr);
+    assert_says(&twice.stderr, "incident 1, loss from 10.0.0.2 to 10.0.0.1");
+    // The recorder's thread logs this one.
+    assert_says(&twice.stderr, r"a\u{1b}[2J\nb/rocemon-");
+}
+
+#[test]
+fn a_log_that_nobody_reads_holds_up_nothing() {
+    let scene = Scene::new().with_losses(6000);
+    let (_unread, stderr) = std::io::pipe().unwrap();
+    let report =
+        Outcome::of(scene.command("replay losses.pcap -vv --format json", &[]).stderr(stderr)).json();
+    assert_eq!(report["totals"]["packets"], 9 * 6000);
+}

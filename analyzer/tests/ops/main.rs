@@ -3,6 +3,7 @@
 mod commands;
 mod events;
 mod hooks;
+mod pipes;
 mod privileges;
 mod readme;
 mod recorder;

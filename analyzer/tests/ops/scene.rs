@@ -1,9 +1,11 @@
 //! A scratch folder to run in, and traffic with known faults.
 
 use std::fs;
+use std::io::{BufWriter, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::UNIX_EPOCH;
 
 use rocemon::synth::{Packet, op, syndrome};
 use rocemon_testkit::capture::PcapWriter;
@@ -100,7 +102,12 @@ impl Scene {
     /// `words` is split at spaces, and `whole` is not.
     pub fn command(&self, words: &str, whole: &[&str]) -> Command {
         let mut command = rocemon();
-        self.set_up(&mut command).args(words.split_whitespace()).args(whole);
+        let mut arguments: Vec<&str> = words.split_whitespace().chain(whole.iter().copied()).collect();
+        if arguments.contains(&"--on-alert") {
+            // The default would kill a hook during which the machine stalls. A later flag overrides this one.
+            arguments.insert(1, "--hook-timeout=1h");
+        }
+        self.set_up(&mut command).args(arguments);
         command
     }
 
@@ -132,21 +139,31 @@ impl Mirror {
 }
 
 /// A capture being written, a packet every 100 microseconds.
-pub struct Recording<W: std::io::Write> {
-    writer: PcapWriter<W>,
+pub struct Recording<W: Write> {
+    writer: PcapWriter<BufWriter<W>>,
     nanos: u64,
 }
 
-impl<W: std::io::Write> Recording<W> {
+pub fn now_ns() -> u64 {
+    UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64
+}
+
+impl<W: Write> Recording<W> {
     pub fn new(out: W) -> Self {
-        Self { writer: PcapWriter::new(out).unwrap(), nanos: 1_700_000_000_000_000_000 }
+        Self::starting_at(out, 1_700_000_000_000_000_000)
     }
 
+    pub fn starting_at(out: W, nanos: u64) -> Self {
+        Self { writer: PcapWriter::new(BufWriter::with_capacity(1 << 16, out)).unwrap(), nanos }
+    }
+
+    /// In one write, since a pause between two packets on a pipe counts as a silence on the wire.
     pub fn add(&mut self, packets: &[Packet]) {
         for packet in packets {
             self.nanos += 100_000;
             self.writer.write(self.nanos, &packet.frame()).unwrap();
         }
+        self.writer.flush().unwrap();
     }
 }
 

@@ -5,11 +5,11 @@ use std::os::unix::net::UnixStream;
 use nix::sys::signal::Signal;
 use rocemon_testkit::process::{Running, eventually};
 
-use crate::scene::{Scene, assert_says, loss};
+use crate::scene::{Recording, Scene, assert_says, loss, now_ns};
 
 fn demo(scene: &Scene) -> Running {
     let running = Running::start(&mut scene.command("demo --format json --socket demo.sock", &[]));
-    eventually("it answers", || scene.run("attach --socket demo.sock", &[]).status == 0);
+    eventually("it responds", || scene.run("attach --socket demo.sock", &[]).status == 0);
     running
 }
 
@@ -53,23 +53,19 @@ fn clients_that_stall_or_talk_nonsense_hold_up_no_other() {
 
 #[test]
 #[ignore = "needs root"]
-fn why_finds_the_running_process_and_a_connection_that_has_expired() {
+fn why_finds_the_running_live_and_prefers_it_to_a_pipe() {
     let scene = Scene::new();
-    let (running, mirror) = scene.live("--flow-expiry 1s", &[]);
+    let (running, mirror) = scene.live("", &[]);
     mirror.send(&[loss(0), loss(1)].concat());
-    eventually("the flows expire", || {
-        scene.run("attach --format json", &[]).json()["monitor"]["flows_expired"] == 4
-    });
 
-    let answer = scene.run("why --host 10.0.0.2 --qpn 0x4c --since 30m", &[]).expect(0).stdout;
-    for part in [
-        "1 connection, which had trouble",
-        "10.0.0.2 QP 0x4c (76) <-> 10.0.0.1 QP 0x103f",
-        "sent 5 packets",
-        "loss (warning)",
-    ] {
-        assert_says(&answer, part);
-    }
+    let (input, feed) = std::io::pipe().unwrap();
+    let mut pipe = Running::start(scene.command("replay - -v", &[]).stdin(input));
+    pipe.wait_for("the source is open");
+    let mut feed = Recording::starting_at(feed, now_ns());
+    feed.add(&loss(0));
+    pipe.wait_for("the socket for");
+    eventually("`live` has both", || scene.run("why", &[]).expect(0).stdout.contains("2 connections"));
+    assert_says(&scene.run("why -i pipe", &[]).expect(0).stdout, "1 connection");
 
     let mut second = Running::start(&mut scene.command("live -i switch0 --format json", &[]));
     second.wait_for("listening on");

@@ -6,18 +6,18 @@ use serde_json::Value;
 
 use crate::scene::{Scene, assert_says};
 
-/// Serves on loopback, giving these answers in turn and then 200; 0 is no answer. Returns its URL, and the
+/// Serves on loopback, giving these statuses in turn and then 200; 0 is no response. Returns its URL, and the
 /// path and body of each request.
-fn server(answers: &'static [u16]) -> (String, Receiver<(String, Value)>) {
+fn server(statuses: &'static [u16]) -> (String, Receiver<(String, Value)>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     let (sender, requests) = mpsc::channel();
     std::thread::spawn(move || {
-        let mut unanswered = Vec::new();
-        for (stream, &status) in listener.incoming().zip(answers.iter().chain([200].iter().cycle())) {
+        let mut left_waiting = Vec::new();
+        for (stream, &status) in listener.incoming().zip(statuses.iter().chain([200].iter().cycle())) {
             let mut stream = BufReader::new(stream.unwrap());
             if status == 0 {
-                unanswered.push(stream);
+                left_waiting.push(stream);
                 continue;
             }
             let head: Vec<_> =
@@ -28,10 +28,10 @@ fn server(answers: &'static [u16]) -> (String, Receiver<(String, Value)>) {
             let mut body = vec![0; length.unwrap_or(0)];
             stream.read_exact(&mut body).unwrap();
             sender.send((head[0].clone(), serde_json::from_slice(&body).unwrap_or_default())).unwrap();
-            let answer = format!(
+            let response = format!(
                 "HTTP/1.1 {status} X\r\nLocation: http://{address}/moved\r\nContent-Length: 0\r\n\r\n"
             );
-            stream.get_mut().write_all(answer.as_bytes()).unwrap();
+            stream.get_mut().write_all(response.as_bytes()).unwrap();
         }
     });
     (format!("http://user:SECRET@{address}/hooks/SECRET?key=SECRET"), requests)
@@ -71,12 +71,12 @@ fn a_failure_is_told_without_the_secret_and_no_redirect_is_followed() {
         (&[307], "1m", 1, "redirects are not followed"),
         (&[404], "1m", 1, "404"),
         (&[500; 9], "1m", 4, "500"),
-        (&[0; 9], "200ms", 0, "did not answer in time"),
+        (&[0; 9], "200ms", 0, "did not respond in time"),
     ];
-    for (answers, timeout, tries, reason) in cases {
-        let (url, requests) = server(answers);
+    for (statuses, timeout, tries, reason) in cases {
+        let (url, requests) = server(statuses);
         let outcome =
-            Scene::new().run("alert-test --webhook", &[&url, "--webhook-timeout", timeout]).expect(2);
+            Scene::new().run("alert-test -vvv --webhook", &[&url, "--webhook-timeout", timeout]).expect(2);
         assert_eq!(requests.try_iter().count(), tries, "{reason}");
         assert_says(&outcome.stderr, reason);
         assert_says(&outcome.stderr, "webhook http://127.0.0.1:");

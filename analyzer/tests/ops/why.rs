@@ -44,7 +44,7 @@ fn since_counts_back_from_now_in_a_log_and_from_the_end_in_a_capture() {
 }
 
 #[test]
-fn the_story_tells_what_the_application_saw() {
+fn it_tells_what_the_application_saw() {
     for (name, parts) in [
         ("black-hole.sent.pcap", ["stall (critical)", "retry"]),
         ("cm-reject.pcap", ["RDMA CM", "was refused"]),
@@ -73,4 +73,18 @@ fn an_events_file_is_read_however_it_was_saved_and_damage_is_named() {
     assert_says(&scene.run("why torn", &[]).expect(0).stdout, "line 3");
     scene.write("other", "{\"name\": 1}\n");
     assert_says(&scene.run("why other", &[]).expect(2).stderr, "line 1 is not an incident");
+}
+
+#[test]
+fn a_time_with_an_offset_is_told_in_utc() {
+    let scene = Scene::new().with_losses(1);
+    scene.run("replay losses.pcap --events log", &[]).expect(0);
+    let mut event = scene.json_lines("log").remove(0);
+    for time in ["2023-11-15T03:43:20.001+05:30", "2023-11-14T14:13:20.001-08:00", "2023-11-14 22:13:20.001"]
+    {
+        event["time"] = time.into();
+        scene.write("saved", format!("{event}\n"));
+        let answer = scene.run("why saved --since 2023-11-15T03:43+05:30", &[]).expect(0).stdout;
+        assert_says(&answer, "At 2023-11-14 22:13:20.001 UTC");
+    }
 }

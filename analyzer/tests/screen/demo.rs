@@ -1,4 +1,4 @@
-//! The demo tells its story, and nothing else, through either engine.
+//! The demo shows its faults, and no others, through either engine.
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -12,7 +12,7 @@ use crate::terminal::Terminal;
 
 const NOBODY: u32 = 65534;
 
-fn assert_story(command: &mut Command, engine: &str, note: &str) {
+fn assert_faults(command: &mut Command, engine: &str, note: &str) {
     let report = json_of(command.args(["demo", "--duration", "5s", "--format", "json"]));
     let list = |name: &str| report[name].as_array().unwrap();
     assert_eq!(report["source"]["engine"], engine);
@@ -48,13 +48,13 @@ fn without_root_it_uses_the_userspace_engine_and_says_so() {
         command = Command::new(copy);
         command.uid(NOBODY).gid(NOBODY);
     }
-    assert_story(&mut command, "userspace", "userspace engine");
+    assert_faults(&mut command, "userspace", "userspace engine");
 }
 
 #[test]
 #[ignore = "needs root"]
 fn with_root_it_uses_the_probe_and_needs_no_other_program() {
-    assert_story(rocemon().env("PATH", ""), "kernel", "real probe");
+    assert_faults(rocemon().env("PATH", ""), "kernel", "real probe");
 }
 
 /// The name and permitted capabilities of each thread that has any.
@@ -74,7 +74,7 @@ fn only_the_probes_thread_keeps_capabilities() {
     let four = Capabilities::BPF | Capabilities::PERFMON | Capabilities::NET_ADMIN | Capabilities::NET_RAW;
     let mut demo = Running::start(rocemon().args(["demo", "--format", "json"]));
     demo.wait_for("real probe");
-    assert_eq!(privileged_threads(&demo), [("demo-probe".to_owned(), four.bits())]);
+    assert_eq!(privileged_threads(&demo), [("rocemon".to_owned(), four.bits())]);
 
     let mut without_namespaces = Command::new("setpriv");
     without_namespaces.args(["--inh-caps=-all", "--bounding-set=-sys_admin"]).arg(rocemon().get_program());
@@ -84,7 +84,7 @@ fn only_the_probes_thread_keeps_capabilities() {
 }
 
 #[test]
-fn every_part_of_the_story_reaches_the_screen() {
+fn every_part_of_the_demo_reaches_the_screen() {
     let mut terminal = Terminal::run(rocemon().arg("demo"));
     terminal.shows("›gpu-3").shows("loss before tap").shows("straggler");
     terminal.types("\r").shows("leaf=leaf-1").types("\r").shows("PSN against time").shows("WRITE");

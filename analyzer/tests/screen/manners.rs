@@ -83,3 +83,12 @@ fn the_saved_report_is_the_json_report() {
     let report: serde_json::Value = serde_json::from_slice(&json).unwrap();
     assert!(report["totals"]["packets"].as_u64().unwrap() > 0);
 }
+
+#[test]
+fn the_log_waits_until_the_screen_has_closed() {
+    let mut terminal = Terminal::run(rocemon().args(["demo", "-vvv"]));
+    let contents = terminal.shows("loss before tap").screen().contents();
+    assert!(!contents.contains("TRACE") && !contents.contains("DEBUG"), "{contents}");
+    assert!(terminal.resize(120, 2000).types("q").ends_restored().success());
+    terminal.shows("TRACE");
+}

@@ -17,7 +17,7 @@ fn send(psn: u32) -> Vec<u8> {
     Packet { ack_request: true, ..Packet::new(host(1), host(2), op::SEND_ONLY, 0x20, psn) }.frame()
 }
 
-fn answer(psn: u32, syndrome: u8) -> Vec<u8> {
+fn response(psn: u32, syndrome: u8) -> Vec<u8> {
     Packet { syndrome, ..Packet::new(host(2), host(1), op::ACK, 0x10, psn) }.frame()
 }
 
@@ -25,13 +25,14 @@ fn answer(psn: u32, syndrome: u8) -> Vec<u8> {
 fn healthy(capture: &mut PcapWriter<impl Write>, psns: std::ops::Range<u32>) {
     for psn in psns {
         capture.write(START + u64::from(psn) * SECOND, &send(psn)).unwrap();
-        capture.write(START + u64::from(psn) * SECOND + 1000, &answer(psn, syndrome::ACK)).unwrap();
+        capture.write(START + u64::from(psn) * SECOND + 1000, &response(psn, syndrome::ACK)).unwrap();
     }
 }
 
-/// The NAK and the resend that follow when `psn + 1` has come without `psn`.
+/// The NAK and the retransmission that follow when `psn + 1` has come without `psn`.
 fn recovery(capture: &mut PcapWriter<impl Write>, psn: u32) {
-    let frames = [answer(psn, syndrome::SEQUENCE), send(psn), send(psn + 1), answer(psn + 1, syndrome::ACK)];
+    let frames =
+        [response(psn, syndrome::SEQUENCE), send(psn), send(psn + 1), response(psn + 1, syndrome::ACK)];
     for (frame, step) in frames.iter().zip(1..) {
         capture.write(START + u64::from(psn) * SECOND + step * 1000, frame).unwrap();
     }
@@ -55,7 +56,7 @@ fn a_file_pauses_changes_speed_and_jumps_to_its_incident() {
 }
 
 #[test]
-fn on_a_pipe_a_hole_shows_at_once_and_the_keys_still_work() {
+fn on_a_pipe_a_psn_gap_shows_at_once_and_the_keys_still_work() {
     let mut command = rocemon();
     command.args(["replay", "--tui", "--gap-wait", "10m", "-"]);
     let mut terminal = Terminal::run_with(&mut command, |command, _| command.stdin(Stdio::piped()));

@@ -1,192 +1,137 @@
 //! Running a session for `live`, `replay` and `demo`. The thread that analyses does nothing that could wait:
-//! the screen, the console, alerts, the socket and rereading files each have a thread of their own.
+//! the screen, stdout, stderr, each kind of alert, the servers and reloading have threads of their own.
 
-mod console;
+mod display;
+mod outputs;
 mod reload;
-mod runner;
 
-use std::path::Path;
+use std::pin::pin;
 use std::process::ExitCode;
-use std::sync::mpsc;
-use std::thread::JoinHandle;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
-use self::console::Console;
-use self::runner::{Ending, Runner};
-use super::flags::{Common, Service};
+pub use self::display::Display;
+use self::outputs::Outputs;
+use super::flags::Common;
 use super::invocation::Invocation;
 use super::signals::Signals;
-use super::{FINDING, TROUBLE, output};
-use crate::alert::{Alerts, Pace, Plan, Rights};
-use crate::model::{Scope, Snapshot};
-use crate::privilege::{self, Capabilities};
-use crate::remote::{self, Audience};
+use super::{FINDING, TROUBLE, console, output};
+use crate::privilege;
 use crate::report::Format;
-use crate::source::{AnalysisOptions, Session};
-use crate::{metrics, tui};
+use crate::runtime::{self, grace_period, or_never};
+use crate::source::{AnalysisOptions, Driver, Session};
+
+/// How long a run that is ending waits for its display to close, and for the alerts still on their way.
+const GRACE: Duration = Duration::from_secs(5);
 
 pub struct Job {
     pub invocation: Invocation,
     pub common: Common,
-    pub mode: Mode,
+    pub display: Display,
+    pub duration: Option<Duration>,
+    /// Names the socket that a live source gets without `--socket`, if it is to get one.
+    pub socket_name: Option<String>,
     /// For the user to read at the start, and in every report.
     pub notes: Vec<String>,
 }
 
-pub enum Mode {
-    Live { service: Service, socket_name: String },
-    Demo(Service),
-    Replay { tui: bool },
-}
-
-impl Mode {
-    fn service(&self) -> Option<&Service> {
-        match self {
-            Self::Live { service, .. } | Self::Demo(service) => Some(service),
-            Self::Replay { .. } => None,
-        }
-    }
-}
-
 impl Job {
     pub fn run(self, open: impl FnOnce(&AnalysisOptions) -> Result<Box<dyn Session>>) -> Result<ExitCode> {
-        let has_screen = self.has_screen()?;
-        let Self { invocation, common, mode, notes } = self;
-        let analysis = common.analysis_options()?;
-        let service = mode.service();
-        notes.iter().for_each(|note| output::diagnose(note));
+        let Common { output, alerts, .. } = &self.common;
+        ensure!(
+            output.format == Format::Text || !alerts.events_go_to_stdout(),
+            "--events - and --format both want stdout; give --events a file"
+        );
+        let analysis = self.common.analysis_options()?;
+        self.notes.iter().for_each(|note| output::diagnose(note));
+        runtime::block_on(async {
+            // These threads start before the session, so that they stay outside the demo's network namespace.
+            let (signals, outputs) = (Signals::catch()?, Outputs::start(&self)?);
+            let driver = Driver::new(open(&analysis)?);
+            drop(analysis);
+            log::info!("the source is open");
+            self.run_session(driver, outputs, signals).await
+        })
+    }
 
-        // These threads start before the session, so that they stay outside the demo's network namespace.
-        let signals = Signals::catch()?;
-        let (sender, notices) = mpsc::sync_channel(console::MOST_WAITING);
-        let pace = if service.is_some() { Pace::Live } else { Pace::Replay };
-        let plan = Plan::prepare(common.alerts.clone())?;
-        let rights = Rights::of(&common.alerts, common.config.path.is_some())?;
-        let alerts = Alerts::start(plan, pace, rights, sender.clone())?;
-        let reloads = reload::start(invocation, common.clone(), signals.hangup())?;
-        let metrics = service.map(serve_metrics).transpose()?.flatten();
-        let audience = Audience::default();
-        let socket = serve_socket(&mode, &audience, |notice| drop(sender.try_send(notice)))?;
+    async fn run_session(
+        &self,
+        mut driver: Driver,
+        mut outputs: Outputs,
+        mut signals: Signals,
+    ) -> Result<ExitCode> {
+        let mut display = outputs.show(self, &*driver.session)?;
+        privilege::keep_only(driver.session.capabilities())?;
+        log::debug!("the analysis keeps {:?}", privilege::held());
+        outputs.announce(&mut *driver.session);
 
-        let session = open(&analysis)?;
-        drop(analysis);
-        let is_text = common.output.format == Format::Text && !common.alerts.events_go_to_stdout();
-        let has_status_lines = !has_screen && is_text && service.is_some_and(|service| !service.quiet);
-        let mut runner = Runner {
-            session,
-            alerts,
-            audience: audience.clone(),
-            console: Console::start(has_status_lines, !has_screen && service.is_none())?,
-            screen: has_screen.then(|| start_screen(&audience, common.output.ascii)).transpose()?,
-            is_only_for_stdout: !common.alerts.has_destination() && metrics.is_none(),
-            metrics,
-            signals,
-            notices,
-            reloads,
-            notes,
-            pace,
-            damaged: false,
+        let mut display_result = None;
+        let stop = async {
+            tokio::select! {
+                () = signals.stop() => {}
+                () = or_never(self.duration.map(tokio::time::sleep)) => {}
+                result = or_never(display.as_mut()) => display_result = Some(result),
+            }
         };
-        match mode {
-            Mode::Live { .. } => privilege::keep_only(privilege::to_reattach())?,
-            // Its probe has a thread of its own.
-            Mode::Demo(_) => privilege::keep_only(privilege::NONE)?,
-            Mode::Replay { .. } => {}
+        let mut result = self.analyse(&mut driver, &mut outputs, stop).await;
+        outputs.stop_serving();
+        if let Some(display) = display.filter(|_| display_result.is_none()) {
+            // A terminal that has gone, or a pipe that nobody reads, can block it for good.
+            display_result = runtime::within(GRACE, display).await;
         }
-        let ending = runner.run(service.and_then(|service| service.duration));
-        drop(socket);
-        let (snapshot, mut signals, is_troubled) = runner.conclude(&ending);
+        if let Some(display_result) = display_result {
+            result = result.and_then(|()| display_result.context("the screen failed")?);
+        }
 
-        let is_finding = common.fail_on.iter().any(|kind| kind.occurred(&snapshot));
-        if ending.is_ok() || snapshot.totals.frames > 0 {
-            print_report(snapshot, &common, &mut signals)?;
+        let is_partial = result.is_ok() && driver.left_files_unread;
+        if is_partial {
+            outputs.notes.push("Stopped before the end of the input: this covers only the part read.".into());
         }
-        let is_troubled = ending? == Ending::CutShort || is_troubled;
-        Ok(ExitCode::from(if is_troubled {
+        let is_interrupted = is_partial && self.display != Display::Screen;
+        // A recording that was read to its end has every alert delivered, however long that takes.
+        let has_deadline = is_interrupted || driver.session.is_live() && !driver.ended;
+        let give_up = async {
+            tokio::select! {
+                () = signals.stop() => {}
+                () = or_never(has_deadline.then(|| grace_period(GRACE))) => {}
+            }
+        };
+        let snapshot = outputs.close(&mut *driver.session, give_up).await;
+        console::flush().await;
+
+        let lost_events = self.invocation.is_replay() && outputs.alerts.lost_events();
+        let status = if is_interrupted || driver.damaged || lost_events {
             TROUBLE
-        } else if is_finding {
+        } else if self.common.fail_on.iter().any(|kind| kind.occurred(&snapshot)) {
             FINDING
         } else {
             0
-        }))
-    }
-
-    /// Also refuses the flags that would fight over stdout.
-    fn has_screen(&self) -> Result<bool> {
-        let (is_text, has_events) =
-            (self.common.output.format == Format::Text, self.common.alerts.events_go_to_stdout());
-        ensure!(is_text || !has_events, "--events - and --format both want stdout; give --events a file");
-        let is_possible = is_text && !has_events && output::has_terminal();
-        match &self.mode {
-            Mode::Live { service, .. } | Mode::Demo(service) => Ok(is_possible && !service.no_tui),
-            Mode::Replay { tui } => {
-                ensure!(
-                    is_possible || !tui,
-                    "--tui needs stdout to be a terminal, and no --format or --events - on it"
-                );
-                Ok(*tui)
+        };
+        if result.is_ok() || snapshot.totals.frames > 0 {
+            tokio::select! {
+                biased;
+                written = display::write_report(snapshot, &self.common)? => written??,
+                // Nobody may be reading, and then the writer holds stdout's lock for good.
+                () = signals.stop() => std::process::exit(TROUBLE.into()),
             }
         }
+        result.map(|()| status.into())
     }
-}
 
-fn serve_metrics(service: &Service) -> Result<Option<(metrics::Server, Scope)>> {
-    let Some(address) = service.metrics else { return Ok(None) };
-    let caps = metrics::Caps { workers: service.metrics_workers, flows: service.metrics_flows as usize };
-    let needs =
-        if (1..1024).contains(&address.port()) { Capabilities::NET_BIND_SERVICE } else { privilege::NONE };
-    let server = privilege::borrowing(needs, || metrics::Server::start(address, caps))??;
-    output::diagnose(&format!("serving metrics at http://{}/metrics", server.address()));
-    Ok(Some((server, Scope { max_flows: caps.flows, focus: None })))
-}
-
-/// A socket that was asked for must work. The default one is a convenience, and the run goes on without it.
-fn serve_socket(
-    mode: &Mode,
-    audience: &Audience,
-    tell: impl FnOnce(String),
-) -> Result<Option<remote::Server>> {
-    let Some(service) = mode.service().filter(|service| !service.no_socket) else { return Ok(None) };
-    let start = |path: &Path| remote::Server::start(path, service.socket_group.as_deref(), audience.clone());
-    match (&service.socket, mode) {
-        (Some(path), _) => start(path).map(Some),
-        (None, Mode::Live { socket_name, .. }) => {
-            match remote::address::default_path(socket_name).and_then(|path| start(&path)) {
-                Err(error) if service.socket_group.is_none() => {
-                    tell(format!("no socket for `attach` and `why`: {error:#}; name one with --socket"));
-                    Ok(None)
-                }
-                result => result.map(Some),
-            }
+    async fn analyse(
+        &self,
+        driver: &mut Driver,
+        outputs: &mut Outputs,
+        stop: impl Future<Output = ()>,
+    ) -> Result<()> {
+        let mut stop = pin!(stop);
+        driver.run(outputs, &mut stop).await?;
+        driver.finish(outputs)?;
+        outputs.alerts.flush();
+        if driver.ended && self.display == Display::Screen {
+            outputs.serve_until(&mut *driver.session, stop).await;
         }
-        (None, _) => Ok(None),
-    }
-}
-
-fn start_screen(audience: &Audience, ascii: bool) -> Result<JoinHandle<Result<()>>> {
-    let mut viewer = audience.join(Scope::FULL, Duration::from_millis(250));
-    // The screen saves reports in the current folder.
-    let needs = privilege::to_reach(&[], &[Path::new(".")]);
-    privilege::spawn("screen", needs, move || tui::run(&mut viewer, tui::Options { ascii }))
-}
-
-/// On a thread, so that a signal still ends the process when nobody reads its output.
-fn print_report(snapshot: Snapshot, common: &Common, signals: &mut Signals) -> Result<()> {
-    let (flags, stdout_is_taken) = (common.output, common.alerts.events_go_to_stdout());
-    let (done, written) = mpsc::channel();
-    privilege::spawn("report", privilege::NONE, move || {
-        done.send(match stdout_is_taken {
-            true => output::report(&snapshot, flags, std::io::stderr()),
-            false => output::report(&snapshot, flags, std::io::stdout()),
-        })
-    })?;
-    loop {
-        match written.recv_timeout(Duration::from_millis(100)) {
-            Err(mpsc::RecvTimeoutError::Timeout) if signals.take_stop() => std::process::exit(TROUBLE.into()),
-            Err(mpsc::RecvTimeoutError::Timeout) => {}
-            result => return result?,
-        }
+        Ok(())
     }
 }

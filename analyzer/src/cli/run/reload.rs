@@ -1,28 +1,25 @@
-//! Rereading settings on SIGHUP, and the workers file whenever it changes. What is bad is never taken up.
+//! Rereading settings on SIGHUP, and the workers file whenever it changes. Bad ones leave the old in force.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
 
-use crate::alert::Plan;
+use crate::alert::Destinations;
 use crate::cli::flags::Common;
 use crate::cli::invocation::Invocation;
 use crate::names::WorkerRules;
-use crate::privilege;
+use crate::{privilege, runtime};
 
-const TICK: Duration = Duration::from_millis(100);
-
-/// The workers file is looked at every so many ticks.
-const TICKS_A_LOOK: u32 = 5;
+/// How often the workers file is checked for a change.
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 pub struct Reload {
     pub workers: Option<WorkerRules>,
-    pub plan: Option<Plan>,
+    pub destinations: Option<Destinations>,
     /// To be told once the rest is in force.
     pub notice: String,
 }
@@ -30,7 +27,7 @@ pub struct Reload {
 struct Reloader {
     invocation: Invocation,
     current: Common,
-    /// The workers file as it was when last read, and at the last look.
+    /// The workers file as it was when last read, and at the last check.
     read: Option<Version>,
     seen: Option<Version>,
 }
@@ -38,22 +35,20 @@ struct Reloader {
 /// Follows links, so a ConfigMap's swapped folder shows as another inode.
 type Version = (u64, u64, u64, i64, i64);
 
-pub fn start(invocation: Invocation, current: Common, hangup: Arc<AtomicBool>) -> Result<Receiver<Reload>> {
+pub fn start(invocation: Invocation, current: Common) -> Result<mpsc::Receiver<Reload>> {
     let read: Vec<&Path> = current.config.path.as_deref().into_iter().chain(workers_file(&current)).collect();
     let needs = privilege::to_reach(&read, &current.alerts.paths());
     let version = version(&current);
     let mut reloader = Reloader { invocation, current, read: version, seen: version };
-    let (sender, reloads) = mpsc::sync_channel(1);
-    privilege::spawn("reload", needs, move || {
-        for tick in (0..TICKS_A_LOOK).cycle() {
-            std::thread::sleep(TICK);
-            let reload = match hangup.swap(false, Ordering::Relaxed) {
-                true => Some(reloader.on_hangup()),
-                false if tick == 0 => reloader.on_look(),
-                false => None,
+    let ((sender, reloads), mut hangups) = (mpsc::channel(1), signal(SignalKind::hangup())?);
+    runtime::spawn("reload", needs, async move {
+        while !sender.is_closed() {
+            let reload = match tokio::time::timeout(CHECK_INTERVAL, hangups.recv()).await {
+                Ok(_) => Some(reloader.on_hangup()),
+                Err(_) => reloader.check_workers(),
             };
-            if reload.is_some_and(|reload| sender.send(reload).is_err()) {
-                return;
+            if let Some(reload) = reload {
+                let _ = sender.send(reload).await;
             }
         }
     })?;
@@ -74,13 +69,13 @@ impl Reloader {
     fn on_hangup(&mut self) -> Reload {
         self.reread().unwrap_or_else(|error| {
             // The events file is opened again all the same, or a rotated log would stay in use.
-            let plan = Plan::prepare(self.current.alerts.clone()).ok();
-            Reload { workers: None, plan, notice: format!("keeping the old settings: {error:#}") }
+            let destinations = Destinations::open(self.current.alerts.clone()).ok();
+            Reload { workers: None, destinations, notice: format!("keeping the old settings: {error:#}") }
         })
     }
 
     fn reread(&mut self) -> Result<Reload> {
-        let new = self.invocation.parse()?.into_common().context("this command has no settings")?;
+        let new = self.invocation.parse()?.command.into_common().context("this command has no settings")?;
         let (old_alerts, new_alerts) = (&self.current.alerts, &new.alerts);
         ensure!(
             old_alerts.record.is_some() || new_alerts.record.is_none(),
@@ -93,13 +88,13 @@ impl Reloader {
         let version = version(&new);
         let is_pipe = version.is_none() && workers_file(&new).is_some_and(Path::exists);
         let workers = (!is_pipe).then(|| new.analysis.worker_rules()).transpose()?;
-        let plan = Some(Plan::prepare(new.alerts.clone())?);
+        let destinations = Some(Destinations::open(new.alerts.clone())?);
         (self.current, self.read) = (new, version);
-        Ok(Reload { workers, plan, notice: "reloaded the workers and the alert settings".to_owned() })
+        Ok(Reload { workers, destinations, notice: "reloaded the workers and the alert settings".to_owned() })
     }
 
-    /// A file is read once it has stayed the same for two looks, so not while it is half written.
-    fn on_look(&mut self) -> Option<Reload> {
+    /// A file is read once it has stayed the same for two checks, so not while it is half written.
+    fn check_workers(&mut self) -> Option<Reload> {
         let version = version(&self.current);
         let is_steady = self.seen == version;
         self.seen = version;
@@ -113,6 +108,6 @@ impl Reloader {
             }
             Err(error) => (None, format!("keeping the old workers: {error:#}")),
         };
-        Some(Reload { workers, plan: None, notice })
+        Some(Reload { workers, destinations: None, notice })
     }
 }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use crate::model::{Incident, Kind, Timestamp};
 use crate::text::{plural, saved};
 
-const LONGEST_LINE: u64 = 1 << 20;
+const MAX_LINE_LEN: u64 = 1 << 20;
 
 /// Returns a note for the user if some lines held no incident.
 pub fn read(path: &Path, mut take: impl FnMut(Incident)) -> Result<Option<String>> {
@@ -20,10 +20,10 @@ pub fn read(path: &Path, mut take: impl FnMut(Incident)) -> Result<Option<String
     let (mut skipped, mut first_skipped) = (0, None);
     for number in 1_u64.. {
         line.clear();
-        if lines.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? == 0 {
+        if lines.by_ref().take(MAX_LINE_LEN).read_until(b'\n', &mut line)? == 0 {
             break;
         }
-        ensure!(line.len() < LONGEST_LINE as usize, "line {number} is over 1 MiB, so this is no events file");
+        ensure!(line.len() < MAX_LINE_LEN as usize, "line {number} is over 1 MiB, so this is no events file");
         let line = trimmed(&line);
         if let Some(incident) = parse_event(line) {
             has_incidents = true;
@@ -58,13 +58,16 @@ fn parse_event(line: &[u8]) -> Option<Incident> {
 
 /// A file that went through a Windows shell is UTF-16. That is read whole; anything else is streamed.
 fn as_utf8(mut input: impl BufRead + 'static) -> Result<Box<dyn BufRead>> {
-    const LARGEST: u64 = 64 << 20;
+    const MAX_UTF16_LEN: u64 = 64 << 20;
     match input.fill_buf()? {
         [0x1f, 0x8b, ..] => Ok(Box::new(BufReader::new(flate2::bufread::MultiGzDecoder::new(input)))),
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'{', 0, ..] | [0, b'{', ..] => {
             let mut bytes = Vec::new();
-            input.take(LARGEST).read_to_end(&mut bytes)?;
-            ensure!(bytes.len() < LARGEST as usize, "a UTF-16 file is limited to 64 MiB; save it as UTF-8");
+            input.take(MAX_UTF16_LEN).read_to_end(&mut bytes)?;
+            ensure!(
+                bytes.len() < MAX_UTF16_LEN as usize,
+                "a UTF-16 file is limited to 64 MiB; save it as UTF-8"
+            );
             Ok(Box::new(io::Cursor::new(saved::decode(&bytes)?)))
         }
         _ => Ok(Box::new(input)),

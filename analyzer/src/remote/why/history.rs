@@ -1,4 +1,4 @@
-//! What an answer is drawn from: a running process, an events file or a capture.
+//! What a report is drawn from: a running process, an events file or a capture.
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -10,7 +10,7 @@ use super::{Question, When, events};
 use crate::model::{Incident, Settled, Snapshot, Timestamp};
 use crate::text::{self, End};
 
-const MOST_INCIDENTS: usize = 50_000;
+const MAX_INCIDENTS: usize = 50_000;
 
 #[derive(Default)]
 pub struct History {
@@ -36,7 +36,7 @@ impl History {
                 text::plural(snapshot.incidents_omitted, "incident")
             ));
         }
-        history.rest_on(snapshot)
+        history.with_snapshot(snapshot)
     }
 
     /// From a capture that is being replayed. Its end is not known yet, so only a fixed `--until` applies.
@@ -50,10 +50,10 @@ impl History {
     pub fn end_replay(self, mut snapshot: Snapshot, question: &Question) -> Self {
         snapshot.incidents.clear();
         question.subject.narrow(&mut snapshot);
-        self.rest_on(snapshot)
+        self.with_snapshot(snapshot)
     }
 
-    fn rest_on(mut self, snapshot: Snapshot) -> Self {
+    fn with_snapshot(mut self, snapshot: Snapshot) -> Self {
         if snapshot.flows_omitted > 0 {
             self.notes.push(format!(
                 "{} with no trouble were not searched.",
@@ -80,11 +80,11 @@ impl History {
             return;
         }
         self.incidents.push_back(incident);
-        if self.incidents.len() > MOST_INCIDENTS {
+        if self.incidents.len() > MAX_INCIDENTS {
             self.incidents.pop_front();
             if !std::mem::replace(&mut self.overflowed, true) {
                 self.notes.push(format!(
-                    "Only the last {MOST_INCIDENTS} incidents were kept; --until reaches earlier ones."
+                    "Only the last {MAX_INCIDENTS} incidents were kept; --until reaches earlier ones."
                 ));
             }
         }

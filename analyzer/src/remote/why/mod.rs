@@ -1,21 +1,20 @@
 //! `rocemon why`: what happened to one host or queue pair.
 
-mod answer;
 mod events;
 mod history;
+mod report;
 mod sentences;
 
 use std::str::FromStr;
 use std::time::Duration;
 
-pub use answer::Answer;
 pub use events::is_events_file;
 pub use history::History;
+pub use report::Report;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Address, Connection, Qpn, Snapshot, Timestamp};
-use crate::text::End;
-use crate::text::values;
+use crate::text::{End, values};
 
 pub struct Question {
     pub subject: Subject,
@@ -54,7 +53,7 @@ impl Subject {
         }
     }
 
-    /// Takes out of a snapshot all that cannot be part of the answer.
+    /// Takes out of a snapshot all that cannot be part of the report.
     pub fn narrow(&self, snapshot: &mut Snapshot) {
         snapshot.flows.retain(|flow| self.concerns(End::of_flow(flow)));
         snapshot.expired_flows.retain(|flow| self.concerns(End::of_flow(flow)));
@@ -134,6 +133,6 @@ impl FromStr for When {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let ago = || values::duration(text.trim().trim_end_matches("ago")).ok().map(Self::Ago);
-        values::timestamp(text).map(Self::At).or_else(ago).ok_or(values::TIME_FORMS)
+        text.parse().ok().map(Self::At).or_else(ago).ok_or(values::TIME_FORMS)
     }
 }

@@ -1,19 +1,19 @@
-//! An answer in words.
+//! A report in words.
 
 use std::fmt;
 use std::sync::Arc;
 
-use super::answer::{Answer, Story};
+use super::report::{ConnectionHistory, Endpoint, Report};
 use super::{History, Subject};
 use crate::model::{
     Connection, ConnectionEvent, ConnectionState, Flow, Incident, PairedBy, Severity, Timestamp, Topic,
 };
 use crate::text::{self, Repeats, plural, safe};
 
-/// Kinds of incident told for one connection.
-const MOST_ROWS: usize = 4;
+/// Kinds of incident listed for one connection.
+const MAX_ROWS: usize = 4;
 
-const OWN_QPN: &str = "a sender's own QPN shows only in the answers it gets";
+const OWN_QPN: &str = "a sender's own QPN shows only in the responses it gets";
 
 /// `2026-03-01 14:05:00.123 UTC`: the date too, as the question may come days later.
 fn moment(time: Timestamp) -> String {
@@ -29,16 +29,16 @@ fn name_of(subject: &Subject) -> String {
     }
 }
 
-/// `known` counts the connections that match at any time, and `stories` are those within the window.
+/// `known` counts the connections that match at any time, and `connections` are those within the window.
 pub fn headline(
     subject: &Subject,
-    stories: &[Story],
+    connections: &[ConnectionHistory],
     known: usize,
     lacks_qpn: bool,
     history: &History,
 ) -> String {
     let name = name_of(subject);
-    if stories.is_empty() {
+    if connections.is_empty() {
         let when = if known > 0 { " in that time" } else { "" };
         return match history.snapshot {
             Some(_) if known == 0 && subject.host.is_none() && subject.qpn.is_some() => {
@@ -48,8 +48,8 @@ pub fn headline(
             None => format!("No incident of {name} was logged{when}."),
         };
     }
-    let troubled = stories.iter().filter(|story| story.is_troubled()).count();
-    let found = match (stories.len(), troubled) {
+    let troubled = connections.iter().filter(|connection| connection.is_troubled()).count();
+    let found = match (connections.len(), troubled) {
         (1, 0) => "1 connection, with no fault".to_owned(),
         (1, _) => "1 connection, which had trouble".to_owned(),
         (all, 0) => format!("{}, none with a fault", plural(all as u64, "connection")),
@@ -73,7 +73,7 @@ pub fn earlier(incidents: &[&Arc<Incident>]) -> Option<String> {
 }
 
 /// Why "no fault" might not be the whole truth, and what else is known of the job.
-pub fn blind_spots(history: &History, since: Option<Timestamp>) -> Vec<String> {
+pub fn caveats(history: &History, since: Option<Timestamp>) -> Vec<String> {
     let Some(snapshot) = &history.snapshot else {
         return vec!["An events file holds only incidents, so healthy connections do not show.".to_owned()];
     };
@@ -84,41 +84,44 @@ pub fn blind_spots(history: &History, since: Option<Timestamp>) -> Vec<String> {
     late_start.into_iter().chain(silence).chain(findings.map(|finding| finding.text.clone())).collect()
 }
 
-pub fn story(story: &Story, history: &History) -> Vec<String> {
-    let mut sentences: Vec<String> = story.set_up.iter().map(|set_up| life(set_up, story)).collect();
-    sentences.extend(traffic(story, history.now));
+pub fn connection(connection: &ConnectionHistory, history: &History) -> Vec<String> {
+    let mut sentences: Vec<String> =
+        connection.set_up.iter().map(|set_up| describe_set_up(set_up, &connection.ends)).collect();
+    sentences.extend(traffic(connection, history.now));
 
-    let mut rows = text::fold_repeats(story.incidents.iter().map(|incident| &**incident));
+    let mut rows = text::fold_repeats(connection.incidents.iter().map(|incident| &**incident));
     let worst = rows.first().map(|row| row.worst).filter(|worst| worst.severity > Severity::Info);
-    let untold: u64 = rows.iter().skip(MOST_ROWS).map(|row| row.count).sum();
-    rows.truncate(MOST_ROWS);
+    let omitted: u64 = rows.iter().skip(MAX_ROWS).map(|row| row.count).sum();
+    rows.truncate(MAX_ROWS);
     rows.sort_by_key(|row| row.worst.time);
     sentences.extend(rows.iter().map(incident));
-    if untold > 0 {
-        sentences.push(format!("It had {} besides.", plural(untold, "lesser incident")));
+    if omitted > 0 {
+        sentences.push(format!("It had {} besides.", plural(omitted, "lesser incident")));
     }
     if let Some(worst) = worst {
         let parts =
-            [("The application is told", &worst.application_error), ("Usual causes", &worst.usual_causes)];
+            [("The application gets", &worst.application_error), ("Usual causes", &worst.usual_causes)];
         let told = parts.into_iter().filter_map(|(label, text)| Some((label, text.as_deref()?)));
         sentences.extend(told.map(|(label, text)| format!("{label}: {}.", text.trim_end_matches('.'))));
     }
-    if !story.pending.is_empty() {
-        sentences
-            .push(format!("A verdict is still awaited on {}.", plural(story.pending.len() as u64, "hole")));
-    } else if story.incidents.is_empty() {
-        sentences.push("No loss, resend or error was seen on it in that time.".to_owned());
+    if !connection.pending.is_empty() {
+        sentences.push(format!(
+            "A verdict is still awaited on {}.",
+            plural(connection.pending.len() as u64, "PSN gap")
+        ));
+    } else if connection.incidents.is_empty() {
+        sentences.push("No loss, retransmission or error was seen on it in that time.".to_owned());
     }
     sentences
 }
 
-fn life(connection: &Connection, story: &Story) -> String {
+fn describe_set_up(connection: &Connection, ends: &[Endpoint]) -> String {
     let how = if connection.set_up_by == PairedBy::Tcp { "TCP" } else { "RDMA CM" };
     let at = |event: Option<&ConnectionEvent>| {
         event.map(|event| format!(" at {}", moment(event.time))).unwrap_or_default()
     };
     let (first, last) = (at(connection.timeline.first()), at(connection.timeline.last()));
-    let name = story.ends.iter().find(|party| party.address == connection.client).map(|party| &*party.worker);
+    let name = ends.iter().find(|end| end.address == connection.client).map(|end| &*end.worker);
     let client = text::host(name.unwrap_or_default(), connection.client);
     match connection.state {
         ConnectionState::Requested => {
@@ -133,14 +136,18 @@ fn life(connection: &Connection, story: &Story) -> String {
     }
 }
 
-fn traffic(story: &Story, now: Timestamp) -> Vec<String> {
+fn traffic(connection: &ConnectionHistory, now: Timestamp) -> Vec<String> {
     let mut sentences = Vec::new();
-    for (from, to) in [(&story.ends[0], &story.ends[1]), (&story.ends[1], &story.ends[0])] {
-        let flows = story.flows.iter().filter(|flow| flow.dst == to.address && Some(flow.qpn) == to.qpn);
+    for (from, to) in [(&connection.ends[0], &connection.ends[1]), (&connection.ends[1], &connection.ends[0])]
+    {
+        let flows = connection.flows.iter().filter(|flow| flow.dst == to.address && Some(flow.qpn) == to.qpn);
         let sender = text::host(&from.worker, from.address);
         let Some(last) = flows.clone().map(|flow| flow.last_seen).max() else {
             sentences.extend(
-                story.flows.first().map(|_| format!("No packets from {sender} are known to belong to it.")),
+                connection
+                    .flows
+                    .first()
+                    .map(|_| format!("No packets from {sender} are known to belong to it.")),
             );
             continue;
         };
@@ -175,12 +182,12 @@ fn incident(row: &Repeats<'_>) -> String {
     sentence
 }
 
-impl fmt::Display for Answer {
+impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", self.headline)?;
-        for story in &self.connections {
-            writeln!(f, "\n{} <-> {}", story.ends[0].end(), story.ends[1].end())?;
-            story.sentences.iter().try_for_each(|sentence| writeln!(f, "  {}", safe(sentence)))?;
+        for connection in &self.connections {
+            writeln!(f, "\n{} <-> {}", connection.ends[0].end(), connection.ends[1].end())?;
+            connection.sentences.iter().try_for_each(|sentence| writeln!(f, "  {}", safe(sentence)))?;
         }
         if self.connections_omitted > 0 {
             let more = plural(self.connections_omitted as u64, "more connection");

@@ -5,21 +5,25 @@ mod feeder;
 mod icrc;
 mod player;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 pub use feeder::Feeder;
 use player::Player;
+use rocemon_engine::{Observation, TICK};
 
 use super::datapath::{Datapath, KernelReplay, Userspace};
 use super::file::{Captures, Frame, Status};
 use super::{Advance, AnalysisOptions, ReplayOptions, Session};
 use crate::model::{EngineKind, Playback, PlaybackCommand, Scope, Snapshot, Source, Timestamp};
 use crate::names::WorkerRules;
-use rocemon_engine::{Observation, TICK};
+use crate::privilege::Capabilities;
 
 /// So many incidents are handed over at a time, at most.
 const SETTLED_BATCH: usize = 4096;
+
+/// How far the clock of the host that captures a live pipe may be ahead of ours.
+const MAX_CLOCK_LEAD: Duration = Duration::from_secs(5);
 
 pub fn open_replay(analysis: &AnalysisOptions, replay: &ReplayOptions) -> Result<Box<dyn Session>> {
     let captures = Captures::open(&replay.files)?;
@@ -45,6 +49,7 @@ struct Replay<D> {
     /// Since when a pipe has had nothing.
     dry_since: Option<Instant>,
     has_ended: bool,
+    opened: Timestamp,
 }
 
 impl<D: Datapath> Replay<D> {
@@ -65,6 +70,7 @@ impl<D: Datapath> Replay<D> {
             played_bytes: 0,
             dry_since: None,
             has_ended: false,
+            opened: Timestamp::now(),
         })
     }
 
@@ -135,6 +141,7 @@ impl<D: Datapath> Replay<D> {
             settled: super::recording::take_settled(&mut self.feeder.engine, self.port),
             notices,
             progress: Some(self.captures.progress()),
+            wait: Duration::ZERO,
             ended: self.has_ended,
             damaged: problems.iter().any(|problem| problem.damage),
         }
@@ -144,8 +151,7 @@ impl<D: Datapath> Replay<D> {
 impl<D: Datapath> Session for Replay<D> {
     fn advance(&mut self) -> Result<Advance> {
         if self.player.as_ref().is_some_and(|player| player.is_paused) {
-            std::thread::sleep(TICK);
-            return Ok(self.news());
+            return Ok(Advance { wait: TICK, ..self.news() });
         }
         let deadline = Instant::now() + TICK;
         let is_seeking = self.player.as_ref().is_some_and(|player| player.is_seeking);
@@ -174,6 +180,16 @@ impl<D: Datapath> Session for Replay<D> {
             ended: self.has_ended,
         });
         Snapshot { source: Source { playback, ..self.source.clone() }, ..self.feeder.snapshot(scope) }
+    }
+
+    /// A finished capture cannot hold a frame from after we opened it, however it is piped in.
+    fn is_live(&self) -> bool {
+        self.is_pipe() && (self.opened..Timestamp::now().plus(MAX_CLOCK_LEAD)).contains(&self.feeder.now())
+    }
+
+    /// Each file is opened only when its frames are due.
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::all()
     }
 
     fn set_workers(&mut self, rules: WorkerRules) {

@@ -5,16 +5,16 @@ use super::options::Options;
 use super::recorder::Recorder;
 use super::webhook::Webhook;
 
-/// Options that have been checked, with their files open.
-pub struct Plan {
+/// The alert options once they have been checked, with their files open.
+pub struct Destinations {
     pub(super) options: Options,
     pub(super) events: Option<EventFile>,
     pub(super) webhook: Option<Webhook>,
     pub(super) recorder: Option<Recorder>,
 }
 
-impl Plan {
-    pub fn prepare(options: Options) -> Result<Self> {
+impl Destinations {
+    pub fn open(options: Options) -> Result<Self> {
         let is_blank = options.on_alert.as_ref().is_some_and(|command| command.trim().is_empty());
         ensure!(!is_blank, "--on-alert has an empty command");
         let webhook = |url| Webhook::new(url, options.webhook_timeout);

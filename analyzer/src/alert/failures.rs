@@ -1,0 +1,53 @@
+//! The ways in which a delivery fails: the one list that every output words and labels them from.
+
+use strum::VariantArray;
+
+use crate::model::AlertCounters;
+use crate::text::{counted, listed};
+
+/// As a string, each is the `cause` label of `rocemon_alert_failures_total`.
+#[derive(Clone, Copy, strum::Display, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Failure {
+    Hook,
+    HookTimeout,
+    Webhook,
+    QueueFull,
+    Events,
+    Recording,
+}
+
+impl Failure {
+    pub(super) fn counter(self, counters: &mut AlertCounters) -> &mut u64 {
+        match self {
+            Self::Hook => &mut counters.hook_failures,
+            Self::HookTimeout => &mut counters.hook_timeouts,
+            Self::Webhook => &mut counters.webhook_failures,
+            Self::QueueFull => &mut counters.dropped,
+            Self::Events => &mut counters.event_write_failures,
+            Self::Recording => &mut counters.recording_failures,
+        }
+    }
+
+    fn describe(self, count: u64) -> String {
+        let (noun, outcome) = match self {
+            Self::Hook => ("hook", "failed"),
+            Self::HookTimeout => ("hook", "timed out"),
+            Self::Webhook => ("webhook post", "failed"),
+            Self::QueueFull => ("alert", "not delivered"),
+            Self::Events => ("event", "not written"),
+            Self::Recording => ("recording", "not written"),
+        };
+        counted(count, noun, outcome)
+    }
+}
+
+/// Every kind of failure with its count, zeros included.
+pub fn failures(&(mut counters): &AlertCounters) -> impl Iterator<Item = (Failure, u64)> + use<> {
+    Failure::VARIANTS.iter().map(move |&failure| (failure, *failure.counter(&mut counters)))
+}
+
+/// `3 hooks failed, 1 event not written`. Empty if nothing failed.
+pub fn describe_failures(counters: &AlertCounters) -> String {
+    listed(failures(counters).map(|(failure, count)| failure.describe(count)))
+}
