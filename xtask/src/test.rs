@@ -16,8 +16,6 @@ pub fn run(shell: &Shell, _: &Args) -> Result<()> {
     let is_root = tools::is_root(shell);
     if is_root {
         tools::debian_packages(shell, &PACKAGES)?;
-    } else if let Err(missing) = tools::debian_packages(shell, &PACKAGES) {
-        eprintln!("tests that need them will fail, since {missing}");
     }
 
     cmd!(shell, "cargo fmt --all --check").run()?;
@@ -43,7 +41,7 @@ pub fn run(shell: &Shell, _: &Args) -> Result<()> {
         eprintln!("skipped: the conformance check, since there is no {CONFORMANCE}");
     }
     if !is_root {
-        eprintln!("skipped: every test that loads the probe; run this as root to include them");
+        eprintln!("skipped: every test that needs root or a Debian package; run this as root to include them");
     }
     Ok(())
 }

@@ -50,6 +50,7 @@ fn expected() -> Value {
 }
 
 #[test]
+#[ignore = "needs editcap, which comes with tshark"]
 fn what_wireshark_saves_gives_the_same_findings() {
     let folder = tempdir().unwrap();
     for format in ["pcapng", "nsecpcap", "modpcap"] {
