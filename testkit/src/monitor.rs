@@ -42,7 +42,9 @@ impl Monitor {
     }
 
     pub fn page(&self) -> String {
-        http_get(&format!("http://{}/metrics", self.address), &[]).unwrap()
+        // The server disconnects a client that takes seconds to ask, as one does when the machine stalls.
+        let get = || http_get(&format!("http://{}/metrics", self.address), &[]);
+        get().or_else(|_| get()).unwrap()
     }
 
     /// The value of one series, named with its labels as the page has them; 0 while there is none.

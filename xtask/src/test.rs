@@ -41,7 +41,9 @@ pub fn run(shell: &Shell, _: &Args) -> Result<()> {
         eprintln!("skipped: the conformance check, since there is no {CONFORMANCE}");
     }
     if !is_root {
-        eprintln!("skipped: every test that needs root or a Debian package; run this as root to include them");
+        eprintln!(
+            "skipped: every test that needs root or a Debian package; run this as root to include them"
+        );
     }
     Ok(())
 }

@@ -63,7 +63,10 @@ impl Alerts {
         let options = &to.options;
         let needs_user = may_change || options.on_alert.is_some() || options.record.is_some();
         let hook_user = if needs_user { HookUser::find(options.hook_user.as_deref())? } else { None };
-        let sinks = Sinks::start(privilege::to_reach(&[], &options.paths()), hook_user, Box::new(tell))?;
+        let sinks = Sinks::new(hook_user, Box::new(tell));
+        if may_change || options.has_destination() {
+            sinks.start(privilege::to_reach(&[], &options.paths()))?;
+        }
         let alerts = Self::new(to, sinks);
         alerts.begin();
         Ok(alerts)

@@ -64,15 +64,17 @@ pub struct Sinks {
 }
 
 impl Sinks {
+    pub fn new(hook_user: Option<HookUser>, notify: Notify) -> Arc<Self> {
+        Arc::new(Self { hook_user, notify: Some(notify), ..Self::default() })
+    }
+
     /// `files` is what it takes to reach the events file and the recordings.
-    pub fn start(files: Capabilities, hook_user: Option<HookUser>, notify: Notify) -> Result<Arc<Self>> {
-        let sinks = Arc::new(Self { hook_user, notify: Some(notify), ..Self::default() });
-        let for_other_user = |needed| if sinks.hook_user.is_some() { needed } else { privilege::NONE };
-        runtime::spawn("events", files, sinks.clone().write_events())?;
-        runtime::spawn("recorder", files | for_other_user(Capabilities::CHOWN), sinks.clone().record())?;
-        runtime::spawn("hooks", for_other_user(SWITCH_USER), sinks.clone().run_hooks())?;
-        runtime::spawn("webhook", privilege::NONE, sinks.clone().post())?;
-        Ok(sinks)
+    pub fn start(self: &Arc<Self>, files: Capabilities) -> Result<()> {
+        let for_other_user = |needed| if self.hook_user.is_some() { needed } else { privilege::NONE };
+        runtime::spawn("events", files, self.clone().write_events())?;
+        runtime::spawn("recorder", files | for_other_user(Capabilities::CHOWN), self.clone().record())?;
+        runtime::spawn("hooks", for_other_user(SWITCH_USER), self.clone().run_hooks())?;
+        runtime::spawn("webhook", privilege::NONE, self.clone().post()).map(drop)
     }
 
     /// Waits until no more than so many are unfinished, of recordings and in each other queue.

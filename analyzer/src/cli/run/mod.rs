@@ -63,7 +63,7 @@ impl Job {
     ) -> Result<ExitCode> {
         let mut display = outputs.show(self, &*driver.session)?;
         privilege::keep_only(driver.session.capabilities())?;
-        log::debug!("the analysis keeps {:?}", privilege::held());
+        log::debug!("the analysis keeps the capabilities {:#x}", privilege::held());
         outputs.announce(&mut *driver.session);
 
         let mut display_result = None;
