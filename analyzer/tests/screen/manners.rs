@@ -1,7 +1,7 @@
 //! The terminal is the user's, and is left as it was found.
 
 use nix::sys::signal::Signal;
-use rocemon_testkit::process::rocemon;
+use rocemon_testkit::process::{Running, rocemon};
 
 use crate::terminal::Terminal;
 
@@ -91,4 +91,20 @@ fn the_log_waits_until_the_screen_has_closed() {
     assert!(!contents.contains("TRACE") && !contents.contains("DEBUG"), "{contents}");
     assert!(terminal.resize(120, 2000).types("q").ends_restored().success());
     terminal.shows("TRACE");
+}
+
+#[test]
+fn an_attached_screen_closes_on_a_signal_and_when_the_run_ends() {
+    let folder = tempfile::tempdir().unwrap();
+    let socket = folder.path().join("sock");
+    let mut demo = Running::start(rocemon().args(["demo", "-v", "--quiet", "--socket"]).arg(&socket));
+    demo.wait_for("the source is open");
+    let attach = || Terminal::run(rocemon().args(["attach", "--socket"]).arg(&socket));
+    assert!(attach().shows("gpu-3").signal(Signal::SIGTERM).ends_restored().success());
+
+    let mut terminal = attach();
+    terminal.shows("›gpu-3").types("\r").shows("leaf=leaf-1").types("\r").shows("PSN against time");
+    assert!(demo.end(Signal::SIGTERM).status.success());
+    assert!(terminal.ends_restored().success());
+    terminal.shows("has ended");
 }
