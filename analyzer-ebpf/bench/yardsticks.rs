@@ -19,11 +19,13 @@ use aya_ebpf::programs::XdpContext;
 const ERSPAN_III: usize = 14 + 20 + 8 + 12;
 const VLAN_TAG: usize = 4;
 const HEADERS: usize = 58;
+/// How much longer than IPv4's its header is.
+const IPV6: usize = 20;
 
-/// Connections; sent so far; the script's length and how many PSNs it takes; the bytes of tag or tunnel.
+/// Connections; sent so far; the script's length and how many PSNs it takes; the form of the frames.
 #[map]
 static PLAN: Array<[u64; 5]> = Array::with_max_entries(1, 0);
-/// Opcode, PSN, UDP length, syndrome.
+/// Opcode, PSN, UDP length, and the syndrome or a READ's length.
 #[map]
 static SCRIPT: Array<[u32; 4]> = Array::with_max_entries(256, 0);
 #[map]
@@ -42,6 +44,7 @@ fn counter(context: XdpContext) -> u32 {
     let in_place = || match bytes::<HEADERS>(&context, 0)? {
         outer if outer[23] == 47 => count(bytes(&context, ERSPAN_III)?),
         tagged if tagged[12] == 0x81 => count(bytes(&context, VLAN_TAG)?),
+        frame if frame[12] == 0x86 => count_ipv6(bytes(&context, 0)?),
         frame => count(frame),
     };
     in_place();
@@ -67,7 +70,21 @@ fn count(frame: &[u8; HEADERS]) -> Option<()> {
     if (half(12), frame[23], half(36)) != (0x0800, 17, 4791) {
         return None;
     }
-    let (key, length) = ([0, word(26), 0, word(30), word(46)], u64::from(half(38)));
+    add([0, word(26), 0, word(30), word(46)], half(38).into())
+}
+
+#[inline(always)]
+fn count_ipv6(frame: &[u8; HEADERS + IPV6]) -> Option<()> {
+    let word = |at: usize| u64::from_ne_bytes(frame[at..].first_chunk().copied().unwrap_or_default());
+    let half = |at: usize| u16::from_be_bytes([frame[at], frame[at + 1]]);
+    if (frame[20], half(56)) != (17, 4791) {
+        return None;
+    }
+    add([word(22), word(30), word(38), word(46), u64::from(word(66) as u32)], half(58).into())
+}
+
+#[inline(always)]
+fn add(key: [u64; 5], length: u64) -> Option<()> {
     let Some(counts) = COUNTS.get_ptr_mut(key) else { return COUNTS.insert(key, [1, length], 0).ok() };
     // SAFETY: the map's value is valid and aligned.
     unsafe {
@@ -90,35 +107,46 @@ fn drive(context: XdpContext) -> u32 {
 /// Each round gives every connection its script's next packet, in an order of its own that no prefetcher guesses.
 #[inline(always)]
 fn rewrite(context: &XdpContext, plan: &mut [u64; 5]) -> Option<()> {
-    let [connections, sent, script_len, script_psns, shift] = plan.map(|field| field as u32);
+    let [connections, sent, script_len, script_psns, form] = plan.map(|field| field as u32);
     let (round, turn) = (sent.checked_div(connections)?, sent.checked_rem(connections)?);
     let stride = (round.wrapping_mul(2_654_435_761) >> 8).checked_rem(connections - 1)? | 1;
     let connection = turn.wrapping_mul(stride).checked_rem(connections)?;
     let position = round + connection.checked_rem(script_len)?;
-    let &[opcode, offset, udp_len, syndrome] = SCRIPT.get(position.checked_rem(script_len)?)?;
+    let &[opcode, offset, udp_len, extension] = SCRIPT.get(position.checked_rem(script_len)?)?;
     let first_psn = connection.wrapping_mul(0x9e_3779);
     let psn = first_psn.wrapping_add(position.checked_div(script_len)? * script_psns + offset) & 0xff_ffff;
-    let is_ack = u32::from(opcode == 0x11);
+    let is_response = u32::from(opcode >= 0x0d);
 
-    if shift == ERSPAN_III as u32 {
-        bytes::<42>(context, 0)?[38..].copy_from_slice(&sent.to_be_bytes());
-    }
-    let frame = match shift as usize {
-        0 => bytes::<HEADERS>(context, 0)?,
-        VLAN_TAG => bytes(context, VLAN_TAG)?,
-        _ => bytes(context, ERSPAN_III)?,
-    };
-    let mut set = |at: usize, value: u32| frame[at..at + 4].copy_from_slice(&value.to_be_bytes());
     let host = 0x0a00_0000 + connection % 32 * 2;
-    set(16, (udp_len + 20) << 16 | round & 0xffff);
-    set(26, host + is_ack);
-    set(30, host + 1 - is_ack);
-    set(34, (0xc000 | connection) << 16 | 4791);
-    set(38, udp_len << 16);
-    set(42, opcode << 24 | 0xffff);
-    set(46, 2 + 2 * connection + is_ack);
-    set(50, psn);
-    set(54, syndrome << 24);
+    let (src, dst) = (host + is_response, host + 1 - is_response);
+    let set =
+        |frame: &mut [u8], at: usize, value: u32| frame[at..at + 4].copy_from_slice(&value.to_be_bytes());
+    let frame = match form {
+        0 => Some(bytes::<{ HEADERS + 12 }>(context, 0)?),
+        1 => Some(bytes(context, VLAN_TAG)?),
+        2 => {
+            set(bytes::<42>(context, 0)?, 38, sent);
+            Some(bytes(context, ERSPAN_III)?)
+        }
+        3 => Some(bytes(context, IPV6)?),
+        _ => None,
+    };
+    if let Some(frame) = frame {
+        if form == 3 {
+            set(frame, 14, src);
+        } else {
+            set(frame, 16, (udp_len + 20) << 16 | round & 0xffff);
+            set(frame, 26, src);
+        }
+        set(frame, 30, dst);
+        set(frame, 34, (0xc000 | connection) << 16 | 4791);
+        set(frame, 38, udp_len << 16);
+        set(frame, 42, opcode << 24 | 0xffff);
+        set(frame, 46, 2 + 2 * connection + is_response);
+        set(frame, 50, psn);
+        set(frame, 54, extension << 24);
+        set(frame, 66, extension);
+    }
     // An atomic waits for the work above. Otherwise only a program that reads the frame would, and be charged for it.
     // SAFETY: a reference is valid and aligned.
     unsafe { atomic_xadd::<u64, u64, { SeqCst }>(&mut plan[1], 1) };

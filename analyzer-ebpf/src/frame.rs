@@ -1,21 +1,11 @@
-//! The two ways the parser reads a frame: in place, or from a copy of its headers.
+//! The two ways in which a frame is read: in place by the fast path, and from a copy of its headers by the parser.
 
-use rocemon_common::probe::BUFFER;
+use rocemon_common::Shared;
+use rocemon_common::tap::Cursor;
 use rocemon_common::wire::Bytes;
 
-use crate::machine::{read_once, opaque, publish};
-use crate::maps;
-
-pub struct Frame<M, L> {
-    pub memory: M,
-    /// Gives the whole frame's length, which may cost a call into the kernel.
-    pub frame_len: L,
-}
-
-pub trait Memory {
-    fn get<const N: usize>(&self, at: usize) -> Option<&[u8; N]>;
-    fn len(&self) -> usize;
-}
+use crate::machine::opaque;
+use crate::maps::BUFFER;
 
 /// The packet's first buffer.
 #[derive(Clone, Copy)]
@@ -24,33 +14,70 @@ pub struct InPlace {
     pub end: usize,
 }
 
-impl Memory for InPlace {
+impl Cursor for InPlace {
     #[inline(always)]
-    fn get<const N: usize>(&self, at: usize) -> Option<&[u8; N]> {
-        // Kernels up to 6.12 refuse an offset from which the optimiser has split off a negative constant.
-        let address = if at == 0 { self.start } else { opaque(self.start + opaque(at) % BUFFER) };
-        if address + N > self.end {
+    fn first<const N: usize>(&self) -> Option<&[u8; N]> {
+        if self.start + N > self.end {
             return None;
         }
         // SAFETY: the bytes lie inside the buffer, which the verifier checks too, so they are not at address 0.
         unsafe {
-            core::hint::assert_unchecked(address != 0);
-            Some(&*(address as *const [u8; N]))
+            core::hint::assert_unchecked(self.start != 0);
+            Some(&*(self.start as *const [u8; N]))
         }
     }
 
     #[inline(always)]
-    fn len(&self) -> usize {
-        opaque(self.end) - self.start
+    fn skip(self, bytes: usize) -> Self {
+        Self { start: self.start + bytes, ..self }
+    }
+
+    #[inline(always)]
+    fn is_shorter_than(&self, len: u32) -> bool {
+        self.start + len as usize > self.end
     }
 }
 
+impl InPlace {
+    #[inline(always)]
+    pub fn len(&self) -> u32 {
+        (opaque(self.end) - opaque(self.start)) as u32
+    }
+}
+
+/// A copy of a frame's first bytes, for the fast path.
+#[derive(Clone, Copy)]
+pub struct Head<'a> {
+    pub bytes: &'a [u8],
+    /// Of the whole frame, of which `bytes` holds all that the fast path reads.
+    pub frame_len: usize,
+}
+
+impl Cursor for Head<'_> {
+    #[inline(always)]
+    fn first<const N: usize>(&self) -> Option<&[u8; N]> {
+        self.bytes.first_chunk().filter(|_| N <= self.frame_len)
+    }
+
+    #[inline(always)]
+    fn skip(self, bytes: usize) -> Self {
+        Self { bytes: self.bytes.skip(bytes), frame_len: self.frame_len.wrapping_sub(bytes) }
+    }
+
+    #[inline(always)]
+    fn is_shorter_than(&self, len: u32) -> bool {
+        self.frame_len < len as usize
+    }
+}
+
+/// A copy of a frame's first `len` bytes, for the parser.
 pub struct Copied<'a> {
     pub bytes: &'a [u8; BUFFER + 8],
     pub len: usize,
+    pub barrier: &'a Shared<u32>,
 }
 
-impl Memory for Copied<'_> {
+impl Bytes for Copied<'_> {
     #[inline(always)]
     fn get<const N: usize>(&self, at: usize) -> Option<&[u8; N]> {
         if at + N > self.len {
@@ -60,27 +87,8 @@ impl Memory for Copied<'_> {
     }
 
     #[inline(always)]
-    fn len(&self) -> usize {
-        self.len
-    }
-}
-
-impl<M: Memory, L: Fn() -> u32> Bytes for Frame<M, L> {
-    #[inline(always)]
-    fn get<const N: usize>(&self, at: usize) -> Option<&[u8; N]> {
-        self.memory.get(at)
-    }
-
-    #[inline(always)]
-    fn is_shorter_than(&self, len: usize) -> bool {
-        self.memory.len() < len && ((self.frame_len)() as usize) < len
-    }
-
-    #[inline(always)]
     fn hide_from_verifier(&self, value: u32) -> u32 {
-        maps::scratch().map_or(u32::MAX, |scratch| {
-            publish(&mut scratch.verifier_barrier, value);
-            read_once(&scratch.verifier_barrier)
-        })
+        self.barrier.set(value);
+        self.barrier.get()
     }
 }

@@ -8,14 +8,14 @@ use aya_ebpf::helpers::generated::{
     bpf_probe_read_kernel, bpf_skb_load_bytes, bpf_skb_load_bytes_relative, bpf_xdp_get_buff_len,
     bpf_xdp_load_bytes,
 };
-use aya_ebpf::programs::{TcContext, XdpContext};
-use rocemon_common::probe::BUFFER;
+use aya_ebpf::programs::TcContext;
 use rocemon_common::wire::{Arrival, Link, Vlan};
 
 use crate::frame::InPlace;
-use crate::machine::{read_once, opaque};
+use crate::machine::{opaque, read_once};
+use crate::maps::BUFFER;
 
-pub trait Hook {
+pub trait Hook: Copy {
     fn first_buffer(&self) -> InPlace;
     fn frame_len(&self) -> u32;
     fn arrival(&self) -> Arrival;
@@ -24,31 +24,36 @@ pub trait Hook {
     /// `to` must have room for `len` bytes.
     unsafe fn load(&self, at: u32, to: *mut c_void, len: u32) -> i64;
 
-    /// Copies `len` bytes from `at` on. Returns how many, which is none unless the frame has them all.
+    /// Copies `len` bytes from `at` on, or as many as fit. Returns how many, which is none unless the frame has them all.
     #[inline(always)]
-    fn copy(&self, at: u32, len: u32, to: &mut [u8; BUFFER + 8]) -> u32 {
+    fn copy<const N: usize>(&self, at: u32, len: u32, to: &mut [u8; N]) -> u32 {
+        // In this form the verifier sees that the length is neither 0 nor too large.
+        let mut last = opaque((len as usize).wrapping_sub(1) as u32 as usize);
         if len == 0 {
             return 0;
+        } else if last > N - 1 {
+            last = N - 1;
         }
-        let len = (opaque(len as usize - 1) % BUFFER + 1) as u32;
+        let len = opaque(last) as u32 + 1;
         // SAFETY: `len` is within the buffer.
         if unsafe { self.load(at, to.as_mut_ptr().cast(), len) } == 0 { len } else { 0 }
     }
 }
 
 #[inline(always)]
-fn xdp_fields(context: &XdpContext) -> &xdp_md {
+fn xdp_fields(context: &*mut xdp_md) -> &xdp_md {
     // SAFETY: the kernel passes a valid context.
-    unsafe { &*context.ctx }
+    unsafe { &**context }
 }
 
 #[inline(always)]
-fn xdp_buffer(context: &XdpContext) -> InPlace {
+fn xdp_buffer(context: &*mut xdp_md) -> InPlace {
     let fields = xdp_fields(context);
     InPlace { start: read_once(&fields.data) as usize, end: read_once(&fields.data_end) as usize }
 }
 
-pub struct Xdp(pub XdpContext);
+#[derive(Clone, Copy)]
+pub struct Xdp(pub *mut xdp_md);
 
 impl Hook for Xdp {
     #[inline(always)]
@@ -59,7 +64,7 @@ impl Hook for Xdp {
     #[inline(always)]
     fn frame_len(&self) -> u32 {
         // SAFETY: the kernel passes a valid context.
-        unsafe { bpf_xdp_get_buff_len(self.0.ctx) as u32 }
+        unsafe { bpf_xdp_get_buff_len(self.0) as u32 }
     }
 
     #[inline(always)]
@@ -70,12 +75,13 @@ impl Hook for Xdp {
     #[inline(always)]
     unsafe fn load(&self, at: u32, to: *mut c_void, len: u32) -> i64 {
         // SAFETY: as the caller promises.
-        unsafe { bpf_xdp_load_bytes(self.0.ctx, at, to, len) }
+        unsafe { bpf_xdp_load_bytes(self.0, at, to, len) }
     }
 }
 
 /// XDP with the whole frame in one buffer, using nothing newer than Linux 5.15.
-pub struct FlatXdp(pub XdpContext);
+#[derive(Clone, Copy)]
+pub struct FlatXdp(pub *mut xdp_md);
 
 impl Hook for FlatXdp {
     #[inline(always)]
@@ -85,8 +91,7 @@ impl Hook for FlatXdp {
 
     #[inline(always)]
     fn frame_len(&self) -> u32 {
-        let buffer = self.first_buffer();
-        (opaque(buffer.end) - opaque(buffer.start)) as u32
+        self.first_buffer().len()
     }
 
     #[inline(always)]
@@ -105,8 +110,9 @@ impl Hook for FlatXdp {
     }
 }
 
+#[derive(Clone, Copy)]
 pub struct Tc {
-    context: TcContext,
+    skb: *mut __sk_buff,
     /// Bytes of link header that are not part of the frame.
     skipped: u32,
 }
@@ -114,7 +120,7 @@ pub struct Tc {
 impl Tc {
     #[inline(always)]
     pub fn ethernet(context: TcContext) -> Self {
-        Self { context, skipped: 0 }
+        Self { skb: context.skb.skb, skipped: 0 }
     }
 
     /// tc is not told how long the link header is, and IPoIB's has changed over the years, so this looks for the
@@ -122,7 +128,7 @@ impl Tc {
     #[inline(always)]
     pub fn from_network_header(context: TcContext) -> (Self, Link) {
         let mut hook = Self::ethernet(context);
-        let skb = hook.context.skb.skb.cast();
+        let skb = hook.skb.cast();
         let (mut wanted, mut found) = (0u64, 0u64);
         // SAFETY: `wanted` has room for eight bytes, and the helper checks the rest.
         unsafe { bpf_skb_load_bytes_relative(skb, 0, (&raw mut wanted).cast(), 8, BPF_HDR_START_NET) };
@@ -141,14 +147,17 @@ impl Tc {
     #[inline(always)]
     fn fields(&self) -> &__sk_buff {
         // SAFETY: the kernel passes a valid context.
-        unsafe { &*self.context.skb.skb }
+        unsafe { &*self.skb }
     }
 }
 
 impl Hook for Tc {
     #[inline(always)]
     fn first_buffer(&self) -> InPlace {
-        InPlace { start: read_once(&self.fields().data) as usize, end: read_once(&self.fields().data_end) as usize }
+        InPlace {
+            start: read_once(&self.fields().data) as usize,
+            end: read_once(&self.fields().data_end) as usize,
+        }
     }
 
     #[inline(always)]
@@ -167,6 +176,6 @@ impl Hook for Tc {
     #[inline(always)]
     unsafe fn load(&self, at: u32, to: *mut c_void, len: u32) -> i64 {
         // SAFETY: as the caller promises.
-        unsafe { bpf_skb_load_bytes(self.context.skb.skb.cast(), self.skipped + at, to, len) }
+        unsafe { bpf_skb_load_bytes(self.skb.cast(), self.skipped + at, to, len) }
     }
 }

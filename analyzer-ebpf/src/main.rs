@@ -1,59 +1,74 @@
 //! The probe's entry points. All protocol knowledge is in `rocemon-common`.
 //!
-//! Functions named `rocemon_*` that are not entry points are BPF global functions: the verifier checks each
-//! once, however many paths lead to it. They take only numbers or the context, and find the rest in the maps.
-//! Up to Linux 6.12 a chain of calls has 512 bytes of stack in all, of which an entry point may take half.
+//! The fast path is inlined into the entry points, since a return is slow where the kernel guards against its
+//! speculation. The slow path is made of [global functions](machine::global).
 #![no_std]
 #![no_main]
 #![feature(asm_experimental_arch, core_intrinsics)]
 #![allow(internal_features, reason = "the target has no other way to atomic read-modify-write")]
 
+mod datapath;
 mod frame;
 mod hooks;
+mod log;
 mod machine;
 mod maps;
 mod ring;
+mod slow_path;
 mod table;
-mod datapath;
+mod window;
 
 use aya_ebpf::bindings::{TC_ACT_SHOT, TC_ACT_UNSPEC, xdp_action};
 use aya_ebpf::macros::{classifier, xdp};
 use aya_ebpf::programs::{TcContext, XdpContext};
 
 use crate::hooks::{FlatXdp, Hook, Tc, Xdp};
-use crate::maps::settings;
+use crate::maps::{Cpu, settings};
 
 #[xdp(frags)]
+#[inline(always)]
 fn rocemon_xdp(context: XdpContext) -> u32 {
-    datapath::ethernet(&Xdp(context));
+    // SAFETY: this is an entry point.
+    let cpu = &mut unsafe { Cpu::enter() };
+    datapath::ethernet(cpu, &Xdp(context.ctx));
     xdp_verdict()
 }
 
 /// For kernels before 5.18, which have no frags.
 #[xdp]
+#[inline(always)]
 fn rocemon_xdp_flat(context: XdpContext) -> u32 {
-    datapath::ethernet(&FlatXdp(context));
+    // SAFETY: this is an entry point.
+    let cpu = &mut unsafe { Cpu::enter() };
+    datapath::ethernet(cpu, &FlatXdp(context.ctx));
     xdp_verdict()
 }
 
 #[classifier]
+#[inline(always)]
 fn rocemon_tc(context: TcContext) -> i32 {
-    datapath::ethernet(&Tc::ethernet(context));
+    // SAFETY: this is an entry point.
+    let cpu = &mut unsafe { Cpu::enter() };
+    datapath::ethernet(cpu, &Tc::ethernet(context));
     tc_verdict()
 }
 
 /// For devices with no Ethernet header: IPoIB and tun.
 #[classifier]
+#[inline(always)]
 fn rocemon_tc_ip(context: TcContext) -> i32 {
+    // SAFETY: this is an entry point.
+    let cpu = &mut unsafe { Cpu::enter() };
     let (hook, link) = Tc::from_network_header(context);
-    datapath::copied(&hook, link.to_bits(), hook.arrival(), hook.frame_len());
+    slow_path::take(cpu, &hook, link.to_bits(), hook.arrival(), hook.frame_len());
     tc_verdict()
 }
 
 /// Never attached: userspace runs it on a [`rocemon_common::probe::Command`].
 #[xdp]
+#[inline(always)]
 fn rocemon_command(context: XdpContext) -> u32 {
-    table::execute(&FlatXdp(context)).unwrap_or(0)
+    table::execute(&FlatXdp(context.ctx)).unwrap_or(0)
 }
 
 #[inline(always)]

@@ -4,10 +4,11 @@ use core::ffi::c_void;
 
 use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_NO_WAKEUP};
 use aya_ebpf::helpers::generated::{bpf_ktime_get_ns, bpf_ringbuf_output};
-use rocemon_common::probe::{BUFFER, Control, Message};
+use rocemon_common::flow::{PacketFields, RecordedHeader};
 
-use crate::machine::{read_once, opaque};
-use crate::maps::{RING, settings};
+use crate::log;
+use crate::machine::{add_atomically, opaque};
+use crate::maps::{self, BUFFER, Message, RING, settings};
 
 /// Sends the first `len` bytes of `record`. False if the ring is full.
 #[inline(always)]
@@ -17,10 +18,20 @@ pub fn send<T>(record: &T, len: usize) -> bool {
     unsafe { bpf_ringbuf_output(ring, record, len as u64, BPF_RB_NO_WAKEUP.into()) == 0 }
 }
 
+/// Sends a record that the judge needs, or counts it as dropped.
+#[inline(always)]
+pub fn send_needed<T>(record: &T) {
+    if !send(record, size_of::<T>())
+        && let Some(control) = maps::control()
+    {
+        add_atomically(&control.signals_dropped, 1);
+        log::ring_is_full(control.signals_dropped.get());
+    }
+}
+
 #[inline(always)]
 pub fn send_setup(message: &Message) {
-    let len = opaque(message.header.len as usize | 1) % BUFFER;
-    send(message, size_of_val(&message.header) + len);
+    send(message, size_of_val(&message.header) + opaque(message.header.len.into()) % BUFFER);
 }
 
 /// What the judge can do without may take up half of the ring.
@@ -29,11 +40,23 @@ pub fn has_room_to_spare() -> bool {
     RING.query(BPF_RB_AVAIL_DATA.into()) < u64::from(settings().ring_bytes / 2)
 }
 
+/// Adds a packet to its flow's flight recorder, and passes that on if it is due.
 #[inline(always)]
-pub fn precise_time(control: &Control) -> u64 {
+pub fn record(slot: u32, time: u64, has_signal: bool, packet: &impl PacketFields) {
+    if let Some(headers) = maps::header_ring(slot)
+        && headers.record(RecordedHeader::of(packet), time, has_signal)
+        && has_room_to_spare()
+    {
+        send(headers, size_of_val(headers));
+    }
+}
+
+#[inline(always)]
+pub fn precise_time() -> u64 {
+    let Some(control) = maps::control() else { return 0 };
     if settings().replaying != 0 {
-        return control.now;
+        return control.time.get();
     }
     // SAFETY: the helper takes no arguments.
-    unsafe { bpf_ktime_get_ns() }.wrapping_add(read_once(&control.clock_offset))
+    unsafe { bpf_ktime_get_ns() }.wrapping_add(control.clock_offset.get())
 }

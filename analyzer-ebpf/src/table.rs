@@ -1,166 +1,154 @@
-//! The flow table: a dense array of slots, and an index with three entries for each.
+//! The flow table: dense arrays of hot lines and of slots, and an index with three entries or more for each.
 //!
 //! A key may stand in either of two index lines. An entry holds a slot's number and a tag from the key's hash,
 //! and is 0 when free. With the index a third full, only the slots run out.
 
-use rocemon_common::probe::{Command, INDEX_LINE, SLOT_BITS};
+use aya_ebpf::helpers::generated::bpf_jiffies64;
+use rocemon_common::probe::{Command, Control, DirectLines, INDEX_LINE, IndexHash, SLOT_MASK, Settings};
+use rocemon_common::tap::Cursor;
 use rocemon_common::wire::FlowKey;
+use zerocopy::IntoBytes;
 
-use crate::frame::Memory;
+use rocemon_common::Shared;
+
 use crate::hooks::Hook;
-use crate::machine::{read_once, publish, try_lock, unlock};
-use crate::maps::{self, settings};
+use crate::machine::{global, publish, unlock};
+use crate::maps::{self, SlotGuard, rocemon_lock_table, settings};
+use crate::{log, ring, window};
 
 pub const NONE: u32 = u32::MAX;
-/// Stands for the table's own lock in [`rocemon_lock`].
-const TABLE: u32 = u32::MAX - 1;
-const SLOT_MASK: u32 = (1 << SLOT_BITS) - 1;
-/// Enough for 99 flows in 100 when the table is full. The rest take the long way.
+/// Enough for 99 flows in 100 when the table is full. The rest are found by the slow path.
 const GUESSES: usize = 5;
-/// Some microseconds: far longer than any holder needs, unless its virtual CPU has been stopped.
-const SPINS: u32 = 512;
 
-#[derive(Clone, Copy)]
-struct Bucket(u64);
-
-impl Bucket {
-    #[inline(always)]
-    fn of(key: &FlowKey) -> Self {
-        Self(key.hash(&settings().seed))
-    }
-
-    #[inline(always)]
-    fn line(self, choice: usize) -> Option<&'static mut [u32; INDEX_LINE]> {
-        let hash = if choice == 0 { self.0 } else { self.0.rotate_left(32).wrapping_mul(settings().seed[0]) };
-        maps::index_line((((hash >> 32) * u64::from(settings().index_lines)) >> 32) as u32)
-    }
-
-    /// The entry of a line to try at this attempt.
-    #[inline(always)]
-    fn position(self, attempt: usize) -> usize {
-        ((self.0 >> 28) as usize + attempt) % INDEX_LINE
-    }
-
-    #[inline(always)]
-    fn tag(self) -> u32 {
-        ((self.0 as u32) << 4 | 1 << SLOT_BITS) & !SLOT_MASK
-    }
-
-    #[inline(always)]
-    fn slot_of(self, entry: u32) -> Option<u32> {
-        Some(entry ^ self.tag()).filter(|&slot| slot <= SLOT_MASK)
-    }
-
-    /// The first of the key's entries that `accept` takes.
-    #[inline(always)]
-    fn search(self, mut accept: impl FnMut(u32) -> bool) -> Option<&'static mut u32> {
-        for choice in 0..2 {
-            let line = self.line(choice)?;
-            for attempt in 0..INDEX_LINE {
-                if accept(read_once(&line[self.position(attempt)])) {
-                    return Some(&mut line[self.position(attempt)]);
-                }
+/// The first of the key's entries that `accept` takes.
+#[inline(always)]
+fn search(hash: IndexHash, mut accept: impl FnMut(u32) -> bool) -> Option<&'static Shared<u32>> {
+    for choice in 0..2 {
+        let line = maps::index_line(hash.line(choice, settings()))?;
+        for attempt in 0..INDEX_LINE {
+            let entry = &line[hash.position(attempt)];
+            if accept(entry.get()) {
+                return Some(entry);
             }
         }
-        None
     }
+    None
 }
 
-/// The slot that most likely holds `key`. The caller compares keys under the lock.
+/// The slot that most likely holds this flow.
 #[inline(always)]
-pub fn guess(key: &FlowKey) -> Option<u32> {
-    let bucket = Bucket::of(key);
-    let line = bucket.line(0)?;
-    (0..GUESSES).find_map(|attempt| bucket.slot_of(read_once(&line[bucket.position(attempt)])))
+pub fn guess(hosts: u64, qpn: u32, settings: &Settings) -> Option<u32> {
+    let hash = IndexHash(FlowKey::hash(hosts, qpn, &settings.seed));
+    let line = maps::index_line(hash.line(0, settings))?;
+    (0..GUESSES).find_map(|attempt| hash.slot_of(line[hash.position(attempt)].get()))
 }
 
-/// The slot of the packet in the scratch, or [`NONE`].
-#[unsafe(no_mangle)]
-#[inline(never)]
-pub extern "C" fn rocemon_find() -> u32 {
-    let Some(scratch) = maps::scratch() else { return NONE };
-    let key = &scratch.packet.key;
-    let bucket = Bucket::of(key);
-    let holds_key =
-        |entry| bucket.slot_of(entry).and_then(maps::slot).is_some_and(|slot| slot.key.same_as(key));
-    bucket.search(holds_key).map_or(NONE, |entry| read_once(entry) & SLOT_MASK)
+global! {
+    /// The slot of the packet in the scratch, or [`NONE`].
+    pub fn find as rocemon_find(cpu) -> u32 {
+        let Some(scratch) = cpu.scratch.get() else { return NONE };
+        let (key, seed) = (&scratch.packet.key, &settings().seed);
+        let (hosts, qpn) = (key.hosts(seed), key.qpn().as_on_the_wire());
+        let position = DirectLines::position(hosts, qpn);
+        if let Some(direct) = maps::direct_lines().filter(|direct| direct.at(position).holds(hosts, qpn)) {
+            return direct.slot(position).get();
+        }
+        let hash = IndexHash(FlowKey::hash(hosts, qpn, seed));
+        let holds_key = |entry| hash.slot_of(entry).and_then(maps::slot_line).is_some_and(|line| line.holds(hosts, qpn));
+        search(hash, holds_key).map_or(NONE, |entry| entry.get() & SLOT_MASK)
+    }
 }
 
-/// Gives the packet in the scratch a slot, or returns [`NONE`].
-#[unsafe(no_mangle)]
-#[inline(never)]
-pub extern "C" fn rocemon_insert() -> u32 {
-    let Some(control) = maps::control() else { return NONE };
-    let is_full = read_once(&control.free_slot) == 0 && read_once(&control.unused_slot) >= settings().slots;
-    // Adding a flow touches cold memory, so this lock is worth a longer wait than a slot's.
-    if is_full || (0..16).all(|_| rocemon_lock(TABLE) == 0) {
-        return NONE;
+global! {
+    /// Gives the packet in the scratch a slot, or returns [`NONE`].
+    pub fn insert as rocemon_insert(cpu) -> u32 {
+        let Some(control) = maps::control() else { return NONE };
+        let is_full = control.free_slot.get() == 0 && control.unused_slot.get() >= settings().slots;
+        // Adding a flow touches cold memory, so this lock is worth a longer wait than a slot's.
+        if is_full || (0..16).all(|_| rocemon_lock_table() == 0) {
+            return NONE;
+        }
+        // Another CPU may have had the same flow's first packet.
+        let mut index = find(cpu);
+        if index == NONE {
+            index = claim(cpu, control).unwrap_or(NONE);
+        }
+        unlock(&control.table_lock);
+        index
     }
-    // Another CPU may have had the same flow's first packet.
-    let mut index = rocemon_find();
-    if index == NONE {
-        index = claim().unwrap_or(NONE);
-    }
-    unlock(&mut control.table_lock);
-    index
 }
 
 #[inline(always)]
-fn claim() -> Option<u32> {
-    let (packet, control) = (&maps::scratch()?.packet, maps::control()?);
-    let bucket = Bucket::of(&packet.key);
-    let entry = bucket.search(|entry| entry == 0)?;
-    let index = read_once(&control.free_slot).checked_sub(1).unwrap_or(read_once(&control.unused_slot));
-    let slot = maps::slot(index)?;
-    if index >= settings().slots || rocemon_lock(index) == 0 {
-        return None;
+fn claim(cpu: &mut maps::Cpu, control: &Control) -> Option<u32> {
+    let (packet, seed) = (&cpu.scratch.get()?.packet, &settings().seed);
+    let hash = IndexHash(packet.key.own_hash(seed));
+    let entry = search(hash, |entry| entry == 0)?;
+    let freed = control.free_slot.get().checked_sub(1);
+    let index = freed.unwrap_or(control.unused_slot.get());
+    let mut slot = maps::lock_slot(index).filter(|_| index < settings().slots)?;
+    let (line, direct_lines) = (maps::slot_line(index)?, maps::direct_lines()?);
+    slot.claim(line, packet, seed, ring::precise_time());
+    let (hosts, qpn) = line.key();
+    let position = DirectLines::position(hosts, qpn);
+    if direct_lines.at(position).is_free() {
+        direct_lines.slot(position).set(index);
+        direct_lines.at(position).claim(hosts, qpn);
     }
-    slot.claim(packet, read_once(&control.now));
-    unlock(&mut slot.lock);
-    if control.free_slot == 0 {
-        control.unused_slot = index + 1;
+    if let Some(headers) = maps::header_ring(index).filter(|_| settings().record != 0) {
+        headers.claim(index, slot.generation);
+    }
+    if freed.is_some() {
+        control.free_slot.set(slot.next_free);
     } else {
-        control.free_slot = slot.next_free;
+        control.unused_slot.set(index + 1);
+        log::table_has_grown(index + 1, settings().slots);
     }
-    publish(entry, bucket.tag() | index);
+    drop(slot);
+    publish(entry, hash.tag() | index);
     Some(index)
-}
-
-/// Returns 1 once it holds the lock of a slot, or of [`TABLE`]; 0 if it gives up.
-#[unsafe(no_mangle)]
-#[inline(never)]
-pub extern "C" fn rocemon_lock(index: u32) -> u32 {
-    let lock = match index {
-        TABLE => maps::control().map(|control| &mut control.table_lock),
-        _ => maps::slot(index).map(|slot| &mut slot.lock),
-    };
-    lock.is_some_and(|lock| (0..SPINS).any(|_| try_lock(lock))).into()
 }
 
 /// Carries out the [`Command`] that the frame holds.
 #[inline(always)]
 pub fn execute(hook: &impl Hook) -> Option<u32> {
-    let memory = hook.first_buffer();
-    let command = Command::from_bytes(memory.get(0)?);
-    let (slot, spare, control) = (maps::slot(command.slot)?, maps::slot(settings().slots)?, maps::control()?);
-    if rocemon_lock(command.slot) == 0 {
-        return None;
+    let (command, control) = (Command::from_bytes(hook.first_buffer().first()?), maps::control()?);
+    if command.action == Command::READ_JIFFIES {
+        // SAFETY: the helper takes no arguments.
+        control.jiffies.set(unsafe { bpf_jiffies64() });
+        return Some(Command::DONE);
     }
-    let mut result = Some(Command::DONE);
+    let (mut slot, line) = (maps::lock_slot(command.slot)?, maps::hot_line(command.slot)?);
     match command.action {
-        Command::FORGET => slot.flow.forget(),
-        Command::COPY => *spare = *slot,
-        _ if slot.is_used() && slot.frames() == command.frames && rocemon_lock(TABLE) != 0 => {
-            let bucket = Bucket::of(&slot.key);
-            if let Some(entry) = bucket.search(|entry| entry == bucket.tag() | command.slot) {
-                publish(entry, 0);
-            }
-            slot.release();
-            (slot.next_free, control.free_slot) = (control.free_slot, command.slot + 1);
-            unlock(&mut control.table_lock);
+        Command::RESET => slot.reset(line, control.coarse_clock()),
+        Command::COPY => {
+            slot.bring_up_to_date(line, control.coarse_clock());
+            let mut spare = maps::lock_slot(settings().slots)?;
+            // Not by assignment, which would go through the stack.
+            spare.as_mut_bytes().copy_from_slice(slot.as_bytes());
         }
-        _ => result = None,
+        _ => {
+            slot.bring_up_to_date(line, control.coarse_clock());
+            let frames = slot.frames() + slot.shared().contended[0].get();
+            if !slot.is_used() || frames != command.frames || rocemon_lock_table() == 0 {
+                return None;
+            }
+            evict(&mut slot, command.slot, control);
+            slot.release(line);
+            maps::slot_line(command.slot).inspect(|line| line.release());
+            unlock(&control.table_lock);
+        }
     }
-    unlock(&mut slot.lock);
-    result
+    Some(Command::DONE)
+}
+
+#[inline(always)]
+fn evict(slot: &mut SlotGuard, index: u32, control: &Control) {
+    let hash = IndexHash(slot.key.own_hash(&settings().seed));
+    if let Some(entry) = search(hash, |entry| entry == hash.tag() | index) {
+        publish(entry, 0);
+    }
+    slot.shared().contended.iter().for_each(|counter| counter.set(0));
+    window::release(index);
+    slot.next_free = control.free_slot.get();
+    control.free_slot.set(index + 1);
 }

@@ -25,7 +25,6 @@ pub struct Monitor {
     flow_expiry: Duration,
     interval_began: Timestamp,
     frames_in_interval: u64,
-    last_drain: Timestamp,
     signals: u64,
     signals_dropped: u64,
     untracked_packets: u64,
@@ -52,12 +51,8 @@ impl Monitor {
         self.expired += flows as u64;
     }
 
-    pub fn count_drain(&mut self, signals: u64, now: Timestamp) {
-        (self.signals, self.last_drain) = (self.signals + signals, now);
-    }
-
-    pub fn last_drain(&self) -> Timestamp {
-        self.last_drain
+    pub fn count_signals(&mut self, signals: u64) {
+        self.signals += signals;
     }
 
     /// Takes the total so far, and says whether it has grown.

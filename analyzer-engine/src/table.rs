@@ -2,8 +2,8 @@
 
 use std::ops::{Index, IndexMut};
 
-use rocemon_common::flow::{HeaderRing, Signal, Slot};
-use rocemon_common::probe::SetupHeader;
+use rocemon_common::flow::{HeaderRing, Signal, Slot, WindowCopy};
+use rocemon_common::probe::{Expired, SetupHeader};
 use rocemon_common::tap::Counters;
 
 /// A place in the flow table. It is used again once its flow has expired.
@@ -66,6 +66,7 @@ impl Digest {
 /// What comes off the ring buffer, in the order it happened.
 pub enum Record {
     Signal(Signal),
+    Expired(Box<Expired>),
     Setup(Box<(SetupHeader, Vec<u8>)>),
     Headers(Box<HeaderRing>),
 }
@@ -83,6 +84,9 @@ pub trait FlowTable {
     fn read(&self, slot: SlotId) -> Option<Slot>;
 
     fn header_ring(&self, slot: SlotId) -> Option<HeaderRing>;
+
+    /// The reorder window of a flow's requests, if it has one.
+    fn window(&self, slot: SlotId) -> Option<WindowCopy>;
 
     /// Appends the records that have come since the last call.
     fn drain(&mut self, records: &mut Vec<Record>);

@@ -20,9 +20,6 @@ mod text;
 mod tui;
 mod wording;
 
-/// Internal, for this project's benchmarks; not a stable interface.
-#[doc(hidden)]
-pub mod bench;
 /// Internal, for this project's tests; not a stable interface.
 #[doc(hidden)]
 pub mod synth;
@@ -39,7 +36,7 @@ pub mod internal {
     pub use crate::host::azure::shared_config::parse as parse_shared_config;
     pub use crate::names::{FlowEnds, Names, WorkerRules};
     pub use crate::report::{Format, Table, write as write_report};
-    pub use crate::source::datapath::Userspace;
+    pub use crate::source::datapath::{Probe, ProbeMode, Programs, Userspace};
     pub use crate::source::file::{Chunk, Frame, Reader};
     pub use crate::source::{AnalysisOptions, Feeder, ReplayOptions};
     pub use crate::text::saved::decode as decode_text;

@@ -4,6 +4,7 @@ pub mod analysis;
 pub mod capture;
 pub mod fuzz;
 pub mod monitor;
+pub mod probe;
 pub mod process;
 pub mod screen;
 pub mod traffic;

@@ -15,8 +15,7 @@ pub struct Args {
 pub fn run(shell: &Shell, Args { parts }: &Args) -> Result<()> {
     ensure!(tools::is_root(shell), "the benchmark loads the probe: run it as root");
     tools::debian_packages(shell, &["ethtool", "iproute2", "tcpdump", "time", "tshark", "util-linux"])?;
-    let yardsticks = probe::build(shell, "yardsticks", "")?;
-    let without_tunnels = probe::build(shell, "rocemon-ebpf", "without-tunnels")?;
+    let yardsticks = probe::build(shell, "yardsticks")?;
     let bench = cmd!(shell, "cargo bench --locked --package rocemon --bench targets -- {parts...}");
-    Ok(bench.env("ROCEMON_YARDSTICKS", yardsticks).env("ROCEMON_WITHOUT_TUNNELS", without_tunnels).run()?)
+    Ok(bench.env("ROCEMON_YARDSTICKS", yardsticks).run()?)
 }

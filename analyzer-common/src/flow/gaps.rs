@@ -38,6 +38,17 @@ impl Gaps {
         *a = Range { start, len };
     }
 
+    /// Whether the next gap would push one out, though at least three are newer than `psn`.
+    #[inline(always)]
+    pub fn is_full_since(&self, psn: Psn) -> bool {
+        self.0.iter().all(|gap| gap.len != 0) && self.0[2].start.plus(self.0[2].len).ahead_of(psn) > 0
+    }
+
+    #[inline(always)]
+    pub fn ranges(&self) -> impl Iterator<Item = (Psn, u32)> {
+        self.0.iter().map(|gap| (gap.start, gap.len))
+    }
+
     pub fn latest_end(&self) -> Psn {
         self.0[0].start.plus(self.0[0].len)
     }

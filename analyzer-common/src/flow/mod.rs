@@ -1,19 +1,29 @@
-//! The state of one flow, and the [`step`] that takes it over one packet.
+//! The state of one flow. [`fast_step`] takes a packet that its [`HotLine`] predicts, and [`slow_step`] any packet.
 
 mod duplicates;
+mod fast_path;
 mod gaps;
+mod hot;
 mod profile;
 mod reads;
 mod recorder;
+mod reordering;
 mod requests;
 mod responses;
+mod runs;
 mod signal;
+mod slow_path;
 mod state;
-mod step;
 mod switchml;
+mod window;
 
+pub(crate) use fast_path::inlined;
+pub use fast_path::{PacketFields, Parsed, Surroundings, fast_step};
+pub use hot::{CoarseClock, HotLine};
 pub use profile::Profile;
-pub use recorder::{HeaderRing, RecordedHeader};
+pub use recorder::{HeaderRing, RecordedHeader, SharedHeaderRing};
+pub use reordering::{MIN_TIMEOUT_NS, WindowStep};
 pub use signal::{Event, Marks, Role, Run, Signal};
+pub use slow_path::{Now, Urgency, slow_step};
 pub use state::{FlowState, Origin, Slot};
-pub use step::{Urgency, fast_step, step};
+pub use window::{AskedFor, Lookup, WINDOW_DEPTH, Window, WindowCopy};

@@ -1,31 +1,79 @@
+//! What is only sampled of a flow: its mix of operations, its message sizes, its traffic class and UDP source port.
+
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-/// Rough shares of a flow's operations and message sizes, from a sample of its packets.
+use super::FlowState;
+use super::state::flag;
+use crate::wire::{Headers, Operation};
+
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Profile {
-    /// By [`crate::wire::Operation`].
+    /// By [`Operation`].
     pub operations: [u8; 8],
     /// Up to 64 bytes, then up to eight times as much each.
     pub message_sizes: [u8; 8],
+    /// The low half of the number of the next packet to sample.
+    next_sample: u32,
+    /// The low half of the flow's goodput when the sampled message began.
+    message_began: u32,
 }
 
 impl Profile {
-    /// Every packet of a young flow, then one in sixteen, at no fixed distance so that no message size hides.
+    /// Less than 2,048.
     #[inline(always)]
-    pub(super) fn samples(number: u64) -> bool {
-        number < 128 || (number as u32).wrapping_mul(0x9e37_79b1) >> 28 == 0
+    pub(super) fn packets_to_next(&self, packets: u64) -> u64 {
+        u64::from((self.next_sample.wrapping_sub(packets as u32) as i32).max(0) as u32 % 2048)
+    }
+}
+
+impl FlowState {
+    /// Samples every packet of a new flow and then ever fewer, at no fixed distance, so that no message size hides.
+    #[inline(always)]
+    pub(super) fn sample_profile(&mut self, packet: &Headers) {
+        if self.profile.packets_to_next(self.packets) != 0 {
+            return;
+        }
+        let jitter = (self.packets as u32).wrapping_mul(0x9e37_79b1) >> 23;
+        let distance = (self.packets / 3).min(u64::from(1500 + jitter)) as u32;
+        self.profile.next_sample = (self.packets as u32).wrapping_add(distance + 1);
+        count(&mut self.profile.operations, packet.info.operation() as usize);
+        // Following a message takes two more trips through the slow path.
+        let wants_message = distance < 1500 || jitter % 2 == 0;
+        if wants_message && (packet.info.is_sequenced_request() || packet.info.is_datagram()) {
+            self.flags |= flag::AWAITS_MESSAGE;
+        }
+        self.describe(packet);
     }
 
     #[inline(always)]
-    pub(super) fn count_operation(&mut self, operation: usize) {
-        count(&mut self.operations, operation);
+    pub(super) fn describe(&mut self, packet: &Headers) {
+        // CNPs have a class and a port of their own, and ACKs need not be ECN-capable.
+        let is_data = packet.payload != 0 && !packet.info.is(Operation::Cnp);
+        if is_data {
+            self.flags |= flag::CARRIES_DATA;
+        }
+        if is_data || self.packets == 0 || !(self.has(flag::CARRIES_DATA) || packet.info.is(Operation::Cnp)) {
+            (self.tos, self.source_port, self.opcode) = (packet.tos, packet.source_port, packet.opcode);
+        }
     }
 
+    /// Follows the first message that starts after a sample. The packet is new, and has been added to `goodput`.
     #[inline(always)]
-    pub(super) fn count_message(&mut self, size: u32) {
-        let class = (0..7).take_while(|class| size > 64 << (3 * class)).count();
-        count(&mut self.message_sizes, class);
+    pub(super) fn sample_message(&mut self, packet: &Headers) {
+        if packet.info.starts() && self.has(flag::AWAITS_MESSAGE) {
+            self.flags = self.flags & !flag::AWAITS_MESSAGE | flag::IN_SAMPLED_MESSAGE;
+            self.profile.message_began = (self.goodput as u32).wrapping_sub(packet.payload);
+        }
+        if packet.info.ends() && self.has(flag::IN_SAMPLED_MESSAGE) {
+            self.flags &= !flag::IN_SAMPLED_MESSAGE;
+            let sent = (self.goodput as u32).wrapping_sub(self.profile.message_began);
+            let size = if packet.info.is(Operation::Read) { packet.extension } else { sent };
+            count(
+                &mut self.profile.message_sizes,
+                (0..7).take_while(|class| size > 64 << (3 * class)).count(),
+            );
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! A READ request takes one PSN for each packet of its answer, so how many depends on the path MTU, which no
+//! A READ request takes one PSN for each packet of its response, so how many depends on the path MTU, which no
 //! header states.
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -11,12 +11,22 @@ use crate::wire::{Headers, Operation, Psn};
 const SMALLEST_SHIFT: u32 = 8;
 const LARGEST_SHIFT: u32 = 12;
 
+/// A lost request can make one READ fit too small a path MTU exactly, but not this many in a row.
+const CONFIRMATIONS: u8 = 8;
+
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub(super) struct LastRead {
     psn: Psn,
     length: u32,
     address: u32,
+}
+
+impl LastRead {
+    #[inline(always)]
+    pub fn exists(&self) -> bool {
+        self.length != 0
+    }
 }
 
 #[inline(always)]
@@ -35,13 +45,17 @@ impl FlowState {
 
     /// The smallest and largest path MTU still possible, as shifts.
     #[inline(always)]
-    fn mtu_shifts(&self) -> (u32, u32) {
+    pub(super) fn mtu_shifts(&self) -> (u32, u32) {
         let payload = self.largest / 2;
         let above = |shift: u32| (1u32 << shift).wrapping_sub(payload) >> 31;
         let by_payload = SMALLEST_SHIFT + above(8) + above(9) + above(10) + above(11);
         match self.path_mtu() {
             Some(_) => (by_payload, by_payload),
-            None => (by_payload.max(SMALLEST_SHIFT + u32::from(self.mtu_floor & 7)), LARGEST_SHIFT),
+            None => {
+                let floor = SMALLEST_SHIFT + u32::from(self.mtu_floor & 7);
+                let is_confirmed = self.mtu_confirmations >= CONFIRMATIONS && floor >= by_payload;
+                (by_payload.max(floor), if is_confirmed { floor } else { LARGEST_SHIFT })
+            }
         }
     }
 
@@ -95,6 +109,12 @@ impl FlowState {
                 span(read.length, shift) <= distance
             };
             if shift >= smallest && fits {
+                let fits_exactly = shift == smallest && span(read.length, shift) == distance;
+                if !fits_exactly {
+                    self.mtu_confirmations = 0;
+                } else if span(read.length, shift + 1) != distance {
+                    self.mtu_confirmations += 1;
+                }
                 self.mtu_floor = (shift - SMALLEST_SHIFT) as u8;
                 self.expected[0] = Expected::at(read.psn.plus(span(read.length, shift)));
                 if asks_for_the_rest {

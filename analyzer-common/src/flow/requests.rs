@@ -1,16 +1,16 @@
 //! The sequence rules for a flow's own requests.
 
+use super::slow_path::{RESTART_SILENCE_NS, is_restart};
 use super::state::{Expected, flag};
-use super::step::{Context, RESTART_SILENCE_NS};
-use super::{Event, FlowState, Marks, Role, Signal};
-use crate::wire::{Headers, Operation};
+use super::{Event, FlowState, Marks, Role, Signal, WindowStep};
+use crate::wire::{Headers, OpcodeInfo, Operation};
 
 /// What came shortly before a flow's first packet has not been counted, should it come again.
 pub(super) const UNSEEN_PAST: u32 = 1 << 16;
 
 impl FlowState {
     #[inline(always)]
-    pub(super) fn step_request(&mut self, packet: &Headers, context: Context, signal: &mut Signal) {
+    pub(super) fn step_request(&mut self, packet: &Headers, silence: u64, window: &mut WindowStep, signal: &mut Signal) {
         let (psn, info) = (packet.psn, packet.info);
         if info.is_unreliable() {
             self.switchml.step(packet);
@@ -19,10 +19,9 @@ impl FlowState {
             if self.has(flag::READ_UNSURE) {
                 self.settle_read(packet);
             }
-            let ahead = psn.ahead_of(self.expected[0].expected());
-            let starts_afresh =
-                info.is_unreliable() && ahead < 0 && context.flow_silence >= RESTART_SILENCE_NS;
-            if starts_afresh || context.is_restart(ahead, self) {
+            let ahead = psn.ahead_of(self.expected[0].psn());
+            let starts_afresh = info.is_unreliable() && ahead < 0 && silence >= RESTART_SILENCE_NS;
+            if starts_afresh || is_restart(ahead, silence, self) {
                 self.restart();
                 signal.marks.add(Marks::RESTARTED);
             }
@@ -34,17 +33,18 @@ impl FlowState {
             signal.marks.add(Marks::FIRST);
         }
 
-        signal.expected = self.expected[0].expected();
+        signal.expected = self.expected[0].psn();
+        window.in_order_until = signal.expected;
         signal.span = self.likely_span(packet);
         let is_counted = if psn.ahead_of(signal.expected) < 0 {
-            let fills = self.step_behind(Role::Request, packet, signal);
+            let fills = self.step_behind(Role::Request, packet, window, signal);
             if signal.event == Event::OldPsn {
                 self.flags |= flag::INCOMPLETE_MESSAGE;
             }
-            // UC never resends, so its receiver takes whatever comes whole.
+            // UC never retransmits, so its receiver takes whatever comes whole.
             fills || info.is_unreliable()
         } else {
-            self.step_forward(packet, context, signal);
+            self.step_forward(packet, signal);
             true
         };
 
@@ -52,7 +52,7 @@ impl FlowState {
             self.flags &= !flag::INCOMPLETE_MESSAGE;
         }
         if is_counted && info.ends() && !self.has(flag::INCOMPLETE_MESSAGE) {
-            self.count_message(packet);
+            self.messages += 1;
         }
         if self.has(flag::INCOMPLETE_MESSAGE | flag::READ_UNSURE | flag::UNSEQUENCED | flag::AFTER_GAP) {
             self.expected[0].lock();
@@ -60,7 +60,7 @@ impl FlowState {
     }
 
     #[inline(always)]
-    fn step_forward(&mut self, packet: &Headers, context: Context, signal: &mut Signal) {
+    fn step_forward(&mut self, packet: &Headers, signal: &mut Signal) {
         let (psn, info) = (packet.psn, packet.info);
         let (awaited, flags) = (self.expected[0], self.flags);
         self.flags &= !(flag::READ_UNSURE | flag::UNSEQUENCED | flag::AFTER_GAP);
@@ -69,17 +69,19 @@ impl FlowState {
             self.flags |= flag::INCOMPLETE_MESSAGE;
         }
 
-        let is_excused = context.was_contended || flags & flag::UNSEQUENCED != 0;
-        if psn != awaited.expected() {
-            self.gaps[0].remember(awaited.expected(), psn.since(awaited.expected()));
+        let is_excused = flags & (flag::UNSEQUENCED | flag::CONTENDED_REQUESTS) != 0;
+        if self.is_reordered(Role::Request) {
+            // The window keeps the gaps, and opcodes come in any order.
+        } else if psn != awaited.psn() {
+            self.gaps[0].remember(awaited.psn(), psn.since(awaited.psn()));
             if is_excused {
-                signal.marks.add(Marks::EXCUSED);
+                self.flags &= !flag::CONTENDED_REQUESTS;
             } else {
                 signal.event = Event::Gap;
                 signal.marks.add_if(flags & flag::AFTER_GAP != 0, Marks::AFTER_GAP);
                 self.flags |= flag::INCOMPLETE_MESSAGE | flag::AFTER_GAP;
             }
-        } else if awaited.open_message() != info.open_before()
+        } else if awaited.open_message() != info.state_before() & OpcodeInfo::OPEN_MESSAGE
             && !(is_excused || flags & flag::READ_UNSURE != 0 || signal.marks.has(Marks::FIRST))
         {
             signal.event = Event::OpcodeSequenceError;
@@ -89,8 +91,11 @@ impl FlowState {
         let span = if info.is(Operation::Read) { self.note_read(packet) } else { 1 };
         self.expected[0] = Expected::after(psn.plus(span), info);
         self.goodput += u64::from(packet.payload);
-        if self.is_sample(Role::Request, packet) {
-            self.take_sample(Role::Request, packet, signal);
+        if !self.is_reordered(Role::Request) || info.starts() && info.ends() {
+            self.sample_message(packet);
+        } else {
+            self.flags &= !(flag::AWAITS_MESSAGE | flag::IN_SAMPLED_MESSAGE);
         }
+        self.sample_rtt(Role::Request, packet, signal);
     }
 }

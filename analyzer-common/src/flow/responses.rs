@@ -1,15 +1,15 @@
-//! The sequence rules for a flow's answers. ACKs may jump; only within one READ's answer must PSNs follow on.
+//! The sequence rules for a flow's responses. ACKs may jump (9.7.5.1.2); only within one READ's response must PSNs follow on.
 
 use super::requests::UNSEEN_PAST;
+use super::slow_path::{RESTART_DISTANCE, RESTART_SILENCE_NS, is_restart};
 use super::state::{Expected, flag};
-use super::step::{Context, RESTART_DISTANCE, RESTART_SILENCE_NS};
-use super::{Event, FlowState, Marks, Role, Signal};
+use super::{Event, FlowState, Marks, Role, Signal, WindowStep};
 use crate::wire::{Headers, Operation};
 
 impl FlowState {
     /// Takes an ACK or a READ response that lies ahead of all before it.
     #[inline(always)]
-    pub(super) fn take_response(&mut self, packet: &Headers) {
+    fn take_response(&mut self, packet: &Headers) {
         self.acked = packet.psn;
         if packet.info.has_aeth() {
             self.msn = packet.msn();
@@ -17,20 +17,18 @@ impl FlowState {
         if packet.info.is(Operation::ReadResponse) {
             self.expected[1] = Expected::after(packet.psn.plus(1), packet.info);
             self.goodput += u64::from(packet.payload);
-            // Answers are no part of the request message in progress.
-            self.message_began = self.message_began.wrapping_add(packet.payload);
         }
     }
 
     #[inline(always)]
-    pub(super) fn step_response(&mut self, packet: &Headers, context: Context, signal: &mut Signal) {
+    pub(super) fn step_response(&mut self, packet: &Headers, silence: u64, window: &mut WindowStep, signal: &mut Signal) {
         let (psn, syndrome) = (packet.psn, packet.syndrome());
         let is_data = packet.info.is(Operation::ReadResponse);
         let is_nak = !is_data && syndrome.is_nak();
         if !is_data && !is_nak && !syndrome.is_ack() {
             return;
         }
-        if self.has(flag::RESPONSES_SEEN) && self.is_from_a_new_connection(packet, context) {
+        if self.has(flag::RESPONSES_SEEN) && self.is_from_a_new_connection(packet, silence) {
             self.restart();
             signal.marks.add(Marks::RESTARTED);
         }
@@ -51,33 +49,32 @@ impl FlowState {
             return;
         }
         if is_data {
+            window.in_order_until = self.expected[1].psn();
             self.pass_acknowledged(signal);
             if ahead < 0 {
-                self.step_behind(Role::Response, packet, signal);
+                self.step_behind(Role::Response, packet, window, signal);
                 return;
             }
             self.close_run(Role::Response, signal);
-            if ahead > 0 {
+            if ahead > 0 && !self.is_reordered(Role::Response) {
                 self.gaps[1].remember(signal.expected, ahead as u32);
-                // Between answers the PSN skips the SENDs and WRITEs.
+                // Between two READs' responses the PSN skips the SENDs and WRITEs.
                 if self.expected[1].open_message() != 0 || !packet.info.starts() {
-                    signal.marks.add_if(context.was_contended, Marks::EXCUSED);
-                    signal.event = if context.was_contended { Event::None } else { Event::Gap };
+                    signal.event = if self.has(flag::CONTENDED_RESPONSES) { Event::None } else { Event::Gap };
+                    self.flags &= !flag::CONTENDED_RESPONSES;
                 }
             }
         }
         if ahead >= 0 {
             self.take_response(packet);
-            if self.is_sample(Role::Response, packet) {
-                self.take_sample(Role::Response, packet, signal);
-            }
+            self.sample_rtt(Role::Response, packet, signal);
         }
     }
 
-    /// Moves the awaited over PSNs that only ACKs have answered. A READ's answer among them was never seen.
+    /// Moves the expected READ response past PSNs that only ACKs have covered. A response among them was never seen.
     #[inline(always)]
     fn pass_acknowledged(&mut self, signal: &Signal) {
-        let passed = signal.expected.since(self.expected[1].expected()).min(RESTART_DISTANCE as u32);
+        let passed = signal.expected.since(self.expected[1].psn()).min(RESTART_DISTANCE as u32);
         if passed != 0 {
             self.gaps[1].remember(signal.expected.minus(passed), passed);
             self.expected[1] = Expected::at(signal.expected);
@@ -85,17 +82,17 @@ impl FlowState {
     }
 
     #[inline(always)]
-    fn is_from_a_new_connection(&self, packet: &Headers, context: Context) -> bool {
+    fn is_from_a_new_connection(&self, packet: &Headers, silence: u64) -> bool {
         let ahead = packet.psn.ahead_of(self.acked.plus(1));
-        // A sender that always starts at one PSN seems to rewind, but its peer counts messages from 0 again.
-        // Repeated READ answers may carry their old count, so they must go back all the way.
+        // A sender that always starts at one PSN seems to retransmit, but its peer counts messages from 0 again.
+        // Retransmitted READ responses may carry their old count, so they must go back all the way.
         let counted_before = self.msn.ahead_of(packet.msn());
         let counts_afresh = packet.info.has_aeth()
             && packet.extension != Headers::TRUNCATED
             && counted_before > 0
             && (packet.info.is(Operation::Acknowledge) || (packet.msn().get() <= 1 && counted_before > 64));
-        // Answers to the opposite flow's huge READs may go back a long way too.
-        let is_far = context.is_restart(ahead, self) && !self.gaps[1].holds(packet.psn);
-        is_far || (ahead < 0 && counts_afresh && context.flow_silence >= RESTART_SILENCE_NS)
+        // Responses to the opposite flow's huge READs may go back a long way too.
+        let is_far = is_restart(ahead, silence, self) && !self.gaps[1].holds(packet.psn);
+        is_far || (ahead < 0 && counts_afresh && silence >= RESTART_SILENCE_NS)
     }
 }

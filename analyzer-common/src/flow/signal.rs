@@ -1,8 +1,9 @@
-//! What [`super::step`] tells the judge.
+//! What [`super::slow_step`] tells the judge.
 
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
-use crate::wire::{Opcode, Psn, Syndrome};
+use crate::probe::RecordKind;
+use crate::wire::{Opcode, OpcodeInfo, Operation, Psn, Syndrome};
 
 /// The two PSN spaces of a flow: its own requests, and its responses to the opposite flow's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, FromZeros, IntoBytes, Immutable)]
@@ -10,6 +11,14 @@ use crate::wire::{Opcode, Psn, Syndrome};
 pub enum Role {
     Request,
     Response,
+}
+
+impl Role {
+    /// Datagrams count as requests and CNPs as responses.
+    #[inline(always)]
+    pub fn of(info: OpcodeInfo) -> Self {
+        if info.is_response() || info.is(Operation::Cnp) { Self::Response } else { Self::Request }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromZeros, IntoBytes, Immutable)]
@@ -21,11 +30,13 @@ pub enum Event {
     Sample,
     /// The PSNs from `expected` up to `psn` were skipped.
     Gap,
-    /// A run of packets behind `expected` starts at `psn`: a rewind, or late packets.
+    /// A run of packets behind `expected` starts at `psn`: a retransmission, or late packets.
     OldPsn,
     Nak,
     /// The opcode cannot follow the one before it.
     OpcodeSequenceError,
+    /// From this packet on the flow counts as reordered, and its window takes over the gaps that are still open.
+    Reordered,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
@@ -38,16 +49,16 @@ impl Marks {
     pub const RESTARTED: Self = Self(1);
     /// The packet falls in a range that the flow has skipped.
     pub const FILLS_GAP: Self = Self(1 << 1);
-    /// It is the same as one of the flow's last four.
+    /// It is the same as one of the flow's last few.
     pub const SUSPECTED_DUPLICATE: Self = Self(1 << 2);
-    /// It lies ahead of the run it closes: a skip inside a rewind, not another rewind.
+    /// It lies ahead of the run it closes: a skip inside a retransmission, not another retransmission.
     pub const SKIPS_AHEAD: Self = Self(1 << 3);
     /// The packet before it made a gap too.
     pub const AFTER_GAP: Self = Self(1 << 4);
     /// The flow's first packet in this role.
     pub const FIRST: Self = Self(1 << 5);
-    /// It jumps over PSNs that packets we could not sequence may have taken.
-    pub const EXCUSED: Self = Self(1 << 6);
+    /// It is a retransmission of a packet that had come late.
+    pub const WAS_LATE: Self = Self(1 << 6);
     /// It is too far back for the slot to know whether it [`Marks::FILLS_GAP`].
     pub const MAY_FILL_GAP: Self = Self(1 << 7);
 
@@ -89,13 +100,14 @@ pub struct Run {
 #[derive(Clone, Copy, Debug, FromZeros, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Signal {
-    /// From the precise clock.
+    pub kind: RecordKind,
+    pub slot: u32,
+    /// By the precise clock.
     pub time: u64,
-    /// Since the flow's last packet in this role, by the coarse clock.
+    /// Since the flow's last packet in this role, which may have gone by the coarse clock.
     pub silence: u64,
     /// 0 when live.
     pub frame: u64,
-    pub slot: u32,
     pub psn: Psn,
     /// The next new PSN before this packet.
     pub expected: Psn,
@@ -115,7 +127,6 @@ pub struct Signal {
     pub marks: Marks,
     pub opcode: Opcode,
     pub syndrome: Syndrome,
-    pub(super) padding: [u8; 4],
 }
 
 impl Signal {

@@ -1,36 +1,26 @@
-//! A flow's slot. Its first three cache lines hold all that an ordinary packet touches.
+//! A flow's slot: all that is known of it, as of the last packet on the slow path.
 
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::duplicates::Recent;
 use super::gaps::Gaps;
+use super::hot::{Absorbed, state};
 use super::reads::LastRead;
 use super::switchml::SwitchMl;
-use super::{Profile, Role, Run};
+use super::{CoarseClock, HotLine, Profile, Role, Run};
 use crate::wire::{Address, FlowKey, Headers, Mac, Mirror, Opcode, OpcodeInfo, Psn, Vlan};
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Slot {
-    pub key: FlowKey,
-    /// Odd while the probe changes the slot, and different after each change.
-    pub lock: u32,
     /// Odd while the slot holds a flow, and different for each flow it holds.
     pub generation: u32,
-    pub flow: FlowState,
-    pub origin: Origin,
-    /// What found the slot locked for too long, and was added here without the lock.
-    pub contended_packets: u64,
-    pub contended_bytes: u64,
-    pub contended_messages: u64,
-    /// By role: `contended_packets` as of the last PSN jump that they explained.
-    pub(super) contention_seen: [u64; 2],
     /// Links the free slots.
     pub next_free: u32,
-    padding: u32,
+    pub key: FlowKey,
+    pub origin: Origin,
+    pub flow: FlowState,
 }
-
-const _: () = assert!(size_of::<Slot>() == 7 * 64);
 
 impl Slot {
     #[inline(always)]
@@ -38,9 +28,10 @@ impl Slot {
         self.generation & 1 == 1
     }
 
-    /// Gives a free slot to the flow of `packet`.
+    /// Gives a free slot and its hot line to the flow of `packet`.
     #[inline(always)]
-    pub fn claim(&mut self, packet: &Headers, now: u64) {
+    pub fn claim(&mut self, line: &HotLine, packet: &Headers, seed: &[u64; 4], now: u64) {
+        line.claim(packet.key.hosts(seed), packet.key.qpn().as_on_the_wire());
         self.key = packet.key;
         self.generation = self.generation.wrapping_add(1) | 1;
         self.origin = Origin::of(packet, now);
@@ -48,19 +39,39 @@ impl Slot {
 
     /// Leaves the slot as [`Slot::claim`] expects it.
     #[inline(always)]
-    pub fn release(&mut self) {
+    pub fn release(&mut self, line: &HotLine) {
+        line.release();
         self.generation = self.generation.wrapping_add(1);
-        // No packet has this key, since none has so expected a tenant.
+        // No packet has this key, since none has so high a tenant.
         self.key = zerocopy::transmute!([u64::MAX; 5]);
-        self.flow = FlowState::new_zeroed();
-        (self.contended_packets, self.contended_bytes, self.contended_messages) = (0, 0, 0);
-        self.contention_seen = [0; 2];
+        self.flow.zero();
+    }
+
+    /// Takes over what the fast path has seen. A reader does this to its copy.
+    #[inline(always)]
+    pub fn bring_up_to_date(&mut self, line: &HotLine, clock: CoarseClock) {
+        self.flow.absorb(line, clock, self.flow.has(flag::OWNED));
+    }
+
+    /// Drops the sequence state, because the engine has learnt that the QPN belongs to a new connection.
+    #[inline(always)]
+    pub fn reset(&mut self, line: &HotLine, clock: CoarseClock) {
+        line.stop_predicting();
+        self.bring_up_to_date(line, clock);
+        let flow = &mut self.flow;
+        // The new connection's first packets may have passed for a retransmission.
+        let run = flow.runs[Role::Request as usize];
+        if run.packets != 0 {
+            flow.messages += u64::from(run.repeated_messages);
+        }
+        flow.restart();
+        (flow.flags, flow.epoch) = (flow.flags & !flag::OWNED, flow.epoch.wrapping_add(1));
     }
 
     /// Every frame it has taken, duplicates included.
     #[inline(always)]
     pub fn frames(&self) -> u64 {
-        self.flow.packets + self.flow.duplicates + self.contended_packets
+        self.flow.packets + self.flow.duplicates
     }
 }
 
@@ -108,62 +119,91 @@ impl Origin {
     }
 }
 
-/// The packet that a PSN space expects next, as one word, so that one comparison admits an ordinary packet: the
-/// next new PSN, the kind of message that is open, and a bit that lets packets through at all.
+/// The packet that a flow expects next, as one word: the next new PSN, the kind of message that is open, and whether
+/// the fast path may take it.
 #[derive(Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(transparent)]
 pub(super) struct Expected(u32);
 
 impl Expected {
-    const UNLOCKED: u32 = 1 << 31;
+    const PREDICTABLE: u32 = 1 << 31;
 
+    /// After a packet with this opcode.
     #[inline(always)]
-    pub fn before(psn: Psn, info: OpcodeInfo) -> Self {
-        Self(psn.get() | info.open_before() << 24 | Self::UNLOCKED)
+    pub fn after(psn: Psn, info: OpcodeInfo) -> Self {
+        Self(psn.get() | info.state_after() << 24 | Self::PREDICTABLE)
+    }
+
+    /// With no message open, and not for the fast path.
+    #[inline(always)]
+    pub fn at(psn: Psn) -> Self {
+        Self(psn.get())
+    }
+
+    /// As the hot line holds it.
+    #[inline(always)]
+    pub fn predicted(self) -> u32 {
+        if self.0 & Self::PREDICTABLE == 0 { state::NOT_PREDICTED } else { self.0 & !Self::PREDICTABLE }
     }
 
     #[inline(always)]
-    pub fn after(expected: Psn, info: OpcodeInfo) -> Self {
-        Self(expected.get() | info.open_after() << 24 | Self::UNLOCKED)
-    }
-
-    /// With no message open, and locked.
-    #[inline(always)]
-    pub fn at(expected: Psn) -> Self {
-        Self(expected.get())
+    pub fn from_prediction(word: u32) -> Self {
+        Self(word | Self::PREDICTABLE)
     }
 
     #[inline(always)]
-    pub fn expected(self) -> Psn {
+    pub fn psn(self) -> Psn {
         Psn::new(self.0)
     }
 
     #[inline(always)]
     pub fn open_message(self) -> u32 {
-        self.0 >> 24 & 0x7f
+        self.0 >> 24 & OpcodeInfo::OPEN_MESSAGE
+    }
+
+    #[inline(always)]
+    pub fn follows_uc_write(self) -> bool {
+        self.0 >> 24 & OpcodeInfo::UC_WRITE != 0
     }
 
     /// Sends the next packet down the slow path, whatever it is.
     #[inline(always)]
     pub fn lock(&mut self) {
-        self.0 &= !Self::UNLOCKED;
+        self.0 &= !Self::PREDICTABLE;
     }
 }
 
 /// Bits of [`FlowState::flags`].
 pub(super) mod flag {
-    pub const REQUESTS_SEEN: u16 = 1;
-    pub const RESPONSES_SEEN: u16 = 1 << 1;
+    pub const REQUESTS_SEEN: u32 = 1;
+    pub const RESPONSES_SEEN: u32 = 1 << 1;
     /// The last request was a READ, and how many PSNs it takes depends on a path MTU that is not known.
-    pub const READ_UNSURE: u16 = 1 << 2;
+    pub const READ_UNSURE: u32 = 1 << 2;
     /// A packet that could not be sequenced may have taken PSNs.
-    pub const UNSEQUENCED: u16 = 1 << 3;
+    pub const UNSEQUENCED: u32 = 1 << 3;
     /// The UC message in progress lacks a packet.
-    pub const INCOMPLETE_MESSAGE: u16 = 1 << 4;
-    /// READs so large that an ordinary rewind looks like a new connection.
-    pub const HUGE_READS: u16 = 1 << 5;
-    pub const CARRIES_DATA: u16 = 1 << 6;
-    pub const AFTER_GAP: u16 = 1 << 7;
+    pub const INCOMPLETE_MESSAGE: u32 = 1 << 4;
+    /// READs so large that an ordinary go-back-N looks like a new connection.
+    pub const HUGE_READS: u32 = 1 << 5;
+    pub const AFTER_GAP: u32 = 1 << 6;
+    /// The next message is to be sampled, or the current one is.
+    pub const AWAITS_MESSAGE: u32 = 1 << 7;
+    pub const IN_SAMPLED_MESSAGE: u32 = 1 << 8;
+    /// Packets were counted without being sequenced, so the next jump in this role is the monitor's own doing.
+    pub const CONTENDED_REQUESTS: u32 = 1 << 9;
+    pub const CONTENDED_RESPONSES: u32 = 1 << 10;
+    /// Each of these is followed by its bit for responses.
+    pub const HAS_WINDOW: u32 = 1 << 11;
+    pub const REORDERED: u32 = 1 << 13;
+
+    /// The bits from here on outlast a connection.
+    pub const CARRIES_DATA: u32 = 1 << 24;
+    /// Why packets do not fit their first buffer.
+    pub const TRUNCATED: u32 = 1 << 25;
+    pub const MULTI_BUFFER: u32 = 1 << 26;
+    /// One CPU has had the flow for long enough to use the hot line; and it has written a prediction there.
+    pub const CAN_PREDICT: u32 = 1 << 27;
+    pub const OWNED: u32 = 1 << 28;
 }
 
 /// Arrays of two are indexed by [`Role`].
@@ -172,51 +212,63 @@ pub(super) mod flag {
 pub struct FlowState {
     pub packets: u64,
     pub bytes: u64,
-
     /// Payload bytes seen for the first time.
     pub goodput: u64,
     pub messages: u64,
-    /// By the coarse clock. Datagrams count as requests and CNPs as responses.
-    pub last_seen: [u64; 2],
-    pub(super) expected: [Expected; 2],
-    pub(super) next_sample: [Psn; 2],
-    /// The highest PSN that this flow has answered.
-    pub(super) acked: Psn,
-    pub(super) msn: Psn,
-    /// Twice the largest payload, plus one if it was a First or Middle packet's and so is the path MTU.
-    pub(super) largest: u32,
-    /// The low half of `goodput` when the last request message ended.
-    pub(super) message_began: u32,
-
-    pub(super) recent: Recent,
     pub congestion_marks: u64,
-    pub(super) switchml: SwitchMl,
-    pub(super) flags: u16,
-    /// Changes when the judge declares a new connection, so that it knows signals from before.
-    pub epoch: u8,
-    /// The path MTU is at least 256 shifted left by this.
-    pub(super) mtu_floor: u8,
-    pub(super) samples_taken: [u8; 2],
-    padding: [u8; 2],
-
     pub duplicates: u64,
     pub cnps: u64,
-    pub profile: Profile,
+    pub last_seen: [u64; 2],
+    /// It wraps, so take differences.
+    pub truncated: u32,
+    /// How many of `packets` were counted without being sequenced. Only a reader's copy has it.
+    pub contended: u32,
+
+    pub(super) expected: [Expected; 2],
+    /// The highest PSN that this flow has acknowledged.
+    pub(super) acked: Psn,
+    pub(super) msn: Psn,
+    pub(super) next_sample: [Psn; 2],
+    /// Twice the largest payload, plus one if it was a First or Middle packet's and so is the path MTU.
+    pub(super) largest: u32,
+    /// The first PSN with the `largest` payload.
+    pub(super) largest_since: Psn,
+    pub(super) first_request: Psn,
+    /// The last two, the latest first.
+    pub(super) ip_ids: [u16; 2],
+    pub(super) recent: Recent,
+    pub(super) switchml: SwitchMl,
     pub(super) runs: [Run; 2],
     pub(super) gaps: [Gaps; 2],
     pub(super) last_read: LastRead,
-    pub(super) first_request: Psn,
-    /// The first PSN with the `largest` payload.
-    pub(super) largest_since: Psn,
+    pub(super) absorbed: Absorbed,
+    pub profile: Profile,
+
+    pub(super) flags: u32,
+    /// The CPU of the latest packet, and when the packets began to come there.
+    pub(super) cpu: u16,
+    pub(super) on_this_cpu_since: u16,
     pub source_port: u16,
     pub tos: u8,
-    /// Of the latest packet that shows the transport.
+    /// Of a recent packet that shows the transport.
     pub opcode: Opcode,
+    /// Changes when the engine declares a new connection, so that it knows signals from before.
+    pub epoch: u8,
+    /// The path MTU is at least 256 shifted left by this. See [`FlowState::settle_read`] for the count.
+    pub(super) mtu_floor: u8,
+    pub(super) mtu_confirmations: u8,
+    pub(super) network_header_len: u8,
+    pub(super) samples_taken: [u8; 2],
+    pub(super) reorder_depth: u16,
+    /// See [`FlowState::count_late_packet`].
+    pub(super) late_packets: u8,
+    pub(super) late_since: u8,
+    padding: [u8; 2],
 }
 
 impl FlowState {
     #[inline(always)]
-    pub(super) fn has(&self, flag: u16) -> bool {
+    pub(super) fn has(&self, flag: u32) -> bool {
         self.flags & flag != 0
     }
 
@@ -228,19 +280,19 @@ impl FlowState {
 
     /// Its requests have had no gap from this PSN on.
     pub fn end_of_latest_gap(&self) -> Psn {
-        self.gaps[Role::Request as usize].latest_end()
+        if self.is_reordered(Role::Request) { self.expected[0].psn() } else { self.gaps[0].latest_end() }
     }
 
     /// The next new PSN of its requests, if it has sent any.
     pub fn next_request(&self) -> Option<Psn> {
-        self.has(flag::REQUESTS_SEEN).then(|| self.expected[Role::Request as usize].expected())
+        self.has(flag::REQUESTS_SEEN).then(|| self.expected[Role::Request as usize].psn())
     }
 
     pub fn first_request(&self) -> Option<Psn> {
         self.has(flag::REQUESTS_SEEN).then_some(self.first_request)
     }
 
-    /// The highest PSN that it has answered, if any.
+    /// The highest PSN that it has acknowledged, if any.
     pub fn acked(&self) -> Option<Psn> {
         self.has(flag::RESPONSES_SEEN).then_some(self.acked)
     }
@@ -262,22 +314,11 @@ impl FlowState {
     /// Drops all that is known about sequence, and keeps the counts.
     #[inline(always)]
     pub(super) fn restart(&mut self) {
-        self.flags &= flag::CARRIES_DATA;
+        self.flags &= !(flag::CARRIES_DATA - 1);
         self.expected = [Expected::at(Psn::new(0)); 2];
-        (self.largest, self.mtu_floor, self.samples_taken) = (0, 0, [0; 2]);
+        (self.largest, self.mtu_floor, self.mtu_confirmations, self.samples_taken) = (0, 0, 0, [0; 2]);
+        (self.reorder_depth, self.late_packets) = (0, 0);
         self.gaps.iter_mut().for_each(Gaps::clear);
         (self.runs[0].packets, self.runs[1].packets) = (0, 0);
-    }
-
-    /// The judge has learnt that the QPN belongs to a new connection, whose first packets may have passed for a
-    /// rewind.
-    #[inline(always)]
-    pub fn forget(&mut self) {
-        let run = self.runs[Role::Request as usize];
-        if run.packets != 0 {
-            self.messages += u64::from(run.repeated_messages);
-        }
-        self.restart();
-        self.epoch = self.epoch.wrapping_add(1);
     }
 }

@@ -1,6 +1,7 @@
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::FlowState;
+use super::state::Expected;
 use crate::wire::{Headers, Operation, Psn};
 
 /// What a SwitchML switch keeps for a queue pair.
@@ -33,6 +34,20 @@ impl SwitchMl {
             self.violations = self.violations.saturating_add(1);
         } else if packet.info.ends() {
             self.messages += 1;
+        }
+    }
+
+    /// Whether the UC WRITEs that the flow expects would pass the rule too, so that the fast path may take them.
+    #[inline(always)]
+    pub fn is_in_order(&self, flow: Expected) -> bool {
+        !flow.follows_uc_write() || self.expected == flow.psn().get()
+    }
+
+    /// Takes the requests that the fast path has seen.
+    #[inline(always)]
+    pub fn take_in_order(&mut self, flow: Expected, messages: u64) {
+        if flow.follows_uc_write() {
+            (self.expected, self.messages) = (flow.psn().get(), self.messages + messages);
         }
     }
 }

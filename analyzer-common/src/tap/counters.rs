@@ -1,7 +1,7 @@
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::flow::{Event, Signal};
-use crate::wire::{Address, Class, Mac, Mirror, Syndrome};
+use crate::wire::{Address, Class, Headers, Mac, Mirror, Syndrome};
 
 const TABLE: usize = 64;
 const PROBES: usize = 4;
@@ -10,8 +10,9 @@ const PROBES: usize = 4;
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Counters {
-    /// By [`Class`].
+    /// By [`Class`]. RoCE packets are counted by their flows, or as untracked.
     pub frames: [u64; Class::COUNT],
+    /// Of the untracked packets.
     pub truncated: u64,
     pub untracked_packets: u64,
     pub untracked_bytes: u64,
@@ -52,9 +53,10 @@ impl PauseSender {
 
 impl Counters {
     #[inline(always)]
-    pub fn count_untracked(&mut self, length: u32) {
+    pub fn count_untracked(&mut self, packet: &Headers) {
         self.untracked_packets += 1;
-        self.untracked_bytes += u64::from(length);
+        self.untracked_bytes += u64::from(packet.length);
+        self.truncated += u64::from(packet.is_truncated());
     }
 
     /// NAKs are counted here, so that their totals stay exact when the ring overflows.

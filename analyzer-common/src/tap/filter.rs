@@ -50,13 +50,7 @@ impl Filter {
             && (self.uses_qpns == 0
                 || class != Class::Roce
                 || self.qpns.iter().any(|&qpn| qpn == packet.key.qpn()))
-            && self.admits_tags(packet)
-    }
-
-    /// All that is left to ask about a packet whose flow has been admitted before.
-    #[inline(always)]
-    pub fn admits_tags(&self, packet: &Headers) -> bool {
-        self.uses_vlans == 0
-            || self.vlans.iter().any(|&id| id == packet.vlan.id() || id == packet.outer_vlan.id())
+            && (self.uses_vlans == 0
+                || self.vlans.iter().any(|&id| id == packet.vlan.id() || id == packet.outer_vlan.id()))
     }
 }

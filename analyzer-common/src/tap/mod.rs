@@ -5,11 +5,11 @@ mod fast_path;
 mod filter;
 
 pub use counters::{Counters, ErspanSession, PauseSender};
-pub use fast_path::{Destination, fast_path, plain_fast_path};
+pub use fast_path::{Cursor, Datapath, FAST_PATH_BYTES, Outcome, fast_path};
 pub use filter::{Filter, Subnet};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::wire::{Arrival, Bytes, Class, Headers, Link, MAX_TUNNELS, Mirror, Ports, parse};
+use crate::wire::{Arrival, Bytes, Class, Headers, Link, Mirror, Ports, parse};
 
 /// The user's choices that bear on every frame.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
@@ -21,7 +21,7 @@ pub struct Rules {
     pub filtering: u32,
 }
 
-/// Parses any frame into `headers` and counts it.
+/// Parses any frame into `headers` and counts it, unless it is RoCE: that is counted by its flow.
 #[inline(always)]
 pub fn classify<B: Bytes + ?Sized>(
     frame: &B,
@@ -31,7 +31,7 @@ pub fn classify<B: Bytes + ?Sized>(
     headers: &mut Headers,
     counters: &mut Counters,
 ) -> Class {
-    let mut class = parse::<MAX_TUNNELS, B>(frame, link, arrival, &rules.ports, headers);
+    let mut class = parse(frame, link, arrival, &rules.ports, headers);
     if headers.mirror.kind >= Mirror::SESSION {
         counters.count_erspan(&headers.mirror);
     }
@@ -39,9 +39,7 @@ pub fn classify<B: Bytes + ?Sized>(
         class = Class::Filtered;
     }
     if class == Class::Roce {
-        if frame.is_shorter_than(headers.end()) {
-            counters.truncated += 1;
-        }
+        return class;
     } else if class == Class::Pause {
         let at = frame.hide_from_verifier(headers.transport_at.into()) as usize & 0x1ff;
         if !counters.count_pause(headers.mac(), frame.get(at), frame.get(at)) {

@@ -1,12 +1,6 @@
-/// A frame as the parser reads it: a slice in replay, packet memory or a copy of it in the probe.
+/// A frame as the parser reads it: a slice in replay, and a copy of its headers in the probe.
 pub trait Bytes {
-    /// Whether this is the IPv4 packet of a [`super::Plain`] frame, of which the parser reads less.
-    const IS_PLAIN: bool = false;
-
     fn get<const N: usize>(&self, at: usize) -> Option<&[u8; N]>;
-
-    /// Whether the whole frame, which may be more than [`Bytes::get`] reaches, has fewer bytes than this.
-    fn is_shorter_than(&self, len: usize) -> bool;
 
     /// Returns `value`. The probe passes it through memory, so that the verifier forgets where it came from and
     /// checks the next layer once, not once for every way to get there.
@@ -21,15 +15,10 @@ impl Bytes for [u8] {
     fn get<const N: usize>(&self, at: usize) -> Option<&[u8; N]> {
         self.get(at..)?.first_chunk()
     }
-
-    #[inline(always)]
-    fn is_shorter_than(&self, len: usize) -> bool {
-        self.len() < len
-    }
 }
 
 /// Fixed fields of a header. Offsets are constants, so the bounds checks vanish at compile time.
-pub(super) trait Fields {
+pub trait Fields {
     fn field<const M: usize>(&self, at: usize) -> [u8; M];
 
     #[inline(always)]

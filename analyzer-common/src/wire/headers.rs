@@ -2,7 +2,7 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::{Address, Mac, Opcode, OpcodeInfo, Psn, Qpn};
+use super::{Address, Mac, Opcode, OpcodeInfo, Path, Psn, Qpn};
 
 /// What a frame turned out to be. Each frame is counted under exactly one class.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,20 +74,44 @@ impl FlowKey {
         self.queue == other.queue && self.src.same_as(other.src) && self.dst.same_as(other.dst)
     }
 
-    /// A multiply-and-add hash, which an outsider cannot aim collisions at without the random `seed`.
+    /// The two addresses and the tenant as one word: the bare address pair for plain IPv4, and else a keyed hash.
     #[inline(always)]
-    pub fn hash(&self, seed: &[u64; 4]) -> u64 {
-        let fold = |word: u64| word ^ word >> 32;
-        let mix = |a: u64, b: u64| a.wrapping_mul(seed[0]).wrapping_add(b.wrapping_mul(seed[1]));
-        let hosts = match (self.src.raw_ipv4(), self.dst.raw_ipv4()) {
-            (Some(src), Some(dst)) => mix(src.into(), dst.into()),
-            _ => {
-                let digest = |Address([high, low])| fold(mix(fold(high), fold(low)));
-                mix(digest(self.src), digest(self.dst))
-            }
-        };
-        fold(hosts.wrapping_add(self.queue.wrapping_mul(seed[2]))).wrapping_mul(seed[3])
+    pub fn hosts(&self, seed: &[u64; 4]) -> u64 {
+        match (self.src.raw_ipv4(), self.dst.raw_ipv4(), (self.queue >> 32) as u32) {
+            (Some(src), Some(dst), 0) => zerocopy::transmute!([src, dst]),
+            (.., tenant) => Self::hash_hosts(self.src, self.dst, tenant, seed),
+        }
     }
+
+    #[inline(always)]
+    pub fn hash_hosts(
+        Address([a, b]): Address,
+        Address([c, d]): Address,
+        tenant: u32,
+        seed: &[u64; 4],
+    ) -> u64 {
+        let mix = |word: u64, factor: u64| fold(word).wrapping_mul(factor);
+        let src = mix(mix(a, seed[2]).wrapping_add(b), seed[3]);
+        mix(mix(src.wrapping_add(c), seed[2]).wrapping_add(d), seed[3]).wrapping_add(tenant.into())
+    }
+
+    /// Of [`FlowKey::hosts`] and [`Qpn::as_on_the_wire`]. Its high bits are the best. An outsider cannot aim collisions
+    /// at it without the random `seed`.
+    #[inline(always)]
+    pub fn hash(hosts: u64, qpn: u32, seed: &[u64; 4]) -> u64 {
+        fold(u64::from(qpn).wrapping_mul(seed[0]).wrapping_add(hosts)).wrapping_mul(seed[1])
+    }
+
+    #[inline(always)]
+    pub fn own_hash(&self, seed: &[u64; 4]) -> u64 {
+        Self::hash(self.hosts(seed), self.qpn().as_on_the_wire(), seed)
+    }
+}
+
+/// Lets a word's high half affect the low half of a product.
+#[inline(always)]
+fn fold(word: u64) -> u64 {
+    word ^ word >> 32
 }
 
 /// An 802.1Q tag, or none.
@@ -128,6 +152,13 @@ pub struct Arrival {
     pub vlan: Vlan,
 }
 
+impl Arrival {
+    #[inline(always)]
+    pub fn path(self) -> Path {
+        Path::arriving(self.interface ^ u32::from(self.vlan.id()) << 20)
+    }
+}
+
 /// The mirror tunnel that a frame came through. Only `kind` is set when there was none.
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -147,19 +178,21 @@ impl Mirror {
     pub const SEQUENCED: u16 = 3;
 }
 
-/// The first byte of an acknowledgement header.
+/// The first byte of an ACK extended transport header (AETH).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(transparent)]
 pub struct Syndrome(pub u8);
 
 impl Syndrome {
     pub const SEQUENCE_ERROR: Self = Self(0x60);
-    /// Stands in for a header that the tap cut off; a reserved value, so neither ACK nor NAK.
+    /// Stands in for a header that the tap truncated; a reserved value, so neither ACK nor NAK.
     pub const UNKNOWN: Self = Self(0xff);
+
+    pub const NOT_ACK_BITS: u8 = 0xe0;
 
     #[inline(always)]
     pub const fn is_ack(self) -> bool {
-        self.0 < 0x20
+        self.0 & Self::NOT_ACK_BITS == 0
     }
 
     #[inline(always)]
@@ -183,8 +216,6 @@ impl Syndrome {
 #[repr(C)]
 pub struct Headers {
     pub key: FlowKey,
-    /// PSN, opcode, IP ID and a hash of the path, which tell a mirror's copy from a resend.
-    pub fingerprint: u64,
     pub mirror: Mirror,
     /// The last two bytes of the destination MAC, then the source MAC.
     pub(super) macs: [u8; 8],
@@ -193,11 +224,17 @@ pub struct Headers {
     /// From the IP header on, by the length fields.
     pub length: u32,
     pub payload: u32,
-    /// The AETH, a READ's length, or TCP's sequence number; [`Headers::TRUNCATED`] if the tap cut it off.
+    /// The AETH, a READ's length, or TCP's sequence number; [`Headers::TRUNCATED`] if the tap truncated it.
     pub extension: u32,
     /// The low half of a READ's address.
     pub address: u32,
     pub interface: u32,
+    pub path: Path,
+    /// The length of the frame, and of its first buffer. The datapath sets them.
+    pub frame_len: u32,
+    pub first_buffer_len: u32,
+    /// As loaded, with no byte swap.
+    pub ip_id: u16,
     /// Where the network header starts in the frame.
     pub network_at: u16,
     /// Where the base transport header, TCP's payload or a pause frame's opcode starts.
@@ -213,7 +250,7 @@ pub struct Headers {
     pub tos: u8,
     pub opcode: Opcode,
     pub ack_request: u8,
-    pub(super) padding: [u8; 5],
+    pub(super) padding: [u8; 7],
 }
 
 impl Headers {
@@ -247,14 +284,25 @@ impl Headers {
         self.info.is_datagram() && self.key.qpn() == Qpn::MANAGEMENT
     }
 
-    /// Where the packet ends in a frame that nobody has cut.
     #[inline(always)]
-    pub fn end(&self) -> usize {
-        usize::from(self.network_at) + self.length as usize
+    pub fn is_truncated(&self) -> bool {
+        self.frame_len < u32::from(self.network_at) + self.length
+    }
+
+    /// It is truncated, or goes on in a further buffer.
+    #[inline(always)]
+    pub fn is_short(&self) -> bool {
+        self.first_buffer_len < u32::from(self.network_at) + self.length
     }
 
     #[inline(always)]
-    pub fn ip_id(&self) -> u16 {
-        u16::from_be((self.fingerprint >> 32) as u16)
+    pub fn path_for_prediction(&self, cpu: u32) -> u32 {
+        self.path.for_prediction(self.tos, self.network_header_len().into(), cpu)
+    }
+
+    /// How far before the place of a UDP header the packet starts. Where there is no UDP, that is less than it seems.
+    #[inline(always)]
+    pub fn network_header_len(&self) -> u8 {
+        self.transport_at.wrapping_sub(self.network_at).wrapping_sub(8) as u8
     }
 }

@@ -32,7 +32,7 @@ impl Link {
     }
 }
 
-pub(super) mod ether_type {
+pub mod ether_type {
     pub const IPV4: u16 = 0x0800;
     pub const IPV6: u16 = 0x86dd;
     /// Transparent bridging: an Ethernet header follows.

@@ -1,4 +1,5 @@
-//! The opcode table: one word of [`OpcodeInfo`] for each first byte of the base transport header.
+//! The opcode table: one word of [`OpcodeInfo`] for each first byte of the base transport header (BTH).
+//! The opcodes are those of the InfiniBand specification, volume 1, section 9.2.1.
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -68,7 +69,8 @@ impl Opcode {
         }
     }
 
-    const fn describe(self) -> OpcodeInfo {
+    /// As [`Opcode::info`], but worked out, for tables.
+    pub const fn describe(self) -> OpcodeInfo {
         use Operation::*;
         const F: u32 = OpcodeInfo::STARTS;
         const M: u32 = 0;
@@ -97,7 +99,7 @@ impl Opcode {
             0x0f => (ReadResponse, L | AETH, 4),
             0x10 => (ReadResponse, O | AETH, 4),
             0x11 => (Acknowledge, O | AETH, 4),
-            // An atomic's answer carries data and cannot be coalesced, so it is sequenced like a READ's.
+            // An atomic's response carries data and cannot be coalesced, so it is sequenced like a READ's.
             0x12 => (ReadResponse, O | AETH, 12),
             0x13 | 0x14 => (Atomic, O, 28),
             0x1c => (Atomic, O, 20),
@@ -136,23 +138,33 @@ impl OpcodeInfo {
     const BEFORE_SHIFT: u32 = 16;
     const AFTER_SHIFT: u32 = 24;
 
+    /// The parts of a flow's state: the kind of message that is open, where 0 is none, and on UC the last operation.
+    pub const OPEN_MESSAGE: u32 = 0b111;
+    pub const UC_WRITE: u32 = 1 << 3;
+    const UC_SEND: u32 = 1 << 4;
+
     const fn new(operation: Operation, flags: u32, extension: u32) -> Self {
         let message = operation as u32 + 1;
-        let before = if flags & Self::STARTS == 0 { message } else { 0 };
-        let after = if flags & Self::ENDS == 0 { message } else { 0 };
+        let service = match (flags & Self::UNRELIABLE, operation) {
+            (0, _) => 0,
+            (_, Operation::Write) => Self::UC_WRITE,
+            _ => Self::UC_SEND,
+        };
+        let before = service | if flags & Self::STARTS == 0 { message & Self::OPEN_MESSAGE } else { 0 };
+        let after = service | if flags & Self::ENDS == 0 { message & Self::OPEN_MESSAGE } else { 0 };
         let order = before << Self::BEFORE_SHIFT | after << Self::AFTER_SHIFT;
         Self(operation as u32 | flags | extension << Self::EXTENSION_SHIFT | order)
     }
 
-    /// The kind of message that must be open for this packet to be legal; 0 is none.
+    /// The state of a flow that this packet follows on from.
     #[inline(always)]
-    pub const fn open_before(self) -> u32 {
+    pub const fn state_before(self) -> u32 {
         self.0 >> Self::BEFORE_SHIFT & 0xff
     }
 
-    /// The kind of message that it leaves open.
+    /// The state that it leaves its flow in.
     #[inline(always)]
-    pub const fn open_after(self) -> u32 {
+    pub const fn state_after(self) -> u32 {
         self.0 >> Self::AFTER_SHIFT
     }
 
@@ -181,6 +193,11 @@ impl OpcodeInfo {
         self.0 & (0b100 | Self::DATAGRAM) == 0
     }
 
+    #[inline(always)]
+    pub const fn is_response(self) -> bool {
+        self.is(Operation::Acknowledge) || self.is(Operation::ReadResponse)
+    }
+
     /// First or Only.
     #[inline(always)]
     pub const fn starts(self) -> bool {
@@ -193,7 +210,7 @@ impl OpcodeInfo {
         self.0 & Self::ENDS != 0
     }
 
-    /// UC: sequenced, but never acknowledged or resent.
+    /// UC: sequenced, but never acknowledged or retransmitted.
     #[inline(always)]
     pub const fn is_unreliable(self) -> bool {
         self.0 & Self::UNRELIABLE != 0

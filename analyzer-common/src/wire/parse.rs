@@ -4,21 +4,27 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::bytes::Fields;
 use super::link::ether_type;
-use super::{Address, Arrival, Bytes, Class, Headers, Link, Mirror, Opcode, Operation, Psn, Vlan, tunnel};
+use super::{
+    Address, Arrival, Bytes, Class, Headers, Link, Mirror, Opcode, Operation, Path, Psn, Vlan, tunnel,
+};
 
 /// The parser never needs more of a frame than this.
 pub const HEADER_BYTES: usize = 384;
 /// How far into a frame a tunnel's inner frame may start.
 const MAX_LAYER_OFFSET: u32 = 224;
 /// VXLAN inside a mirror tunnel.
-pub const MAX_TUNNELS: usize = 2;
+const MAX_TUNNELS: usize = 2;
 const BTH_LEN: u32 = 12;
 const ICRC_LEN: u32 = 4;
-const TCP: u8 = 6;
-pub(super) const UDP: u8 = 17;
-pub(super) const GRE: u8 = 47;
-/// What an InfiniBand global route header names as its next header.
-const NEXT_IS_BTH: u8 = 0x1b;
+
+/// IP protocol numbers.
+pub mod protocol {
+    pub const TCP: u8 = 6;
+    pub const UDP: u8 = 17;
+    pub const GRE: u8 = 47;
+    /// What an InfiniBand global route header names as its next header.
+    pub const BTH: u8 = 0x1b;
+}
 
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -37,16 +43,15 @@ pub(super) struct Layer {
 /// What the layers so far add to the packet inside them.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Outer {
-    /// A digest of how the frame got here: interface, mirror session, MACs, VLAN, TTL.
-    pub path: u32,
+    pub path: Path,
     pub tenant: u32,
     /// 3 if an overlay's outer header is marked as congested.
     pub ecn: u8,
 }
 
-/// Fills `out` as far as the class calls for, going through at most `TUNNELS` tunnels.
+/// Fills `out` as far as the class calls for.
 #[inline(always)]
-pub fn parse<const TUNNELS: usize, B: Bytes + ?Sized>(
+pub fn parse<B: Bytes + ?Sized>(
     frame: &B,
     link: Link,
     arrival: Arrival,
@@ -58,7 +63,7 @@ pub fn parse<const TUNNELS: usize, B: Bytes + ?Sized>(
     if link != Link::Ethernet {
         out.macs = [0; 8];
     }
-    let mut outer = Outer { path: arrival.interface, ..Outer::default() };
+    let mut outer = Outer { path: arrival.path(), ..Outer::default() };
     let ether_type = match link {
         Link::Ethernet => ether_type::ETHERNET,
         Link::EtherType(ether_type) => ether_type,
@@ -71,7 +76,7 @@ pub fn parse<const TUNNELS: usize, B: Bytes + ?Sized>(
         Ok(inner) => inner,
         Err(class) => return class,
     };
-    for _ in 0..TUNNELS {
+    for _ in 0..MAX_TUNNELS {
         let packed = frame.hide_from_verifier((inner.at as u32) << 16 | u32::from(inner.ether_type));
         if packed >> 16 > MAX_LAYER_OFFSET {
             break;
@@ -111,23 +116,23 @@ fn layer<B: Bytes + ?Sized>(
 
 /// Returns the EtherType.
 #[inline(always)]
-pub(super) fn ethernet(header: &[u8; 14], outer: &mut Outer, out: &mut Headers) -> u16 {
+fn ethernet(header: &[u8; 14], outer: &mut Outer, out: &mut Headers) -> u16 {
     out.macs = header.field(4);
-    outer.path ^= u32::from_ne_bytes(header.field(2)) ^ u32::from_ne_bytes(header.field(8)).wrapping_mul(3);
+    outer.path = outer.path.with_macs(out.macs);
     header.u16(12)
 }
 
 /// Returns the EtherType.
 #[inline(always)]
-pub(super) fn vlan_tag(tag: &[u8; 4], outer: &mut Outer, out: &mut Headers) -> u16 {
+fn vlan_tag(tag: &[u8; 4], outer: &mut Outer, out: &mut Headers) -> u16 {
     (out.outer_vlan, out.vlan) = (out.vlan, Vlan::tagged(tag.u16(0)));
-    outer.path = outer.path.wrapping_add(u32::from(out.vlan.id()) + 1);
+    outer.path = path_with_tag(outer.path, tag.u16(0));
     tag.u16(2)
 }
 
 /// As [`layer`], from past the link header and its tags.
 #[inline(always)]
-pub(super) fn network<B: Bytes + ?Sized>(
+fn network<B: Bytes + ?Sized>(
     frame: &B,
     Layer { ether_type, at }: Layer,
     ports: &Ports,
@@ -144,24 +149,22 @@ pub(super) fn network<B: Bytes + ?Sized>(
         }
         _ => return Err(Class::NonIp),
     };
-    outer.path ^= u32::from(packet.ttl) << 8;
+    outer.path = outer.path.with_ttl(packet.ttl);
 
     let transport = match packet.protocol {
-        UDP => {
+        protocol::UDP => {
             let udp = frame.get::<8>(packet.at).ok_or(Class::TruncatedHeader)?;
-            match udp.u16(2) {
-                port if port == ports.roce => out.source_port = udp.u16(0),
-                4789 | 8472 if B::IS_PLAIN => return Err(Class::TunnelTooDeep),
-                4789 | 8472 => return tunnel::vxlan(frame, packet.at + 8, outer, out),
-                6343 => return Err(Class::Sflow),
-                _ => return Err(Class::Udp),
+            match class_of_udp(udp.u16(2)) {
+                _ if udp.u16(2) == ports.roce => out.source_port = udp.u16(0),
+                Class::TunnelTooDeep => return tunnel::vxlan(frame, packet.at + 8, outer, out),
+                class => return Err(class),
             }
             let length = u32::from(udp.u16(4)).checked_sub(8).ok_or(Class::BadLength)?;
             Network { at: packet.at + 8, length, ..packet }
         }
-        TCP => return Err(tcp(frame, packet, ports, outer.tenant, out)),
-        GRE => return tunnel::gre(frame, packet.at, outer, out),
-        NEXT_IS_BTH if ether_type == ether_type::ROCE_V1 => {
+        protocol::TCP => return Err(tcp(frame, packet, ports, outer.tenant, out)),
+        protocol::GRE => return tunnel::gre(frame, packet.at, outer, out),
+        protocol::BTH if ether_type == ether_type::ROCE_V1 => {
             out.source_port = 0;
             packet
         }
@@ -169,6 +172,30 @@ pub(super) fn network<B: Bytes + ?Sized>(
     };
     out.length = (transport.at - at) as u32 + transport.length;
     Err(base_transport(frame, transport, *outer, out))
+}
+
+#[inline(always)]
+pub fn path_with_tag(path: Path, tag: u16) -> Path {
+    path.with(Vlan::tagged(tag).id().into())
+}
+
+/// Of a datagram that is not for the RoCE port. A tunnel is [`Class::TunnelTooDeep`] until it has been entered.
+#[inline(always)]
+pub fn class_of_udp(destination_port: u16) -> Class {
+    match destination_port {
+        4789 | 8472 => Class::TunnelTooDeep,
+        6343 => Class::Sflow,
+        _ => Class::Udp,
+    }
+}
+
+#[inline(always)]
+pub fn class_of_tcp(source_port: u16, destination_port: u16, ports: &Ports) -> Class {
+    if source_port == ports.tcp_setup || destination_port == ports.tcp_setup {
+        Class::TcpSetup
+    } else {
+        Class::Tcp
+    }
 }
 
 /// What a network header says of its contents.
@@ -185,7 +212,7 @@ struct Network {
 #[inline(always)]
 fn ipv4<B: Bytes + ?Sized>(frame: &B, at: usize, out: &mut Headers) -> Result<Network, Class> {
     let ip = frame.get::<20>(at).ok_or(Class::TruncatedHeader)?;
-    let version_and_length = if B::IS_PLAIN { 0x45 } else { ip[0] };
+    let version_and_length = ip[0];
     if version_and_length.wrapping_sub(0x45) > 10 {
         return Err(Class::BadIpHeader);
     }
@@ -238,13 +265,8 @@ fn tcp<B: Bytes + ?Sized>(
     tenant: u32,
     out: &mut Headers,
 ) -> Class {
-    let Some(tcp) = frame.get::<14>(packet.at) else {
-        // Where only the probe's short copy lacks the header, the long way must look again.
-        return if frame.is_shorter_than(packet.at + 14) { Class::Tcp } else { Class::TruncatedHeader };
-    };
-    if tcp.u16(0) != ports.tcp_setup && tcp.u16(2) != ports.tcp_setup {
-        return Class::Tcp;
-    }
+    let is_set_up = |tcp: &&[u8; 14]| class_of_tcp(tcp.u16(0), tcp.u16(2), ports) == Class::TcpSetup;
+    let Some(tcp) = frame.get(packet.at).filter(is_set_up) else { return Class::Tcp };
     let header_len = u32::from(tcp[12] >> 4) * 4;
     (out.source_port, out.pkey, out.extension) = (tcp.u16(0), tcp.u16(2), tcp.u32(4));
     out.key.queue = u64::from(tenant) << 32;
@@ -261,7 +283,7 @@ fn infiniband<B: Bytes + ?Sized>(frame: &B, outer: Outer, out: &mut Headers) -> 
         2 => {
             (out.key.src, out.key.dst) = (Address::from_lid(route.u16(6)), Address::from_lid(route.u16(2)));
             out.tos = 0;
-            Network { protocol: NEXT_IS_BTH, at: 8, length: length.saturating_sub(8), ttl: 0, ip_id: 0 }
+            Network { protocol: protocol::BTH, at: 8, length: length.saturating_sub(8), ttl: 0, ip_id: 0 }
         }
         3 => ipv6(frame, 8, out)?,
         _ => return Err(Class::NonIp),
@@ -282,9 +304,7 @@ fn base_transport<B: Bytes + ?Sized>(frame: &B, packet: Network, outer: Outer, o
     let Some(payload) = packet.length.checked_sub(overhead) else { return Class::BadLength };
 
     out.key.queue = u64::from(outer.tenant) << 32 | u64::from(bth.u32(4) & 0xff_ffff);
-    out.fingerprint = u64::from(outer.path.wrapping_mul(0x9e37_79b1) >> 17) << 48
-        | u64::from(packet.ip_id) << 32
-        | u64::from(u32::from(bth[0]) << 24 | psn.get());
+    (out.path, out.ip_id) = (outer.path, packet.ip_id);
     (out.opcode, out.info, out.psn, out.payload) = (opcode, info, psn, payload);
     (out.pkey, out.ack_request, out.transport_at) = (bth.u16(2), bth[8] >> 7, packet.at as u16);
     if outer.ecn != 0 {
@@ -294,7 +314,7 @@ fn base_transport<B: Bytes + ?Sized>(frame: &B, packet: Network, outer: Outer, o
     let extension_at = packet.at + BTH_LEN as usize;
     if info.has_aeth() {
         out.extension = frame.get::<4>(extension_at).map_or(Headers::TRUNCATED, |aeth| aeth.u32(0));
-    } else if !B::IS_PLAIN && info.is(Operation::Read) {
+    } else if info.is(Operation::Read) {
         let reth = frame.get::<16>(extension_at + info.reth_offset().unwrap_or(0));
         (out.address, out.extension) =
             reth.map_or((0, Headers::TRUNCATED), |reth| (reth.u32(4), reth.u32(12)));

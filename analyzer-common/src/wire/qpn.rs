@@ -27,6 +27,12 @@ impl Qpn {
         self.0
     }
 
+    /// As the BTH's word that holds it is loaded, with its first byte cleared and no byte swap.
+    #[inline(always)]
+    pub const fn as_on_the_wire(self) -> u32 {
+        self.0.to_be()
+    }
+
     /// The worker ID and that worker's QP index, if this has the shape of a SwitchML switch's QPN.
     pub const fn switchml(self) -> Option<(u8, u16)> {
         if self.0 & 0x80_0000 == 0 || self.0 == Self::MULTICAST.0 {

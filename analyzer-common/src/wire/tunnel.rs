@@ -3,12 +3,12 @@
 use super::bytes::Fields;
 use super::link::ether_type;
 use super::parse::{Layer, Outer};
-use super::{Bytes, Class, FlowKey, Headers, Mirror, Vlan};
+use super::{Address, Bytes, Class, FlowKey, Headers, Mirror, Path, Vlan};
 
 /// GRE's flags when it has a sequence number and nothing else.
-const SEQUENCED: usize = 0x10;
-const ERSPAN: u16 = 0x88be;
-const ERSPAN_III: u16 = 0x22eb;
+pub const GRE_SEQUENCED: u8 = 0x10;
+pub const ERSPAN: u16 = 0x88be;
+pub const ERSPAN_III: u16 = 0x22eb;
 const MELLANOX_MIRROR: u16 = 0x8949;
 
 #[inline(always)]
@@ -38,17 +38,15 @@ pub(super) fn gre<B: Bytes + ?Sized>(
 ) -> Result<Layer, Class> {
     let header = frame.get::<4>(at).ok_or(Class::TruncatedHeader)?;
     let (flags, protocol) = (usize::from(header[0]), header.u16(2));
-    if B::IS_PLAIN && (flags != SEQUENCED || !matches!(protocol, ERSPAN | ERSPAN_III)) {
-        return Err(Class::TunnelTooDeep);
-    }
-    let flags = if B::IS_PLAIN { SEQUENCED } else { flags };
     let (checksum, key, sequenced) = (flags >> 7, flags >> 5 & 1, flags >> 4 & 1);
     let at = at + 4 * (1 + checksum + key + sequenced);
 
     out.mirror = Mirror { source: out.key.src, sequence: 0, session: 0, kind: Mirror::PLAIN };
     // Tags so far belong to the network that carries the mirror.
     (out.vlan, out.outer_vlan) = (Vlan::NONE, Vlan::NONE);
-    outer.path = outer.path.rotate_left(7) ^ (out.key.src.0[1] >> 32) as u32;
+    if protocol != ERSPAN_III && (protocol, sequenced) != (ERSPAN, 1) {
+        outer.path = path_with_session(outer.path, out.key.src, [0; 4]);
+    }
     let ethernet = |at| Ok(Layer { ether_type: ether_type::ETHERNET, at });
     match protocol {
         ERSPAN if sequenced == 0 => ethernet(at),
@@ -57,14 +55,12 @@ pub(super) fn gre<B: Bytes + ?Sized>(
             ethernet(at + 8)
         }
         ERSPAN_III => {
-            erspan_session(frame.get(at - 4).ok_or(Class::TruncatedHeader)?, sequenced != 0, outer, out);
             let details = frame.get::<2>(at + 10).ok_or(Class::TruncatedHeader)?.u16(0);
-            let (egress, subheader) = (details & 8, details & 1);
-            outer.path ^= u32::from(egress) << 16;
-            let at = at + 12 + 8 * usize::from(subheader);
+            outer.path = path_with_direction(outer.path, details);
+            erspan_session(frame.get(at - 4).ok_or(Class::TruncatedHeader)?, sequenced != 0, outer, out);
+            let at = at + 12 + 8 * usize::from(details & 1);
             match details >> 10 & 0x1f {
                 0 => ethernet(at),
-                _ if B::IS_PLAIN => Err(Class::TunnelTooDeep),
                 2 => Ok(Layer {
                     ether_type: ether_type::of_ip(frame.get::<1>(at).ok_or(Class::TruncatedHeader)?[0]),
                     at,
@@ -94,9 +90,22 @@ pub(super) fn gre<B: Bytes + ?Sized>(
 fn erspan_session(header: &[u8; 8], sequenced: bool, outer: &mut Outer, out: &mut Headers) {
     out.mirror.kind = Mirror::SESSION + u16::from(sequenced);
     (out.mirror.sequence, out.mirror.session) = (header.u32(0), header.u16(6) & 0x3ff);
-    outer.path ^= u32::from(out.mirror.session) << 20;
+    outer.path = path_with_session(outer.path, out.mirror.source, header.field(4));
     let vlan = header.u16(4) & 0xfff;
     if vlan != 0 {
         out.vlan = Vlan::tagged(header.u16(6) & 0xe000 | vlan);
     }
+}
+
+/// `erspan` is the first word of an ERSPAN header, of which the VLAN and the session count.
+#[inline(always)]
+pub fn path_with_session(path: Path, source: Address, erspan: [u8; 4]) -> Path {
+    let fields = u32::from_ne_bytes(erspan) & u32::from_ne_bytes([0x0f, 0xff, 0x03, 0xff]);
+    path.with((source.0[1] >> 32) as u32).with(fields)
+}
+
+/// `details` is the last half-word of an ERSPAN III header, which says whether the copy was made at egress.
+#[inline(always)]
+pub fn path_with_direction(path: Path, details: u16) -> Path {
+    path.with((details & 8).into())
 }

@@ -33,12 +33,19 @@ impl Engine {
                     signals += 1;
                     self.admit(signal, &mut waiting, table);
                 }
+                Record::Expired(expired) => {
+                    // In order, after the signal that made the flow a reordered one.
+                    self.deliver(&mut waiting, table);
+                    if self.flows.get(SlotId(expired.signal.slot)).is_some_and(|it| it.is_current(&expired.signal)) {
+                        self.judge.take_expired(&expired, view!(self, table));
+                    }
+                }
                 Record::Setup(setup) => self.take_setup(&setup.0, &setup.1, &mut waiting, table),
                 Record::Headers(ring) => self.recorder.iter_mut().for_each(|recorder| recorder.take(&ring)),
             }
         }
         self.deliver(&mut waiting, table);
-        self.monitor.count_drain(signals, self.clock.now());
+        self.monitor.count_signals(signals);
     }
 
     /// Adds the signal to those `waiting`, unless it is from a flow or a connection that is no more.
@@ -148,10 +155,8 @@ impl Engine {
         waiting: &mut Vec<Signal>,
         table: &mut dyn FlowTable,
     ) {
-        // A flow that began since the ring was last drained is the new connection's own, found before its set-up was
-        // read. Live, the set-up's time cannot show that, since flows go by the coarse clock.
-        let began_before = if self.clock.is_live() { self.monitor.last_drain() } else { time };
-        let is_older = |contents: Slot| Timestamp(contents.origin.first_seen) < began_before;
+        // A flow that began after the set-up is the new connection's own, found before the set-up was read.
+        let is_older = |contents: Slot| Timestamp(contents.origin.first_seen) < time;
         for (key, _) in connections::flow_keys(connection) {
             if let Some(slot) =
                 self.flows.find(&key, table).filter(|&slot| table.read(slot).is_some_and(is_older))

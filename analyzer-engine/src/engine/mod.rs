@@ -144,6 +144,7 @@ impl Engine {
             self.scan(table);
             self.statistics.close_interval(now, interval);
             self.read_counters(table);
+            self.judge.read_windows(view!(self, table));
             self.expire_flows(table);
         }
         self.review(table);
@@ -156,6 +157,7 @@ impl Engine {
         self.discover_flows(table);
         self.take_records(table);
         self.scan(table);
+        self.judge.read_windows(view!(self, table));
         self.review(table);
         self.statistics.average_over(self.statistics.traffic_span().max(self.clock.resolution()));
     }

@@ -29,9 +29,10 @@ impl Engine {
         }
         let counters = table.counters();
         let (tracked, rates) = self.statistics.totals();
+        let packets = tracked.packets + sum(&counters, |cpu| cpu.untracked_packets);
         let totals = Totals {
-            frames: sum(&counters, |cpu| cpu.frames.iter().sum()),
-            packets: tracked.packets + sum(&counters, |cpu| cpu.untracked_packets),
+            frames: packets + tracked.mirror_duplicates + sum(&counters, |cpu| cpu.frames.iter().sum()),
+            packets,
             bytes: tracked.bytes + sum(&counters, |cpu| cpu.untracked_bytes),
             seq_naks: sum(&counters, |cpu| cpu.sequence_naks),
             rnr_naks: sum(&counters, |cpu| cpu.rnr_naks),
@@ -86,16 +87,21 @@ impl Engine {
 
     fn capture(&self, counters: &[Counters], packets: u64) -> Capture {
         let capture = counters::capture(counters, self.clock.is_finished());
-        let (missed_psns, sampled_one_in) = (self.incidents.missed_psns(), self.taps.sampled_one_in());
+        let (missed_psns, unjudged) = (self.incidents.missed_psns(), self.taps.sampling.unjudged());
+        let sampled_one_in = self.taps.sampling.one_in((!self.clock.is_finished()).then(|| self.clock.now()));
         // A tunnel's sequence numbers and the gaps in PSNs count the same lost frames, so the larger stands.
-        let missed = missed_psns.max(capture.erspan.iter().map(|session| session.missed).sum());
+        let in_gaps = missed_psns + self.incidents.unexplained_psns() + unjudged.psns;
+        let missed = in_gaps.max(capture.erspan.iter().map(|session| session.missed).sum());
         let delivered = (packets > 0).then(|| packets as f64 / (packets + missed) as f64);
+        // Gaps do not show the ACKs that sampling leaves out. Far above its share, only some flows are sampled.
+        let sampled = sampled_one_in.map(|one_in| 1.0 / f64::from(one_in)).filter(|&it| delivered < Some(2.5 * it));
         Capture {
-            completeness: sampled_one_in.map(|one_in| 1.0 / f64::from(one_in)).or(delivered),
+            completeness: sampled.or(delivered),
             missed_psns,
+            truncated_packets: capture.truncated_packets + self.statistics.truncated_packets(),
             one_way: self.statistics.fabric().one_way(),
             sampled_one_in,
-            unjudged_holes: self.judge.shortfalls().unjudged_gaps,
+            unjudged_holes: unjudged.gaps,
             ..capture
         }
     }
@@ -113,6 +119,7 @@ impl Engine {
             connections_dropped: self.connections.dropped() + sum(counters, |cpu| cpu.setups_dropped),
             holes_settled_early: shortfalls.gaps_settled_early,
             messages_may_be_short: shortfalls.has_missed_messages,
+            reordering_too_deep: shortfalls.is_reordered_too_deep,
             device_drops: self.taps.device_drops(),
             ..Monitor::default()
         }

@@ -97,12 +97,15 @@ impl Subject {
 pub struct Incidents {
     log: IncidentLog,
     missed_psns: u64,
+    unexplained_psns: u64,
 }
 
 impl Incidents {
     pub fn add(&mut self, incident: Arc<Incident>, now: Timestamp) {
-        if incident.kind == Kind::CaptureLoss {
-            self.missed_psns += u64::from(incident.missing);
+        match incident.kind {
+            Kind::CaptureLoss => self.missed_psns += u64::from(incident.missing),
+            Kind::Gap => self.unexplained_psns += u64::from(incident.missing),
+            _ => {}
         }
         self.log.add(incident, now);
     }
@@ -115,6 +118,11 @@ impl Incidents {
     /// PSNs that reached their receiver and not the tap.
     pub fn missed_psns(&self) -> u64 {
         self.missed_psns
+    }
+
+    /// PSNs that the network or the tap has lost.
+    pub fn unexplained_psns(&self) -> u64 {
+        self.unexplained_psns
     }
 
     /// Those that are kept, in order of time, and how many are not.

@@ -31,6 +31,8 @@ pub struct Flow {
     pub dscp: u8,
     pub ecn_capable: bool,
     pub path_mtu: Option<u16>,
+    /// The most PSNs by which a packet was overtaken, if the flow is constantly reordered, as spraying makes it.
+    pub reorder_depth: Option<u16>,
     pub first_seen: Timestamp,
     pub last_seen: Timestamp,
     pub packets: u64,

@@ -10,7 +10,8 @@ use super::{Address, Mac};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Capture {
-    /// The share of sequenced packets that the tap delivered, as far as the wire shows. Null without any.
+    /// The share of sequenced packets that the tap delivered, as far as the wire shows. Gaps that nothing explains
+    /// count against it. Null without any.
     pub completeness: Option<f64>,
     /// PSNs that reached their receiver and not the tap.
     pub missed_psns: u64,
@@ -71,6 +72,8 @@ pub struct Monitor {
     pub holes_settled_early: u64,
     /// A flow had more open PSN gaps than its slot remembers, so `messages` may fall short.
     pub messages_may_be_short: bool,
+    /// Packets were overtaken by more than 1,536 others, so `messages` and `resent_packets` are not exact.
+    pub reordering_too_deep: bool,
     /// Frames the devices dropped before the probe ran.
     pub device_drops: u64,
     pub alerts: AlertCounters,

@@ -7,7 +7,7 @@ use rocemon_common::flow::Role;
 use crate::model::{Kind, NicCounters, Timestamp};
 use crate::table::SlotId;
 use crate::taps::{TapId, Taps};
-use crate::verdict::{Verdict, severity};
+use crate::verdict::{PsnRange, Verdict, severity};
 
 /// A retransmission sooner than this after the sender's last packet was asked for. A later one is a timer's.
 pub const PROMPT: Duration = Duration::from_millis(50);
@@ -59,10 +59,11 @@ pub enum Outcome {
 /// What the judge could not judge.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Shortfalls {
-    pub unjudged_gaps: u64,
     pub gaps_settled_early: u64,
     /// A late packet filled a gap that its slot had forgotten.
     pub has_missed_messages: bool,
+    /// A packet was overtaken by more than a reorder window holds.
+    pub is_reordered_too_deep: bool,
 }
 
 #[derive(Default)]
@@ -87,6 +88,14 @@ pub struct Context<'a> {
 impl Context<'_> {
     pub fn emit(&mut self, outcome: Outcome) {
         self.shared.outcomes.push(outcome);
+    }
+
+    pub fn is_sampled(&self, qps: QpPair) -> bool {
+        [qps.requester, qps.responder].into_iter().flatten().any(|slot| self.taps.sampling.is_sampled(qps.tap, slot, self.now))
+    }
+
+    pub fn count_unjudged(&mut self, qps: QpPair, role: Role, gap: PsnRange) {
+        qps.flow(role).into_iter().for_each(|slot| self.taps.sampling.count_unjudged(slot, gap.count()));
     }
 
     /// Numbers a verdict, weighs it against what the tap and the monitor have missed, and hands it out.

@@ -3,14 +3,14 @@
 
 use std::time::Duration;
 
-use rocemon_common::flow::Role;
-use rocemon_common::wire::Syndrome;
+use rocemon_common::flow::{Marks, Role, Signal};
+use rocemon_common::wire::{Operation, Syndrome};
 
 use super::context::{Context, Outcome, PROMPT, QpPair, Tally};
 use super::gaps::Gap;
 use super::state::{Input, State};
 use crate::model::{Kind, Psn, Timestamp};
-use crate::verdict::rules::{Reaction, Sighting, Stall};
+use crate::verdict::rules::{Policy, Reaction, Sighting, Stall};
 use crate::verdict::{Detail, Evidence, Facts, LASTING_RNR, Moment, PsnRange, Verdict, classify};
 
 /// How long a verdict waits for its retransmission, so that most are complete when the hook runs.
@@ -181,6 +181,21 @@ impl Episode {
         self.learn(|facts| facts.sighting = Sighting::Missing);
     }
 
+    /// On a reordered flow, only the retransmission shows what the tap had seen of the PSN.
+    pub fn take_sighting(&mut self, retransmitted: &Signal) {
+        let Signal { psn, marks, .. } = *retransmitted;
+        if psn != self.verdict.psn || self.facts.sighting != Sighting::Unknown || self.is_settled() {
+            return;
+        } else if marks.has(Marks::FILLS_GAP) {
+            self.verdict.missing = 1;
+            self.note(self.verdict.began, Evidence::Gap(PsnRange { start: psn, end: psn.plus(1) }));
+            self.learn(|facts| facts.sighting = Sighting::Missing);
+        } else if !marks.has(Marks::MAY_FILL_GAP) && !retransmitted.opcode.info().is(Operation::Read) {
+            let sighting = if marks.has(Marks::WAS_LATE) { Sighting::Overtaken } else { Sighting::Seen };
+            self.learn(|facts| facts.sighting = sighting);
+        }
+    }
+
     /// It is a READ response that was lost, and not the request. `since` is the time of the response before.
     pub fn take_lost_response(&mut self, began: Moment, psn: Psn, since: Timestamp, sighting: Sighting) {
         (self.verdict.harmed, self.verdict.psn) = (Role::Response, psn);
@@ -266,6 +281,10 @@ impl Episode {
         }
         self.verdict.retransmitted_packets += u64::from(packets);
         self.verdict.retransmitted_bytes += u64::from(bytes);
+        let asked_for = self.verdict.missing.max(self.verdict.retransmissions);
+        if self.verdict.retransmitted_packets > u64::from(asked_for + NAK_SLACK) && !self.is_settled() {
+            self.learn(|facts| facts.policy = Policy::GoBackN);
+        }
         self.has_changed = true;
     }
 

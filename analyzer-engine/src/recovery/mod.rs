@@ -6,6 +6,7 @@ mod episode;
 mod gaps;
 mod psn_space;
 mod state;
+mod windows;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -15,6 +16,8 @@ use context::{Context, Shared};
 pub use context::{Outcome, QpPair, Shortfalls, Tally};
 use psn_space::PsnSpace;
 use rocemon_common::flow::{Event, Marks, Role, Signal, Slot};
+use rocemon_common::probe::Expired;
+use windows::Windows;
 
 use crate::flows::{Flows, HostPair, TrackedFlow};
 use crate::model::{Address, Timestamp};
@@ -54,6 +57,7 @@ pub struct Judge {
     spaces: BTreeMap<(SlotId, Role), PsnSpace>,
     /// NAKs of unpaired flows, by the PSN they name, until a retransmission or a pairing shows whose they are.
     unclaimed_naks: BTreeMap<(HostPair, u32), Vec<Signal>>,
+    windows: Windows,
     gap_count: usize,
 }
 
@@ -61,7 +65,7 @@ impl Judge {
     /// `clock_resolution` is that of the probe's coarse clock.
     pub fn new(gap_wait: Duration, clock_resolution: Duration) -> Self {
         let shared = Shared { gap_wait, min_timeout: MIN_TIMEOUT + clock_resolution, ..Shared::default() };
-        Self { shared, spaces: BTreeMap::new(), unclaimed_naks: BTreeMap::new(), gap_count: 0 }
+        Self { shared, spaces: BTreeMap::new(), unclaimed_naks: BTreeMap::new(), windows: Windows::default(), gap_count: 0 }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -98,8 +102,9 @@ impl Judge {
     pub fn take(&mut self, signal: &Signal, view: &mut View<'_>) {
         let slot = SlotId(signal.slot);
         let flow = &view.flows[slot];
-        if signal.event == Event::Gap && signal.role == Role::Request {
-            view.taps.note_gap(flow.tap, signal);
+        if signal.event == Event::Gap {
+            let first_psn = || view.table.read(slot)?.flow.first_request().filter(|_| signal.role == Role::Request);
+            view.taps.sampling.take_gap(flow.tap, signal, first_psn);
         }
         let qps = qps_of(slot, signal.role, view.flows);
         if flow.peer.is_none() {
@@ -114,6 +119,27 @@ impl Judge {
             }
         }
         self.deliver(signal, qps, view);
+    }
+
+    /// Takes the gaps that have left a reordered flow's window.
+    pub fn take_expired(&mut self, Expired { window, signal }: &Expired, view: &mut View<'_>) {
+        let slot = SlotId(signal.slot);
+        for gap in view.table.read(slot).map_or(Vec::new(), |contents| self.windows.gaps(window, signal, &contents)) {
+            self.deliver(&gap, qps_of(slot, Role::Request, view.flows), view);
+        }
+    }
+
+    /// Takes the gaps that idle flows have left in their windows. At the end of the input, all flows are idle.
+    pub fn read_windows(&mut self, view: &mut View<'_>) {
+        for slot in self.windows.requesters() {
+            self.read_window(slot, view.clock.is_finished(), view);
+        }
+    }
+
+    fn read_window(&mut self, slot: SlotId, has_ended: bool, view: &mut View<'_>) {
+        for gap in self.windows.gaps_left(slot, view.clock.now(), has_ended, view.table) {
+            self.deliver(&gap, qps_of(slot, Role::Request, view.flows), view);
+        }
     }
 
     fn keep_unclaimed(&mut self, key: (HostPair, u32), nak: &Signal) {
@@ -139,12 +165,17 @@ impl Judge {
             PsnSpace::new(qps, qps.requester.and_then(|slot| view.table.read(slot)).and_then(first))
         });
         space.qps = qps;
+        space.is_reordered = [Role::Request, Role::Response].map(|role| self.windows.is_reordered(qps.flow(role), role));
         if let Some(unpaired) = from_before_pairing {
             space.merge(unpaired);
         }
         let context = &mut Context { now: view.clock.now(), shared: &mut self.shared, taps: view.taps };
         let gaps_before = space.gap_count();
         space.take(signal, context);
+        if signal.event == Event::Reordered {
+            self.windows.watch(SlotId(signal.slot), signal.role, space.give_gaps_to_window(signal));
+            context.taps.sampling.take_back(qps.tap, SlotId(signal.slot));
+        }
         if self.gap_count >= MAX_GAPS && space.gap_count() > gaps_before {
             space.settle_oldest_gap(context);
         }
@@ -155,6 +186,10 @@ impl Judge {
     /// if it reported one.
     pub fn end_connection(&mut self, slot: SlotId, restart: Option<&Signal>, view: &mut View<'_>) {
         let peer = view.flows[slot].peer;
+        if self.windows.is_reordered(Some(slot), Role::Request) {
+            self.read_window(slot, true, view);
+        }
+        self.windows.forget(slot);
         let context = &mut Context { now: view.clock.now(), shared: &mut self.shared, taps: view.taps };
         // When only the responses show the restart, the new connection's requests have passed for retransmissions.
         if let Some(signal) = restart.filter(|it| it.marks.has(Marks::RESTARTED) && it.role == Role::Response)
@@ -174,6 +209,7 @@ impl Judge {
                 space.review(true, false, context);
             }
         }
+        context.taps.sampling.forget(slot);
     }
 
     pub fn is_waiting_on(&self, slot: SlotId, peer: Option<SlotId>) -> bool {

@@ -17,10 +17,10 @@ pub struct Counts {
 impl Counts {
     pub fn of(slot: &Slot) -> Self {
         Self {
-            packets: slot.flow.packets + slot.contended_packets,
-            bytes: slot.flow.bytes + slot.contended_bytes,
+            packets: slot.flow.packets,
+            bytes: slot.flow.bytes,
             goodput: slot.flow.goodput,
-            messages: slot.flow.messages + slot.contended_messages,
+            messages: slot.flow.messages,
         }
     }
 
@@ -72,7 +72,7 @@ pub struct RareCounts {
     pub duplicates: u64,
     pub congestion_marks: u64,
     pub cnps: u64,
-    pub contended: u64,
+    pub contended: u32,
     pub switchml_messages: u64,
     pub switchml_violations: u64,
 }
@@ -87,7 +87,7 @@ impl RareCounts {
             duplicates,
             congestion_marks,
             cnps,
-            contended: slot.contended_packets,
+            contended: flow.contended,
             switchml_messages,
             switchml_violations,
         }
@@ -98,7 +98,7 @@ impl RareCounts {
             duplicates: self.duplicates - earlier.duplicates,
             congestion_marks: self.congestion_marks - earlier.congestion_marks,
             cnps: self.cnps - earlier.cnps,
-            contended: self.contended - earlier.contended,
+            contended: self.contended.wrapping_sub(earlier.contended),
             switchml_messages: self.switchml_messages - earlier.switchml_messages,
             switchml_violations: self.switchml_violations - earlier.switchml_violations,
         }

@@ -32,6 +32,7 @@ pub(super) struct FlowAccount {
     /// Of the slot when it was last counted.
     pub version: u32,
     pub is_classed: bool,
+    pub truncated: u32,
     pub last_seen: Timestamp,
     pub latency: Option<Box<FlowLatency>>,
     counted: Counts,
@@ -168,6 +169,7 @@ impl Statistics {
             dscp: state.tos >> 2,
             ecn_capable: state.tos & 3 != 0,
             path_mtu: path_mtu.or(Some(tracked.path_mtu).filter(|&mtu| mtu != 0)),
+            reorder_depth: state.reorder_depth(),
             first_seen: view.clock.capture_time(Timestamp(contents.origin.first_seen)),
             last_seen: view.clock.capture_time(account.last_seen),
             packets,

@@ -48,6 +48,7 @@ struct Overall {
     /// The totals that come from slots and verdicts. The snapshot adds those that the probe counts outside the slots.
     totals: Totals,
     contended_packets: u64,
+    truncated_packets: u64,
     /// The times of the first packet and the last.
     span: Option<(Timestamp, Timestamp)>,
     latencies: Latencies,
@@ -91,6 +92,10 @@ impl Statistics {
 
     pub fn contended_packets(&self) -> u64 {
         self.overall.contended_packets
+    }
+
+    pub fn truncated_packets(&self) -> u64 {
+        self.overall.truncated_packets
     }
 
     pub fn latency(&self) -> Histogram {
@@ -200,7 +205,9 @@ impl Statistics {
         overall.totals.ce_packets += marks;
         overall.totals.cnps += cnps;
         overall.totals.switchml_violations += switchml_violations;
-        overall.contended_packets += rare.contended;
+        overall.contended_packets += u64::from(rare.contended);
+        let truncated = std::mem::replace(&mut account.truncated, contents.flow.truncated);
+        overall.truncated_packets += u64::from(contents.flow.truncated.wrapping_sub(truncated));
 
         let sender = self.workers.account(sender);
         if let Some(class) = self.fabric.add(&mut account.is_classed, contents, new, marks) {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use rocemon_common::flow::{Origin, Signal};
+use rocemon_common::flow::Origin;
 use sampling::Sampling;
 
 use crate::bounded::RecentMap;
@@ -33,7 +33,6 @@ struct TapKey {
 struct Tap {
     key: TapKey,
     last_miss: Option<Timestamp>,
-    sampling: Sampling,
     erspan_missed: u64,
 }
 
@@ -47,6 +46,7 @@ struct Interface {
 }
 
 pub struct Taps {
+    pub sampling: Sampling,
     taps: Vec<Tap>,
     by_key: HashMap<TapKey, TapId>,
     interfaces: HashMap<u32, Interface>,
@@ -56,8 +56,8 @@ pub struct Taps {
 
 impl Default for Taps {
     fn default() -> Self {
-        let (taps, by_key, interfaces) = Default::default();
-        Self { taps, by_key, interfaces, descriptions: RecentMap::new(4096) }
+        let (sampling, taps, by_key, interfaces) = Default::default();
+        Self { sampling, taps, by_key, interfaces, descriptions: RecentMap::new(4096) }
     }
 }
 
@@ -120,10 +120,6 @@ impl Taps {
         }
     }
 
-    pub fn note_gap(&mut self, tap: TapId, signal: &Signal) {
-        self.taps[usize::from(tap.0)].sampling.take_gap(signal);
-    }
-
     pub fn is_on_interface(&self, tap: TapId, interface: u32) -> bool {
         self.taps[usize::from(tap.0)].key.interface == interface
     }
@@ -139,15 +135,6 @@ impl Taps {
 
     pub fn had_outage_since(&self, tap: TapId, time: Timestamp) -> bool {
         self.interface_of(tap).is_some_and(|interface| time < interface.last_outage)
-    }
-
-    pub fn is_sampled(&self, tap: TapId) -> bool {
-        self.taps[usize::from(tap.0)].sampling.one_in().is_some()
-    }
-
-    /// Of the most thinly sampled tap.
-    pub fn sampled_one_in(&self) -> Option<u32> {
-        self.taps.iter().filter_map(|tap| tap.sampling.one_in()).max()
     }
 
     pub fn device_drops(&self) -> u64 {

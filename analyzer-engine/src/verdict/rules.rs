@@ -12,6 +12,7 @@ use crate::model::{Cause, Kind, Side};
 pub struct Facts {
     pub sighting: Sighting,
     pub reaction: Reaction,
+    pub policy: Policy,
     pub sender_fault: Option<SenderFault>,
     /// Present once one PSN has been retransmitted again and again with no progress.
     pub stall: Option<Stall>,
@@ -25,6 +26,8 @@ pub enum Sighting {
     Missing,
     /// There was a gap, which it filled before anyone asked for it.
     Late,
+    /// It came late, on a flow where that is usual.
+    Overtaken,
     /// There was a gap, but the monitor was not watching the interface for part of it.
     Unwatched,
     /// The tap does not see that direction, or began to later.
@@ -48,6 +51,16 @@ pub enum Reaction {
     Acknowledged,
     /// The traffic went on, and nobody asked for the PSN.
     TrafficWentOn,
+}
+
+/// How the sender recovers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Policy {
+    /// So far it has retransmitted little more than was asked for.
+    #[default]
+    SelectiveRepeat,
+    /// It retransmits everything from the PSN on, because its receiver drops whatever comes out of order.
+    GoBackN,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,6 +122,9 @@ static RULES: &[Rule] = &[
         .cause(Cause::PeerSilent),
     Rule::new("stall-peer-unseen", Kind::Stall, |it| it.stall.is_some()),
     Rule::new("late-packet", Kind::Reorder, |it| it.sighting == Sighting::Late),
+    Rule::new("sprayed-to-go-back-n", Kind::Reorder, |it| {
+        it.sighting == Sighting::Overtaken && it.policy == Policy::GoBackN && it.nak().is_some()
+    }),
     // 9.7.5.2: a sequence error NAK names the PSN that the responder expects.
     Rule::new("gap-then-nak", Kind::Loss, |it| it.sighting == Sighting::Missing && it.nak().is_some())
         .side(Side::BeforeTap),
@@ -116,10 +132,10 @@ static RULES: &[Rule] = &[
         it.sighting == Sighting::Missing && it.is_retransmitted()
     })
     .side(Side::BeforeTap),
-    Rule::new("seen-then-nak", Kind::Loss, |it| it.sighting == Sighting::Seen && it.nak().is_some())
+    Rule::new("seen-then-nak", Kind::Loss, |it| it.was_seen() && it.nak().is_some())
         .side(Side::AfterTap),
     Rule::new("seen-then-retransmission", Kind::Loss, |it| {
-        it.sighting == Sighting::Seen && it.was_asked_for()
+        it.was_seen() && it.was_asked_for()
     })
     .side(Side::AfterTap),
     Rule::new("loss-out-of-view", Kind::Loss, |it| {
@@ -153,6 +169,10 @@ impl Facts {
         if let Reaction::Nak(syndrome) = self.reaction { Some(syndrome) } else { None }
     }
 
+    fn was_seen(&self) -> bool {
+        matches!(self.sighting, Sighting::Seen | Sighting::Overtaken)
+    }
+
     /// The receiver showed that it lacked the packet, whether or not the tap saw how.
     fn was_asked_for(&self) -> bool {
         matches!(self.reaction, Reaction::Nak(_) | Reaction::PromptRetransmission | Reaction::ReadReissued)
@@ -172,7 +192,7 @@ mod tests {
     use Reaction::{
         Acknowledged, Nak, PromptRetransmission, ReadReissued, TimerRetransmission, TrafficWentOn,
     };
-    use Sighting::{Late, Missing, Seen, Unknown, Unwatched};
+    use Sighting::{Late, Missing, Overtaken, Seen, Unknown, Unwatched};
 
     use super::*;
 
@@ -200,6 +220,8 @@ mod tests {
             (stall(None, false), "stall-peer-unseen"),
             (Facts::new(Late, Acknowledged), "late-packet"),
             (Facts::new(Late, SEQUENCE_NAK), "late-packet"),
+            (Facts { policy: Policy::GoBackN, ..Facts::new(Overtaken, SEQUENCE_NAK) }, "sprayed-to-go-back-n"),
+            (Facts::new(Overtaken, SEQUENCE_NAK), "seen-then-nak"),
             (Facts::new(Missing, SEQUENCE_NAK), "gap-then-nak"),
             (Facts::new(Missing, TimerRetransmission), "gap-then-retransmission"),
             (Facts::new(Missing, ReadReissued), "gap-then-retransmission"),

@@ -9,13 +9,24 @@ use rustix::time::{ClockId, clock_gettime};
 
 use crate::traffic::{Step, packet};
 
+/// What the frames look like. The yardsticks know these numbers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    Bare,
+    Tagged,
+    Erspan,
+    Ipv6,
+    /// The frame is passed on as it is.
+    Untouched,
+}
+
 pub struct Driver {
     object: Ebpf,
 }
 
 impl Driver {
-    /// `connections` must be a power of two or a prime. `shift` is what a tag or a tunnel puts before the IP header.
-    pub fn new(connections: u64, script: &[Step], shift: u64) -> Self {
+    /// `connections` must be a power of two or a prime.
+    pub fn new(connections: u64, script: &[Step], form: Form) -> Self {
         let path = std::env::var_os("ROCEMON_YARDSTICKS").expect("run `cargo xtask bench`");
         let mut object = EbpfLoader::new().btf(None).load_file(path).unwrap();
         for (_, program) in object.programs_mut() {
@@ -24,11 +35,11 @@ impl Driver {
         let mut steps: Array<_, [u32; 4]> = object.map_mut("SCRIPT").unwrap().try_into().unwrap();
         for (index, &step) in (0..).zip(script) {
             steps
-                .set(index, [step.0.into(), step.1, packet(step).wire_len() as u32 - 34, step.2.into()], 0)
+                .set(index, [step.0.into(), step.1, packet(step).wire_len() as u32 - 34, step.2], 0)
                 .unwrap();
         }
         let psns = script.iter().map(|step| step.1 + 1).max().unwrap();
-        let plan = [connections, 0, script.len() as u64, psns.into(), shift];
+        let plan = [connections, 0, script.len() as u64, psns.into(), form as u64];
         Array::<_, [u64; 5]>::try_from(object.map_mut("PLAN").unwrap()).unwrap().set(0, plan, 0).unwrap();
         Self { object }
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use rocemon_testkit::process::Running;
 use rocemon_testkit::wire::{enter_namespace, mirror};
 
-use crate::traffic::{packets, script, send};
+use crate::traffic::{Script, packets, send};
 use crate::{median, row};
 
 /// The process's own pages, and its BPF maps whether it has touched them or not.
@@ -38,7 +38,7 @@ pub fn cpu_seconds(pid: u32) -> f64 {
 fn filled(max_flows: &str, connections: u32) -> Running {
     let process =
         Running::live(&["-i", "mirror0", "--no-socket", "--metrics", "0", "--max-flows", max_flows]);
-    send("switch0", packets(10 * connections, connections, &script(false)), Some(300_000.0));
+    send("switch0", packets(10 * connections, connections, &Script::Writes.steps()), Some(300_000.0));
     std::thread::sleep(Duration::from_secs(4));
     process
 }

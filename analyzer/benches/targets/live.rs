@@ -11,7 +11,7 @@ use rustix::thread::sched_setaffinity;
 use serde_json::Value;
 
 use crate::footprint::cpu_seconds;
-use crate::traffic::{packets, script, send};
+use crate::traffic::{Script, packets, send};
 use crate::{Rounds, row};
 
 const OURS: &[&str] = &["live", "-i", "mirror9", "--consume", "--no-socket", "--format", "json"];
@@ -66,7 +66,11 @@ fn trial(receiver: &[&str], is_lossy: bool, rate: Option<f64>) -> Trial {
     let cpu = || busy.into_iter().map(cpu_seconds).sum::<f64>();
 
     let (dropped_before, cpu_before) = (dropped_by_veth(), cpu());
-    let rate = send("switch9", packets(PACKETS, 1024, &script(is_lossy)), rate);
+    let rate = send(
+        "switch9",
+        packets(PACKETS, 1024, &if is_lossy { Script::Lossy } else { Script::Writes }.steps()),
+        rate,
+    );
     // tcpdump hands over its last frames after a second.
     std::thread::sleep(Duration::from_millis(if receiver == OURS { 100 } else { 1200 }));
     let cpu = cpu() - cpu_before;

@@ -51,6 +51,14 @@ impl<const N: usize> Rounds<N> {
         rounds[rounds.len() / 2]
     }
 
+    /// The median ratio between two contestants, and its quartiles.
+    fn ratio(&self, first: usize, second: usize) -> String {
+        let mut ratios: Vec<f64> = self.0.iter().map(|round| round[first] / round[second]).collect();
+        ratios.sort_by(f64::total_cmp);
+        let [low, median, high] = [1, 2, 3].map(|quarters| ratios[ratios.len() * quarters / 4]);
+        format!("{median:.2} ({low:.2} to {high:.2})")
+    }
+
     /// The figures of two contestants, from the round with the median ratio between them.
     fn pair(&self, first: usize, second: usize) -> (f64, f64) {
         let round = self.median_by(|round| round[first] / round[second]);

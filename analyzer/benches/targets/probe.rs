@@ -1,125 +1,125 @@
 //! The probe against a plain counter, by `BPF_PROG_TEST_RUN` with PSNs and QPNs that advance.
 
-use rocemon::bench::LoadedProbe;
 use rocemon::synth::{Packet, op};
+use rocemon_testkit::probe::LoadedProbe;
+use rocemon_testkit::wire::two_cpus;
 use rocemon_testkit::{host, tunnel};
+use rustix::thread::{sched_getaffinity, sched_setaffinity};
 
-use crate::driver::Driver;
-use crate::traffic::{packet, script};
-use crate::{Rounds, median, row};
+use crate::driver::{Driver, Form};
+use crate::traffic::{Script, packet};
+use crate::{Rounds, row};
 
 const PACKETS: u32 = 200_000;
 const ROUNDS: usize = 61;
 /// Young flows are sampled more often than they are later.
-const WARM_UP_PACKETS: u32 = 5_000_000;
+const WARM_UP_PACKETS_A_CONNECTION: u64 = 5000;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 struct Case {
     connections: u64,
+    script: Script,
+    form: Form,
     frame: Vec<u8>,
-    /// How much later than in a bare frame the IP header starts.
-    shift: u64,
     is_copied: bool,
     is_recorded: bool,
-    is_roce: bool,
 }
 
 pub fn run() {
+    // A flow that moves to another CPU takes the slow path for a while, and a NIC's queue does not move.
+    let allowed = sched_getaffinity(None).unwrap();
+    sched_setaffinity(None, &two_cpus()[1]).unwrap();
+
     let packet = packet((op::WRITE_MIDDLE, 0, 0));
-    let plain = Case { connections: 1024, frame: packet.cut(128), is_roce: true, ..Case::default() };
+    let (frame, script) = (packet.cut(128), Script::Writes);
+    let plain =
+        Case { connections: 1024, script, form: Form::Bare, frame, is_copied: false, is_recorded: false };
     let ends = (host(100), host(101));
-    let (tagged, mirrored) =
-        (Packet { vlan: Some(5), ..packet }.cut(128), tunnel::erspan3(ends, 1, 0, &plain.frame));
+    let in_form = |form, frame| Case { form, frame, ..plain.clone() };
+    let ipv6 = Packet { src: "fd00::1".parse().unwrap(), dst: "fd00::2".parse().unwrap(), ..packet.clone() };
     let cases = [
-        ("Probe, 1,024 connections", "at most 0.5x", plain.clone()),
-        ("Probe, 100,000 flows", "at most 1.0x", Case { connections: 50_021, ..plain.clone() }),
-        ("Probe, inside ERSPAN III", "at most 1.0x", Case { frame: mirrored, shift: 54, ..plain.clone() }),
-        (
-            "Probe, headers outside the first buffer",
-            "at most 1.0x",
-            Case { is_copied: true, ..plain.clone() },
-        ),
-        ("Probe, with a VLAN tag", "", Case { frame: tagged, shift: 4, ..plain.clone() }),
-        ("Probe, with `--record`", "", Case { is_recorded: true, ..plain.clone() }),
+        ("1,024 connections", 0.5, plain.clone()),
+        ("with a VLAN tag", 0.5, in_form(Form::Tagged, Packet { vlan: Some(5), ..packet }.cut(128))),
+        ("100,000 flows", 0.7, Case { connections: 50_021, ..plain.clone() }),
+        ("inside ERSPAN III", 0.9, in_form(Form::Erspan, tunnel::erspan3(ends, 1, 0, &plain.frame))),
+        ("IPv6", 0.9, in_form(Form::Ipv6, ipv6.cut(128))),
+        ("READ traffic", 0.9, Case { script: Script::Reads, ..plain.clone() }),
+        ("headers outside the first buffer", 0.9, Case { is_copied: true, ..plain.clone() }),
+        ("sprayed traffic", 0.9, Case { script: Script::Sprayed, ..plain.clone() }),
+        ("with `--record`", 1.5, Case { is_recorded: true, ..plain.clone() }),
+        ("a frame that is not RoCE", 0.15, in_form(Form::Untouched, tunnel::ip(ends, 6, &[&[0; 94]]))),
     ];
-    for (work, target, case) in cases {
-        let [probe, counter] = above_empty(&case);
-        let against = format!("hash-map counter, {counter:.1} ns");
-        row(work, &format!("{probe:.1} ns"), &against, &format!("{:.2}x", probe / counter), target);
+    let only = std::env::var("ROCEMON_BENCH_ONLY").unwrap_or_default();
+    for (work, target, case) in cases.into_iter().filter(|(work, ..)| work.contains(&only)) {
+        // The counter's cost is always that of counting RoCE.
+        let counted = if case.form == Form::Untouched { &plain } else { &case };
+        let counter = if case.is_copied { "copying_counter" } else { "counter" };
+        let [empty, counted_empty, counter] = [(&case, "empty"), (counted, "empty"), (counted, counter)]
+            .map(|(case, program)| (case.driver().aimed_at_own(program), case));
+        let time = |(driver, case): &(Driver, &Case)| driver.drive(&case.frame, PACKETS);
+        let mut ours = Contestant::new(&case);
+        let rounds = Rounds::of(
+            ROUNDS,
+            [&mut || ours.time() - time(&empty), &mut || time(&counter) - time(&counted_empty)],
+        );
+        ours.check();
+        let (probe, counter) = rounds.pair(0, 1);
+        let (measured, against) = (format!("{probe:.1} ns"), format!("hash-map counter, {counter:.1} ns"));
+        row(
+            &format!("Probe, {work}"),
+            &measured,
+            &against,
+            &rounds.ratio(0, 1),
+            &format!("at most {target}"),
+        );
     }
-    let other = Case { frame: tunnel::ip(ends, 6, &[&[0; 94]]), is_roce: false, ..plain.clone() };
-    row(
-        "Probe, not RoCE",
-        &format!("{:.1} ns", above_empty(&other)[0]),
-        "the empty program",
-        "",
-        "at most 5 ns",
-    );
-    let cost = format!("{:.1} ns", cost_of_tunnels(&plain));
-    row("Probe, plain traffic", &cost, "a build without tunnels", "", "at most 2 ns");
-}
-
-/// Nanoseconds a packet of the probe and of the counter, each less those of the empty program.
-fn above_empty(case: &Case) -> [f64; 2] {
-    let yardstick = |name| case.driver().aimed_at_own(name);
-    let (empty, counter) =
-        (yardstick("empty"), yardstick(if case.is_copied { "copying_counter" } else { "counter" }));
-    let mut ours = Contestant::new(case, None);
-    let time = |driver: &Driver| driver.drive(&case.frame, PACKETS);
-    let rounds = Rounds::of(ROUNDS, [&mut || time(&empty), &mut || ours.time(), &mut || time(&counter)]);
-    ours.check();
-    let [empty, probe, counter] = rounds.median_by(|[empty, probe, counter]| {
-        (probe - empty) / if case.is_roce { counter - empty } else { 1.0 }
-    });
-    [probe - empty, counter - empty]
-}
-
-fn cost_of_tunnels(case: &Case) -> f64 {
-    let path = std::env::var_os("ROCEMON_WITHOUT_TUNNELS").expect("run `cargo xtask bench`");
-    let (mut with, mut without) =
-        (Contestant::new(case, None), Contestant::new(case, Some(&std::fs::read(path).unwrap())));
-    let cost = median(3 * ROUNDS, || with.time() - without.time());
-    with.check();
-    without.check();
-    cost
+    sched_setaffinity(None, &allowed).unwrap();
 }
 
 impl Case {
     fn driver(&self) -> Driver {
-        Driver::new(self.connections, &script(false), self.shift)
+        Driver::new(self.connections, &self.script.steps(), self.form)
     }
 }
 
-/// A build of the probe, with a driver of its own.
+/// The probe, with a driver of its own.
 struct Contestant<'a> {
     case: &'a Case,
     driver: Driver,
     probe: LoadedProbe,
+    incidents_in_warm_up: u64,
 }
 
 impl<'a> Contestant<'a> {
-    fn new(case: &'a Case, object: Option<&[u8]>) -> Self {
-        let probe = LoadedProbe::new(case.is_copied, case.is_recorded, object).unwrap();
-        let mut this = Self { case, driver: case.driver(), probe };
-        this.driver.aim_at(this.probe.program().unwrap());
-        while this.driver.made() < WARM_UP_PACKETS.into() {
+    fn new(case: &'a Case) -> Self {
+        let probe = LoadedProbe::new(case.is_copied, case.is_recorded);
+        let mut this = Self { case, driver: case.driver(), probe, incidents_in_warm_up: 0 };
+        this.driver.aim_at(this.probe.program());
+        while this.driver.made() < case.connections * WARM_UP_PACKETS_A_CONNECTION {
             this.time();
         }
+        // A sprayed flow that is joined in the middle lacks some of the PSNs around its first.
+        this.incidents_in_warm_up =
+            this.probe.snapshot().totals.incidents * u64::from(case.script == Script::Sprayed);
         this
     }
 
     fn time(&mut self) -> f64 {
         let nanoseconds = self.driver.drive(&self.case.frame, PACKETS);
-        self.probe.drain();
+        self.probe.tick();
         nanoseconds
     }
 
-    fn check(self) {
-        let made = self.driver.made();
+    /// Every frame was counted, and none was taken for trouble.
+    fn check(mut self) {
+        let (made, snapshot) = (self.driver.made(), self.probe.snapshot());
+        let (totals, monitor) = (snapshot.totals, snapshot.monitor);
         assert_eq!(
-            self.probe.finish(),
-            (made, if self.case.is_roce { made } else { 0 }),
-            "not the in-order path"
+            (totals.frames, totals.packets),
+            (made, if self.case.form == Form::Untouched { 0 } else { made })
         );
+        let trouble =
+            [totals.resent_packets, totals.incidents - self.incidents_in_warm_up, monitor.untracked_packets];
+        assert_eq!((trouble, monitor.signals_dropped), ([0; 3], 0));
     }
 }

@@ -8,13 +8,13 @@ use rocemon_testkit::capture::PcapWriter;
 use rocemon_testkit::process::{json_of, rocemon};
 use tempfile::NamedTempFile;
 
-use crate::traffic::{self, script};
+use crate::traffic::{self, Script};
 use crate::{Rounds, row};
 
 const PACKETS: u32 = 5_000_000;
 
 fn capture(packets: u32, connections: u32, kept: usize) -> NamedTempFile {
-    let (file, script) = (NamedTempFile::new().unwrap(), script(false));
+    let (file, script) = (NamedTempFile::new().unwrap(), Script::Writes.steps());
     let mut writer = PcapWriter::new(BufWriter::with_capacity(1 << 20, file.as_file())).unwrap();
     for (number, packet) in (0u32..).zip(traffic::packets(packets, connections, &script)) {
         writer.write(1_800_000_000_000_000_000 + u64::from(number) * 100, &packet.cut(kept)).unwrap();

@@ -3,33 +3,59 @@
 use std::io::IoSlice;
 use std::time::Instant;
 
+use rand::SeedableRng;
+use rand::rngs::SmallRng;
+use rand::seq::SliceRandom;
 use rocemon::synth::{Packet, RawSocket, op, syndrome};
 use rocemon_testkit::host;
 use rustix::net::{MMsgHdr, SendAncillaryBuffer, SendFlags, sendmmsg};
 
-/// One packet of what each connection repeats: opcode, PSN, syndrome.
-pub type Step = (u8, u32, u8);
+/// One packet of what each connection repeats: opcode, PSN, and the syndrome or a READ's length.
+pub type Step = (u8, u32, u32);
 
-/// WRITEs of eight 4096-byte packets, each with its ACK. With `loses_one`, one packet in a hundred is lost before
-/// the tap, and the four that follow it are sent again.
-pub fn script(loses_one: bool) -> Vec<Step> {
-    let write = |psn: u32| {
-        let opcode = [op::WRITE_FIRST, op::WRITE_MIDDLE, op::WRITE_LAST][(psn % 8).div_ceil(6) as usize];
-        (opcode, psn, 0)
-    };
-    let message = |first: u32| (first..first + 8).map(write).chain([(op::ACK, first + 7, syndrome::ACK)]);
-    let mut steps: Vec<Step> =
-        (0..if loses_one { 12 } else { 1 }).flat_map(|number| message(8 * number)).collect();
-    if loses_one {
-        let doomed = (2..6).map(|psn| write(88 + psn)).chain([(op::ACK, 89, syndrome::SEQUENCE)]);
-        steps.splice(100..100, doomed);
-    }
-    steps
+/// Messages are of eight 4096-byte packets.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Script {
+    /// Each with its ACK.
+    Writes,
+    /// One packet in a hundred is lost before the tap, and the four that follow it are retransmitted.
+    Lossy,
+    /// The packets of eight WRITEs at a time arrive in any order.
+    Sprayed,
+    Reads,
 }
 
-pub fn packet((opcode, psn, syndrome): Step) -> Packet {
-    let payload_len = if opcode == op::ACK { 0 } else { 4096 };
-    Packet { payload_len, syndrome, ..Packet::new(host(1), host(2), opcode, 0, psn) }
+impl Script {
+    pub fn steps(self) -> Vec<Step> {
+        let place = |psn: u32| (psn % 8).div_ceil(6) as usize;
+        let write = |psn: u32| ([op::WRITE_FIRST, op::WRITE_MIDDLE, op::WRITE_LAST][place(psn)], psn, 0);
+        let ack = |message: u32| (op::ACK, 8 * message + 7, syndrome::ACK.into());
+        let message = |number: u32| (8 * number..8 * number + 8).map(write).chain([ack(number)]);
+        match self {
+            Self::Writes => message(0).collect(),
+            Self::Lossy => {
+                let mut steps: Vec<Step> = (0..12).flat_map(message).collect();
+                steps.splice(100..100, (90..94).map(write).chain([(op::ACK, 89, syndrome::SEQUENCE.into())]));
+                steps
+            }
+            Self::Sprayed => {
+                let mut steps: Vec<Step> = (0..64).map(write).collect();
+                steps.shuffle(&mut SmallRng::seed_from_u64(1));
+                steps.into_iter().chain((0..8).map(ack)).collect()
+            }
+            Self::Reads => {
+                let response =
+                    |psn: u32| ([op::READ_FIRST, op::READ_MIDDLE, op::READ_LAST][place(psn)], psn, 0);
+                [(op::READ_REQUEST, 0, 8 * 4096)].into_iter().chain((0..8).map(response)).collect()
+            }
+        }
+    }
+}
+
+pub fn packet((opcode, psn, extension): Step) -> Packet {
+    let payload_len = if matches!(opcode, op::ACK | op::READ_REQUEST) { 0 } else { 4096 };
+    let (syndrome, length) = (extension as u8, extension);
+    Packet { payload_len, syndrome, length, ..Packet::new(host(1), host(2), opcode, 0, psn) }
 }
 
 /// Each round gives every connection its next packet, in an order that changes from round to round.

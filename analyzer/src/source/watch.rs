@@ -12,8 +12,8 @@ use crate::model::{EngineKind, Interface, Scope, Snapshot, Source, Timestamp};
 use crate::names::WorkerRules;
 use crate::privilege::{self, Capabilities};
 
-/// How often the probe's coarse clock is set and its ring drained.
-const BEAT: Duration = Duration::from_millis(5);
+/// How often the ring is drained.
+const DRAIN_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Returns once no packet can be missed on the interfaces that are present.
 pub fn open_live(options: &AnalysisOptions, live: &LiveOptions) -> Result<Box<dyn Session>> {
@@ -21,12 +21,11 @@ pub fn open_live(options: &AnalysisOptions, live: &LiveOptions) -> Result<Box<dy
         options,
         ProbeMode { consume: live.consume, verifier_log: live.verifier_log, ..ProbeMode::default() },
     )?;
-    let clock = Box::new(probe.start_clock());
-    probe.set_time(clock());
+    let (clock, resolution) = probe.start_clock()?;
+    let clock = Box::new(clock);
     let attachments = Attachments::attach(&mut probe.object, live)?;
-    let mut engine = options.engine(2 * BEAT);
+    let mut engine = options.engine(resolution);
     engine.start(clock());
-    probe.set_time(clock());
     let mut watch =
         Watch { attachments, probe, engine, next_tick: clock().plus(TICK), clock, port: options.port };
     watch.name_interfaces();
@@ -43,12 +42,6 @@ struct Watch {
 }
 
 impl Watch {
-    fn beat(&self) -> Timestamp {
-        let now = (self.clock)();
-        self.probe.set_time(now);
-        now
-    }
-
     fn name_interfaces(&mut self) {
         for (index, name) in self.attachments.names() {
             self.engine.observe((self.clock)(), Observation::Interface { index, name: &name });
@@ -69,22 +62,24 @@ impl Session for Watch {
     fn advance(&mut self) -> Result<Advance> {
         // An outage must be known before the PSN gaps that it has made are taken.
         let changes = self.attachments.refresh(&mut self.probe.object);
-        let now = self.beat();
-        if changes.blind {
+        let now = (self.clock)();
+        if !changes.outages.is_empty() {
             self.name_interfaces();
-            for (interface, _) in self.attachments.names() {
+            for (interface, _) in
+                self.attachments.names().into_iter().filter(|(_, name)| changes.outages.contains(name))
+            {
                 self.engine.observe(now, Observation::Outage { interface });
             }
         }
         if now >= self.next_tick {
             self.count_device_drops();
             self.engine.tick(now, None, &mut self.probe);
-            self.next_tick = self.beat().plus(TICK - BEAT / 2);
+            self.next_tick = (self.clock)().plus(TICK - DRAIN_INTERVAL / 2);
         } else {
             self.engine.drain(now, &mut self.probe);
         }
         // The runtime's timers run about a millisecond late.
-        let wait = BEAT - Duration::from_millis(1);
+        let wait = DRAIN_INTERVAL - Duration::from_millis(1);
         Ok(Advance {
             settled: super::recording::take_settled(&mut self.engine, self.port),
             notices: changes.notices,
@@ -105,8 +100,8 @@ impl Session for Watch {
         self.attachments.release();
         self.count_device_drops();
         // A CPU may still be inside the probe.
-        std::thread::sleep(BEAT);
-        self.engine.finish(self.beat(), &mut self.probe);
+        std::thread::sleep(DRAIN_INTERVAL);
+        self.engine.finish((self.clock)(), &mut self.probe);
         Ok(Advance {
             settled: super::recording::take_settled(&mut self.engine, self.port),
             ..Advance::default()

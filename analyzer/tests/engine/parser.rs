@@ -5,12 +5,12 @@ use std::net::IpAddr;
 use etherparse::{LaxNetSlice, LaxSlicedPacket, PacketBuilder, TransportSlice, VlanId};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use rocemon_common::wire::{Address, Arrival, Class, Headers, Link, MAX_TUNNELS, Ports, parse};
+use rocemon_common::wire::{Address, Arrival, Class, Headers, Link, Ports, parse};
 use rocemon_testkit::{host, tunnel};
 
 fn ours(frame: &[u8]) -> (Class, Headers) {
     let (ports, mut headers) = (Ports { roce: 4791, tcp_setup: 18515 }, Headers::default());
-    (parse::<MAX_TUNNELS, _>(frame, Link::Ethernet, Arrival::default(), &ports, &mut headers), headers)
+    (parse(frame, Link::Ethernet, Arrival::default(), &ports, &mut headers), headers)
 }
 
 prop_compose! {

@@ -11,7 +11,7 @@ mod runs;
 use std::time::Duration;
 
 use review::SlotSnapshot;
-use rocemon_common::flow::{Event, Role, Signal};
+use rocemon_common::flow::{Event, Role, Signal, WINDOW_DEPTH};
 use rocemon_common::wire::Syndrome;
 use runs::OpenRun;
 
@@ -67,6 +67,8 @@ impl Direction {
 #[derive(Debug)]
 pub struct PsnSpace {
     pub qps: QpPair,
+    /// By [`Role`]: whether the probe's window keeps the gaps, so that the lack of one here proves nothing.
+    pub is_reordered: [bool; 2],
     /// By [`Role`].
     directions: [Direction; 2],
     /// Oldest first. The newest stays after it is settled, to own the NAKs and retransmissions still to come.
@@ -85,6 +87,7 @@ impl PsnSpace {
     pub fn new(qps: QpPair, first_request: Option<(Psn, Timestamp)>) -> Self {
         Self {
             qps,
+            is_reordered: [false; 2],
             directions: Default::default(),
             episodes: Vec::new(),
             last_episode_id: EpisodeId::default(),
@@ -151,7 +154,7 @@ impl PsnSpace {
                     context,
                 );
             }
-            Event::None | Event::Sample => {}
+            Event::None | Event::Sample | Event::Reordered => {}
         }
     }
 
@@ -170,12 +173,11 @@ impl PsnSpace {
     }
 
     fn take_gap(&mut self, signal: &Signal, context: &mut Context<'_>) {
-        if context.taps.is_sampled(self.qps.tap) {
-            context.shared.shortfalls.unjudged_gaps += 1;
-            return;
+        let range = PsnRange { start: signal.expected, end: signal.psn };
+        if context.is_sampled(self.qps) {
+            return context.count_unjudged(self.qps, signal.role, range);
         }
         self.settle_distant_gaps(signal.role, signal.psn, context);
-        let range = PsnRange { start: signal.expected, end: signal.psn };
         let previous_packet = Timestamp(signal.time.saturating_sub(signal.silence));
         let gaps = &mut self.directions[signal.role as usize].gaps;
         gaps.0.push_back(Gap {
@@ -217,7 +219,7 @@ impl PsnSpace {
     /// Finds out what the tap saw of the PSN that a NAK asks for.
     fn episode_for_nak(&mut self, nak: &Signal, context: &Context<'_>) -> Episode {
         let (psn, moment) = (nak.psn, Moment::from(nak));
-        let was_seen = self.was_watching(psn, moment.time) && !context.taps.is_sampled(self.qps.tap);
+        let was_seen = self.was_watching(psn, moment.time) && !context.is_sampled(self.qps) && !self.is_reordered[0];
         let sighting = if was_seen { Sighting::Seen } else { Sighting::Unknown };
         let mut episode =
             Episode::new(Facts::new(sighting, Reaction::Nak(nak.syndrome)), Role::Request, moment, psn);
@@ -294,6 +296,13 @@ impl PsnSpace {
         }
     }
 
+    /// Hands the recent gaps over to the flow's window, and returns the PSN from which on that must tell of them.
+    pub fn give_gaps_to_window(&mut self, signal: &Signal) -> Psn {
+        let gaps = &mut self.directions[signal.role as usize].gaps;
+        let first = gaps.first_past(signal.expected.minus(WINDOW_DEPTH));
+        gaps.0.drain(first..).next().map_or(signal.expected, |gap| gap.range.start)
+    }
+
     /// Drops what began after `time`, because it belongs to a new connection. Returns the number of messages that
     /// were taken for repeats, or `None` if there was nothing to drop.
     pub fn discard_after(&mut self, time: Timestamp) -> Option<u64> {
@@ -319,6 +328,8 @@ fn owns_nak(episode: &Episode, psn: Psn, syndrome: Syndrome) -> bool {
         _ if syndrome != Syndrome::SEQUENCE_ERROR => false,
         // A receiver that has refused a packet also sends a sequence NAK for those that follow it.
         Kind::Rnr | Kind::FatalNak | Kind::Stall => psn == verdict.psn,
+        // Where everything is reordered, so is the retransmission.
+        Kind::Reorder if verdict.missing == 0 => episode.latest().is_some_and(|it| it.range.contains(psn)),
         Kind::Reorder => psn.within(verdict.psn, verdict.missing + NAK_SLACK + 1),
         Kind::Loss if verdict.harmed == Role::Request => {
             // Reordering beyond the tap draws a second NAK before anything has been retransmitted.

@@ -9,7 +9,7 @@ use crate::model::{Kind, Timestamp};
 use crate::recovery::context::{Context, PROMPT};
 use crate::recovery::episode::{Episode, NAK_SLACK};
 use crate::recovery::gaps::Gap;
-use crate::verdict::Facts;
+use crate::verdict::{Facts, PsnRange};
 use crate::verdict::rules::{Reaction, Sighting};
 
 impl PsnSpace {
@@ -59,6 +59,31 @@ impl PsnSpace {
             .or_else(|| find(&is_same_reordering))
     }
 
+    /// A run of a reordered flow that no NAK has asked for.
+    pub(super) fn explain_reordered(&mut self, run: &mut OpenRun, context: &mut Context<'_>) {
+        let fills = run.marks.has(Marks::FILLS_GAP);
+        if run.silence >= context.shared.min_timeout {
+            // The probe signals a packet that fills a gap only if it looks like a timer's selective repeat.
+            return if fills { self.explain_retransmission(run, context) };
+        }
+        // A go-back-N is reordered like the rest, and so comes as many runs.
+        let is_part_of = |episode: &&Episode| {
+            let (first, latest) = (episode.verdict().psn, episode.latest());
+            latest.is_some_and(|it| run.start() != it.range.start && PsnRange { start: first, ..it.range }.contains(run.start()))
+                && (!fills || run.start() == first)
+                && run.began.time.since(episode.last_active()) < PROMPT
+        };
+        run.episode = self.episodes.iter().rfind(is_part_of).map(|episode| episode.id);
+    }
+
+    /// Whether a run that nobody asked for lies behind a reordered flow's window, and so may well be late packets.
+    pub(super) fn is_too_late_to_tell(&self, run: &OpenRun, context: &Context<'_>) -> bool {
+        self.is_reordered[run.role as usize]
+            && run.marks.has(Marks::MAY_FILL_GAP)
+            && run.silence < context.shared.min_timeout
+            && self.episode_awaiting(run).is_none()
+    }
+
     pub(super) fn explain_retransmission(&mut self, run: &mut OpenRun, context: &mut Context<'_>) {
         if let Some(at) = self.episode_of(run) {
             // Repeats that follow straight on from a late packet show that it was the start of a go-back-N.
@@ -96,7 +121,7 @@ impl PsnSpace {
         let is_prompt = (follows_unseen_nak || follows_implied_nak) && earlier.is_none();
         let facts = Facts::new(
             // For a READ, it may be the response that was lost.
-            if was_watching && !run.is_read() { Sighting::Seen } else { Sighting::Unknown },
+            if was_watching && !run.is_read() && !self.is_reordered[0] { Sighting::Seen } else { Sighting::Unknown },
             if is_prompt { Reaction::PromptRetransmission } else { Reaction::TimerRetransmission },
         );
 

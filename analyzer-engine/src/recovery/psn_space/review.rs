@@ -168,7 +168,7 @@ impl PsnSpace {
                 }
             } else if gap.is_covered_by(acked) {
                 acked.map(Evidence::Acknowledged)
-            } else if !has_waited(Duration::MAX) && !context.taps.is_sampled(self.qps.tap) {
+            } else if !has_waited(Duration::MAX) && !context.is_sampled(self.qps) {
                 return;
             } else if self.has_gone_on_without(role, gap, slots, context) {
                 Some(Evidence::TrafficWentOn)
@@ -219,8 +219,9 @@ impl PsnSpace {
 
     fn settle_first_gap(&mut self, role: Role, evidence: Option<Evidence>, context: &mut Context<'_>) {
         let Some(gap) = self.directions[role as usize].gaps.0.pop_front() else { return };
-        if gap.was_unwatched || context.taps.is_sampled(self.qps.tap) {
-            context.shared.shortfalls.unjudged_gaps += 1;
+        if gap.was_unwatched || context.is_sampled(self.qps) {
+            return context.count_unjudged(self.qps, role, gap.range);
+        } else if self.is_reordered[role as usize] && gap.filled().is_some() {
             return;
         }
         let reaction = match evidence {

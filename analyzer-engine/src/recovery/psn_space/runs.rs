@@ -101,7 +101,7 @@ impl PsnSpace {
         };
         // A retransmission that skips ahead goes on as a new run.
         let continued = previous
-            .filter(|_| signal.marks.has(Marks::SKIPS_AHEAD))
+            .filter(|_| signal.marks.has(Marks::SKIPS_AHEAD) && !self.is_reordered[0])
             .and_then(|run| Some((run.episode?, PsnRange { start: run.seen.end, end: signal.psn })));
 
         if signal.role == Role::Response {
@@ -114,6 +114,8 @@ impl PsnSpace {
         } else if let Some((episode, skipped)) = continued {
             run.episode = Some(episode);
             self.requests().note_skipped(skipped);
+        } else if self.is_reordered[0] {
+            self.explain_reordered(&mut run, context);
         }
         let is_repeat = !signal.marks.has(Marks::FILLS_GAP);
         let progress = Run {
@@ -124,6 +126,12 @@ impl PsnSpace {
             ..run.seen
         };
         self.follow(&mut run, progress, signal.into(), context);
+        if self.is_reordered[0]
+            && signal.role == Role::Request
+            && let Some(episode) = run.episode.and_then(|id| self.episode(id))
+        {
+            episode.take_sighting(signal);
+        }
         self.directions[signal.role as usize].run = Some(Box::new(run));
     }
 
@@ -148,7 +156,7 @@ impl PsnSpace {
 
         let rest = PsnRange { start: closed.end, end: run.expected };
         let is_at_new_psns = signal.psn.ahead_of(run.expected) >= 0;
-        if run.episode.is_some() && is_at_new_psns && rest.count() <= closed.packets {
+        if run.episode.is_some() && is_at_new_psns && rest.count() <= closed.packets && !self.is_reordered[role as usize] {
             self.directions[role as usize].note_skipped(rest);
         }
         match run.episode.and_then(|id| self.episode(id)) {
@@ -224,9 +232,12 @@ impl PsnSpace {
         if run.episode.is_none() {
             let gaps = &mut self.directions[run.role as usize].gaps;
             run.filled += gaps.fill(PsnRange { start: before.end, end: progress.end }, moment);
+            if self.is_too_late_to_tell(run, context) {
+                (run.filled, context.shared.shortfalls.is_reordered_too_deep) = (u32::MAX / 2, true);
+            }
             context.shared.shortfalls.has_missed_messages |=
                 run.role == Role::Request && u32::from(progress.repeats) > run.repeats();
-            if run.repeats() == 0 || context.taps.is_sampled(self.qps.tap) && self.episodes.is_empty() {
+            if run.repeats() == 0 || context.is_sampled(self.qps) && self.episodes.is_empty() {
                 return;
             }
             match run.role {

@@ -1,18 +1,23 @@
 //! The loaded probe, as a flow table.
 
-use std::mem::offset_of;
 use std::sync::atomic::{Ordering, fence};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use aya::maps::{MapData, PerCpuArray, RingBuf};
 use aya::programs::{TestRun, TestRunOptions, Xdp};
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
-use rocemon_common::flow::{HeaderRing, Signal, Slot};
-use rocemon_common::probe::{Command, Control, INDEX_LINE, Scratch, Settings, SetupHeader};
+use aya_log::EbpfLogger;
+use rocemon_common::Shared;
+use rocemon_common::flow::{CoarseClock, HeaderRing, HotLine, Role, SharedHeaderRing, Signal, Slot, Window, WindowCopy};
+use rocemon_common::probe::{
+    Command, Control, DirectLines, Expired, window_count, INDEX_LINE, LockedSlot, RecordKind, Settings, SetupHeader,
+};
 use rocemon_common::tap::Counters;
+use rustix::time::{ClockId, clock_getres, clock_gettime};
 use zerocopy::{FromBytes, FromZeros, IntoBytes, TryFromBytes};
 
-use super::mapped::Mapped;
+use super::mapped::{Mapped, copy_unlocked};
 use super::{Entry, Numbered, Programs, require_privileges, told_kernel_lacks};
 use crate::model::{Timestamp, nanos};
 use crate::source::AnalysisOptions;
@@ -27,31 +32,33 @@ const READ_ATTEMPTS: usize = 32;
 const REPLAYED_BYTES: usize = 2048;
 
 #[derive(Clone, Copy, Default)]
-pub struct ProbeMode<'a> {
+pub struct ProbeMode {
     pub is_replay: bool,
     pub consume: bool,
     pub verifier_log: bool,
     /// As if no header were in the first buffer.
     pub always_copy: bool,
-    /// Another build of the probe, for the benchmark.
-    pub object: Option<&'a [u8]>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, FromBytes, IntoBytes)]
 #[repr(transparent)]
-struct SharedScratch(Scratch);
+struct CpuCounters(Counters);
 
-// SAFETY: the probe starts from zeros and stores only valid values; of these, only the integer counters are read.
-unsafe impl aya::Pod for SharedScratch {}
+// SAFETY: the derives prove that any bytes are a valid value, and that there is no padding.
+unsafe impl aya::Pod for CpuCounters {}
 
 pub struct Probe {
     pub object: Ebpf,
     capacity: u32,
-    slots: Mapped<Slot>,
+    lines: Mapped<HotLine>,
+    direct_lines: Mapped<DirectLines>,
+    slots: Mapped<LockedSlot>,
+    windows: Mapped<Window>,
     control: Mapped<Control>,
-    header_rings: Option<Mapped<HeaderRing>>,
+    header_rings: Option<Mapped<SharedHeaderRing>>,
     ring: RingBuf<MapData>,
-    scratch: PerCpuArray<MapData, SharedScratch>,
+    counters: PerCpuArray<MapData, CpuCounters>,
+    logger: EbpfLogger<&'static dyn log::Log>,
     /// In replay: records taken off the ring early, and the count of frames that the probe never got.
     pub(super) backlog: Vec<Record>,
     pub(super) skipped: Box<Counters>,
@@ -59,78 +66,114 @@ pub struct Probe {
 
 impl Probe {
     /// Creates the maps. Whoever attaches or runs an entry point loads it.
-    pub fn load(options: &AnalysisOptions, mode: ProbeMode<'_>) -> Result<Self> {
+    pub fn load(options: &AnalysisOptions, mode: ProbeMode) -> Result<Self> {
         require_privileges()?;
         let capacity = options.max_flows;
         // Tests make the ring overflow by making it small.
         let ring_bytes = if told_kernel_lacks("ring-space") { 16 << 10 } else { RING_BYTES };
+        let index_lines = (capacity * INDEX_ENTRIES_PER_SLOT / INDEX_LINE as u32).max(64).next_power_of_two();
+        let always_copy = mode.always_copy || told_kernel_lacks("first-buffer");
         let settings = Settings {
             seed: super::random_seed(),
             rules: super::rules(options)?,
             slots: capacity,
-            index_lines: (capacity * INDEX_ENTRIES_PER_SLOT).div_ceil(INDEX_LINE as u32).max(64),
+            index_shift: 64 - index_lines.ilog2(),
             ring_bytes,
+            windows: window_count(capacity),
             consume: mode.consume.into(),
             record: options.record.into(),
             replaying: mode.is_replay.into(),
-            always_copy: (mode.always_copy || told_kernel_lacks("first-buffer")).into(),
+            always_copy: always_copy.into(),
+            is_special: (options.record || mode.is_replay || always_copy).into(),
             ordered_stores: cfg!(target_arch = "x86_64").into(),
-            padding: [0; 7],
+            padding: [0; 2],
         };
         let mut object = EbpfLoader::new()
             // The probe reads no kernel structures, and parsing the kernel's types is slow.
             .btf(None)
             .verifier_log_level(if mode.verifier_log { VerifierLogLevel::default() } else { VerifierLogLevel::STATS })
             .override_global("SETTINGS", settings.as_bytes(), true)
+            .map_max_entries("HOT_LINES", capacity)
             .map_max_entries("SLOTS", capacity + 1)
-            .map_max_entries("INDEX", settings.index_lines)
+            .map_max_entries("INDEX", index_lines)
             .map_max_entries("HEADER_RINGS", if options.record { capacity } else { 1 })
+            .map_max_entries("WINDOWS", settings.windows)
             .map_max_entries("RING", ring_bytes)
-            .load(mode.object.unwrap_or(OBJECT))
+            .load(OBJECT)
             .with_context(|| format!("cannot create the probe's maps for {capacity} flows; if memory is short, lower --max-flows"))?;
         Programs { verifier_log: mode.verifier_log }.entry(&mut object, Entry::Command)?;
 
-        Ok(Self {
+        let probe = Self {
             capacity,
+            lines: Mapped::new(&object, "HOT_LINES", capacity)?,
+            direct_lines: Mapped::new(&object, "DIRECT_LINES", 1)?,
             slots: Mapped::new(&object, "SLOTS", capacity + 1)?,
+            windows: Mapped::new(&object, "WINDOWS", settings.windows)?,
             control: Mapped::new(&object, "CONTROL", 1)?,
             header_rings: options
                 .record
                 .then(|| Mapped::new(&object, "HEADER_RINGS", capacity))
                 .transpose()?,
             ring: object.take_map("RING").context("the probe has no ring")?.try_into()?,
-            scratch: object.take_map("SCRATCH").context("the probe has no scratch")?.try_into()?,
+            counters: object.take_map("COUNTERS").context("the probe has no counters")?.try_into()?,
             backlog: Vec::new(),
             skipped: Box::new(Counters::new_zeroed()),
+            logger: EbpfLogger::init(&mut object).context("cannot read the probe's log")?,
             object,
-        })
-    }
-
-    /// Sets the clock that ordinary packets read.
-    pub fn set_time(&self, now: Timestamp) {
-        self.control.word(0, offset_of!(Control, now)).store(now.0, Ordering::Relaxed);
-    }
-
-    /// Ties the probe's precise clock to the time of day, and returns a clock that agrees with it and that a
-    /// change of the system's time does not move.
-    pub fn start_clock(&self) -> impl Fn() -> Timestamp + use<> {
-        let monotonic = || {
-            let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-            nanos(time.try_into().unwrap_or_default())
         };
-        let offset = Timestamp::now().0.wrapping_sub(monotonic());
-        self.control.word(0, offset_of!(Control, clock_offset)).store(offset, Ordering::Relaxed);
-        move || Timestamp(monotonic().wrapping_add(offset))
+        probe.set_coarse_clock(CoarseClock::EXACT);
+        Ok(probe)
+    }
+
+    /// Ties the probe's two clocks to the time of day. Returns a clock that agrees with them and that a change of the
+    /// system's time does not move, and how far the coarse one may lag.
+    pub fn start_clock(&self) -> Result<(impl Fn() -> Timestamp + use<>, Duration)> {
+        let read = |clock| nanos(clock_gettime(clock).try_into().unwrap_or_default());
+        let offset = Timestamp::now().0.wrapping_sub(read(ClockId::Monotonic));
+        self.control().clock_offset.set(offset);
+
+        // The coarse monotonic clock moves with the jiffies, so a reading of both within one tick ties them together.
+        let tick_ns = nanos(clock_getres(ClockId::MonotonicCoarse).try_into()?);
+        let reading = (0..READ_ATTEMPTS).find_map(|_| {
+            let before = read(ClockId::MonotonicCoarse);
+            let is_done = self.command(Command::READ_JIFFIES, SlotId(0), 0);
+            (is_done && read(ClockId::MonotonicCoarse) == before).then_some(before)
+        });
+        let now = reading.context("cannot read the kernel's clock through the probe")?.wrapping_add(offset);
+        self.set_coarse_clock(CoarseClock {
+            origin_ns: now.wrapping_sub(self.control().jiffies.get().wrapping_mul(tick_ns)),
+            tick_ns,
+        });
+        Ok((
+            move || Timestamp(read(ClockId::Monotonic).wrapping_add(offset)),
+            Duration::from_nanos(2 * tick_ns),
+        ))
+    }
+
+    fn set_coarse_clock(&self, clock: CoarseClock) {
+        self.control()
+            .coarse_clock
+            .iter()
+            .zip([clock.origin_ns, clock.tick_ns])
+            .for_each(|(field, value)| field.set(value));
+    }
+
+    fn control(&self) -> &Control {
+        &self.control.items()[0]
+    }
+
+    fn line(&self, slot: SlotId) -> &HotLine {
+        self.direct_lines.items()[0].in_place_of(&self.lines.items()[slot.index()])
     }
 
     /// Runs a loaded entry point on one frame of a file.
     pub fn replay(&self, program: &str, frame: &Numbered<'_>) -> Result<()> {
-        let set = |offset, value| self.control.word(0, offset).store(value, Ordering::Relaxed);
-        let halves = |low: u32, high: u32| -> u64 { zerocopy::transmute!([low, high]) };
-        self.set_time(frame.time);
-        set(offset_of!(Control, frame), frame.number);
-        set(offset_of!(Control, link), halves(frame.link.to_bits(), frame.data.len() as u32));
-        set(offset_of!(Control, interface), halves(frame.interface, 0));
+        let control = self.control();
+        control.time.set(frame.time.0);
+        control.frame.set(frame.number);
+        control.link.set(frame.link.to_bits());
+        control.frame_len.set(frame.data.len() as u32);
+        control.interface.set(frame.interface);
         let mut data = frame.data[..frame.data.len().min(REPLAYED_BYTES)].to_vec();
         data.resize(data.len().max(14), 0);
         self.run(program, &data)
@@ -148,14 +191,16 @@ impl Probe {
         self.run(Entry::Command.name(), command.as_bytes()).is_ok_and(|result| result == Command::DONE)
     }
 
-    /// Copies something that the slot's lock guards, at a moment when the probe is not changing it.
-    fn between_changes<T>(&self, slot: SlotId, copy: impl Fn() -> T) -> Option<T> {
-        let lock = |order| self.slots.half(slot.index(), offset_of!(Slot, lock), order);
+    /// Copies a slot and its hot line, at a moment when the slow path is not changing them.
+    fn copy_between_changes(&self, slot: SlotId) -> Option<Slot> {
+        let locked = &self.slots.items()[slot.index()];
         (0..READ_ATTEMPTS).find_map(|_| {
-            let before = lock(Ordering::Acquire);
-            let contents = copy();
+            let before = locked.lock.get();
             fence(Ordering::Acquire);
-            (before & 1 == 0 && lock(Ordering::Relaxed) == before).then_some(contents)
+            let mut copy = copy_unlocked(locked);
+            copy.bring_up_to_date(self.line(slot), self.control().coarse_clock());
+            fence(Ordering::Acquire);
+            (before & 1 == 0 && locked.lock.get() == before).then_some(copy)
         })
     }
 }
@@ -166,33 +211,40 @@ impl FlowTable for Probe {
     }
 
     fn extent(&self) -> u32 {
-        self.control.half(0, offset_of!(Control, unused_slot), Ordering::Acquire).min(self.capacity)
+        self.control().unused_slot.get().min(self.capacity)
     }
 
     fn version(&self, slot: SlotId) -> u32 {
-        self.slots.half(slot.index(), offset_of!(Slot, lock), Ordering::Acquire) & !1
+        let locked = &self.slots.items()[slot.index()];
+        self.line(slot).version((locked.lock.get() / 2).wrapping_add(locked.contended[0].get() as u32))
     }
 
     fn read(&self, slot: SlotId) -> Option<Slot> {
-        if self.slots.half(slot.index(), offset_of!(Slot, generation), Ordering::Relaxed) & 1 == 0 {
-            return None;
-        }
         let under_the_lock = || {
-            (0..READ_ATTEMPTS)
-                .any(|_| self.command(Command::COPY, slot, 0))
-                .then(|| self.slots.copy(self.capacity as usize))
+            let is_copied = (0..READ_ATTEMPTS).any(|_| self.command(Command::COPY, slot, 0));
+            is_copied.then(|| copy_unlocked(&self.slots.items()[self.capacity as usize]))
         };
-        self.between_changes(slot, || self.slots.copy(slot.index()))
-            .or_else(under_the_lock)
-            .filter(Slot::is_used)
+        let mut copy = self.copy_between_changes(slot).or_else(under_the_lock).filter(Slot::is_used)?;
+        let [packets, bytes, messages] =
+            self.slots.items()[slot.index()].contended.each_ref().map(Shared::get);
+        let flow = &mut copy.flow;
+        (flow.packets, flow.bytes, flow.messages) =
+            (flow.packets + packets, flow.bytes + bytes, flow.messages + messages);
+        flow.contended = packets as u32;
+        Some(copy)
     }
 
     fn header_ring(&self, slot: SlotId) -> Option<HeaderRing> {
-        let rings = self.header_rings.as_ref()?;
-        self.between_changes(slot, || rings.copy(slot.index()))
+        Some(self.header_rings.as_ref()?.items().get(slot.index())?.copy())
+    }
+
+    fn window(&self, slot: SlotId) -> Option<WindowCopy> {
+        let windows = self.windows.items();
+        windows[Window::index(slot.0, Role::Request, windows.len() as u32) as usize].copy(slot.0)
     }
 
     fn drain(&mut self, records: &mut Vec<Record>) {
+        self.logger.flush();
         records.append(&mut self.backlog);
         // A ring's worth at most, or a storm would never let the analysis go on.
         for _ in 0..RING_BYTES as usize / size_of::<Signal>() {
@@ -202,7 +254,7 @@ impl FlowTable for Probe {
     }
 
     fn reset(&mut self, slot: SlotId) -> bool {
-        self.command(Command::FORGET, slot, 0)
+        self.command(Command::RESET, slot, 0)
     }
 
     fn evict(&mut self, slot: SlotId, frames: u64) -> bool {
@@ -210,20 +262,24 @@ impl FlowTable for Probe {
     }
 
     fn counters(&self) -> Vec<Counters> {
-        let cpus = self.scratch.get(&0, 0);
-        cpus.iter().flat_map(|cpus| cpus.iter()).map(|cpu| cpu.0.counters).chain([*self.skipped]).collect()
+        let cpus = self.counters.get(&0, 0);
+        cpus.iter().flat_map(|cpus| cpus.iter()).map(|cpu| cpu.0).chain([*self.skipped]).collect()
     }
 
     fn signals_dropped(&self) -> u64 {
-        self.control.word(0, offset_of!(Control, signals_dropped)).load(Ordering::Relaxed)
+        self.control().signals_dropped.get()
     }
 }
 
 fn decode(bytes: &[u8]) -> Option<Record> {
-    if bytes.len() % 2 == 1 {
-        let (header, rest) = SetupHeader::read_from_prefix(bytes).ok()?;
-        return Some(Record::Setup(Box::new((header, rest.get(..header.len as usize)?.to_vec()))));
+    match RecordKind::read_from_prefix(bytes).ok()?.0 {
+        RecordKind::SIGNAL => Signal::try_read_from_bytes(bytes).ok().map(Record::Signal),
+        RecordKind::WINDOW => Some(Record::Expired(Box::new(Expired::try_read_from_bytes(bytes).ok()?))),
+        RecordKind::HEADERS => Some(Record::Headers(Box::new(HeaderRing::read_from_bytes(bytes).ok()?))),
+        RecordKind::SETUP => {
+            let (header, message) = SetupHeader::read_from_prefix(bytes).ok()?;
+            Some(Record::Setup(Box::new((header, message.to_vec()))))
+        }
+        _ => None,
     }
-    let signal = Signal::try_read_from_bytes(bytes).ok().map(Record::Signal);
-    signal.or_else(|| Some(Record::Headers(Box::new(HeaderRing::read_from_bytes(bytes).ok()?))))
 }

@@ -5,7 +5,7 @@ use rocemon_common::wire::Class;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
 use super::programs::xdp_name;
-use super::{Datapath, Numbered, Probe, ProbeMode, Programs};
+use super::{Numbered, Probe, ProbeMode, Programs, ReplayTable};
 use crate::source::AnalysisOptions;
 use rocemon_engine::table::{FlowTable, Record};
 
@@ -35,7 +35,7 @@ impl KernelReplay {
     }
 }
 
-impl Datapath for KernelReplay {
+impl ReplayTable for KernelReplay {
     fn table(&mut self) -> &mut dyn FlowTable {
         &mut self.probe
     }

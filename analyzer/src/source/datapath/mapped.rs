@@ -1,25 +1,38 @@
-//! A BPF array mapped into this process. The probe writes it at any time, so it is only ever read as atomics.
+//! A BPF array mapped into this process. The probe writes it at any time.
 
 use std::marker::PhantomData;
 use std::os::fd::{AsFd, AsRawFd};
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result, bail};
 use aya::maps::Map;
 use memmap2::{MmapOptions, MmapRaw};
-use zerocopy::{FromBytes, IntoBytes};
+use rocemon_common::Shared;
+use rocemon_common::flow::{HotLine, SharedHeaderRing, Slot, Window};
+use rocemon_common::probe::{Control, DirectLines, LockedSlot};
+
+/// # Safety
+/// Any bytes must be a valid value, and all of them must lie in a `Shared` or another `UnsafeCell`.
+pub unsafe trait SharedWithProbe {}
+
+// SAFETY: it is made of `Shared` integers.
+unsafe impl SharedWithProbe for HotLine {}
+// SAFETY: likewise.
+unsafe impl SharedWithProbe for Window {}
+// SAFETY: likewise.
+unsafe impl SharedWithProbe for DirectLines {}
+// SAFETY: likewise.
+unsafe impl SharedWithProbe for SharedHeaderRing {}
+// SAFETY: likewise.
+unsafe impl SharedWithProbe for Control {}
+// SAFETY: likewise, and of an `UnsafeCell` of integers.
+unsafe impl SharedWithProbe for LockedSlot {}
 
 pub struct Mapped<T> {
     memory: MmapRaw,
     item: PhantomData<T>,
 }
 
-impl<T: FromBytes + IntoBytes> Mapped<T> {
-    const WORDS: usize = {
-        assert!(size_of::<T>().is_multiple_of(8));
-        size_of::<T>() / 8
-    };
-
+impl<T: SharedWithProbe> Mapped<T> {
     pub fn new(object: &aya::Ebpf, name: &str, len: u32) -> Result<Self> {
         let Some(Map::Array(map)) = object.map(name) else { bail!("the probe has no array {name}") };
         let memory =
@@ -30,29 +43,15 @@ impl<T: FromBytes + IntoBytes> Mapped<T> {
         })
     }
 
-    /// The word of an item that holds the byte at `offset`.
-    pub fn word(&self, index: usize, offset: usize) -> &AtomicU64 {
-        &self.words(index)[offset / 8]
+    pub fn items(&self) -> &[T] {
+        // SAFETY: the mapping is page-aligned and lives as long as `self`, and the trait vouches for the rest.
+        unsafe { std::slice::from_raw_parts(self.memory.as_ptr().cast(), self.memory.len() / size_of::<T>()) }
     }
+}
 
-    /// One of the two 32-bit fields of a word.
-    pub fn half(&self, index: usize, offset: usize, order: Ordering) -> u32 {
-        let halves: [u32; 2] = zerocopy::transmute!(self.word(index, offset).load(order));
-        halves[offset / 4 % 2]
-    }
-
-    /// Each word is whole, but the item as a whole may be torn.
-    pub fn copy(&self, index: usize) -> T {
-        let mut item = T::new_zeroed();
-        for (bytes, word) in item.as_mut_bytes().chunks_exact_mut(8).zip(self.words(index)) {
-            bytes.copy_from_slice(&word.load(Ordering::Relaxed).to_ne_bytes());
-        }
-        item
-    }
-
-    fn words(&self, index: usize) -> &[AtomicU64] {
-        // SAFETY: the mapping is page-aligned, lives as long as `self`, and is only reached through atomics.
-        let all = unsafe { std::slice::from_raw_parts(self.memory.as_ptr().cast(), self.memory.len() / 8) };
-        &all[index * Self::WORDS..][..Self::WORDS]
-    }
+/// Copies a slot without its lock. Each word is whole, but the slot may be torn, which the caller must check.
+pub fn copy_unlocked(locked: &LockedSlot) -> Slot {
+    // SAFETY: a `Slot` is aligned words, which are here read as the `UnsafeCell` allows.
+    let words = unsafe { &*locked.slot.get().cast::<[Shared<u64>; size_of::<Slot>() / 8]>() };
+    zerocopy::transmute!(words.each_ref().map(Shared::get))
 }

@@ -1,10 +1,8 @@
 //! The two places where frames are parsed and flows are stepped: the kernel's probe, and this process.
 
-mod index;
 mod kernel;
 mod kernel_replay;
 mod mapped;
-mod prefetch;
 mod privileges;
 mod programs;
 mod userspace;
@@ -13,7 +11,6 @@ use anyhow::{Context, Result};
 use ipnet::IpNet;
 pub use kernel::{Probe, ProbeMode};
 pub use kernel_replay::KernelReplay;
-pub use prefetch::prefetch;
 pub use privileges::require_privileges;
 pub use programs::{Entry, Programs, told_kernel_lacks};
 use rocemon_common::tap::{self, Rules, Subnet};
@@ -21,12 +18,8 @@ use rocemon_common::wire::{Address, Class, Link, Ports};
 pub use userspace::Userspace;
 
 use super::AnalysisOptions;
-use super::file::Frame;
 use crate::model::Timestamp;
 use rocemon_engine::table::FlowTable;
-
-/// So many frames take about as long as a fetch from memory.
-pub const LOOK_AHEAD: usize = 8;
 
 /// A captured frame, with the time and the number that replay has given it.
 #[derive(Clone, Copy)]
@@ -39,16 +32,8 @@ pub struct Numbered<'a> {
 }
 
 /// A flow table that replay can feed.
-pub trait Datapath {
+pub trait ReplayTable {
     fn table(&mut self) -> &mut dyn FlowTable;
-
-    /// Whether [`Datapath::expect`] is worth its cost.
-    fn looks_ahead(&self) -> bool {
-        false
-    }
-
-    /// Gets ready for a frame that is to be fed within the next [`LOOK_AHEAD`].
-    fn expect(&mut self, _frame: &Frame<'_>, _number: u64) {}
 
     /// True if the frame held a set-up message, which the analysis should take before the next.
     fn feed(&mut self, frame: &Numbered<'_>) -> Result<bool>;

@@ -1,209 +1,251 @@
 //! The probe's work, done in this process. It hands out slots in the probe's order, so their reports are equal.
 
 use anyhow::Result;
-use rocemon_common::flow::{HeaderRing, Signal, Slot, Urgency, step};
-use rocemon_common::probe::SetupHeader;
-use rocemon_common::tap::{
-    Counters, Destination, Rules, classify, fast_path, plain_fast_path, setup_message,
+use hashbrown::HashTable;
+use rocemon_common::flow::{
+    AskedFor, Lookup, MIN_TIMEOUT_NS, Role, Surroundings, Window, WindowCopy, WindowStep, CoarseClock, HeaderRing, HotLine, Now, PacketFields, Parsed, RecordedHeader, SharedHeaderRing, Signal,
+    Slot, Urgency, fast_step, slow_step,
 };
-use rocemon_common::wire::{Arrival, Class, FlowKey, Headers, Link, Plain, parse};
+use rocemon_common::probe::{Expired, RecordKind, SetupHeader, window_count};
+use rocemon_common::tap::{self, Counters, Outcome, Rules, classify, fast_path, setup_message};
+use rocemon_common::wire::{Arrival, Class, FlowKey, Headers, Link, Path, Ports};
+use rocemon_engine::table::{Digest, FlowTable, Record, SlotId};
 use zerocopy::FromZeros;
 
-use super::index::Index;
-use super::{Datapath, LOOK_AHEAD, Numbered, prefetch};
+use super::{Numbered, ReplayTable};
 use crate::source::AnalysisOptions;
-use crate::source::file::Frame;
-use rocemon_engine::table::{Digest, FlowTable, Record, SlotId};
-
-const SLOTS_THAT_STAY_CACHED: usize = 4096;
 
 pub struct Userspace {
     rules: Rules,
+    seed: [u64; 4],
     capacity: u32,
-    table: Table,
+    index: HashTable<(Digest, SlotId)>,
+    lines: Vec<HotLine>,
+    slots: Vec<Slot>,
     free: Vec<SlotId>,
+    windows: Vec<Option<Box<Window>>>,
+    asked_for: Box<AskedFor>,
     /// `None` unless the flight recorder is on.
-    header_rings: Option<Vec<HeaderRing>>,
+    header_rings: Option<Vec<SharedHeaderRing>>,
+    counters: Box<Counters>,
     packet: Headers,
     records: Vec<Record>,
+    /// Tests turn it off, to show that it changes no report.
+    pub uses_fast_path: bool,
 }
 
-/// What an ordinary packet needs.
-struct Table {
-    index: Index,
-    slots: Vec<Aligned>,
-    counters: Box<Counters>,
-    /// In a large table: the likely slots of the frames to come, by their numbers.
-    guesses: [SlotId; 2 * LOOK_AHEAD],
+fn digest(hash: u64) -> Digest {
+    Digest((hash >> 32) as u32)
 }
 
-impl Table {
-    #[inline(always)]
-    fn is_large(&self) -> bool {
-        self.slots.len() > SLOTS_THAT_STAY_CACHED
-    }
-}
-
-struct InOrder<'a> {
-    table: &'a mut Table,
+struct FastPath<'a> {
+    table: &'a mut Userspace,
     frame: &'a Numbered<'a>,
 }
 
-impl Destination for InOrder<'_> {
+impl tap::Datapath for FastPath<'_> {
     #[inline(always)]
-    fn with_slot<T>(&mut self, key: &FlowKey, step: impl FnOnce(&mut Slot, u64) -> Option<T>) -> Option<T> {
-        let Self { table, frame } = self;
-        let slot = match table.is_large() {
-            true => table.guesses[frame.number as usize % table.guesses.len()],
-            false => table.index.guess(table.index.digest(key))?,
-        };
-        step(&mut table.slots[slot.index()].0, frame.time.0)
+    fn seed(&self) -> &[u64; 4] {
+        &self.table.seed
+    }
+
+    #[inline(always)]
+    fn ports(&self) -> &Ports {
+        &self.table.rules.ports
+    }
+
+    #[inline(always)]
+    fn arrival(&self) -> Path {
+        Path::arriving(self.frame.interface)
+    }
+
+    #[inline(always)]
+    fn cpu(&self) -> u32 {
+        0
+    }
+
+    #[inline(always)]
+    fn surroundings(&self, slot: u32) -> impl Surroundings {
+        Around { table: self.table, slot: SlotId(slot), time: self.frame.time.0 }
+    }
+
+    #[inline(always)]
+    fn line(&self, packet: &impl PacketFields) -> Option<(u32, &HotLine)> {
+        let (hosts, qpn) = (packet.hosts(), packet.qpn());
+        let digest = digest(FlowKey::hash(hosts, qpn, &self.table.seed));
+        let &(_, slot) = self.table.index.find(digest.spread(), |&(other, _)| other == digest)?;
+        Some((slot.0, self.table.lines.get(slot.index()).filter(|line| line.holds(hosts, qpn))?))
     }
 
     #[inline(always)]
     fn counters(&mut self) -> Option<&mut Counters> {
         Some(&mut self.table.counters)
     }
+
+    #[inline(always)]
+    fn record(&mut self, slot: u32, packet: &impl PacketFields) {
+        if self.table.header_rings.is_some() {
+            self.table.record(SlotId(slot), RecordedHeader::of(packet), self.frame.time.0, false);
+        }
+    }
 }
 
-/// Keeps what an ordinary packet touches within three cache lines.
-#[repr(align(64))]
-struct Aligned(Slot);
+struct Around<'a> {
+    table: &'a Userspace,
+    slot: SlotId,
+    time: u64,
+}
+
+impl Surroundings for Around<'_> {
+    #[inline(always)]
+    fn ticks(&self) -> u64 {
+        self.time
+    }
+
+    #[inline(always)]
+    fn min_timeout_ticks(&self) -> u64 {
+        MIN_TIMEOUT_NS
+    }
+
+    #[inline(always)]
+    fn window(&self, role: Role) -> Option<(&Window, &AskedFor)> {
+        Some((self.table.windows[self.table.window_index(self.slot, role)].as_ref()?, &self.table.asked_for))
+    }
+}
 
 impl Userspace {
+    #[inline(always)]
+    fn window_index(&self, slot: SlotId, role: Role) -> usize {
+        Window::index(slot.0, role, self.windows.len() as u32) as usize
+    }
+
     pub fn new(options: &AnalysisOptions) -> Result<Self> {
         Ok(Self {
             rules: super::rules(options)?,
+            seed: super::random_seed(),
             capacity: options.max_flows,
-            table: Table {
-                index: Index::new(),
-                slots: Vec::new(),
-                counters: Box::new(Counters::new_zeroed()),
-                guesses: [SlotId(0); _],
-            },
+            index: HashTable::new(),
+            lines: Vec::new(),
+            slots: Vec::new(),
             free: Vec::new(),
+            windows: (0..window_count(options.max_flows)).map(|_| None).collect(),
+            asked_for: Box::new(AskedFor::new_zeroed()),
             header_rings: options.record.then(Vec::new),
+            counters: Box::new(Counters::new_zeroed()),
             packet: Headers::default(),
             records: Vec::new(),
+            uses_fast_path: true,
         })
-    }
-
-    #[inline(never)]
-    fn digest_of_any(&self, frame: &Frame<'_>) -> Option<Digest> {
-        let mut packet = Headers::default();
-        let class =
-            parse::<1, _>(frame.data, frame.link?, Arrival::default(), &self.rules.ports, &mut packet);
-        (class == Class::Roce).then(|| self.table.index.digest(&packet.key))
     }
 
     /// True if the frame held a set-up message.
     #[inline(never)]
-    fn slow_path(&mut self, frame: Numbered<'_>, arrival: Arrival) -> bool {
-        let class = classify(
-            frame.data,
-            frame.link,
-            arrival,
-            &self.rules,
-            &mut self.packet,
-            &mut self.table.counters,
-        );
+    fn slow_path(&mut self, frame: Numbered<'_>) -> bool {
+        let arrival = Arrival { interface: frame.interface, ..Arrival::default() };
+        (self.packet.frame_len, self.packet.first_buffer_len) =
+            (frame.data.len() as u32, frame.data.len() as u32);
+        let class =
+            classify(frame.data, frame.link, arrival, &self.rules, &mut self.packet, &mut self.counters);
         if class == Class::Roce {
             self.track(&frame);
         }
-        let message = setup_message(class, &self.packet);
-        if let Some(place) = message {
-            self.pass_setup(class, place, &frame);
-        }
-        message.is_some()
-    }
-
-    fn track(&mut self, frame: &Numbered<'_>) {
-        let key = &self.packet.key;
-        let found = self.table.index.find(key, |slot| self.table.slots[slot.index()].0.key.same_as(key));
-        let Some(id) = found.or_else(|| self.insert(frame)) else {
-            return self.table.counters.count_untracked(self.packet.length);
-        };
-        let (slot, time) = (&mut self.table.slots[id.index()].0, frame.time.0);
-        let mut signal = Signal::new_zeroed();
-        let urgency = step(slot, &self.packet, time, &mut signal);
-        if urgency != Urgency::NoSignal {
-            (signal.slot, signal.time, signal.frame) = (id.0, time, frame.number);
-            self.table.counters.count_signal(&signal);
-            self.records.push(Record::Signal(signal));
-        }
-        if let Some(ring) = self.header_rings.as_mut().map(|rings| &mut rings[id.index()])
-            && ring.record((id.0, slot.generation), &self.packet, time, urgency == Urgency::Needed)
-        {
-            self.records.push(Record::Headers(Box::new(*ring)));
-        }
-    }
-
-    fn insert(&mut self, frame: &Numbered<'_>) -> Option<SlotId> {
-        let id = self.free.pop().or_else(|| {
-            let fresh = Some(self.extent()).filter(|&fresh| fresh < self.capacity)?;
-            self.table.slots.push(Aligned(Slot::new_zeroed()));
-            self.header_rings.iter_mut().for_each(|rings| rings.push(HeaderRing::new_zeroed()));
-            Some(SlotId(fresh))
-        })?;
-        self.table.slots[id.index()].0.claim(&self.packet, frame.time.0);
-        self.table.index.insert(&self.packet.key, id);
-        Some(id)
-    }
-
-    #[cold]
-    fn pass_setup(&mut self, class: Class, (at, len): (u32, u32), frame: &Numbered<'_>) {
+        let Some((at, len)) = setup_message(class, &self.packet) else { return false };
         let bytes = frame.data.get(at as usize..).unwrap_or_default();
-        let bytes = &bytes[..bytes.len().min(len as usize)];
-        let is_tcp = (class == Class::TcpSetup).into();
+        let bytes = bytes[..bytes.len().min(len as usize)].to_vec();
         let header = SetupHeader {
+            kind: RecordKind::SETUP,
+            is_tcp: (class == Class::TcpSetup).into(),
+            len: bytes.len() as u16,
             time: frame.time.0,
             frame: frame.number,
             packet: self.packet,
-            is_tcp,
-            len: bytes.len() as u32,
         };
-        self.records.push(Record::Setup(Box::new((header, bytes.to_vec()))));
+        self.records.push(Record::Setup(Box::new((header, bytes))));
+        true
+    }
+
+    fn track(&mut self, frame: &Numbered<'_>) {
+        let (key, time) = (&self.packet.key, frame.time.0);
+        let digest = digest(key.own_hash(&self.seed));
+        let holds_key =
+            |&(other, slot): &(Digest, SlotId)| other == digest && self.slots[slot.index()].key == *key;
+        let found = self.index.find(digest.spread(), holds_key).map(|&(_, slot)| slot);
+        let Some(slot) = found.or_else(|| self.insert(digest, time)) else {
+            return self.counters.count_untracked(&self.packet);
+        };
+        let parsed = Parsed { headers: &self.packet, seed: &self.seed, cpu: 0 };
+        let header = self.header_rings.is_some().then(|| RecordedHeader::of(&parsed));
+        let is_predicted = self.uses_fast_path
+            && fast_step::<false>(&self.lines[slot.index()], &parsed, &Around { table: self, slot, time });
+        let has_signal = !is_predicted && self.step(slot, frame) == Urgency::Needed;
+        header.into_iter().for_each(|header| self.record(slot, header, time, has_signal));
+    }
+
+    fn step(&mut self, id: SlotId, frame: &Numbered<'_>) -> Urgency {
+        let (time, role) = (frame.time.0, Role::of(self.packet.info));
+        let now = Now { time, ticks: time, clock: CoarseClock::EXACT, cpu: 0, has_contended: false };
+        let (at, mut step, mut signal) = (self.window_index(id, role), WindowStep::default(), Signal::new_zeroed());
+        (signal.kind, signal.slot, signal.frame) = (RecordKind::SIGNAL, id.0, frame.number);
+        let (slot, line, packet) = (&mut self.slots[id.index()], &self.lines[id.index()], &self.packet);
+        step.lookup = Lookup::of(packet.psn, self.windows[at].as_deref(), &self.asked_for);
+        let urgency = slow_step(slot, line, packet, &now, &mut step, &mut signal);
+
+        if slot.flow.needs_window(packet, &step) {
+            let (window, mut expired) = (&**self.windows[at].get_or_insert_default(), WindowCopy::new_zeroed());
+            if [0, id.0 + 1].contains(&window.owner.get()) {
+                window.owner.set(id.0 + 1);
+                slot.flow.open_window(role, window);
+                if slot.flow.update_window((line, window), &step, &mut signal, &mut expired) {
+                    self.records.push(Record::Expired(Box::new(Expired { window: expired, signal })));
+                }
+            }
+        }
+        if urgency != Urgency::NoSignal {
+            self.counters.count_signal(&signal);
+            self.asked_for.note(&signal);
+            self.records.push(Record::Signal(signal));
+        }
+        urgency
+    }
+
+    #[inline(never)]
+    fn record(&mut self, slot: SlotId, header: RecordedHeader, time: u64, has_signal: bool) {
+        let ring = self.header_rings.as_ref().map(|rings| &rings[slot.index()]);
+        let due = ring.filter(|ring| ring.record(header, time, has_signal));
+        self.records.extend(due.map(|ring| Record::Headers(Box::new(ring.copy()))));
+    }
+
+    fn insert(&mut self, digest: Digest, time: u64) -> Option<SlotId> {
+        let id = self.free.pop().or_else(|| {
+            let unused = Some(self.extent()).filter(|&unused| unused < self.capacity)?;
+            self.slots.push(Slot::new_zeroed());
+            self.lines.push(HotLine::default());
+            self.header_rings.iter_mut().for_each(|rings| rings.push(SharedHeaderRing::default()));
+            Some(SlotId(unused))
+        })?;
+        let slot = &mut self.slots[id.index()];
+        slot.claim(&self.lines[id.index()], &self.packet, &self.seed, time);
+        self.header_rings.iter().for_each(|rings| rings[id.index()].claim(id.0, slot.generation));
+        self.index.insert_unique(digest.spread(), (digest, id), |(digest, _)| digest.spread());
+        Some(id)
     }
 }
 
-impl Datapath for Userspace {
-    fn table(&mut self) -> &mut dyn FlowTable {
-        self
-    }
-
-    #[inline(always)]
-    fn looks_ahead(&self) -> bool {
-        self.table.is_large()
-    }
-
-    #[inline(always)]
-    fn expect(&mut self, frame: &Frame<'_>, number: u64) {
-        let ports = &self.rules.ports;
-        let digest = match Plain::of(frame.data, Arrival::default()).and_then(|it| it.likely_flow(ports)) {
-            Some(key) => Some(self.table.index.digest(&key)),
-            None => self.digest_of_any(frame),
-        };
-        let Some(slot) = digest.and_then(|digest| self.table.index.guess(digest)) else { return };
-        self.table.guesses[number as usize % self.table.guesses.len()] = slot;
-        let flow = &self.table.slots[slot.index()].0.flow;
-        [&flow.packets, &flow.goodput, &flow.congestion_marks, &flow.cnps].into_iter().for_each(prefetch);
-    }
-
+impl ReplayTable for Userspace {
     #[inline(always)]
     fn feed(&mut self, frame: &Numbered<'_>) -> Result<bool> {
-        let arrival = Arrival { interface: frame.interface, ..Arrival::default() };
-        let (rules, to) = (&self.rules, &mut InOrder { table: &mut self.table, frame });
         let is_done = frame.link == Link::Ethernet
-            && self.header_rings.is_none()
-            && match plain_fast_path::<true, _>(frame.data, arrival, rules, to) {
-                Some(is_done) => is_done,
-                None => fast_path(frame.data, arrival, rules, to),
-            };
-        Ok(!is_done && self.slow_path(*frame, arrival))
+            && self.uses_fast_path
+            && fast_path::<false>(frame.data, &mut FastPath { table: self, frame }) == Outcome::Done;
+        Ok(!is_done && self.slow_path(*frame))
     }
 
     fn skip(&mut self, class: Class) {
-        self.table.counters.frames[class as usize] += 1;
+        self.counters.frames[class as usize] += 1;
+    }
+
+    fn table(&mut self) -> &mut dyn FlowTable {
+        self
     }
 }
 
@@ -213,20 +255,26 @@ impl FlowTable for Userspace {
     }
 
     fn extent(&self) -> u32 {
-        self.table.slots.len() as u32
+        self.slots.len() as u32
     }
 
     fn version(&self, slot: SlotId) -> u32 {
-        let slot = &self.table.slots[slot.index()].0;
-        (slot.frames() as u32).wrapping_add(slot.flow.epoch.into()) << 1
+        let contents = &self.slots[slot.index()];
+        self.lines[slot.index()].version((contents.frames() as u32).wrapping_add(contents.flow.epoch.into()))
     }
 
     fn read(&self, slot: SlotId) -> Option<Slot> {
-        self.table.slots.get(slot.index()).map(|slot| &slot.0).filter(|slot| slot.is_used()).copied()
+        let mut copy = *self.slots.get(slot.index()).filter(|slot| slot.is_used())?;
+        copy.bring_up_to_date(&self.lines[slot.index()], CoarseClock::EXACT);
+        Some(copy)
     }
 
     fn header_ring(&self, slot: SlotId) -> Option<HeaderRing> {
-        self.header_rings.as_ref()?.get(slot.index()).copied()
+        Some(self.header_rings.as_ref()?.get(slot.index())?.copy())
+    }
+
+    fn window(&self, slot: SlotId) -> Option<WindowCopy> {
+        self.windows[self.window_index(slot, Role::Request)].as_ref()?.copy(slot.0)
     }
 
     fn drain(&mut self, records: &mut Vec<Record>) {
@@ -234,23 +282,27 @@ impl FlowTable for Userspace {
     }
 
     fn reset(&mut self, slot: SlotId) -> bool {
-        self.table.slots[slot.index()].0.flow.forget();
+        self.slots[slot.index()].reset(&self.lines[slot.index()], CoarseClock::EXACT);
         true
     }
 
     fn evict(&mut self, id: SlotId, frames: u64) -> bool {
-        let slot = &mut self.table.slots[id.index()].0;
-        if !slot.is_used() || slot.frames() != frames {
-            return false;
+        let Some(slot) = self.read(id).filter(|slot| slot.frames() == frames) else { return false };
+        if let Ok(entry) =
+            self.index.find_entry(digest(slot.key.own_hash(&self.seed)).spread(), |&(_, it)| it == id)
+        {
+            entry.remove();
         }
-        self.table.index.remove(&slot.key, id);
-        slot.release();
+        self.slots[id.index()].release(&self.lines[id.index()]);
+        for role in [Role::Request, Role::Response] {
+            self.windows[self.window_index(id, role)].iter().for_each(|window| window.release(id.0));
+        }
         self.free.push(id);
         true
     }
 
     fn counters(&self) -> Vec<Counters> {
-        vec![*self.table.counters]
+        vec![*self.counters]
     }
 
     fn signals_dropped(&self) -> u64 {

@@ -41,8 +41,8 @@ pub struct Attachments {
 #[derive(Debug, Default)]
 pub struct Changes {
     pub notices: Vec<String>,
-    /// An interface went down or away, or came back: frames may have been missed until now.
-    pub blind: bool,
+    /// The interfaces that went down or away, or came back: their frames may have been missed until now.
+    pub outages: Vec<String>,
 }
 
 impl Attachments {
@@ -85,7 +85,7 @@ impl Attachments {
 
     /// Follows interfaces as they come and go. It is called often, so it costs little when nothing changed.
     pub fn refresh(&mut self, object: &mut Ebpf) -> Changes {
-        let mut changes = Changes { notices: std::mem::take(&mut self.notices), blind: false };
+        let mut changes = Changes { notices: std::mem::take(&mut self.notices), outages: Vec::new() };
         let Some(next_poll) = self.next_poll else { return changes };
         let notified = self.notifications.drain();
         if notified.as_ref().is_some_and(Vec::is_empty) && Instant::now() < next_poll {

@@ -63,7 +63,7 @@ impl Watched {
         if self.hooks.as_ref().is_some_and(|(present, _)| *present == coverage) {
             return Ok(());
         }
-        changes.blind |= self.hooks.is_some();
+        changes.outages.extend(self.hooks.is_some().then(|| self.status.name.clone()));
         self.detach();
         let name = &self.status.name;
         let attached = attach(&coverage).with_context(|| format!("cannot watch {name}"));
@@ -81,7 +81,7 @@ impl Watched {
         if let Some(mode) = self.status.mode.as_ref().filter(|_| is_up && !self.status.up) {
             let mode = self.status.reason.as_ref().map_or(mode.clone(), |reason| format!("{mode}: {reason}"));
             changes.notices.push(format!("{0} is up; listening on {0} ({mode})", self.status.name));
-            changes.blind = true;
+            changes.outages.push(self.status.name.clone());
             self.status.up = true;
         }
     }
@@ -103,7 +103,7 @@ impl Watched {
 
     fn notify(&self, event: &str, changes: &mut Changes) {
         changes.notices.push(format!("{} {event}", self.status.name));
-        changes.blind = true;
+        changes.outages.push(self.status.name.clone());
     }
 
     fn detach(&mut self) {

@@ -8,7 +8,7 @@ use rocemon_common::wire::Class;
 use super::clock::Clock;
 use super::icrc::Checker;
 use crate::model::{Scope, Snapshot, Timestamp};
-use crate::source::datapath::{Datapath, LOOK_AHEAD, Numbered, prefetch};
+use crate::source::datapath::{Numbered, ReplayTable};
 use crate::source::file::Frame;
 use crate::source::{AnalysisOptions, ReplayOptions, TimeBound};
 use rocemon_engine::{Engine, Observation, TICK};
@@ -31,7 +31,7 @@ pub struct Feeder<D> {
     next_tick: Timestamp,
 }
 
-impl<D: Datapath> Feeder<D> {
+impl<D: ReplayTable> Feeder<D> {
     pub fn new(datapath: D, options: &AnalysisOptions, replay: &ReplayOptions) -> Result<Self> {
         Ok(Self {
             datapath,
@@ -51,29 +51,7 @@ impl<D: Datapath> Feeder<D> {
     }
 
     pub fn feed(&mut self, frames: &[Frame<'_>]) -> Result<()> {
-        if self.datapath.looks_ahead() {
-            return self.feed_looking_ahead(frames);
-        }
         for frame in frames {
-            self.feed_one(frame)?;
-        }
-        Ok(())
-    }
-
-    /// A frame's bytes, then its slot, are fetched while the frames before it are analysed.
-    #[inline(never)]
-    fn feed_looking_ahead(&mut self, frames: &[Frame<'_>]) -> Result<()> {
-        let first = self.frames + 1;
-        frames.iter().take(3 * LOOK_AHEAD).for_each(fetch_headers);
-        (first..)
-            .zip(frames)
-            .take(LOOK_AHEAD)
-            .for_each(|(number, frame)| self.datapath.expect(frame, number));
-        for (position, frame) in frames.iter().enumerate() {
-            frames.get(position + 3 * LOOK_AHEAD).into_iter().for_each(fetch_headers);
-            if let Some(later) = frames.get(position + LOOK_AHEAD) {
-                self.datapath.expect(later, first + (position + LOOK_AHEAD) as u64);
-            }
             self.feed_one(frame)?;
         }
         Ok(())
@@ -156,11 +134,4 @@ impl<D: Datapath> Feeder<D> {
     pub fn snapshot(&mut self, scope: Scope) -> Snapshot {
         self.engine.snapshot(scope, self.icrc.as_ref().map(|icrc| icrc.results), self.datapath.table())
     }
-}
-
-/// Two cache lines hold those of a plain frame.
-#[inline(always)]
-fn fetch_headers(frame: &Frame<'_>) {
-    prefetch(frame.data);
-    frame.data.get(60).into_iter().for_each(prefetch);
 }

@@ -12,7 +12,7 @@ pub use feeder::Feeder;
 use player::Player;
 use rocemon_engine::{Observation, TICK};
 
-use super::datapath::{Datapath, KernelReplay, Userspace};
+use super::datapath::{KernelReplay, ReplayTable, Userspace};
 use super::file::{Captures, Frame, Status};
 use super::{Advance, AnalysisOptions, ReplayOptions, Session};
 use crate::model::{EngineKind, Playback, PlaybackCommand, Scope, Snapshot, Source, Timestamp};
@@ -52,7 +52,7 @@ struct Replay<D> {
     opened: Timestamp,
 }
 
-impl<D: Datapath> Replay<D> {
+impl<D: ReplayTable> Replay<D> {
     fn new(
         datapath: D,
         captures: Captures,
@@ -148,7 +148,7 @@ impl<D: Datapath> Replay<D> {
     }
 }
 
-impl<D: Datapath> Session for Replay<D> {
+impl<D: ReplayTable> Session for Replay<D> {
     fn advance(&mut self) -> Result<Advance> {
         if self.player.as_ref().is_some_and(|player| player.is_paused) {
             return Ok(Advance { wait: TICK, ..self.news() });

@@ -1,5 +1,8 @@
 //! Builds the probe, which is checked in so that users need only stable Rust.
 
+mod count;
+mod interpreter;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -27,7 +30,8 @@ pub fn run(shell: &Shell, args: &Args) -> Result<()> {
         return check(shell);
     }
     shell.write_file(OBJECT, build_probe(shell)?)?;
-    Ok(shell.write_file(RECORD, format!("{}\n{}\n", source_hash(shell)?, compiler(shell)?))?)
+    shell.write_file(RECORD, format!("{}\n{}\n", source_hash(shell)?, compiler(shell)?))?;
+    count::check(&shell.read_binary_file(OBJECT)?)
 }
 
 pub fn check(shell: &Shell) -> Result<()> {
@@ -35,6 +39,7 @@ pub fn check(shell: &Shell) -> Result<()> {
     let record = shell.read_file(RECORD)?;
     let (hash, built_by) = record.trim().split_once('\n').context(FIX)?;
     ensure!(hash == source_hash(shell)?, "{OBJECT} is older than its sources: {FIX}");
+    count::check(&shell.read_binary_file(OBJECT)?)?;
     if built_by != compiler(shell)? {
         eprintln!("skipped: comparing the probe byte for byte, since it was built by {built_by}");
         return Ok(());
@@ -46,7 +51,7 @@ pub fn check(shell: &Shell) -> Result<()> {
 
 /// BTF is made from DWARF, which is of no use afterwards and is most of the file.
 fn build_probe(shell: &Shell) -> Result<Vec<u8>> {
-    let built = shell.read_binary_file(build(shell, "rocemon-ebpf", "")?)?;
+    let built = shell.read_binary_file(build(shell, "rocemon-ebpf")?)?;
     let mut elf = object::build::elf::Builder::read(built.as_slice())?;
     for section in &mut elf.sections {
         section.delete = section.name.starts_with(b".debug") || section.name.starts_with(b".rel.debug");
@@ -61,8 +66,8 @@ fn build_probe(shell: &Shell) -> Result<Vec<u8>> {
 }
 
 /// Builds one of the probe crate's programs, and returns the object's path.
-pub fn build(shell: &Shell, program: &str, features: &str) -> Result<PathBuf> {
-    cargo(shell, "build")?.args(["--bin", program, "--features", features]).run()?;
+pub fn build(shell: &Shell, program: &str) -> Result<PathBuf> {
+    cargo(shell, "build")?.args(["--bin", program]).run()?;
     Ok(shell.current_dir().join("target/probe/bpfel-unknown-none/release").join(program))
 }
 

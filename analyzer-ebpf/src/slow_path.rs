@@ -1,0 +1,161 @@
+//! Takes any frame: copies its headers, parses them, finds or adds its flow, and steps that under its lock.
+
+use rocemon_common::flow::{Now, Parsed, Urgency, fast_step, slow_step};
+use rocemon_common::probe::{LockedSlot, RecordKind};
+use rocemon_common::tap::{self, setup_message};
+use rocemon_common::wire::{Arrival, Class, HEADER_BYTES, Headers, Link, Vlan};
+
+use crate::datapath::{Around, cpu_number, ticks};
+use crate::frame::Copied;
+use crate::hooks::Hook;
+use crate::machine::{add_atomically, global};
+use crate::maps::{self, Cpu, settings};
+use crate::{ring, table, window};
+
+/// `link` is in bits.
+#[inline(always)]
+pub fn take(cpu: &mut Cpu, hook: &impl Hook, link: u32, arrival: Arrival, frame_len: u32) -> Option<()> {
+    let scratch = cpu.scratch.get()?;
+    let first_buffer_len = if settings().replaying == 0 { hook.first_buffer().len() } else { frame_len };
+    (scratch.packet.frame_len, scratch.packet.first_buffer_len) = (frame_len, first_buffer_len);
+    let len = hook.copy(0, frame_len.min(HEADER_BYTES as u32), &mut scratch.message.bytes);
+    let class = classify(cpu, link, len, arrival.interface, arrival.vlan.tag().map_or(u32::MAX, u32::from));
+    if class == Class::Roce as u32 {
+        let mut slot = find_or_predict(cpu);
+        if slot == PREDICTED {
+            return Some(());
+        } else if slot == table::NONE {
+            slot = table::insert(cpu);
+        }
+        step(cpu, slot);
+    } else if class != Class::TcpSetup as u32 {
+        return Some(());
+    }
+    let packet = &cpu.scratch.get()?.packet;
+    if (class == Class::TcpSetup as u32 || packet.is_management()) && locate_setup(cpu, class) != 0 {
+        let scratch = cpu.scratch.get()?;
+        let (at, message) = (scratch.message_at, &mut scratch.message);
+        let len = u32::from(message.header.len).min(frame_len.saturating_sub(at));
+        message.header.len = hook.copy(at, len, &mut message.bytes) as u16;
+        ring::send_setup(message);
+    }
+    Some(())
+}
+
+global! {
+    /// Parses the `len` bytes in the scratch, leaves the packet there, and returns its class. `tag` is a VLAN tag that
+    /// the device has stripped, if it fits 16 bits.
+    fn classify as rocemon_classify(cpu, link: u32, len: u32, interface: u32, tag: u32) -> u32 {
+        let Some((scratch, counters)) = cpu.scratch.get().zip(cpu.counters.get()) else { return u32::MAX };
+        let frame = Copied { bytes: &scratch.message.bytes, len: len as usize, barrier: &scratch.verifier_barrier };
+        let arrival = Arrival { interface, vlan: u16::try_from(tag).map_or(Vlan::NONE, Vlan::tagged) };
+        tap::classify(&frame, Link::from_bits(link), arrival, &settings().rules, &mut scratch.packet, counters) as u32
+    }
+}
+
+const PREDICTED: u32 = table::NONE - 1;
+
+global! {
+    /// The slot of the packet in the scratch, or [`table::NONE`]. The fast path cannot read every form of frame, so the
+    /// packet may still be just what its flow expects: then it is counted, and the result is [`PREDICTED`].
+    fn find_or_predict as rocemon_find_or_predict(cpu) -> u32 {
+        let slot = table::find(cpu);
+        let (Some(scratch), Some(line)) = (cpu.scratch.get(), maps::hot_line(slot)) else { return table::NONE };
+        let packet = &Parsed { headers: &scratch.packet, seed: &settings().seed, cpu: cpu_number() };
+        if !fast_step::<false>(line, packet, &Around::<true> { slot }) {
+            return slot;
+        } else if settings().record != 0 {
+            ring::record(slot, ring::precise_time(), false, packet);
+        }
+        PREDICTED
+    }
+}
+
+global! {
+    /// Steps the flow in this slot over the packet in the scratch, or counts the packet in some other way.
+    fn step as rocemon_step(cpu, index: u32) -> u32 {
+        let Some(control) = maps::control() else { return 0 };
+        let Some(mut slot) = maps::lock_slot(index) else { return count_unstepped(cpu, index) };
+        window::look_up(cpu, index);
+        let (time, ticks, cpu_number) = (ring::precise_time(), ticks(), cpu_number());
+        let Some(scratch) = cpu.scratch.get() else { return 0 };
+        // The flow may have been evicted since it was found.
+        let Some(line) = maps::hot_line(index).filter(|_| slot.key.same_as(&scratch.packet.key)) else {
+            return count_unstepped(cpu, table::NONE);
+        };
+        let has_contended = slot.shared().has_contended.get() != 0;
+        slot.shared().has_contended.set(0);
+        let now = Now { time, ticks, clock: control.coarse_clock(), cpu: cpu_number, has_contended };
+        let signal = &mut scratch.news.signal;
+        (signal.kind, signal.slot, signal.frame) = (RecordKind::SIGNAL, index, control.frame.get());
+        let urgency = slow_step(&mut slot, line, &scratch.packet, &now, &mut scratch.window, signal);
+        if slot.flow.needs_window(&scratch.packet, &scratch.window) {
+            window::update(cpu, &mut slot, index);
+        }
+        // Under the lock, so that a flow's signals stay in order.
+        if urgency != Urgency::NoSignal || settings().record != 0 {
+            report(cpu, index, urgency as u32);
+        }
+        0
+    }
+}
+
+global! {
+    /// For a packet whose slot stayed locked for too long, or that has no slot.
+    fn count_unstepped as rocemon_count_unstepped(cpu, index: u32) -> u32 {
+        let Some((scratch, counters)) = cpu.scratch.get().zip(cpu.counters.get()) else { return 0 };
+        match maps::locked_slot(index) {
+            Some(slot) => count_contended(slot, &scratch.packet),
+            None => counters.count_untracked(&scratch.packet),
+        }
+        0
+    }
+}
+
+#[inline(always)]
+fn count_contended(slot: &LockedSlot, packet: &Headers) {
+    let is_message = packet.info.ends() && (packet.info.is_sequenced_request() || packet.info.is_datagram());
+    for (counter, amount) in slot.contended.iter().zip([1, packet.length.into(), is_message.into()]) {
+        add_atomically(counter, amount);
+    }
+    slot.has_contended.set(1);
+}
+
+global! {
+    /// Sends the signal in the scratch, and records its packet.
+    fn report as rocemon_report(cpu, index: u32, urgency: u32) -> u32 {
+        let (Some(scratch), Some(counters)) = (cpu.scratch.get(), cpu.counters.get()) else { return 0 };
+        let (signal, is_needed) = (&scratch.news.signal, urgency == Urgency::Needed as u32);
+        if is_needed {
+            counters.count_signal(signal);
+            maps::asked_for().inspect(|asked_for| asked_for.note(signal));
+            ring::send_needed(signal);
+        } else if urgency == Urgency::Optional as u32 && ring::has_room_to_spare() {
+            ring::send(signal, size_of_val(signal));
+        }
+        if settings().record != 0 {
+            ring::record(index, signal.time, is_needed, &Parsed { headers: &scratch.packet, seed: &settings().seed, cpu: 0 });
+        }
+        0
+    }
+}
+
+global! {
+    /// Starts a set-up record. Returns 0 if there is no message, or no room for it.
+    fn locate_setup as rocemon_locate_setup(cpu, class: u32) -> u32 {
+        let (Some((scratch, counters)), Some(control)) = (cpu.scratch.get().zip(cpu.counters.get()), maps::control()) else { return 0 };
+        let is_tcp = class == Class::TcpSetup as u32;
+        let class = if is_tcp { Class::TcpSetup } else { Class::Roce };
+        let Some((at, len)) = setup_message(class, &scratch.packet) else { return 0 };
+        // A flood of these must not crowd out the signals of established flows.
+        if !ring::has_room_to_spare() {
+            counters.setups_dropped += 1;
+            return 0;
+        }
+        let header = &mut scratch.message.header;
+        (header.kind, header.time, header.frame) = (RecordKind::SETUP, ring::precise_time(), control.frame.get());
+        (header.packet, header.is_tcp, header.len) = (scratch.packet, is_tcp.into(), len as u16);
+        scratch.message_at = at;
+        1
+    }
+}

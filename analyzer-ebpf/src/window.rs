@@ -1,0 +1,60 @@
+//! The slow path's work on reorder windows. It is done in functions of its own, which the verifier checks apart.
+
+use rocemon_common::flow::{Lookup, Role};
+
+use crate::machine::{global, swap_if};
+use crate::maps::{self, Cpu, SlotGuard};
+use crate::ring;
+
+global! {
+    /// What the window of this slot says of the packet in the scratch.
+    pub fn look_up as rocemon_look_up(cpu, index: u32) -> u32 {
+        let (Some(scratch), Some(asked_for)) = (cpu.scratch.get(), maps::asked_for()) else { return 0 };
+        let window = maps::window(index, Role::of(scratch.packet.info));
+        scratch.window.lookup = Lookup::of(scratch.packet.psn, window, asked_for);
+        0
+    }
+}
+
+/// Follows a slow step of a flow that needs a window.
+#[inline(always)]
+pub fn update(cpu: &mut Cpu, _: &mut SlotGuard, index: u32) {
+    if open(cpu, index) != 0 {
+        step(cpu, index);
+    }
+}
+
+global! {
+    /// Returns 0 if another flow has the window.
+    fn open as rocemon_open_window(cpu, index: u32) -> u32 {
+        // SAFETY: `update` has borrowed the guard.
+        let (Some(mut slot), Some(scratch)) = (unsafe { SlotGuard::lent(index) }, cpu.scratch.get()) else { return 0 };
+        let role = Role::of(scratch.packet.info);
+        let Some(window) = maps::window(index, role) else { return 0 };
+        let is_ours = window.owner.get() == index + 1 || swap_if(&window.owner, 0, index + 1);
+        if is_ours {
+            slot.flow.open_window(role, window);
+        }
+        is_ours.into()
+    }
+}
+
+global! {
+    fn step as rocemon_step_window(cpu, index: u32) -> u32 {
+        // SAFETY: `update` has borrowed the guard.
+        let (Some(mut slot), Some(scratch)) = (unsafe { SlotGuard::lent(index) }, cpu.scratch.get()) else { return 0 };
+        let news = &mut scratch.news;
+        let Some(both) = maps::hot_line(index).zip(maps::window(index, news.signal.role)) else { return 0 };
+        if slot.flow.update_window(both, &scratch.window, &mut news.signal, &mut news.window) {
+            ring::send_needed(news);
+        }
+        0
+    }
+}
+
+#[inline(always)]
+pub fn release(index: u32) {
+    for role in [Role::Request, Role::Response] {
+        maps::window(index, role).inspect(|window| window.release(index));
+    }
+}

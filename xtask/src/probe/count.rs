@@ -1,0 +1,144 @@
+//! Counts the instructions that the compiled probe runs for a packet that is in order. Unlike a time, that figure is
+//! the same on every machine, so a check can fail when it grows.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, ensure};
+use object::{Object, ObjectSection, ObjectSymbol, RelocationTarget};
+use rocemon_common::flow::{CoarseClock, HotLine, Now, Signal, Slot, WindowStep, slow_step};
+use rocemon_common::probe::{DirectLines, Settings};
+use rocemon_common::tap::Counters;
+use rocemon_common::wire::{Arrival, Headers, Link, Ports, parse};
+use zerocopy::{FromZeros, IntoBytes};
+
+use super::interpreter::Machine;
+
+const PORTS: Ports = Ports { roce: 4791, tcp_setup: 18515 };
+const SEED: [u64; 4] = [0x9e37_79b9_7f4a_7c15; 4];
+/// A flow's packets before the one that is counted. That one is due for no sample.
+const EARLIER_PACKETS: u32 = 5000;
+
+/// What is counted, the most instructions that it may take, and a flow's frame by its number.
+type Case = (&'static str, usize, fn(u32) -> Vec<u8>);
+
+const CASES: [Case; 7] = [
+    ("a WRITE", 999, |psn| ipv4(&transport(WRITE_ONLY, psn))),
+    ("an ACK", 999, |psn| ipv4(&transport(ACK, psn))),
+    ("a READ request", 999, |psn| ipv4(&transport(READ_REQUEST, psn))),
+    ("a WRITE with a VLAN tag", 999, |psn| {
+        let untagged = ipv4(&transport(WRITE_ONLY, psn));
+        [&untagged[..12], &[0x81, 0, 0, 5], &untagged[12..]].concat()
+    }),
+    ("a WRITE over IPv6", 999, |psn| {
+        let ip = [0x86, 0xdd, 0x60, 0, 0, 0, 0x10, 0x28, 17, 64];
+        [&[2; 12][..], &ip, &[1; 16], &[2; 16], &transport(WRITE_ONLY, psn)].concat()
+    }),
+    ("a WRITE in ERSPAN III", 999, |psn| {
+        let mut frame = ipv4(&[&[0x10, 0, 0x22, 0xeb], &psn.to_be_bytes(), &[0; 12][..]].concat());
+        frame[PROTOCOL_AT] = 47;
+        [frame, ipv4(&transport(WRITE_ONLY, psn))].concat()
+    }),
+    ("a frame that is not RoCE", 999, |_| {
+        let mut frame = ipv4(&[0; 94]);
+        frame[PROTOCOL_AT] = 6;
+        frame
+    }),
+];
+
+const WRITE_ONLY: u8 = 0x0a;
+const READ_REQUEST: u8 = 0x0c;
+const ACK: u8 = 0x11;
+const PROTOCOL_AT: usize = 23;
+
+/// Ethernet and IPv4 for UDP. The probe goes by UDP's length, so IP's is left out.
+fn ipv4(payload: &[u8]) -> Vec<u8> {
+    [&[2; 12][..], &[8, 0, 0x45, 0x6a, 0, 0, 0, 0, 0x40, 0, 64, 17, 0, 0, 10, 0, 0, 1, 10, 0, 0, 2], payload]
+        .concat()
+}
+
+/// UDP, the BTH, and zeros for the extension headers. A WRITE has 4,096 bytes of payload, which the mirror truncates.
+fn transport(opcode: u8, psn: u32) -> Vec<u8> {
+    let length: u16 = match opcode {
+        ACK => 28,
+        READ_REQUEST => 40,
+        _ => 40 + 4096,
+    };
+    let udp = [0xc000, PORTS.roce, length, 0].map(u16::to_be_bytes).concat();
+    [&udp[..], &[opcode, 0, 0xff, 0xff, 0, 0, 0, 5], &psn.to_be_bytes(), &[0; 20]].concat()
+}
+
+pub fn check(object: &[u8]) -> Result<()> {
+    for (name, limit, frame) in CASES {
+        let trace = trace(object, frame).with_context(|| format!("cannot run the probe on {name}"))?;
+        if std::env::var_os("ROCEMON_TRACE").is_some() {
+            println!("{trace:?}");
+        }
+        println!("{name} takes {} instructions", trace.len());
+        ensure!(
+            trace.len() <= limit,
+            "{name} took {limit} before; read the fast path with `llvm-objdump -d`"
+        );
+    }
+    Ok(())
+}
+
+/// The hot line of a flow that has had its earlier packets.
+fn warm_up(frame: fn(u32) -> Vec<u8>) -> HotLine {
+    let (mut slot, line, mut packet) = (Slot::new_zeroed(), HotLine::default(), Headers::default());
+    for number in 0..EARLIER_PACKETS {
+        let frame = frame(number);
+        (packet.frame_len, packet.first_buffer_len) = (frame.len() as u32, frame.len() as u32);
+        parse(&frame[..], Link::Ethernet, Arrival::default(), &PORTS, &mut packet);
+        if number == 0 {
+            slot.claim(&line, &packet, &SEED, 1);
+        }
+        let now = Now { time: 1, ticks: 1, clock: CoarseClock::EXACT, cpu: 0, has_contended: false };
+        slow_step(&mut slot, &line, &packet, &now, &mut WindowStep::default(), &mut Signal::new_zeroed());
+    }
+    line
+}
+
+fn trace(object: &[u8], frame: fn(u32) -> Vec<u8>) -> Result<Vec<usize>> {
+    let (elf, mut machine) = (object::File::parse(object)?, Machine::default());
+    let mut line = warm_up(frame);
+    let mut direct_lines = vec![0; size_of::<DirectLines>()];
+    let at = DirectLines::position(line.key().0, line.key().1) * size_of::<HotLine>();
+    direct_lines[at..at + size_of::<HotLine>()].copy_from_slice(line.as_mut_bytes());
+    let mut settings = Settings { seed: SEED, ..Settings::new_zeroed() };
+    settings.rules.ports = PORTS;
+    let named = HashMap::from([
+        ("DIRECT_LINES", machine.add(&direct_lines)),
+        ("COUNTERS", machine.add(Counters::new_zeroed().as_bytes())),
+        ("SETTINGS", machine.add(settings.as_bytes())),
+    ]);
+
+    let entry = elf.symbol_by_name("rocemon_xdp").context("there is no entry point")?;
+    let entry_section =
+        elf.section_by_index(entry.section_index().context("the entry point has no code")?)?;
+    let functions = elf.section_by_name(".text").context("there are no functions")?;
+    let (mut code, mut constants, mut sections) = (Vec::new(), HashMap::new(), HashMap::new());
+    for part in [&functions, &entry_section] {
+        for (offset, relocation) in part.relocations() {
+            let RelocationTarget::Symbol(symbol) = relocation.target() else { continue };
+            let symbol = elf.symbol_by_index(symbol)?;
+            let section = elf.section_by_index(symbol.section_index().context("a symbol is undefined")?)?;
+            let data = section.data()?;
+            let value = match named.get(symbol.name()?) {
+                Some(&address) => address,
+                None if section.index() == functions.index() => symbol.address() / 8,
+                None => {
+                    *sections.entry(section.index()).or_insert_with(|| machine.add(data)) + symbol.address()
+                }
+            };
+            constants.insert((code.len() + offset as usize) / 8, value);
+        }
+        code.extend(part.data()?);
+    }
+
+    let frame = frame(EARLIER_PACKETS);
+    let start = machine.add(&frame) as u32;
+    let context = machine.add([start, start + frame.len() as u32, 0, 0, 0].as_bytes());
+    machine.run(&code, (functions.size() + entry.address()) as usize / 8, context, |at| {
+        constants.get(&at).copied()
+    })
+}
