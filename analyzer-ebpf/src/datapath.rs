@@ -32,7 +32,10 @@ pub fn ethernet(cpu: &mut Cpu, hook: &impl Hook) {
         // ConnectX puts no header in the first buffer at a jumbo MTU.
         let settings = maps::settings();
         outcome = if settings.always_copy == 0 && hook.first_buffer().first::<MIN_HEAD>().is_some() {
-            fast_path::<false>(hook.first_buffer(), &mut Maps::<_, true> { counters: &mut cpu.counters, hook, settings })
+            fast_path::<false>(
+                hook.first_buffer(),
+                &mut Maps::<_, true> { counters: &mut cpu.counters, hook, settings },
+            )
         } else {
             on_a_copy(cpu, *hook)
         };
@@ -142,7 +145,10 @@ impl<H: Hook, const IS_SPECIAL: bool> Datapath for Maps<'_, H, IS_SPECIAL> {
         let direct = maps::direct_lines()?;
         if direct.at(position).holds(packet.hosts(), packet.qpn()) {
             let needs_slot = IS_SPECIAL;
-            return Some((if needs_slot { direct.slot(position).get() } else { table::NONE }, direct.at(position)));
+            return Some((
+                if needs_slot { direct.slot(position).get() } else { table::NONE },
+                direct.at(position),
+            ));
         }
         core::hint::cold_path();
         reload_from_memory();

@@ -49,7 +49,7 @@ global! {
         let Some((scratch, counters)) = cpu.scratch.get().zip(cpu.counters.get()) else { return u32::MAX };
         let frame = Copied { bytes: &scratch.message.bytes, len: len as usize, barrier: &scratch.verifier_barrier };
         let arrival = Arrival { interface, vlan: u16::try_from(tag).map_or(Vlan::NONE, Vlan::tagged) };
-        tap::classify(&frame, Link::from_bits(link), arrival, &settings().rules, &mut scratch.packet, counters) as u32
+        tap::classify(&frame, Link::from_bits(link), arrival, &settings().rules, &mut scratch.packet, counters, ring::precise_time) as u32
     }
 }
 

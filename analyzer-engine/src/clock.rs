@@ -12,6 +12,7 @@ pub struct Clock {
     resolution: Duration,
     /// From each of these times on, this clock runs so far ahead of the capture's, which has stepped back.
     steps: Vec<(Timestamp, Duration)>,
+    absurd_timestamps: u64,
 }
 
 impl Clock {
@@ -33,6 +34,15 @@ impl Clock {
 
     pub fn note_step(&mut self, from: Timestamp, ahead_by: Duration) {
         self.steps.push((from, ahead_by));
+    }
+
+    pub fn note_absurd_timestamp(&mut self) {
+        self.absurd_timestamps += 1;
+    }
+
+    /// How often the capture's clock has stepped back, and how many of its timestamps were absurd.
+    pub fn faults(&self) -> (u64, u64) {
+        (self.steps.len() as u64, self.absurd_timestamps)
     }
 
     pub fn started(&self) -> Option<Timestamp> {

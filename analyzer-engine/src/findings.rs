@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rocemon_common::wire::FlowKey;
 
-use crate::model::{Address, Class, Incident, Kind, KindTotal, Name, Snapshot, Stop, Topic};
+use crate::model::{Address, Class, Incident, Kind, KindTotal, Mrc, Name, Snapshot, Stop, Topic};
 use crate::verdict::{Evidence, Verdict};
 
 pub trait Wording {
@@ -22,6 +22,7 @@ pub struct Period {
     /// Otherwise it is the last minute.
     pub is_whole_run: bool,
     pub kinds: BTreeMap<Kind, KindTotal>,
+    pub time_lost_s: f64,
 }
 
 #[derive(Clone, Debug)]
@@ -41,19 +42,37 @@ pub enum Headline {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Doubt {
-    Sampled { one_in: u32 },
+    /// Much of the traffic could not be judged, for this reason.
+    Unjudged(Finding),
+    /// There were only datagrams or CNPs.
+    NothingSequenced,
+    NeverAcknowledged,
+    Sampled {
+        one_in: u32,
+    },
     UntrackedPackets(u64),
     SignalsDropped(u64),
-    Incomplete { share: f64 },
+    Incomplete {
+        share: f64,
+    },
+}
+
+/// What the connections had come to when traffic stopped.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    Closed,
+    /// Every request had been acknowledged.
+    NothingOutstanding,
+    Unknown,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Finding {
     Stopped {
         stop: Stop,
-        was_orderly: bool,
+        ending: Ending,
     },
     Retrying(Vec<String>),
     Quiet(Vec<String>),
@@ -70,6 +89,18 @@ pub enum Finding {
     HeadersRewritten,
     CorruptPackets,
     OneDirection,
+    /// Packets by transport.
+    NotSequenced(BTreeMap<String, u64>, Option<Mrc>),
+    /// Frames by the header's name.
+    UnknownEncapsulation(BTreeMap<String, u64>),
+    /// So many frames end too soon to be judged.
+    ShortSnapLength(u64),
+    ClockSteps(u64),
+    AbsurdTimestamps(u64),
+    Reordered {
+        depth: u16,
+    },
+    ReorderedTooDeep,
     MarksWithoutCnps(Vec<Name>),
     OddClass {
         class: Class,
@@ -91,11 +122,21 @@ impl Finding {
     pub fn topic(&self) -> Topic {
         match self {
             Self::Stopped { .. } | Self::Retrying(_) | Self::Quiet(_) | Self::Straggler { .. } => Topic::Job,
-            Self::TableOverflow | Self::RingOverflow | Self::DeviceDrops | Self::UnjudgedGaps => {
-                Topic::Monitor
-            }
-            Self::HeadersRewritten | Self::CorruptPackets | Self::OneDirection => Topic::Capture,
+            Self::TableOverflow
+            | Self::RingOverflow
+            | Self::DeviceDrops
+            | Self::UnjudgedGaps
+            | Self::ReorderedTooDeep => Topic::Monitor,
+            Self::HeadersRewritten
+            | Self::CorruptPackets
+            | Self::OneDirection
+            | Self::NotSequenced(..)
+            | Self::UnknownEncapsulation(_)
+            | Self::ShortSnapLength(_)
+            | Self::ClockSteps(_)
+            | Self::AbsurdTimestamps(_) => Topic::Capture,
             Self::MarksWithoutCnps(_)
+            | Self::Reordered { .. }
             | Self::OddClass { .. }
             | Self::SharedSourcePort { .. }
             | Self::NotEcnCapable { .. } => Topic::Congestion,

@@ -12,6 +12,7 @@
 //! | `flows` | Which flow is in each slot, and its opposite flow |
 //! | `connections` | Connection set-up, and the pairing of flows |
 //! | `recovery` | PSN gaps, NAKs and retransmissions, gathered into episodes |
+//! | `pause_storms` | Priorities that are held paused |
 //! | `statistics` | Totals, rates and RTT by flow and by worker |
 //! | `incidents`, `health` | Settled verdicts, and what they add up to |
 //! | `monitor`, [`recorder`] | When flows expire; the headers around an incident |
@@ -32,6 +33,7 @@ mod incidents;
 pub mod model;
 mod monitor;
 mod names;
+mod pause_storms;
 pub mod recorder;
 mod recovery;
 mod statistics;
@@ -39,6 +41,7 @@ pub mod table;
 mod taps;
 pub mod verdict;
 mod view;
+mod wall_time;
 
 pub use engine::{Engine, Event, Observation, Settings, TICK};
 pub use health::SILENCE;

@@ -6,7 +6,7 @@
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::state::flag;
-use super::{FlowState, Lookup, Role};
+use super::{FlowState, Lookup, MIN_TIMEOUT_NS, Role};
 use crate::wire::{Headers, Operation, Path, Psn};
 
 /// A copy follows its original sooner than this, even by the coarse clock.
@@ -51,7 +51,13 @@ fn fingerprint(packet: &Headers) -> u64 {
 impl FlowState {
     /// Also remembers a packet that is no duplicate. `silence` is the time since the flow's last packet.
     #[inline(always)]
-    pub(super) fn compare_with_recent(&mut self, packet: &Headers, role: Role, lookup: Lookup, silence: u64) -> Match {
+    pub(super) fn compare_with_recent(
+        &mut self,
+        packet: &Headers,
+        role: Role,
+        lookup: Lookup,
+        silence: u64,
+    ) -> Match {
         let behind = self.distance_behind(packet, role, lookup);
         let found = match behind {
             _ if self.packets == 0 => Match::Distinct,
@@ -95,8 +101,7 @@ impl FlowState {
             Role::Response => (self.acked.plus(1), flag::RESPONSES_SEEN),
         };
         let behind = next.ahead_of(packet.psn);
-        let was_seen =
-            self.has(seen) && behind > 0 && (is_ack || !self.lacks(role, packet.psn, lookup));
+        let was_seen = self.has(seen) && behind > 0 && (is_ack || !self.lacks(role, packet.psn, lookup));
         was_seen.then_some(behind)
     }
 
@@ -111,7 +116,8 @@ impl FlowState {
         let remembered = self.recent.unusual.iter().position(is_remembered);
         // The last few READs may take any number of PSNs.
         let is_near = behind <= RECENT_PACKETS || ids_vary || self.last_read.exists();
-        let is_identical = remembered.is_some() || behind > 0 && is_near && (id == latest_id || id == id_before);
+        let is_identical =
+            remembered.is_some() || behind > 0 && is_near && (id == latest_id || id == id_before);
 
         // An old ID proves nothing of a packet that may have been overtaken.
         let may_be_late = self.takes_any_path() || self.may_have_forgotten(role, packet.psn, lookup);
@@ -126,8 +132,11 @@ impl FlowState {
             return Match::Duplicate;
         }
 
+        // A sender that sets IP IDs would have given a retransmission of its first packet a new one.
+        let soonest_repeat = if id == 0 { AT_ONCE_NS } else { MIN_TIMEOUT_NS };
+        let is_doubled =
+            self.duplicates * 2 >= self.packets || (self.packets == 1 && silence <= soonest_repeat);
         // A mirror that doubles everything gives the copies in the order of their originals, however late.
-        let is_doubled = self.duplicates * 2 >= self.packets || (self.packets == 1 && silence <= AT_ONCE_NS);
         let is_next_copy = match self.takes_any_path() {
             true => is_recent && !lookup.has(Lookup::ASKED_FOR),
             false => is_old && packet.psn.ahead_of(self.recent.next_copy[role as usize]) >= 0,

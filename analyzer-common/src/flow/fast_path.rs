@@ -162,7 +162,11 @@ const TABLE: &[Entry; 256] = &{
 /// Counts the packet and returns true if its flow's line predicted it. With `IS_MINIMAL` it takes no READ request and
 /// no reordered flow.
 #[inline(always)]
-pub fn fast_step<const IS_MINIMAL: bool>(line: &HotLine, packet: &impl PacketFields, around: &impl Surroundings) -> bool {
+pub fn fast_step<const IS_MINIMAL: bool>(
+    line: &HotLine,
+    packet: &impl PacketFields,
+    around: &impl Surroundings,
+) -> bool {
     if line.path.get() != packet.path() && (IS_MINIMAL || line.path.get() != packet.any_path()) {
         return false;
     }
@@ -269,9 +273,17 @@ fn step_response(line: &HotLine, entry: &Entry, packet: &impl PacketFields) -> b
 }
 
 #[inline(always)]
-fn step_reordered(line: &HotLine, entry: &Entry, role: Role, packet: &impl PacketFields, around: &impl Surroundings) -> bool {
+fn step_reordered(
+    line: &HotLine,
+    entry: &Entry,
+    role: Role,
+    packet: &impl PacketFields,
+    around: &impl Surroundings,
+) -> bool {
     let word = if role == Role::Request { &line.request } else { &line.response };
-    if word.get() & (state::REORDERED | state::NOT_PREDICTED) != state::REORDERED || entry.after == state::AFTER_ACK {
+    if word.get() & (state::REORDERED | state::NOT_PREDICTED) != state::REORDERED
+        || entry.after == state::AFTER_ACK
+    {
         return false;
     }
     let Some((window, asked_for)) = around.window(role) else { return false };

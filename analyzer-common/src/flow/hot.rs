@@ -192,7 +192,8 @@ impl FlowState {
             }
         }
         let (request, response) = (line.request.get(), line.response.get());
-        if request & state::NOT_PREDICTED == 0 && request & !state::REORDERED != self.expected[0].predicted() {
+        if request & state::NOT_PREDICTED == 0 && request & !state::REORDERED != self.expected[0].predicted()
+        {
             self.expected[0] = Expected::from_prediction(request);
             self.switchml.take_in_order(self.expected[0], messages);
         }

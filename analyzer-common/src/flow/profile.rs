@@ -39,7 +39,7 @@ impl FlowState {
         self.profile.next_sample = (self.packets as u32).wrapping_add(distance + 1);
         count(&mut self.profile.operations, packet.info.operation() as usize);
         // Following a message takes two more trips through the slow path.
-        let wants_message = distance < 1500 || jitter % 2 == 0;
+        let wants_message = distance < 1500 || jitter.is_multiple_of(2);
         if wants_message && (packet.info.is_sequenced_request() || packet.info.is_datagram()) {
             self.flags |= flag::AWAITS_MESSAGE;
         }

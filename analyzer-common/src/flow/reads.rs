@@ -43,6 +43,20 @@ impl FlowState {
             .then_some(payload)
     }
 
+    /// The first PSN of the last READ on the slow path, and how many it takes at this path MTU.
+    pub fn last_read(&self, path_mtu: u32) -> Option<(Psn, u32)> {
+        self.last_read.exists().then(|| (self.last_read.psn, self.last_read.length.div_ceil(path_mtu)))
+    }
+
+    /// The path MTU by which the sender counts its READs' PSNs, unless requests were lost right after them.
+    pub fn read_mtu(&self) -> Option<u32> {
+        let has_been_shown = self.mtu_floor != 0 || self.mtu_confirmations != 0;
+        self.last_read
+            .exists()
+            .then(|| self.path_mtu().or(has_been_shown.then(|| 1 << self.mtu_shifts().0)))
+            .flatten()
+    }
+
     /// The smallest and largest path MTU still possible, as shifts.
     #[inline(always)]
     pub(super) fn mtu_shifts(&self) -> (u32, u32) {
@@ -97,10 +111,12 @@ impl FlowState {
         }
         let distance = packet.psn.since(read.psn);
         let skipped = read.length.wrapping_sub(packet.extension);
+        let smallest = self.mtu_shifts().0;
+        let skips_whole_packets =
+            self.mtu_confirmations != 0 && u64::from(distance) << smallest == u64::from(skipped);
         let asks_for_the_rest = packet.info.is(Operation::Read)
             && packet.extension < read.length
-            && packet.address == read.address.wrapping_add(skipped);
-        let smallest = self.mtu_shifts().0;
+            && (packet.address == read.address.wrapping_add(skipped) || skips_whole_packets);
         for shift in SMALLEST_SHIFT..LARGEST_SHIFT + 1 {
             // A lost request only widens the distance, so the first MTU that fits is a firm lower bound.
             let fits = if asks_for_the_rest {

@@ -58,9 +58,15 @@ impl FlowState {
 
     /// Whether a packet that fills a gap has merely been overtaken. `min_timeout` allows for the coarse clock.
     #[inline(always)]
-    pub(super) fn is_merely_late(packet: &Headers, signal: &Signal, lookup: Lookup, min_timeout: u64) -> bool {
+    pub(super) fn is_merely_late(
+        packet: &Headers,
+        signal: &Signal,
+        lookup: Lookup,
+        min_timeout: u64,
+    ) -> bool {
         // When its timer fires, a selective-repeat sender sends the oldest unacknowledged packet, and asks for an ACK.
-        let is_timers = signal.silence >= min_timeout && packet.ack_request != 0 && lookup.has(Lookup::FOLLOWS_NO_GAP);
+        let is_timers =
+            signal.silence >= min_timeout && packet.ack_request != 0 && lookup.has(Lookup::FOLLOWS_NO_GAP);
         !lookup.has(Lookup::ASKED_FOR) && !is_timers
     }
 
@@ -85,7 +91,8 @@ impl FlowState {
             && !step.is_duplicate
             && (self.has_window(role)
                 || self.late_packets >= LATE_PACKETS
-                || self.gaps[role as usize].is_full_since(self.expected[role as usize].psn().minus(WINDOW_DEPTH)))
+                || self.gaps[role as usize]
+                    .is_full_since(self.expected[role as usize].psn().minus(WINDOW_DEPTH)))
     }
 
     /// Gives the flow its window if it has none yet.

@@ -10,7 +10,13 @@ pub(super) const UNSEEN_PAST: u32 = 1 << 16;
 
 impl FlowState {
     #[inline(always)]
-    pub(super) fn step_request(&mut self, packet: &Headers, silence: u64, window: &mut WindowStep, signal: &mut Signal) {
+    pub(super) fn step_request(
+        &mut self,
+        packet: &Headers,
+        silence: u64,
+        window: &mut WindowStep,
+        signal: &mut Signal,
+    ) {
         let (psn, info) = (packet.psn, packet.info);
         if info.is_unreliable() {
             self.switchml.step(packet);
@@ -30,6 +36,7 @@ impl FlowState {
             self.flags |= flag::REQUESTS_SEEN | flag::INCOMPLETE_MESSAGE;
             (self.first_request, self.next_sample[0], self.expected[0]) = (psn, psn, Expected::at(psn));
             self.gaps[0].remember(psn.minus(UNSEEN_PAST), UNSEEN_PAST);
+            self.dscps = [packet.tos >> 2; 2];
             signal.marks.add(Marks::FIRST);
         }
 
@@ -59,6 +66,14 @@ impl FlowState {
         }
     }
 
+    /// Also follows the flow's DSCP: one that comes twice in a row is the usual one from then on.
+    #[inline(always)]
+    fn looks_trimmed(&mut self, packet: &Headers) -> bool {
+        let ([usual, last], dscp) = (self.dscps, packet.tos >> 2);
+        self.dscps = [if dscp == last { dscp } else { usual }, dscp];
+        dscp != usual && packet.is_truncated()
+    }
+
     #[inline(always)]
     fn step_forward(&mut self, packet: &Headers, signal: &mut Signal) {
         let (psn, info) = (packet.psn, packet.info);
@@ -86,6 +101,10 @@ impl FlowState {
         {
             signal.event = Event::OpcodeSequenceError;
             self.flags |= flag::INCOMPLETE_MESSAGE;
+        }
+
+        if self.looks_trimmed(packet) && signal.event == Event::None {
+            signal.event = Event::Trimmed;
         }
 
         let span = if info.is(Operation::Read) { self.note_read(packet) } else { 1 };

@@ -3,7 +3,7 @@
 use super::requests::UNSEEN_PAST;
 use super::slow_path::{RESTART_DISTANCE, RESTART_SILENCE_NS, is_restart};
 use super::state::{Expected, flag};
-use super::{Event, FlowState, Marks, Role, Signal, WindowStep};
+use super::{Event, FlowState, MIN_TIMEOUT_NS, Marks, Role, Signal, WindowStep};
 use crate::wire::{Headers, Operation};
 
 impl FlowState {
@@ -21,7 +21,13 @@ impl FlowState {
     }
 
     #[inline(always)]
-    pub(super) fn step_response(&mut self, packet: &Headers, silence: u64, window: &mut WindowStep, signal: &mut Signal) {
+    pub(super) fn step_response(
+        &mut self,
+        packet: &Headers,
+        silence: u64,
+        window: &mut WindowStep,
+        signal: &mut Signal,
+    ) {
         let (psn, syndrome) = (packet.psn, packet.syndrome());
         let is_data = packet.info.is(Operation::ReadResponse);
         let is_nak = !is_data && syndrome.is_nak();
@@ -68,6 +74,8 @@ impl FlowState {
         if ahead >= 0 {
             self.take_response(packet);
             self.sample_rtt(Role::Response, packet, signal);
+        } else if ahead == -1 && signal.silence >= MIN_TIMEOUT_NS / 2 {
+            signal.event = Event::RepeatedAck;
         }
     }
 

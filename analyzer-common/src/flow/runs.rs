@@ -22,7 +22,13 @@ impl FlowState {
 
     /// Adds a packet that lies behind `signal.expected` to a run. True if it fills a gap.
     #[inline(always)]
-    pub(super) fn step_behind(&mut self, role: Role, packet: &Headers, window: &WindowStep, signal: &mut Signal) -> bool {
+    pub(super) fn step_behind(
+        &mut self,
+        role: Role,
+        packet: &Headers,
+        window: &WindowStep,
+        signal: &mut Signal,
+    ) -> bool {
         let (lookup, is_reordered) = (window.lookup, self.is_reordered(role));
         let fills = self.lacks(role, packet.psn, lookup);
         self.gaps[role as usize].fill(packet.psn, signal.span);

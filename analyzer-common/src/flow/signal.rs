@@ -37,6 +37,10 @@ pub enum Event {
     OpcodeSequenceError,
     /// From this packet on the flow counts as reordered, and its window takes over the gaps that are still open.
     Reordered,
+    /// A truncated request with a DSCP of its own, as a switch leaves it that trims in place of dropping.
+    Trimmed,
+    /// An ACK for the same PSN as the one before.
+    RepeatedAck,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
@@ -130,8 +134,8 @@ pub struct Signal {
 }
 
 impl Signal {
-    /// False for a plain sample, which only the statistics need.
+    /// False for what cannot start an episode, such as a plain sample.
     pub fn is_for_the_judge(&self) -> bool {
-        self.closed.packets != 0 || !matches!(self.event, Event::None | Event::Sample)
+        self.closed.packets != 0 || !matches!(self.event, Event::None | Event::Sample | Event::RepeatedAck)
     }
 }

@@ -2,7 +2,9 @@
 
 use super::duplicates::Match;
 use super::state::flag;
-use super::{CoarseClock, Event, FlowState, HotLine, Lookup, MIN_TIMEOUT_NS, Marks, Role, Signal, Slot, WindowStep};
+use super::{
+    CoarseClock, Event, FlowState, HotLine, Lookup, MIN_TIMEOUT_NS, Marks, Role, Signal, Slot, WindowStep,
+};
 use crate::wire::{Headers, Operation, Psn};
 
 /// A jump this large that no READ explains is a new connection, if it goes back or follows silence.
@@ -67,7 +69,7 @@ pub fn slow_step(
     }
     match signal.event {
         Event::None if !signal.marks.has(Marks::FIRST) => Urgency::NoSignal,
-        Event::None | Event::Sample => Urgency::Optional,
+        Event::None | Event::Sample | Event::RepeatedAck => Urgency::Optional,
         _ => Urgency::Needed,
     }
 }
@@ -107,7 +109,13 @@ impl FlowState {
 
     /// Returns the packet's role, or `None` for a mirror's duplicate.
     #[inline(always)]
-    fn step(&mut self, packet: &Headers, now: &Now, window: &mut WindowStep, signal: &mut Signal) -> Option<Role> {
+    fn step(
+        &mut self,
+        packet: &Headers,
+        now: &Now,
+        window: &mut WindowStep,
+        signal: &mut Signal,
+    ) -> Option<Role> {
         let (info, min_timeout, now) = (packet.info, MIN_TIMEOUT_NS + now.clock.tick_ns / 2 * 4, now.time);
         let (is_request, is_response) = (info.is_sequenced_request(), info.is_response());
         let role = Role::of(info);
@@ -183,7 +191,7 @@ impl FlowState {
     /// where their PSN crosses the same multiples, so that the engine can match them up.
     #[inline(always)]
     pub(super) fn sample_shift(&self, role: Role) -> u8 {
-        4 + (self.samples_taken[role as usize] / 2 & 7)
+        4 + ((self.samples_taken[role as usize] / 2) & 7)
     }
 
     #[inline(always)]

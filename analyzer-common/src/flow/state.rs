@@ -263,7 +263,8 @@ pub struct FlowState {
     /// See [`FlowState::count_late_packet`].
     pub(super) late_packets: u8,
     pub(super) late_since: u8,
-    padding: [u8; 2],
+    /// The DSCP of its requests, and that of the last on the slow path.
+    pub(super) dscps: [u8; 2],
 }
 
 impl FlowState {
@@ -300,6 +301,11 @@ impl FlowState {
     /// The run that has not been closed yet; it may have no packets.
     pub fn open_run(&self, role: Role) -> Run {
         self.runs[role as usize]
+    }
+
+    /// Whether its latest request is the First or a Middle packet of a SEND or a WRITE.
+    pub fn has_open_message(&self) -> bool {
+        self.has(flag::REQUESTS_SEEN) && self.expected[0].open_message() != 0
     }
 
     pub fn carries_data(&self) -> bool {

@@ -181,7 +181,8 @@ impl Window {
     /// The copy's PSNs end with the highest.
     #[inline(always)]
     pub(super) fn copy_to(&self, copy: &mut WindowCopy) {
-        (copy.kind, copy.start, copy.end) = (RecordKind::WINDOW, start_of(self.highest()), self.highest().plus(1));
+        (copy.kind, copy.start, copy.end) =
+            (RecordKind::WINDOW, start_of(self.highest()), self.highest().plus(1));
         copy.seen.iter_mut().zip(&self.words).for_each(|(word, [seen, _])| *word = seen.get());
     }
 
@@ -232,7 +233,9 @@ impl AskedFor {
 
     #[inline(always)]
     pub fn note(&self, signal: &Signal) {
-        if signal.event == Event::Nak || signal.event == Event::OldPsn && signal.opcode.info().is(Operation::Read) {
+        if signal.event == Event::Nak
+            || signal.event == Event::OldPsn && signal.opcode.info().is(Operation::Read)
+        {
             self.entry(signal.psn).set(!signal.psn.get());
         }
     }

@@ -1,7 +1,8 @@
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use super::pauses::{PauseSender, WHOLE_LINK};
 use crate::flow::{Event, Signal};
-use crate::wire::{Address, Class, Headers, Mac, Mirror, Syndrome};
+use crate::wire::{Address, Class, Encapsulation, Headers, Mac, Mirror, Operation, Syndrome, Unsequenced};
 
 const TABLE: usize = 64;
 const PROBES: usize = 4;
@@ -19,7 +20,17 @@ pub struct Counters {
     pub sequence_naks: u64,
     pub rnr_naks: u64,
     pub setups_dropped: u64,
+    /// Responses that end before the byte that tells an ACK from a NAK.
+    pub truncated_acks: u64,
+    /// By [`Unsequenced`].
+    pub unsequenced: [u64; 4],
+    pub mrc_retransmissions: u64,
+    /// By reason; the last counts all from there on.
+    pub mrc_nacks: [u64; 16],
+    /// Recent senders of other IP traffic, each with a number that changes when it sends again.
+    pub heard: [[u32; 2]; 256],
     /// Unused entries have no frames.
+    pub unknown: [Unknown; TABLE],
     pub erspan: [ErspanSession; TABLE],
     pub pauses: [PauseSender; TABLE],
 }
@@ -37,18 +48,10 @@ pub struct ErspanSession {
 
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub struct PauseSender {
-    /// The MAC's bytes, then two of 0xff; 0 in an unused entry.
-    sender: u64,
-    /// Pauses and resumes for each priority, then for the whole link.
-    pub counts: [[u64; 2]; 9],
-}
-
-impl PauseSender {
-    pub fn sender(&self) -> Option<Mac> {
-        let [mac @ .., used, _] = self.sender.to_ne_bytes();
-        (used != 0).then_some(Mac(mac))
-    }
+pub struct Unknown {
+    pub frames: u64,
+    pub encapsulation: Encapsulation,
+    padding: u32,
 }
 
 impl Counters {
@@ -94,6 +97,38 @@ impl Counters {
         }
     }
 
+    /// Counts a frame that is not RoCE, and notes that its sender, given by [`Address::fingerprint`], is alive.
+    #[inline(always)]
+    pub(super) fn count_from(&mut self, class: Class, sender: u32) {
+        let frames = &mut self.frames[class as usize % Class::COUNT];
+        *frames += 1;
+        self.heard[(sender.wrapping_mul(0x9e37_79b1) >> 24) as usize] = [sender, *frames as u32];
+    }
+
+    /// When the table is crowded, the latest takes the entry and its count over.
+    #[inline(always)]
+    pub(super) fn count_unknown(&mut self, encapsulation: Encapsulation) {
+        let entry = &mut self.unknown[home(encapsulation.bits().into()) % TABLE];
+        (entry.encapsulation, entry.frames) = (encapsulation, entry.frames + 1);
+    }
+
+    /// Counts a RoCE packet if it cannot be judged. No such packet takes the fast path.
+    #[inline(always)]
+    pub(super) fn count_unjudged(&mut self, packet: &Headers) {
+        if packet.info.has_aeth() && packet.extension == Headers::TRUNCATED {
+            self.truncated_acks += 1;
+        } else if packet.info.is(Operation::Unknown) {
+            let transport = Unsequenced::of(packet.opcode);
+            self.unsequenced[transport as usize % 4] += 1;
+            if packet.opcode.get() == Unsequenced::MRC_NACK {
+                self.mrc_nacks[(packet.extension >> 8 & 0xff).min(15) as usize % 16] += 1;
+            } else if transport == Unsequenced::Mrc && packet.bth_flags & Unsequenced::MRC_RETRANSMISSION != 0
+            {
+                self.mrc_retransmissions += 1;
+            }
+        }
+    }
+
     /// Takes a MAC control frame from its opcode on, at the two lengths it may have. False if it is no pause.
     #[inline(always)]
     pub(super) fn count_pause(
@@ -101,25 +136,26 @@ impl Counters {
         Mac(mac): Mac,
         short: Option<&[u8; 4]>,
         long: Option<&[u8; 20]>,
+        now: u64,
     ) -> bool {
         let sender = u64::from_ne_bytes([mac[0], mac[1], mac[2], mac[3], mac[4], mac[5], 0xff, 0xff]);
-        let is_resume = |high: u8, low: u8| (usize::from(high | low).wrapping_sub(1) >> 63) as u64;
         match (short, long) {
             (Some(&[0, 1, high, low]), _) => {
                 if let Some(entry) = self.pause_sender(sender) {
-                    entry.counts[8][0] += 1 - is_resume(high, low);
-                    entry.counts[8][1] += is_resume(high, low);
+                    let bits = entry.count(WHOLE_LINK, 1, [high, low]);
+                    entry.follow_hold(bits, now);
                 }
             }
-            (_, Some(frame @ [1, 1, _, enabled, ..])) => {
+            (_, Some(frame @ [1, 1, _, named, ..])) => {
                 if let Some(entry) = self.pause_sender(sender) {
-                    // Arithmetic, because the verifier would follow all 3^8 ways through branches.
+                    let mut bits = [0; 2];
                     for priority in 0..8 {
-                        let on = u64::from(enabled >> priority & 1);
-                        let resume = is_resume(frame[4 + 2 * priority], frame[5 + 2 * priority]);
-                        entry.counts[priority][0] += on & !resume;
-                        entry.counts[priority][1] += on & resume;
+                        let quanta = [frame[4 + 2 * priority], frame[5 + 2 * priority]];
+                        let [paused, resumed] =
+                            entry.count(priority, u64::from(named >> priority & 1), quanta);
+                        bits = [bits[0] | paused, bits[1] | resumed];
                     }
+                    entry.follow_hold(bits, now);
                 }
             }
             _ => return false,

@@ -146,10 +146,11 @@ fn ipv4<const IS_MINIMAL: bool, const IS_MIRRORED: bool>(
         ));
     }
     core::hint::cold_path();
-    if is(protocol::TCP) {
-        not_roce(wire::class_of_tcp(ip.u16(20), ip.u16(22), to.ports()), Class::Tcp, to)
-    } else if is(protocol::UDP) {
-        not_roce(wire::class_of_udp(ip.u16(22)), Class::Udp, to)
+    let sender = || u32::from_ne_bytes(ip.field(12));
+    if is(protocol::TCP) && wire::class_of_tcp(ip.u16(20), ip.u16(22), to.ports()) == Class::Tcp {
+        not_roce(Class::Tcp, sender(), to)
+    } else if is(protocol::UDP) && wire::is_plain_udp(ip.u16(22)) {
+        not_roce(Class::Udp, sender(), to)
     } else if is(protocol::GRE) && !IS_MIRRORED && !IS_MINIMAL {
         erspan(packet, link.path(to).with_ttl(ip[8]), to)
     } else {
@@ -160,6 +161,7 @@ fn ipv4<const IS_MINIMAL: bool, const IS_MIRRORED: bool>(
 #[inline(always)]
 fn ipv6(packet: impl Cursor, link: LinkHeader<'_>, to: &mut impl Datapath) -> Option<Outcome> {
     let ip = packet.first::<{ 40 + TRANSPORT }>()?;
+    let sender = || Address::from_octets(ip.field(8)).fingerprint();
     match (ip[0] >> 4, ip[6]) {
         (6, protocol::UDP) if ip.field(42) == to.ports().roce.to_be_bytes() => {
             let [src, dst] = [ip.field(8), ip.field(24)].map(Address::from_octets);
@@ -170,21 +172,17 @@ fn ipv6(packet: impl Cursor, link: LinkHeader<'_>, to: &mut impl Datapath) -> Op
                 to,
             ))
         }
-        (6, protocol::TCP) => {
-            not_roce(wire::class_of_tcp(ip.u16(40), ip.u16(42), to.ports()), Class::Tcp, to)
+        (6, protocol::TCP) if wire::class_of_tcp(ip.u16(40), ip.u16(42), to.ports()) == Class::Tcp => {
+            not_roce(Class::Tcp, sender(), to)
         }
-        (6, protocol::UDP) => not_roce(wire::class_of_udp(ip.u16(42)), Class::Udp, to),
+        (6, protocol::UDP) if wire::is_plain_udp(ip.u16(42)) => not_roce(Class::Udp, sender(), to),
         _ => None,
     }
 }
 
-/// Counts a frame of the `plain` class. Others need the general parser.
 #[inline(always)]
-fn not_roce(class: Class, plain: Class, to: &mut impl Datapath) -> Option<Outcome> {
-    if class != plain {
-        return None;
-    }
-    to.counters()?.frames[plain as usize] += 1;
+fn not_roce(class: Class, sender: u32, to: &mut impl Datapath) -> Option<Outcome> {
+    to.counters()?.count_from(class, sender);
     Some(Outcome::Done)
 }
 

@@ -3,13 +3,15 @@
 mod counters;
 mod fast_path;
 mod filter;
+mod pauses;
 
-pub use counters::{Counters, ErspanSession, PauseSender};
+pub use counters::{Counters, ErspanSession};
 pub use fast_path::{Cursor, Datapath, FAST_PATH_BYTES, Outcome, fast_path};
 pub use filter::{Filter, Subnet};
+pub use pauses::{Hold, PauseSender, STORM_NS, WHOLE_LINK};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::wire::{Arrival, Bytes, Class, Headers, Link, Mirror, Ports, parse};
+use crate::wire::{Arrival, Bytes, Class, Encapsulation, Headers, Link, Mirror, Ports, parse};
 
 /// The user's choices that bear on every frame.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
@@ -30,6 +32,7 @@ pub fn classify<B: Bytes + ?Sized>(
     rules: &Rules,
     headers: &mut Headers,
     counters: &mut Counters,
+    now: impl FnOnce() -> u64,
 ) -> Class {
     let mut class = parse(frame, link, arrival, &rules.ports, headers);
     if headers.mirror.kind >= Mirror::SESSION {
@@ -38,11 +41,18 @@ pub fn classify<B: Bytes + ?Sized>(
     if rules.filtering != 0 && !rules.filter.admits(class, headers) {
         class = Class::Filtered;
     }
+    if headers.unknown != Encapsulation::NONE {
+        counters.count_unknown(headers.unknown);
+    }
     if class == Class::Roce {
+        counters.count_unjudged(headers);
+        return class;
+    } else if matches!(class, Class::Tcp | Class::TcpSetup | Class::Udp | Class::Ip) {
+        counters.count_from(class, headers.key.src.fingerprint());
         return class;
     } else if class == Class::Pause {
         let at = frame.hide_from_verifier(headers.transport_at.into()) as usize & 0x1ff;
-        if !counters.count_pause(headers.mac(), frame.get(at), frame.get(at)) {
+        if !counters.count_pause(headers.mac(), frame.get(at), frame.get(at), now()) {
             class = Class::NonIp;
         }
     }

@@ -57,6 +57,13 @@ impl Address {
         Self([self.0[0] & mask.0[0], self.0[1] & mask.0[1]])
     }
 
+    /// An IPv4 address as loaded, and a hash of any other.
+    #[inline(always)]
+    pub fn fingerprint(self) -> u32 {
+        let mix = |word: u64| (word ^ word >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        self.raw_ipv4().unwrap_or((mix(mix(self.0[0]) ^ self.0[1]) >> 32) as u32)
+    }
+
     pub fn octets(self) -> [u8; 16] {
         zerocopy::transmute!(self)
     }

@@ -2,7 +2,7 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::{Address, Mac, Opcode, OpcodeInfo, Path, Psn, Qpn};
+use super::{Address, Encapsulation, Mac, Opcode, OpcodeInfo, Path, Psn, Qpn};
 
 /// What a frame turned out to be. Each frame is counted under exactly one class.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -224,7 +224,7 @@ pub struct Headers {
     /// From the IP header on, by the length fields.
     pub length: u32,
     pub payload: u32,
-    /// The AETH, a READ's length, or TCP's sequence number; [`Headers::TRUNCATED`] if the tap truncated it.
+    /// The AETH, a READ's length, the start of an MRC NACK, or TCP's sequence number; [`Headers::TRUNCATED`] if the tap truncated it.
     pub extension: u32,
     /// The low half of a READ's address.
     pub address: u32,
@@ -233,6 +233,8 @@ pub struct Headers {
     /// The length of the frame, and of its first buffer. The datapath sets them.
     pub frame_len: u32,
     pub first_buffer_len: u32,
+    /// The header at which the parser gave up, for any class.
+    pub unknown: Encapsulation,
     /// As loaded, with no byte swap.
     pub ip_id: u16,
     /// Where the network header starts in the frame.
@@ -250,7 +252,9 @@ pub struct Headers {
     pub tos: u8,
     pub opcode: Opcode,
     pub ack_request: u8,
-    pub(super) padding: [u8; 7],
+    /// The BTH's whole byte with AckReq.
+    pub bth_flags: u8,
+    pub(super) padding: [u8; 2],
 }
 
 impl Headers {

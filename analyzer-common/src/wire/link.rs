@@ -40,6 +40,9 @@ pub mod ether_type {
     pub const VLAN: u16 = 0x8100;
     pub const ROCE_V1: u16 = 0x8915;
     pub const PAUSE: u16 = 0x8808;
+    pub const MPLS: u16 = 0x8847;
+    /// Arista's timestamp header.
+    pub const ARISTA: u16 = 0xd28b;
 
     #[inline(always)]
     pub const fn is_vlan(ether_type: u16) -> bool {

@@ -10,6 +10,7 @@ mod path;
 mod psn;
 mod qpn;
 mod tunnel;
+mod unknown;
 
 pub use address::{Address, Mac};
 pub use bytes::Bytes;
@@ -19,8 +20,9 @@ pub use link::Link;
 pub(crate) use link::ether_type;
 pub use opcode::{Opcode, OpcodeInfo, Operation, Service};
 pub use parse::{HEADER_BYTES, Ports, parse};
-pub(crate) use parse::{class_of_tcp, class_of_udp, path_with_tag, protocol};
+pub(crate) use parse::{class_of_tcp, is_plain_udp, path_with_tag, protocol};
 pub use path::Path;
 pub use psn::Psn;
 pub use qpn::Qpn;
 pub(crate) use tunnel::{ERSPAN, ERSPAN_III, GRE_SEQUENCED, path_with_direction, path_with_session};
+pub use unknown::{Encapsulation, NamedBy, Unsequenced};

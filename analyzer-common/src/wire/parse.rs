@@ -5,7 +5,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use super::bytes::Fields;
 use super::link::ether_type;
 use super::{
-    Address, Arrival, Bytes, Class, Headers, Link, Mirror, Opcode, Operation, Path, Psn, Vlan, tunnel,
+    Address, Arrival, Bytes, Class, Encapsulation, Headers, Link, Mirror, Opcode, Operation, Path, Psn,
+    Unsequenced, Vlan, tunnel,
 };
 
 /// The parser never needs more of a frame than this.
@@ -19,11 +20,22 @@ const ICRC_LEN: u32 = 4;
 
 /// IP protocol numbers.
 pub mod protocol {
+    pub const IPV4: u8 = 4;
     pub const TCP: u8 = 6;
+    pub const IPV6: u8 = 41;
+    pub const ETHERNET: u8 = 143;
     pub const UDP: u8 = 17;
     pub const GRE: u8 = 47;
     /// What an InfiniBand global route header names as its next header.
     pub const BTH: u8 = 0x1b;
+}
+
+/// UDP ports.
+mod port {
+    pub const VXLAN: u16 = 4789;
+    pub const GENEVE: u16 = 6081;
+    pub const SFLOW: u16 = 6343;
+    pub const LINUX_VXLAN: u16 = 8472;
 }
 
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
@@ -59,7 +71,7 @@ pub fn parse<B: Bytes + ?Sized>(
     out: &mut Headers,
 ) -> Class {
     (out.interface, out.vlan, out.outer_vlan) = (arrival.interface, arrival.vlan, Vlan::NONE);
-    out.mirror.kind = Mirror::NONE;
+    (out.mirror.kind, out.unknown) = (Mirror::NONE, Encapsulation::NONE);
     if link != Link::Ethernet {
         out.macs = [0; 8];
     }
@@ -147,17 +159,28 @@ fn network<B: Bytes + ?Sized>(
             out.transport_at = at as u16;
             return Err(Class::Pause);
         }
-        _ => return Err(Class::NonIp),
+        ether_type::ARISTA => return tunnel::arista(frame, at),
+        ether_type::MPLS => return tunnel::mpls(frame, at),
+        _ => {
+            out.unknown = Encapsulation::of_ether_type(ether_type);
+            return Err(Class::NonIp);
+        }
     };
     outer.path = outer.path.with_ttl(packet.ttl);
 
     let transport = match packet.protocol {
         protocol::UDP => {
             let udp = frame.get::<8>(packet.at).ok_or(Class::TruncatedHeader)?;
-            match class_of_udp(udp.u16(2)) {
-                _ if udp.u16(2) == ports.roce => out.source_port = udp.u16(0),
-                Class::TunnelTooDeep => return tunnel::vxlan(frame, packet.at + 8, outer, out),
-                class => return Err(class),
+            match udp.u16(2) {
+                port if port == ports.roce => out.source_port = udp.u16(0),
+                port @ (port::VXLAN | port::LINUX_VXLAN | port::GENEVE) => {
+                    return tunnel::overlay(frame, packet.at + 8, port == port::GENEVE, outer, out);
+                }
+                port::SFLOW => return Err(Class::Sflow),
+                port => {
+                    out.unknown = Encapsulation::of_udp_port(port);
+                    return Err(Class::Udp);
+                }
             }
             let length = u32::from(udp.u16(4)).checked_sub(8).ok_or(Class::BadLength)?;
             Network { at: packet.at + 8, length, ..packet }
@@ -168,7 +191,13 @@ fn network<B: Bytes + ?Sized>(
             out.source_port = 0;
             packet
         }
-        _ => return Err(Class::Ip),
+        protocol::IPV4 | protocol::IPV6 | protocol::ETHERNET => {
+            return Ok(tunnel::ip_in_ip(packet.protocol, packet.at, outer, out));
+        }
+        protocol => {
+            out.unknown = Encapsulation::of_ip_protocol(protocol);
+            return Err(Class::Ip);
+        }
     };
     out.length = (transport.at - at) as u32 + transport.length;
     Err(base_transport(frame, transport, *outer, out))
@@ -179,14 +208,11 @@ pub fn path_with_tag(path: Path, tag: u16) -> Path {
     path.with(Vlan::tagged(tag).id().into())
 }
 
-/// Of a datagram that is not for the RoCE port. A tunnel is [`Class::TunnelTooDeep`] until it has been entered.
+/// Whether a datagram that is not for the RoCE port needs only to be counted.
 #[inline(always)]
-pub fn class_of_udp(destination_port: u16) -> Class {
-    match destination_port {
-        4789 | 8472 => Class::TunnelTooDeep,
-        6343 => Class::Sflow,
-        _ => Class::Udp,
-    }
+pub fn is_plain_udp(port: u16) -> bool {
+    !matches!(port, port::VXLAN | port::LINUX_VXLAN | port::GENEVE | port::SFLOW)
+        && Encapsulation::of_udp_port(port) == Encapsulation::NONE
 }
 
 #[inline(always)]
@@ -243,13 +269,14 @@ fn ipv6<B: Bytes + ?Sized>(frame: &B, at: usize, out: &mut Headers) -> Result<Ne
     (out.key.src, out.key.dst) = (Address([word(8), word(16)]), Address([word(24), word(32)]));
     out.tos = (ip.u16(0) >> 4) as u8;
     let mut packet = Network { protocol: ip[6], at: at + 40, length: ip.u16(4).into(), ttl: ip[7], ip_id: 0 };
-    // RoCE has no extension headers, but Linux puts one short one before GRE.
+    // RoCE has no extension headers, but Linux puts a short one before GRE, and SRv6 lists its segments in one.
     if matches!(packet.protocol, 0 | 43 | 60) {
         let extension = frame.get::<2>(packet.at).ok_or(Class::TruncatedHeader)?;
-        if extension[1] > 3 {
+        if extension[1] > 15 {
+            out.unknown = Encapsulation::of_ip_protocol(packet.protocol);
             return Err(Class::Ip);
         }
-        let length = u32::from(extension[1] & 3) * 8 + 8;
+        let length = u32::from(extension[1] & 15) * 8 + 8;
         packet.protocol = extension[0];
         packet.at += length as usize;
         packet.length = packet.length.saturating_sub(length);
@@ -307,12 +334,13 @@ fn base_transport<B: Bytes + ?Sized>(frame: &B, packet: Network, outer: Outer, o
     (out.path, out.ip_id) = (outer.path, packet.ip_id);
     (out.opcode, out.info, out.psn, out.payload) = (opcode, info, psn, payload);
     (out.pkey, out.ack_request, out.transport_at) = (bth.u16(2), bth[8] >> 7, packet.at as u16);
+    out.bth_flags = bth[8];
     if outer.ecn != 0 {
         out.tos |= outer.ecn;
     }
 
     let extension_at = packet.at + BTH_LEN as usize;
-    if info.has_aeth() {
+    if info.has_aeth() || opcode.get() == Unsequenced::MRC_NACK {
         out.extension = frame.get::<4>(extension_at).map_or(Headers::TRUNCATED, |aeth| aeth.u32(0));
     } else if info.is(Operation::Read) {
         let reth = frame.get::<16>(extension_at + info.reth_offset().unwrap_or(0));

@@ -2,31 +2,81 @@
 
 use super::bytes::Fields;
 use super::link::ether_type;
-use super::parse::{Layer, Outer};
-use super::{Address, Bytes, Class, FlowKey, Headers, Mirror, Path, Vlan};
+use super::parse::{Layer, Outer, protocol};
+use super::{Address, Bytes, Class, Encapsulation, FlowKey, Headers, Mirror, Path, Vlan};
 
 /// GRE's flags when it has a sequence number and nothing else.
 pub const GRE_SEQUENCED: u8 = 0x10;
 pub const ERSPAN: u16 = 0x88be;
 pub const ERSPAN_III: u16 = 0x22eb;
 const MELLANOX_MIRROR: u16 = 0x8949;
+const MAX_LABELS: usize = 4;
 
+/// VXLAN (RFC 7348) and Geneve (RFC 8926), which have their VNI in the same place.
 #[inline(always)]
-pub(super) fn vxlan<B: Bytes + ?Sized>(
+pub(super) fn overlay<B: Bytes + ?Sized>(
     frame: &B,
     at: usize,
+    is_geneve: bool,
     outer: &mut Outer,
     out: &Headers,
 ) -> Result<Layer, Class> {
     let header = frame.get::<8>(at).ok_or(Class::TruncatedHeader)?;
-    if header[0] & 0x08 == 0 {
-        return Err(Class::Udp);
-    }
+    let inner = match header[0] {
+        options @ ..0x40 if is_geneve => {
+            Layer { ether_type: header.u16(2), at: at + 8 + 4 * usize::from(options) }
+        }
+        flags if flags & 0x08 != 0 && !is_geneve => Layer { ether_type: ether_type::ETHERNET, at: at + 8 },
+        _ => return Err(Class::Udp),
+    };
     outer.tenant = header.u32(4) >> 8 | FlowKey::HAS_VNI;
+    inherit_mark(outer, out);
+    Ok(inner)
+}
+
+/// A tunnel's end copies a congestion mark to the packet inside (RFC 6040).
+#[inline(always)]
+fn inherit_mark(outer: &mut Outer, out: &Headers) {
     if out.is_congestion_marked() {
         outer.ecn = 3;
     }
-    Ok(Layer { ether_type: ether_type::ETHERNET, at: at + 8 })
+}
+
+/// An outer IP header with nothing between it and the inner packet, as SRv6 has.
+#[inline(always)]
+pub(super) fn ip_in_ip(protocol: u8, at: usize, outer: &mut Outer, out: &Headers) -> Layer {
+    inherit_mark(outer, out);
+    let ether_type = match protocol {
+        protocol::IPV4 => ether_type::IPV4,
+        protocol::IPV6 => ether_type::IPV6,
+        _ => ether_type::ETHERNET,
+    };
+    Layer { ether_type, at }
+}
+
+/// A subtype, a version that says whether the timestamp has 64 bits or 48, the timestamp, and the real EtherType.
+#[inline(always)]
+pub(super) fn arista<B: Bytes + ?Sized>(frame: &B, at: usize) -> Result<Layer, Class> {
+    let header = frame.get::<14>(at).ok_or(Class::TruncatedHeader)?;
+    Ok(match header[3] >> 4 {
+        2 => Layer { ether_type: header.u16(10), at: at + 12 },
+        _ => Layer { ether_type: header.u16(12), at: at + 14 },
+    })
+}
+
+/// MPLS does not name what follows its labels. A first nibble of 0 is a pseudowire's control word (RFC 4385).
+#[inline(always)]
+pub(super) fn mpls<B: Bytes + ?Sized>(frame: &B, at: usize) -> Result<Layer, Class> {
+    let stack = frame.get::<{ 4 * MAX_LABELS + 1 }>(at).ok_or(Class::TruncatedHeader)?;
+    for labels in 1..MAX_LABELS + 1 {
+        let (is_bottom, next, at) = (stack[4 * labels - 2] & 1 == 1, stack[4 * labels], at + 4 * labels);
+        if is_bottom && next >> 4 == 0 {
+            return Ok(Layer { ether_type: ether_type::ETHERNET, at: at + 4 });
+        } else if is_bottom {
+            return Ok(Layer { ether_type: ether_type::of_ip(next), at });
+        }
+    }
+    Err(Class::TunnelTooDeep)
 }
 
 #[inline(always)]
@@ -80,8 +130,13 @@ pub(super) fn gre<B: Bytes + ?Sized>(
             };
             ethernet(if !names_a_layer(at + 22 + 12) && names_a_layer(at + 12) { at } else { at + 22 })
         }
-        ether_type::ETHERNET | ether_type::IPV4 | ether_type::IPV6 => Ok(Layer { ether_type: protocol, at }),
-        _ => Err(Class::Ip),
+        ether_type::ETHERNET | ether_type::IPV4 | ether_type::IPV6 | ether_type::MPLS => {
+            Ok(Layer { ether_type: protocol, at })
+        }
+        _ => {
+            out.unknown = Encapsulation::of_gre_protocol(protocol);
+            Err(Class::Ip)
+        }
     }
 }
 

@@ -68,6 +68,10 @@ impl Connections {
         self.setups.take(header, bytes)
     }
 
+    pub fn take_unanswered(&mut self, now: Timestamp, is_final: bool) -> Vec<(SetupHeader, Arc<Connection>)> {
+        self.setups.take_unanswered(now, is_final)
+    }
+
     /// Pairs the flows of a connection that has been set up, now or when they appear. Returns those that are there.
     pub fn connect(
         &mut self,

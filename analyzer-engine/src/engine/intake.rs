@@ -1,18 +1,13 @@
 //! Takes the ring's records in: new flows, connection set-ups, and signals for the statistics and the judge.
 
-use rocemon_common::flow::{Marks, Origin, Role, Signal, Slot};
+use rocemon_common::flow::{Event, Marks, Role, Signal, Slot};
 use rocemon_common::probe::SetupHeader;
 
 use super::{Engine, view};
-use crate::connections::{self, SetupEvent, cm};
-use crate::incidents::Subject;
-use crate::model::{Connection, Incident, Qpn, Timestamp};
-use crate::names::FlowEnds;
-use crate::recorder::Recording;
+use crate::connections::{self, SetupEvent};
+use crate::model::{Connection, Timestamp};
 use crate::recovery::Tally;
-use crate::statistics::Charged;
 use crate::table::{FlowTable, Record, SlotId};
-use crate::verdict::{Detail, Evidence, Moment, Verdict, rules};
 
 /// How far back a batch is searched for signals of a connection that ends.
 const MAX_SIGNALS_SEARCHED: usize = 4096;
@@ -36,7 +31,11 @@ impl Engine {
                 Record::Expired(expired) => {
                     // In order, after the signal that made the flow a reordered one.
                     self.deliver(&mut waiting, table);
-                    if self.flows.get(SlotId(expired.signal.slot)).is_some_and(|it| it.is_current(&expired.signal)) {
+                    if self
+                        .flows
+                        .get(SlotId(expired.signal.slot))
+                        .is_some_and(|it| it.is_current(&expired.signal))
+                    {
                         self.judge.take_expired(&expired, view!(self, table));
                     }
                 }
@@ -85,6 +84,8 @@ impl Engine {
             self.statistics.take_signal(&signal, &self.flows, table);
             if signal.is_for_the_judge() {
                 self.judge.take(&signal, view!(self, table));
+            } else if signal.event == Event::RepeatedAck {
+                self.judge.take_repeated_ack(&signal, &self.flows);
             }
         }
         self.take_outcomes(table);
@@ -99,12 +100,10 @@ impl Engine {
         table: &mut dyn FlowTable,
     ) {
         let ends = [Some(slot), self.flows[slot].peer];
-        if waiting
-            .iter()
-            .rev()
-            .take(MAX_SIGNALS_SEARCHED)
-            .any(|signal| ends.contains(&Some(SlotId(signal.slot))))
-        {
+        // An unpaired responder's restart may concern any requester.
+        let concerns_any = ends[1].is_none() && restart.is_some_and(|it| it.role == Role::Response);
+        let is_concerned = |signal: &Signal| concerns_any || ends.contains(&Some(SlotId(signal.slot)));
+        if waiting.iter().rev().take(MAX_SIGNALS_SEARCHED).any(is_concerned) {
             self.deliver(waiting, table);
         }
         self.judge.end_connection(slot, restart, view!(self, table));
@@ -142,7 +141,7 @@ impl Engine {
                     self.connect(&connection, Timestamp(header.time), waiting, table)
                 }
                 SetupEvent::Rejected(connection, reason) => {
-                    self.report_rejection(header, &connection, reason)
+                    self.report_failed_connect(header, &connection, Some(reason))
                 }
             }
         }
@@ -168,35 +167,5 @@ impl Engine {
         for slot in self.connections.connect(connection, &mut self.flows, table) {
             self.statistics.rename(slot);
         }
-    }
-
-    fn report_rejection(&mut self, header: &SetupHeader, connection: &Connection, reason: u16) {
-        let (packet, began) = (&header.packet, Moment { time: Timestamp(header.time), frame: header.frame });
-        let &Connection { client: src, server: dst, client_qpn: peer_qpn, service_port, .. } = connection;
-        let mut verdict = Verdict::new(&rules::CM_REJECT, Role::Request, began, packet.psn);
-        verdict.detail = Detail::Connect { service_port, reject_reason: connection.reject_reason.clone() };
-        let messages = connection.timeline.iter();
-        verdict
-            .evidence
-            .extend(messages.map(|it| (Moment::at(it.time), Evidence::Cm(it.message.clone(), it.from))));
-        self.judge.seal(&mut verdict);
-
-        let ends = FlowEnds { src, dst, qpn: Qpn::MANAGEMENT, peer_qpn, pkey: packet.pkey };
-        let charged = Charged { flow: None, workers: self.statistics.workers_at(&ends) };
-        let incident = Incident {
-            src,
-            dst,
-            qpn: connection.server_qpn,
-            peer_qpn,
-            vni: connection.vni,
-            udp_source_port: Some(packet.source_port).filter(|&port| port != 0),
-            reason: Some(reason),
-            seen: self.taps.describe(&Origin::of(packet, 0)),
-            ..Incident::default()
-        };
-        let recording =
-            |_| Recording::Rejection { header: Box::new(*header), datagram: cm::rejection(reason) };
-        let recording = self.recorder.as_ref().map(recording).unwrap_or_default();
-        self.publish(Subject::new(incident, charged, &self.statistics), &verdict, recording);
     }
 }

@@ -1,6 +1,7 @@
-//! The engine's interface, and the order in which its parts run. `intake` takes the ring's records in, and
-//! `snapshot` puts the report together.
+//! The engine's interface, and the order in which its parts run. `intake` takes the ring's records in, `direct`
+//! raises the incidents that need no judge, and `snapshot` puts the report together.
 
+mod direct;
 mod intake;
 mod snapshot;
 
@@ -15,11 +16,12 @@ use crate::incidents::{Incidents, Subject};
 use crate::model::{Incident, Timestamp};
 use crate::monitor::{Monitor, Scan};
 use crate::names::Names;
+use crate::pause_storms::PauseStorms;
 use crate::recorder::{Recorder, Recording};
 use crate::recovery::{Judge, Outcome};
 use crate::statistics::Statistics;
 use crate::table::{FlowTable, SlotId};
-use crate::taps::{Taps, counters};
+use crate::taps::{OtherTraffic, Taps, counters};
 use crate::verdict::Verdict;
 
 /// How often [`Engine::tick`] should be called.
@@ -56,6 +58,8 @@ pub enum Observation<'a> {
         from: Timestamp,
         ahead_by: Duration,
     },
+    /// A frame's time was far from that of the frames on both sides of it, and has been ignored.
+    AbsurdTimestamp,
 }
 
 /// An incident that has just got its verdict.
@@ -68,10 +72,12 @@ pub struct Event {
 pub struct Engine {
     clock: Clock,
     taps: Taps,
+    other_traffic: OtherTraffic,
     flows: Flows,
     monitor: Monitor,
     connections: Connections,
     judge: Judge,
+    pause_storms: PauseStorms,
     statistics: Statistics,
     incidents: Incidents,
     recorder: Option<Recorder>,
@@ -97,10 +103,12 @@ impl Engine {
         Self {
             clock: Clock::new(settings.clock_resolution),
             taps: Taps::default(),
+            other_traffic: OtherTraffic::default(),
             flows: Flows::default(),
             monitor: Monitor::new(settings.flow_expiry),
             connections: Connections::new(settings.setup_port),
             judge: Judge::new(settings.gap_wait, settings.clock_resolution),
+            pause_storms: PauseStorms::default(),
             statistics: Statistics::new(settings.names),
             incidents: Incidents::default(),
             recorder: settings.record.then(Recorder::new),
@@ -127,6 +135,7 @@ impl Engine {
                 self.taps.note_device_drops(interface, total, now)
             }
             Observation::ClockStep { from, ahead_by } => self.clock.note_step(from, ahead_by),
+            Observation::AbsurdTimestamp => self.clock.note_absurd_timestamp(),
         }
     }
 
@@ -145,7 +154,10 @@ impl Engine {
             self.statistics.close_interval(now, interval);
             self.read_counters(table);
             self.judge.read_windows(view!(self, table));
+            self.report_unanswered_connects();
             self.expire_flows(table);
+        } else if self.pause_storms.is_due(now) {
+            self.read_counters(table);
         }
         self.review(table);
     }
@@ -157,8 +169,11 @@ impl Engine {
         self.discover_flows(table);
         self.take_records(table);
         self.scan(table);
+        self.read_counters(table);
         self.judge.read_windows(view!(self, table));
+        self.report_unanswered_connects();
         self.review(table);
+        self.take_outcomes(table);
         self.statistics.average_over(self.statistics.traffic_span().max(self.clock.resolution()));
     }
 
@@ -182,8 +197,10 @@ impl Engine {
             return;
         } else if self.judge.has_unsettled_stall() {
             self.scan(table);
+            self.read_counters(table);
         }
-        let last_heard = |host| self.statistics.fabric().last_heard(host);
+        let last_heard =
+            |host| self.statistics.fabric().last_heard(host).max(self.other_traffic.last_heard(host));
         let slots_read = self.judge.read_slots(&last_heard, view!(self, table));
         if slots_read.is_any_due {
             self.read_counters(table);
@@ -196,17 +213,26 @@ impl Engine {
     /// Brings the statistics up to date with the slots.
     fn scan(&mut self, table: &dyn FlowTable) {
         self.discover_flows(table);
-        let on_progress = |slot| self.connections.note_progress(slot, &self.flows, false);
+        let last_scan = self.statistics.last_scan();
+        let on_progress = |slot, contents: &_| {
+            self.connections.note_progress(slot, &self.flows, false);
+            self.judge.note_progress(slot, contents, last_scan);
+        };
         self.statistics.scan(self.clock.now(), &self.flows, table, on_progress);
     }
 
-    /// Learns whether the table has overflowed, and whether a mirror's tunnel has lost frames.
+    /// Learns what the probe counts outside the flow table.
     fn read_counters(&mut self, table: &dyn FlowTable) {
         let (counters, now) = (table.counters(), self.clock.now());
         if self.monitor.has_table_overflowed(counters::sum(&counters, |cpu| cpu.untracked_packets)) {
             self.judge.note_table_overflow(now);
         }
         self.taps.note_erspan(&counters::erspan_sessions(&counters, self.clock.is_finished()), now);
+        self.other_traffic.read(&counters, now);
+        self.report_pause_storms(&counters, table);
+        if self.pause_storms.has_paused_since(now) {
+            self.judge.note_pause(now);
+        }
     }
 
     fn expire_flows(&mut self, table: &mut dyn FlowTable) {
@@ -250,13 +276,11 @@ impl Engine {
                     let recording = self.recorder.as_mut().map(around).unwrap_or_default();
                     self.publish(subject, &verdict, recording);
                 }
-                Outcome::Amended(qps, verdict, more) => {
+                Outcome::Amended(qps, verdict) => {
                     if let Some(subject) =
                         Subject::of(qps, &verdict, &mut self.statistics, view!(self, table))
                     {
-                        self.statistics.charge_time(subject.charged, more.as_secs_f64());
-                        let incident = subject.with(&verdict, &self.clock, self.wording);
-                        self.incidents.amend(incident, more.as_secs_f64(), self.clock.now());
+                        self.amend(subject, &verdict);
                     }
                 }
                 Outcome::Count(slot, tally) => self.statistics.add_tally(slot, tally, &self.flows, table),
@@ -269,7 +293,18 @@ impl Engine {
         let charged = subject.charged;
         let incident = Arc::new(subject.with(verdict, &self.clock, self.wording));
         self.statistics.charge(&incident, charged, self.clock.now());
-        self.incidents.add(incident.clone(), self.clock.now());
+        self.statistics.charge_time(charged, verdict.period());
+        self.incidents.add(incident.clone(), verdict.period(), self.clock.now());
         self.events.push(Event { incident, recording });
+    }
+
+    /// Replaces an incident with a later account of it.
+    fn amend(&mut self, subject: Subject, verdict: &Verdict) {
+        self.statistics.charge_time(subject.charged, verdict.period());
+        self.incidents.amend(
+            subject.with(verdict, &self.clock, self.wording),
+            verdict.period(),
+            self.clock.now(),
+        );
     }
 }

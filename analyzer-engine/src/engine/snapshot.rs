@@ -6,13 +6,14 @@ use rocemon_common::tap::Counters;
 use rocemon_common::wire::Class;
 
 use super::{Engine, view};
+use crate::flows::TrackedFlow;
 use crate::health;
 use crate::incidents::{RECENT, Subject};
 use crate::model::{
     Capture, Congestion, Finding, Health, Icrc, Incident, Monitor, SCHEMA, Scope, Snapshot, Timestamp,
     Totals, WorkerState,
 };
-use crate::table::FlowTable;
+use crate::table::{FlowTable, SlotId};
 use crate::taps::counters::{self, sum};
 
 const MAX_PENDING: usize = 200;
@@ -94,8 +95,12 @@ impl Engine {
         let missed = in_gaps.max(capture.erspan.iter().map(|session| session.missed).sum());
         let delivered = (packets > 0).then(|| packets as f64 / (packets + missed) as f64);
         // Gaps do not show the ACKs that sampling leaves out. Far above its share, only some flows are sampled.
-        let sampled = sampled_one_in.map(|one_in| 1.0 / f64::from(one_in)).filter(|&it| delivered < Some(2.5 * it));
+        let sampled =
+            sampled_one_in.map(|one_in| 1.0 / f64::from(one_in)).filter(|&it| delivered < Some(2.5 * it));
+        let (clock_steps, absurd_timestamps) = self.clock.faults();
         Capture {
+            clock_steps,
+            absurd_timestamps,
             completeness: sampled.or(delivered),
             missed_psns,
             truncated_packets: capture.truncated_packets + self.statistics.truncated_packets(),
@@ -125,6 +130,16 @@ impl Engine {
         }
     }
 
+    /// False unless there were reliable requests, and the tap has seen the ACK for the last of each flow.
+    fn is_all_acknowledged(&self, table: &dyn FlowTable) -> bool {
+        let is_done = |(slot, flow): (SlotId, &TrackedFlow)| {
+            let Some(next) = table.read(slot).and_then(|it| it.flow.next_request()) else { return true };
+            let acked = flow.peer.and_then(|peer| table.read(peer)?.flow.acked());
+            acked.is_some_and(|acked| acked.ahead_of(next) >= -1)
+        };
+        self.statistics.fabric().sequenced().has_reliable_requests && self.flows.iter().all(is_done)
+    }
+
     fn add_workers_and_health(&mut self, snapshot: &mut Snapshot, table: &dyn FlowTable) {
         let retrying: Vec<_> = self
             .judge
@@ -136,8 +151,14 @@ impl Engine {
         retrying.into_iter().for_each(|[sender, _]| workers[sender.index()].0.state = WorkerState::Retrying);
         workers.sort_by_cached_key(|(it, _)| (it.addresses.first().copied(), it.name.len(), it.name.clone()));
 
-        let mut health =
-            health::assess(snapshot, &mut workers, self.incidents.current(&self.clock), &self.clock);
+        let mut health = health::assess(
+            snapshot,
+            &mut workers,
+            self.incidents.current(&self.clock),
+            &self.clock,
+            self.statistics.fabric().sequenced(),
+            || self.is_all_acknowledged(table),
+        );
         snapshot.workers = workers.into_iter().map(|(worker, _)| worker).collect();
         snapshot.workers.sort_by_key(|it| Reverse((it.state, (it.time_lost_s * 1e6) as u64, it.violations)));
         for worker in &mut snapshot.workers {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::model::{Incident, Kind, KindTotal, Severity, Timestamp};
+use crate::wall_time::WallTime;
 
 const MAX_INCIDENTS: usize = 10_000;
 /// Incidents that cost this much outlast cheaper ones, however old.
@@ -19,14 +20,16 @@ type Rank = (Severity, bool, u64);
 #[derive(Clone, Default)]
 pub struct Summary {
     pub kinds: BTreeMap<Kind, KindTotal>,
+    pub time_lost_s: f64,
     pub worst: Option<Arc<Incident>>,
 }
 
 impl Summary {
-    fn add(&mut self, incident: &Arc<Incident>, is_new: bool, time_lost_s: f64) {
+    fn add(&mut self, incident: &Arc<Incident>, is_new: bool, [of_its_kind, in_all]: [f64; 2]) {
         let total = self.kinds.entry(incident.kind).or_default();
         *total.of(incident.severity) += u64::from(is_new);
-        total.time_lost_s += time_lost_s;
+        total.time_lost_s += of_its_kind;
+        self.time_lost_s += in_all;
         self.consider(incident);
     }
 
@@ -47,13 +50,15 @@ pub struct IncidentLog {
     ranks: BTreeSet<Rank>,
     pub(super) omitted: u64,
     pub(super) whole_run: Summary,
+    time_lost: WallTime,
+    time_lost_by_kind: BTreeMap<Kind, WallTime>,
     /// One for each second that had an incident.
     seconds: VecDeque<(Timestamp, Summary)>,
 }
 
 impl IncidentLog {
-    pub fn add(&mut self, incident: Arc<Incident>, now: Timestamp) {
-        self.count(&incident, true, incident.time_lost_s, now);
+    pub fn add(&mut self, incident: Arc<Incident>, period: [Timestamp; 2], now: Timestamp) {
+        self.count(&incident, true, period, now);
         self.ranks.insert(rank(&incident));
         self.kept.insert(incident.id, incident);
         if self.kept.len() > MAX_INCIDENTS
@@ -64,11 +69,11 @@ impl IncidentLog {
         }
     }
 
-    /// Replaces an incident with a later account of it, which has cost `more_s` more.
-    pub fn amend(&mut self, incident: Incident, more_s: f64, now: Timestamp) {
+    /// Replaces an incident with a later account of it.
+    pub fn amend(&mut self, incident: Incident, period: [Timestamp; 2], now: Timestamp) {
         let earlier = self.kept.get(&incident.id).cloned();
         let incident = Arc::new(incident);
-        self.count(&incident, false, more_s, now);
+        self.count(&incident, false, period, now);
         if let Some(earlier) = earlier {
             self.ranks.remove(&rank(&earlier));
             self.ranks.insert(rank(&incident));
@@ -76,7 +81,9 @@ impl IncidentLog {
         }
     }
 
-    fn count(&mut self, incident: &Arc<Incident>, is_new: bool, time_lost_s: f64, now: Timestamp) {
+    fn count(&mut self, incident: &Arc<Incident>, is_new: bool, period: [Timestamp; 2], now: Timestamp) {
+        let of_its_kind = self.time_lost_by_kind.entry(incident.kind).or_default().add(period);
+        let time_lost_s = [of_its_kind, self.time_lost.add(period)];
         self.whole_run.add(incident, is_new, time_lost_s);
         if self.seconds.back().is_none_or(|&(start, _)| now.since(start) >= Duration::from_secs(1)) {
             self.seconds.retain(|&(start, _)| now.since(start) < RECENT);
@@ -97,6 +104,7 @@ impl IncidentLog {
                 total.critical += part.critical;
                 total.time_lost_s += part.time_lost_s;
             }
+            sum.time_lost_s += summary.time_lost_s;
             summary.worst.iter().for_each(|worst| sum.consider(worst));
         }
         sum

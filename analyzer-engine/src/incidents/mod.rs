@@ -101,18 +101,18 @@ pub struct Incidents {
 }
 
 impl Incidents {
-    pub fn add(&mut self, incident: Arc<Incident>, now: Timestamp) {
+    pub fn add(&mut self, incident: Arc<Incident>, period: [Timestamp; 2], now: Timestamp) {
         match incident.kind {
             Kind::CaptureLoss => self.missed_psns += u64::from(incident.missing),
             Kind::Gap => self.unexplained_psns += u64::from(incident.missing),
             _ => {}
         }
-        self.log.add(incident, now);
+        self.log.add(incident, period, now);
     }
 
-    /// Replaces an incident with a later account of it, which has cost `more_s` more.
-    pub fn amend(&mut self, incident: Incident, more_s: f64, now: Timestamp) {
-        self.log.amend(incident, more_s, now);
+    /// Replaces an incident with a later account of it.
+    pub fn amend(&mut self, incident: Incident, period: [Timestamp; 2], now: Timestamp) {
+        self.log.amend(incident, period, now);
     }
 
     /// PSNs that reached their receiver and not the tap.

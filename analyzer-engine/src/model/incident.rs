@@ -47,7 +47,7 @@ pub struct Incident {
     pub resent_packets: u64,
     pub resent_bytes: u64,
     pub time_lost_s: f64,
-    /// The completion status of a `fatal-nak`, such as `REM_ACCESS_ERR`.
+    /// The completion status of a `fatal-nak`, such as `REM_ACCESS_ERR`, or of an `rnr` whose retries ran out.
     pub status: Option<String>,
     /// The reject code of `rejected`.
     pub reason: Option<u16>,
@@ -101,6 +101,8 @@ pub enum Kind {
     FatalNak,
     Rejected,
     Protocol,
+    ConnectTimeout,
+    PauseStorm,
 }
 
 impl Kind {
@@ -173,6 +175,12 @@ pub enum Cause {
     PeerSilent,
     /// Of a `stall`: the peer is heard otherwise.
     Path,
-    /// Of a `stall`: only large packets fail.
+    /// Of a `stall`: only large packets fail. Of `protocol`: the two ends have different path MTUs.
     Mtu,
+    /// Of a `stall`: the receiver expects a PSN that the sender never used.
+    PsnMismatch,
+    /// Of a `timeout`: the first copy was answered.
+    Spurious,
+    /// Of a `loss`: a switch cut the packet's payload off.
+    Trimmed,
 }

@@ -28,9 +28,30 @@ pub struct Capture {
     /// The mirror seems to keep one packet in this many, so PSN gaps are counted but not judged.
     pub sampled_one_in: Option<u32>,
     pub unjudged_holes: u64,
+    /// Packets that are counted and not sequenced, by transport: `mrc`, `dc`, `ultra-ethernet`, `unknown-opcode`.
+    pub not_sequenced: BTreeMap<String, u64>,
+    /// Present when there is MRC traffic.
+    pub mrc: Option<Mrc>,
+    /// Frames with a header that rocemon does not enter, by its name, such as `GRE protocol 0x1234`.
+    pub unknown_encapsulations: BTreeMap<String, u64>,
+    /// Responses that were truncated before the byte that tells an ACK from a NAK.
+    pub truncated_acks: u64,
+    /// How often the capture's clock stepped back.
+    pub clock_steps: u64,
+    /// Frames whose time was ignored, being far from that of the frames around them.
+    pub absurd_timestamps: u64,
     pub erspan: Vec<ErspanSession>,
     /// Present with `--icrc`.
     pub icrc: Option<Icrc>,
+}
+
+/// What MRC's own headers say of its trouble.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Mrc {
+    pub retransmissions: u64,
+    /// By reason: `trimmed`, `no-bitmap`, `no-buffer`, `no-resource`, `outside-window`, `other`.
+    pub nacks: BTreeMap<String, u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

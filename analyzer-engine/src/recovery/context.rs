@@ -49,8 +49,8 @@ pub struct Tally {
 
 pub enum Outcome {
     Settled(QpPair, Verdict),
-    /// A settled verdict whose recovery has gone on, and how much more time that has cost.
-    Amended(QpPair, Verdict, Duration),
+    /// A settled verdict whose recovery has gone on.
+    Amended(QpPair, Verdict),
     Count(SlotId, Tally),
     /// The flow belongs to a new connection, and its slot must drop its sequence state.
     Reset(SlotId),
@@ -74,6 +74,7 @@ pub struct Shared {
     pub min_timeout: Duration,
     pub last_ring_overflow: Option<Timestamp>,
     pub last_table_overflow: Option<Timestamp>,
+    pub last_pause: Option<Timestamp>,
     pub shortfalls: Shortfalls,
     pub outcomes: Vec<Outcome>,
     pub settled: u64,
@@ -91,7 +92,10 @@ impl Context<'_> {
     }
 
     pub fn is_sampled(&self, qps: QpPair) -> bool {
-        [qps.requester, qps.responder].into_iter().flatten().any(|slot| self.taps.sampling.is_sampled(qps.tap, slot, self.now))
+        [qps.requester, qps.responder]
+            .into_iter()
+            .flatten()
+            .any(|slot| self.taps.sampling.is_sampled(qps.tap, slot, self.now))
     }
 
     pub fn count_unjudged(&mut self, qps: QpPair, role: Role, gap: PsnRange) {

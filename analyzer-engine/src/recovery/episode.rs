@@ -19,6 +19,12 @@ const RETRANSMISSION_WAIT: Duration = Duration::from_millis(40);
 pub const NAK_SLACK: u32 = 3;
 pub const REORDER_WAIT: Duration = Duration::from_secs(1);
 const STALL_ATTEMPTS: u32 = 3;
+/// An adaptive timer starts at a few milliseconds, so its first retries prove little. The path must stay silent this
+/// long, or when the input ends, for the second time.
+const STALL_SILENCE: Duration = Duration::from_secs(1);
+const FINAL_STALL_SILENCE: Duration = Duration::from_millis(150);
+/// The longest RNR timer is 655 ms (9.7.5.2.8).
+const RNR_RETRY_WAIT: Duration = Duration::from_secs(2);
 
 /// Tells an episode from the others of its PSN space.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -31,6 +37,8 @@ pub struct Retransmission {
     /// From its first PSN to the highest that had been sent.
     pub range: PsnRange,
     pub silence: Duration,
+    /// The length of its first packet's payload.
+    pub payload: u16,
     /// The PSNs of the READ or atomic that it starts with, if it does.
     pub read: Option<PsnRange>,
 }
@@ -41,8 +49,6 @@ pub struct Episode {
     state: State,
     facts: Facts,
     verdict: Verdict,
-    /// When useful work stopped.
-    stopped: Timestamp,
     last_active: Timestamp,
     /// The PSN of the latest NAK.
     wanted: Psn,
@@ -51,10 +57,13 @@ pub struct Episode {
     latest: Option<Retransmission>,
     /// Retransmissions in a row that started at the same PSN as `latest`.
     attempts: u32,
+    /// One of them was a timer's that fired within [`PROMPT`].
+    has_quick_timer: bool,
+    /// ACKs that repeated one which had come after the latest retransmission.
+    repeated_acks: u32,
     /// Not yet handed out, by [`Role`].
     tallies: [Tally; 2],
-    /// The time lost as last reported, and whether anything has changed since.
-    reported: Duration,
+    /// Since it was last reported.
     has_changed: bool,
 }
 
@@ -69,14 +78,14 @@ impl Episode {
             state: State::Suspected,
             facts,
             verdict,
-            stopped: began.time,
             last_active: began.time,
             wanted: psn,
             open_naks: 0,
             latest: None,
             attempts: 0,
             tallies: Default::default(),
-            reported: Duration::ZERO,
+            has_quick_timer: false,
+            repeated_acks: 0,
             has_changed: true,
         }
     }
@@ -139,7 +148,7 @@ impl Episode {
 
     /// Useful work stopped at `time`, before the episode showed.
     pub fn backdate(&mut self, time: Timestamp) {
-        self.stopped = time;
+        self.verdict.stopped = time;
     }
 
     /// Counts on from an earlier episode, or from suspected duplicates, that went back to the same PSN.
@@ -149,7 +158,7 @@ impl Episode {
 
     pub fn touch(&mut self, time: Timestamp) {
         self.last_active = self.last_active.max(time);
-        self.verdict.time_lost = self.last_active.since(self.stopped);
+        self.verdict.lasted_until(self.last_active);
         self.has_changed = true;
     }
 
@@ -163,7 +172,7 @@ impl Episode {
             self.note(filled, Evidence::LateArrival);
         }
         if gap.seen.time <= self.verdict.began.time {
-            (self.verdict.began, self.stopped) = (gap.seen, gap.seen.time);
+            (self.verdict.began, self.verdict.stopped) = (gap.seen, gap.seen.time);
         }
         self.learn(|facts| {
             facts.sighting = match (is_late, gap.was_unwatched) {
@@ -186,7 +195,8 @@ impl Episode {
         let Signal { psn, marks, .. } = *retransmitted;
         if psn != self.verdict.psn || self.facts.sighting != Sighting::Unknown || self.is_settled() {
             return;
-        } else if marks.has(Marks::FILLS_GAP) {
+        }
+        if marks.has(Marks::FILLS_GAP) {
             self.verdict.missing = 1;
             self.note(self.verdict.began, Evidence::Gap(PsnRange { start: psn, end: psn.plus(1) }));
             self.learn(|facts| facts.sighting = Sighting::Missing);
@@ -200,7 +210,7 @@ impl Episode {
     pub fn take_lost_response(&mut self, began: Moment, psn: Psn, since: Timestamp, sighting: Sighting) {
         (self.verdict.harmed, self.verdict.psn) = (Role::Response, psn);
         self.note(began, Evidence::ResponseRetransmitted(psn));
-        self.stopped = self.stopped.max(since).min(self.verdict.began.time);
+        self.verdict.stopped = self.verdict.stopped.max(since).min(self.verdict.began.time);
         self.learn(|facts| (facts.sighting, facts.reaction) = (sighting, Reaction::ReadReissued));
     }
 
@@ -219,15 +229,16 @@ impl Episode {
     }
 
     pub fn take_retransmission(&mut self, new: Retransmission) {
-        let Retransmission { began, range, silence, read } = new;
+        let Retransmission { began, range, silence, read, .. } = new;
         let is_again = self.latest.replace(new).is_some_and(|before| before.range.start == range.start);
         self.attempts = if is_again { self.attempts + 1 } else { 1 };
         let is_loss = self.kind() == Kind::Loss;
         let estimated = &mut self.tallies[Role::Request as usize].nic.estimated;
+        self.has_quick_timer |= self.open_naks == 0 && silence < PROMPT && !is_loss;
         if self.open_naks > 0 {
             self.open_naks -= 1;
             estimated.duplicate_request += self.wanted.ahead_of(range.start).max(0) as u64;
-        } else if silence < PROMPT && read.is_some() {
+        } else if silence < PROMPT && read.is_some() && is_loss {
             estimated.implied_nak_seq_err += 1;
         } else if silence >= PROMPT || !is_loss {
             estimated.local_ack_timeout_err += 1;
@@ -238,6 +249,18 @@ impl Episode {
         self.touch(began.time);
     }
 
+    /// Its retransmission seemed to answer a NAK that the tap did not see. If the next comes after a longer `silence`,
+    /// both were those of a quick timer that backs off.
+    pub fn check_for_backoff(&mut self, silence: Duration, min_timeout: Duration) {
+        let is_inferred = self.facts.reaction == Reaction::PromptRetransmission && self.verdict.missing == 0;
+        let is_longer = |first: Retransmission| {
+            first.silence >= min_timeout && silence >= first.silence.mul_f32(1.5) && silence < PROMPT
+        };
+        if is_inferred && !self.is_settled() && self.latest.is_some_and(is_longer) {
+            self.learn(|facts| facts.reaction = Reaction::TimerRetransmission);
+        }
+    }
+
     /// What passed for the retransmission only filled gaps. It may have been the lost packet itself, arriving late,
     /// and then the real retransmission is still to come.
     pub fn await_retransmission_again(&mut self) {
@@ -246,8 +269,45 @@ impl Episode {
         }
     }
 
-    pub fn is_stalling(&self) -> bool {
-        self.attempts >= STALL_ATTEMPTS && matches!(self.kind(), Kind::Loss | Kind::Timeout)
+    /// Whether it has had no progress for so long by `now` that it is on the road to "retry exceeded".
+    pub fn is_stalling(&self, now: Timestamp, is_final: bool) -> bool {
+        let silence = if is_final { FINAL_STALL_SILENCE } else { STALL_SILENCE };
+        self.attempts >= STALL_ATTEMPTS
+            && matches!(self.kind(), Kind::Loss | Kind::Timeout)
+            && !self.state.has_progressed()
+            && (!self.has_quick_timer || now.since(self.verdict.stopped) >= silence)
+    }
+
+    /// An ACK has come again. The one that it repeats came at `first`.
+    pub fn take_repeated_ack(&mut self, moment: Moment, psn: Psn, first: Timestamp) {
+        if self
+            .latest
+            .is_some_and(|latest| first >= latest.began.time && psn.ahead_of(latest.range.start) >= 0)
+        {
+            self.repeated_acks += 1;
+            if self.repeated_acks == self.verdict.retransmissions {
+                self.take_second_answer(moment, psn);
+            }
+        }
+    }
+
+    pub fn take_second_answer(&mut self, moment: Moment, psn: Psn) {
+        if self.kind() == Kind::Timeout && !self.facts.was_answered_twice {
+            self.note(moment, Evidence::AnsweredTwice(psn));
+            self.learn(|facts| facts.was_answered_twice = true);
+        }
+    }
+
+    /// `last_request` is the time of the sender's latest request.
+    pub fn check_rnr_retries(&mut self, last_request: Timestamp, now: Timestamp) {
+        let is_waiting = self.kind() == Kind::Rnr && self.open_naks > 0 && !self.state.has_progressed();
+        if is_waiting && now.since(self.last_active.max(last_request)) >= RNR_RETRY_WAIT {
+            self.learn(|facts| facts.has_given_up = true);
+        }
+    }
+
+    pub fn explain(&mut self, detail: Detail) {
+        self.verdict.detail = detail;
     }
 
     /// A settled verdict keeps its kind, so when its retransmissions go on, the stall is an episode of its own.
@@ -262,10 +322,9 @@ impl Episode {
         next
     }
 
-    /// `payload` is the length of the packet that it is stuck on.
-    pub fn stall(&mut self, psn: Psn, payload: u16) {
+    pub fn stall(&mut self, on: Retransmission) {
         (self.verdict.harmed, self.verdict.psn, self.verdict.detail) =
-            (Role::Request, psn, Detail::Payload(payload));
+            (Role::Request, on.range.start, Detail::Payload(on.payload));
         self.step(Input::NoResponse);
         self.learn(|facts| facts.stall = facts.stall.or(Some(Stall::default())));
     }
@@ -300,18 +359,26 @@ impl Episode {
         match self.kind() {
             Kind::Loss => self.state.has_caught_up() || age >= RETRANSMISSION_WAIT,
             Kind::Reorder => self.state == State::Recovered || age >= REORDER_WAIT.min(wait),
-            // Without progress it may yet become a stall.
-            Kind::Timeout => (has_progressed && idle >= RETRANSMISSION_WAIT) || idle >= wait,
-            Kind::Rnr => has_progressed || self.verdict.time_lost >= LASTING_RNR || idle >= wait,
+            // Without progress it may yet become a stall, so it waits for its timer, which may double, to fire again.
+            Kind::Timeout => {
+                let timer = self.latest.map_or(Duration::ZERO, |latest| latest.silence);
+                (has_progressed && idle >= RETRANSMISSION_WAIT) || idle >= wait.max(timer.mul_f32(2.2))
+            }
+            Kind::Rnr => {
+                has_progressed
+                    || self.facts.has_given_up
+                    || self.verdict.time_lost >= LASTING_RNR
+                    || idle >= wait
+            }
             _ => true,
         }
     }
 
-    pub fn settle(&mut self, qps: QpPair, sustained_losses: Option<u32>, context: &mut Context<'_>) {
+    pub fn settle(&mut self, qps: QpPair, sustained: Option<u32>, context: &mut Context<'_>) {
         self.report_counts(qps, context);
-        self.verdict.sustained_losses = sustained_losses;
+        self.verdict.sustained = sustained;
         context.settle(qps, &mut self.verdict);
-        (self.reported, self.has_changed) = (self.verdict.time_lost, false);
+        self.has_changed = false;
     }
 
     /// Hands out its new counts and, once it is settled, any change to its cost.
@@ -321,9 +388,7 @@ impl Episode {
             self.report_counts(qps, context);
         }
         if self.is_settled() && std::mem::take(&mut self.has_changed) {
-            let more = self.verdict.time_lost.saturating_sub(self.reported);
-            context.emit(Outcome::Amended(qps, self.verdict.clone(), more));
-            self.reported += more;
+            context.emit(Outcome::Amended(qps, self.verdict.clone()));
         }
     }
 

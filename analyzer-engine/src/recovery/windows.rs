@@ -42,14 +42,17 @@ impl Windows {
 
     /// A signal like `template` for each gap of `window` that is news.
     pub fn gaps(&mut self, window: &WindowCopy, template: &Signal, contents: &Slot) -> Vec<Signal> {
-        let Some(told) = self.flows.get_mut(&(SlotId(template.slot), Role::Request)) else { return Vec::new() };
+        let Some(told) = self.flows.get_mut(&(SlotId(template.slot), Role::Request)) else {
+            return Vec::new();
+        };
         // The packets that overtook the flow's first may have passed before the capture began.
         let flow = &contents.flow;
         let first = flow.first_request().filter(|_| flow.packets < YOUNG_PACKETS);
         let first_certain = first.map(|first| first.plus(flow.reorder_depth().unwrap_or(0).into()));
         let offset_of = |psn: Psn| psn.ahead_of(window.start).max(0) as u32;
         let is_near = |told: &Psn| told.ahead_of(window.start) < 1 << 16;
-        let skipped = Some(*told).filter(is_near).map(offset_of).max(first_certain.map(offset_of)).unwrap_or(0);
+        let skipped =
+            Some(*told).filter(is_near).map(offset_of).max(first_certain.map(offset_of)).unwrap_or(0);
         *told = window.start.plus(skipped.max(offset_of(window.end)));
 
         let news = window.gaps().filter_map(|(start, len)| {
@@ -63,8 +66,16 @@ impl Windows {
     }
 
     /// The gaps that a flow has left in its window, if it is idle or `has_ended`.
-    pub fn gaps_left(&mut self, slot: SlotId, now: Timestamp, has_ended: bool, table: &dyn FlowTable) -> Vec<Signal> {
-        let Some(contents) = table.read(slot).filter(|it| it.flow.is_reordered(Role::Request)) else { return Vec::new() };
+    pub fn gaps_left(
+        &mut self,
+        slot: SlotId,
+        now: Timestamp,
+        has_ended: bool,
+        table: &dyn FlowTable,
+    ) -> Vec<Signal> {
+        let Some(contents) = table.read(slot).filter(|it| it.flow.is_reordered(Role::Request)) else {
+            return Vec::new();
+        };
         let last_request = contents.flow.last_seen[Role::Request as usize];
         let is_idle = now.since(Timestamp(last_request)) >= IDLE;
         let is_told = self.flows.get(&(slot, Role::Request)).copied() == contents.flow.next_request();
@@ -72,7 +83,9 @@ impl Windows {
         let Some(mut window) = is_due.then(|| table.window(slot)).flatten() else { return Vec::new() };
         if !is_idle {
             // The last few were still on their way.
-            window.end = window.end.minus(u32::from(contents.flow.reorder_depth().unwrap_or(0)).min(window.end.since(window.start)));
+            window.end = window.end.minus(
+                u32::from(contents.flow.reorder_depth().unwrap_or(0)).min(window.end.since(window.start)),
+            );
         }
         let mut template = Signal::new_zeroed();
         (template.slot, template.time) = (slot.0, last_request);

@@ -36,12 +36,23 @@ pub struct Fabric {
     paths: BTreeMap<[Address; 2], Path>,
     groups: BTreeMap<Address, MulticastGroup>,
     last_heard: RecentMap<Address, Timestamp>,
+    sequenced: Sequenced,
+}
+
+/// What the flows have shown that sequence analysis can work on.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sequenced {
+    pub has_requests: bool,
+    pub has_reliable_requests: bool,
+    pub has_responses: bool,
+    /// By how many PSNs a packet has been overtaken, on the flows that are constantly reordered.
+    pub reorder_depth: Option<u16>,
 }
 
 impl Default for Fabric {
     fn default() -> Self {
-        let (classes, paths, groups) = Default::default();
-        Self { classes, paths, groups, last_heard: RecentMap::new(MAX_PATHS) }
+        let (classes, paths, groups, sequenced) = Default::default();
+        Self { classes, paths, groups, sequenced, last_heard: RecentMap::new(MAX_PATHS) }
     }
 }
 
@@ -56,6 +67,11 @@ impl Fabric {
         marks: u64,
     ) -> Option<(u8, Option<u8>)> {
         let (key, flow) = (&slot.key, &slot.flow);
+        let (seen, has_requests) = (&mut self.sequenced, flow.next_request().is_some());
+        seen.has_requests |= has_requests;
+        seen.has_reliable_requests |= has_requests && !flow.opcode.info().is_unreliable();
+        seen.has_responses |= flow.acked().is_some();
+        seen.reorder_depth = seen.reorder_depth.max(flow.reorder_depth());
         let last_heard = self.last_heard.entry(key.src);
         *last_heard = Timestamp(flow.last_seen()).max(*last_heard);
         if (key.qpn() == Qpn::MULTICAST || key.dst.is_multicast())
@@ -91,6 +107,10 @@ impl Fabric {
         class.flows_without_ecn += u64::from(is_new_data && flow.tos & 3 == 0 && flow.source_port != 0);
         (class.bytes, class.ce_packets) = (class.bytes + new.bytes, class.ce_packets + marks);
         Some(id)
+    }
+
+    pub fn sequenced(&self) -> Sequenced {
+        self.sequenced
     }
 
     pub fn classes(&self) -> Vec<Class> {

@@ -46,6 +46,7 @@ pub(super) struct Trouble {
     pub counts: FlowTrouble,
     /// Messages of a new connection, which the slot took for retransmissions.
     pub extra_messages: u64,
+    pub lost_until: Timestamp,
 }
 
 impl FlowAccount {

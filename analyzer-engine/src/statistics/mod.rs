@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use counts::{Counts, RareCounts};
 use fabric::Fabric;
+pub use fabric::Sequenced;
 use flows::FlowAccount;
 use latency::Latencies;
 use rocemon_common::flow::{Event, Marks, Role, Signal, Slot};
@@ -27,6 +28,7 @@ use crate::model::{
 use crate::names::{FlowEnds, Names};
 use crate::recovery::Tally;
 use crate::table::{FlowTable, PerSlot, SlotId};
+use crate::wall_time::WallTime;
 
 /// How often the flow table is scanned, and rates are worked out.
 pub const INTERVAL: Duration = Duration::from_secs(1);
@@ -51,6 +53,7 @@ struct Overall {
     truncated_packets: u64,
     /// The times of the first packet and the last.
     span: Option<(Timestamp, Timestamp)>,
+    time_lost: WallTime,
     latencies: Latencies,
     history: VecDeque<HistoryPoint>,
     /// Incidents of severity `warning` or worse since the last point of history.
@@ -75,6 +78,10 @@ impl Statistics {
 
     pub fn start(&mut self, time: Timestamp) {
         self.last_scan = time;
+    }
+
+    pub fn last_scan(&self) -> Timestamp {
+        self.last_scan
     }
 
     pub fn workers(&self) -> &Workers {
@@ -171,7 +178,7 @@ impl Statistics {
         now: Timestamp,
         flows: &Flows,
         table: &dyn FlowTable,
-        mut on_progress: impl FnMut(SlotId),
+        mut on_progress: impl FnMut(SlotId, &Slot),
     ) {
         let elapsed = now.since(self.last_scan);
         self.last_scan = self.last_scan.max(now);
@@ -182,9 +189,9 @@ impl Statistics {
             {
                 new = self.count(slot, &contents, flows);
                 self.flows[slot].version = version;
-            }
-            if new.packets > 0 {
-                on_progress(slot);
+                if new.packets > 0 {
+                    on_progress(slot, &contents);
+                }
             }
             self.flows[slot].update_rates(new, elapsed, now);
         }
@@ -313,7 +320,6 @@ impl Statistics {
     pub fn charge(&mut self, incident: &Incident, charged: Charged, now: Timestamp) {
         let [violation, capture_loss] =
             [incident.kind.is_violation(), incident.kind == Kind::CaptureLoss].map(u64::from);
-        self.charge_time(charged, incident.time_lost_s);
         self.overall.totals.incidents += 1;
         self.overall.totals.violations += violation;
         self.overall.new_warnings += u64::from(incident.severity > Severity::Info);
@@ -338,11 +344,16 @@ impl Statistics {
         }
     }
 
-    pub fn charge_time(&mut self, charged: Charged, seconds: f64) {
-        self.overall.totals.time_lost_s += seconds;
-        self.workers.account(charged.workers[0]).worker.time_lost_s += seconds;
+    /// A period may be given again once it has grown.
+    pub fn charge_time(&mut self, charged: Charged, period: [Timestamp; 2]) {
+        self.overall.totals.time_lost_s += self.overall.time_lost.add(period);
+        let sender = self.workers.account(charged.workers[0]);
+        sender.worker.time_lost_s += sender.time_lost.add(period);
         if let Some(slot) = charged.flow {
-            self.flows[slot].trouble().counts.time_lost_s += seconds;
+            // A flow recovers from one thing at a time, so it needs only the end of what has been counted.
+            let trouble = self.flows[slot].trouble();
+            trouble.counts.time_lost_s += period[1].since(period[0].max(trouble.lost_until)).as_secs_f64();
+            trouble.lost_until = trouble.lost_until.max(period[1]);
         }
     }
 }

@@ -24,7 +24,7 @@ impl Traces {
             Event::Gap => (signal.expected, Mark::Gap),
             Event::OldPsn => (signal.psn, Mark::Retransmission),
             Event::Nak => (signal.psn, Mark::Nak),
-            Event::None | Event::OpcodeSequenceError => return,
+            _ => return,
         };
         let point = TracePoint { time: Timestamp(signal.time), psn, mark };
         if self.shared.len() == SHARED_POINTS {

@@ -30,6 +30,7 @@ impl WorkerId {
 pub(super) struct Account {
     pub worker: Worker,
     pub latencies: Latencies,
+    pub time_lost: crate::wall_time::WallTime,
     /// Bytes by DSCP and priority.
     pub classes: BTreeMap<(u8, Option<u8>), u64>,
     pub last_warning: Option<Timestamp>,

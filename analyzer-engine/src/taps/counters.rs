@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use rocemon_common::tap::{self, Counters};
-use rocemon_common::wire::Class;
+use rocemon_common::wire::{Class, Encapsulation, NamedBy, Unsequenced};
 
-use crate::model::{Capture, ErspanSession, Pause};
+use crate::model::{Capture, ErspanSession, Mrc, Pause};
 
 const OTHER: [(Class, &str); 9] = [
     (Class::Tcp, "tcp"),
@@ -41,13 +41,63 @@ pub fn capture(counters: &[Counters], is_settled: bool) -> Capture {
         let counts = classes.iter().map(|&(class, name)| (name.to_owned(), frames(counters, class)));
         counts.filter(|&(_, count)| count > 0).collect()
     };
-    Capture {
+    let mut capture = Capture {
+        truncated_acks: sum(counters, |cpu| cpu.truncated_acks),
         truncated_packets: sum(counters, |cpu| cpu.truncated),
         filtered: frames(counters, Class::Filtered),
         other: named(&OTHER),
         malformed: named(&MALFORMED),
         erspan: erspan_sessions(counters, is_settled),
         ..Capture::default()
+    };
+    counters.iter().for_each(|cpu| add_unjudged(&mut capture, cpu));
+    capture
+}
+
+fn add_unjudged(capture: &mut Capture, cpu: &Counters) {
+    let add = |counts: &mut BTreeMap<String, u64>, name: &str, count: u64| {
+        if count > 0 {
+            *counts.entry(name.to_owned()).or_default() += count;
+        }
+    };
+    for (transport, name) in
+        [(Unsequenced::Mrc, "mrc"), (Unsequenced::Dc, "dc"), (Unsequenced::Other, "unknown-opcode")]
+    {
+        add(&mut capture.not_sequenced, name, cpu.unsequenced[transport as usize]);
+    }
+    for unknown in cpu.unknown.iter().filter(|unknown| unknown.frames > 0) {
+        let (counts, name) = match unknown.encapsulation.named_by() {
+            NamedBy::UdpPort(Encapsulation::MRC_PORT) => (&mut capture.not_sequenced, "mrc".into()),
+            NamedBy::UdpPort(Encapsulation::ULTRA_ETHERNET_PORT) => {
+                (&mut capture.not_sequenced, "ultra-ethernet".into())
+            }
+            NamedBy::UdpPort(port) => (&mut capture.unknown_encapsulations, format!("UDP port {port}")),
+            NamedBy::EtherType(value) => {
+                (&mut capture.unknown_encapsulations, format!("EtherType {value:#06x}"))
+            }
+            NamedBy::IpProtocol(value) => {
+                (&mut capture.unknown_encapsulations, format!("IP protocol {value}"))
+            }
+            NamedBy::GreProtocol(value) => {
+                (&mut capture.unknown_encapsulations, format!("GRE protocol {value:#06x}"))
+            }
+        };
+        add(counts, &name, unknown.frames);
+    }
+    if cpu.unsequenced[Unsequenced::Mrc as usize] > 0 {
+        let Mrc { retransmissions, nacks } = capture.mrc.get_or_insert_default();
+        *retransmissions += cpu.mrc_retransmissions;
+        for (reason, &count) in cpu.mrc_nacks.iter().enumerate() {
+            let name = match reason {
+                1 | 2 => "trimmed",
+                6 => "no-bitmap",
+                7 => "no-buffer",
+                0x0a => "no-resource",
+                0x0b => "outside-window",
+                _ => "other",
+            };
+            add(nacks, name, count);
+        }
     }
 }
 

@@ -2,12 +2,14 @@
 //! alone, and expires.
 
 pub mod counters;
+mod other_traffic;
 mod sampling;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
+pub use other_traffic::OtherTraffic;
 use rocemon_common::flow::Origin;
 use sampling::Sampling;
 

@@ -27,10 +27,16 @@ struct Estimate {
     mean_missing: f32,
     is_sampled: bool,
     last_gap: Timestamp,
+    /// What it had shown before it last expired.
+    earlier_one_in: Option<u32>,
 }
 
 impl Estimate {
     fn take_gap(&mut self, missing: u32, is_consecutive: bool, time: Timestamp) {
+        // After a pause, only a gap that looks like sampling revives the estimate.
+        if !is_consecutive && time.since(self.last_gap) > HOLDS_FOR {
+            *self = Self { earlier_one_in: self.one_in_ever(), ..Self::default() };
+        }
         (self.gaps, self.last_gap) = ((self.gaps + 1).min(WINDOW), time);
         let weight = 1.0 / self.gaps as f32;
         self.consecutive += (f32::from(is_consecutive) - self.consecutive) * weight;
@@ -46,6 +52,10 @@ impl Estimate {
     fn one_in(&self, since: Timestamp) -> Option<u32> {
         let holds = self.is_sampled && self.last_gap >= since;
         holds.then(|| (self.mean_missing * self.consecutive + 1.0).round() as u32)
+    }
+
+    fn one_in_ever(&self) -> Option<u32> {
+        self.one_in(Timestamp(0)).or(self.earlier_one_in)
     }
 }
 
@@ -89,14 +99,15 @@ impl Sampling {
 
     pub fn is_sampled(&self, tap: TapId, slot: SlotId, now: Timestamp) -> bool {
         let Some(flow) = self.flows.get(&slot).filter(|flow| !flow.had_long_run) else { return false };
-        let estimate = if flow.estimate.gaps >= MIN_GAPS { Some(&flow.estimate) } else { self.taps.get(&tap) };
+        let estimate =
+            if flow.estimate.gaps >= MIN_GAPS { Some(&flow.estimate) } else { self.taps.get(&tap) };
         estimate.is_some_and(|estimate| estimate.one_in(now.minus(HOLDS_FOR)).is_some())
     }
 
     /// Of the most thinly sampled tap: lately, or with no `now` in the whole run.
     pub fn one_in(&self, now: Option<Timestamp>) -> Option<u32> {
-        let since = now.map_or(Timestamp(0), |now| now.minus(HOLDS_FOR));
-        self.taps.values().filter_map(|estimate| estimate.one_in(since)).max()
+        let one_in = |it: &Estimate| now.map_or(it.one_in_ever(), |now| it.one_in(now.minus(HOLDS_FOR)));
+        self.taps.values().filter_map(one_in).max()
     }
 
     pub fn count_unjudged(&mut self, slot: SlotId, psns: u32) {
@@ -113,7 +124,8 @@ impl Sampling {
     /// The flow's gaps were not the mirror's. Until its slowest path delivers, a sprayed flow looks just like a sampled one.
     pub fn take_back(&mut self, tap: TapId, slot: SlotId) {
         let Some(FlowGaps { unjudged, .. }) = self.flows.remove(&slot) else { return };
-        self.unjudged = Unjudged { gaps: self.unjudged.gaps - unjudged.gaps, psns: self.unjudged.psns - unjudged.psns };
+        self.unjudged =
+            Unjudged { gaps: self.unjudged.gaps - unjudged.gaps, psns: self.unjudged.psns - unjudged.psns };
         self.taps.remove(&tap);
     }
 

@@ -10,7 +10,7 @@ use rocemon_common::wire::{Opcode, Syndrome};
 pub use rules::{Facts, Rule, classify};
 pub use severity::{LASTING_RNR, severity};
 
-use crate::model::{Address, Psn, Severity, Timestamp};
+use crate::model::{Address, Mac, Psn, Severity, Timestamp};
 
 /// When a packet was seen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -78,6 +78,12 @@ pub enum Evidence {
     NothingMore,
     OpcodeSequenceError(Psn, Opcode),
     PsnReused(Psn),
+    /// The packet was truncated, and had a DSCP of its own.
+    Trimmed(Psn),
+    /// The receiver answered a packet twice.
+    AnsweredTwice(Psn),
+    /// The sender stopped inside a message, before this PSN.
+    StoppedInMessage(Psn),
     /// A connection manager message, such as `REQ`, and its sender.
     Cm(String, Address),
 }
@@ -90,6 +96,14 @@ pub enum Detail {
     Nak(Syndrome),
     /// The payload length of the packet that a stall is stuck on.
     Payload(u16),
+    /// The path MTU of the requester, and that of the responder.
+    PathMtus([u32; 2]),
+    /// The PSN that the receiver expects.
+    Expected(Psn),
+    Pause {
+        sender: Mac,
+        priority: Option<u8>,
+    },
     Connect {
         service_port: Option<u16>,
         reject_reason: Option<String>,
@@ -113,13 +127,15 @@ pub struct Verdict {
     pub retransmissions: u32,
     pub retransmitted_packets: u64,
     pub retransmitted_bytes: u64,
+    /// When useful work stopped, and for how long.
+    pub stopped: Timestamp,
     pub time_lost: Duration,
     /// The monitor lost something that could have changed the verdict.
     pub is_uncertain: bool,
     /// The tap is known to have missed packets around this time.
     pub is_tap_lossy: bool,
-    /// How many losses the flow has had in a row, once that is sustained loss.
-    pub sustained_losses: Option<u32>,
+    /// How many losses or RNR waits the flow has had in a row, once that is sustained.
+    pub sustained: Option<u32>,
     pub detail: Detail,
     pub evidence: Vec<(Moment, Evidence)>,
 }
@@ -140,13 +156,23 @@ impl Verdict {
             retransmissions: 0,
             retransmitted_packets: 0,
             retransmitted_bytes: 0,
+            stopped: began.time,
             time_lost: Duration::ZERO,
             is_uncertain: false,
             is_tap_lossy: false,
-            sustained_losses: None,
+            sustained: None,
             detail: Detail::None,
             evidence: Vec::new(),
         }
+    }
+
+    pub fn lasted_until(&mut self, time: Timestamp) {
+        self.time_lost = time.since(self.stopped);
+    }
+
+    /// The start and the end of the time lost.
+    pub fn period(&self) -> [Timestamp; 2] {
+        [self.stopped, self.stopped.plus(self.time_lost)]
     }
 
     /// Keeps the first few pieces of evidence and the last.

@@ -14,6 +14,10 @@ pub struct Facts {
     pub reaction: Reaction,
     pub policy: Policy,
     pub sender_fault: Option<SenderFault>,
+    /// The receiver answered both the packet and its retransmission.
+    pub was_answered_twice: bool,
+    /// After a NAK, the sender has sent nothing for longer than it would wait to retry.
+    pub has_given_up: bool,
     /// Present once one PSN has been retransmitted again and again with no progress.
     pub stall: Option<Stall>,
 }
@@ -28,6 +32,10 @@ pub enum Sighting {
     Late,
     /// It came late, on a flow where that is usual.
     Overtaken,
+    /// It came with its payload cut off by a switch.
+    Trimmed,
+    /// The sender fell silent inside a message, and much later went on with this packet.
+    AfterSilence,
     /// There was a gap, but the monitor was not watching the interface for part of it.
     Unwatched,
     /// The tap does not see that direction, or began to later.
@@ -67,6 +75,8 @@ pub enum Policy {
 pub enum SenderFault {
     OpcodeSequence,
     PsnReused,
+    /// It counts a READ's PSNs by another path MTU than the responder.
+    PathMtu,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,6 +85,8 @@ pub struct Stall {
     pub is_peer_heard: Option<bool>,
     /// It is stuck on the flow's first large packet, and smaller ones had got through.
     pub only_large_packets_fail: bool,
+    /// It is stuck on the flow's first packet, and the peer has asked for a PSN that nobody has sent.
+    pub expects_another_psn: bool,
 }
 
 #[derive(Debug)]
@@ -84,12 +96,14 @@ pub struct Rule {
     pub kind: Kind,
     pub side: Option<Side>,
     pub cause: Option<Cause>,
+    /// The kind alone does not say so.
+    pub ends_the_connection: bool,
     condition: fn(&Facts) -> bool,
 }
 
 impl Rule {
     const fn new(name: &'static str, kind: Kind, condition: fn(&Facts) -> bool) -> Self {
-        Self { name, kind, side: None, cause: None, condition }
+        Self { name, kind, side: None, cause: None, ends_the_connection: false, condition }
     }
 
     /// For an incident that is no episode of a PSN space, and so is not chosen from [`RULES`].
@@ -104,6 +118,10 @@ impl Rule {
     const fn cause(self, cause: Cause) -> Self {
         Self { cause: Some(cause), ..self }
     }
+
+    const fn ending_the_connection(self) -> Self {
+        Self { ends_the_connection: true, ..self }
+    }
 }
 
 /// Section numbers are those of the InfiniBand Architecture Specification, volume 1.
@@ -111,9 +129,17 @@ static RULES: &[Rule] = &[
     // A responder checks the order of First, Middle and Last packets.
     Rule::new("opcode-sequence", Kind::Protocol, |it| it.sender_fault == Some(SenderFault::OpcodeSequence)),
     Rule::new("psn-reused", Kind::Protocol, |it| it.sender_fault == Some(SenderFault::PsnReused)),
+    Rule::new("path-mtu-mismatch", Kind::Protocol, |it| it.sender_fault == Some(SenderFault::PathMtu))
+        .cause(Cause::Mtu),
+    Rule::new("rnr-retries-exceeded", Kind::Rnr, |it| {
+        it.nak().is_some_and(Syndrome::is_rnr) && it.has_given_up
+    })
+    .ending_the_connection(),
     // 9.7.5.2.8: an RNR NAK is the receiver's doing, so the retransmissions that follow it are no loss.
     Rule::new("rnr-nak", Kind::Rnr, |it| it.nak().is_some_and(Syndrome::is_rnr)),
     Rule::new("fatal-nak", Kind::FatalNak, |it| it.nak().is_some_and(Syndrome::is_fatal)),
+    Rule::new("stall-on-wrong-psn", Kind::Stall, |it| it.stalls(|stall| stall.expects_another_psn))
+        .cause(Cause::PsnMismatch),
     Rule::new("stall-on-large-packets", Kind::Stall, |it| it.stalls(|stall| stall.only_large_packets_fail))
         .cause(Cause::Mtu),
     Rule::new("stall-peer-heard", Kind::Stall, |it| it.stalls(|stall| stall.is_peer_heard == Some(true)))
@@ -125,6 +151,11 @@ static RULES: &[Rule] = &[
     Rule::new("sprayed-to-go-back-n", Kind::Reorder, |it| {
         it.sighting == Sighting::Overtaken && it.policy == Policy::GoBackN && it.nak().is_some()
     }),
+    Rule::new("trimmed-then-nak", Kind::Loss, |it| it.sighting == Sighting::Trimmed && it.nak().is_some())
+        .side(Side::BeforeTap)
+        .cause(Cause::Trimmed),
+    Rule::new("tail-of-message", Kind::Loss, |it| it.sighting == Sighting::AfterSilence)
+        .side(Side::BeforeTap),
     // 9.7.5.2: a sequence error NAK names the PSN that the responder expects.
     Rule::new("gap-then-nak", Kind::Loss, |it| it.sighting == Sighting::Missing && it.nak().is_some())
         .side(Side::BeforeTap),
@@ -132,15 +163,16 @@ static RULES: &[Rule] = &[
         it.sighting == Sighting::Missing && it.is_retransmitted()
     })
     .side(Side::BeforeTap),
-    Rule::new("seen-then-nak", Kind::Loss, |it| it.was_seen() && it.nak().is_some())
+    Rule::new("seen-then-nak", Kind::Loss, |it| it.was_seen() && it.nak().is_some()).side(Side::AfterTap),
+    Rule::new("seen-then-retransmission", Kind::Loss, |it| it.was_seen() && it.was_asked_for())
         .side(Side::AfterTap),
-    Rule::new("seen-then-retransmission", Kind::Loss, |it| {
-        it.was_seen() && it.was_asked_for()
-    })
-    .side(Side::AfterTap),
     Rule::new("loss-out-of-view", Kind::Loss, |it| {
         it.was_asked_for() || it.sighting == Sighting::Unwatched && it.is_retransmitted()
     }),
+    Rule::new("spurious-timeout", Kind::Timeout, |it| {
+        it.reaction == Reaction::TimerRetransmission && it.was_answered_twice
+    })
+    .cause(Cause::Spurious),
     // 9.7.6.1.3: the requester's transport timer.
     Rule::new("ack-timeout", Kind::Timeout, |it| it.reaction == Reaction::TimerRetransmission),
     // 9.7.5.1.2: an ACK covers every PSN before its own.
@@ -151,13 +183,15 @@ static RULES: &[Rule] = &[
 /// When no rule of the table holds.
 static GAP_UNEXPLAINED: Rule = Rule::direct("gap-unexplained", Kind::Gap);
 pub static CM_REJECT: Rule = Rule::direct("cm-reject", Kind::Rejected);
+pub static CM_UNANSWERED: Rule = Rule::direct("cm-unanswered", Kind::ConnectTimeout);
+pub static PAUSE_STORM: Rule = Rule::direct("pause-storm", Kind::PauseStorm);
 
 pub fn classify(facts: &Facts) -> &'static Rule {
     RULES.iter().find(|rule| (rule.condition)(facts)).unwrap_or(&GAP_UNEXPLAINED)
 }
 
 pub fn all_rules() -> impl Iterator<Item = &'static Rule> {
-    RULES.iter().chain([&GAP_UNEXPLAINED, &CM_REJECT])
+    RULES.iter().chain([&GAP_UNEXPLAINED, &CM_REJECT, &CM_UNANSWERED, &PAUSE_STORM])
 }
 
 impl Facts {
@@ -192,7 +226,7 @@ mod tests {
     use Reaction::{
         Acknowledged, Nak, PromptRetransmission, ReadReissued, TimerRetransmission, TrafficWentOn,
     };
-    use Sighting::{Late, Missing, Overtaken, Seen, Unknown, Unwatched};
+    use Sighting::{AfterSilence, Late, Missing, Overtaken, Seen, Trimmed, Unknown, Unwatched};
 
     use super::*;
 
@@ -203,7 +237,7 @@ mod tests {
     }
 
     fn stall(is_peer_heard: Option<bool>, only_large_packets_fail: bool) -> Facts {
-        let stall = Stall { is_peer_heard, only_large_packets_fail };
+        let stall = Stall { is_peer_heard, only_large_packets_fail, ..Stall::default() };
         Facts { stall: Some(stall), ..Facts::new(Missing, SEQUENCE_NAK) }
     }
 
@@ -212,6 +246,18 @@ mod tests {
         vec![
             (fault(SenderFault::OpcodeSequence), "opcode-sequence"),
             (fault(SenderFault::PsnReused), "psn-reused"),
+            (fault(SenderFault::PathMtu), "path-mtu-mismatch"),
+            (Facts { has_given_up: true, ..Facts::new(Seen, Nak(Syndrome(0x2e))) }, "rnr-retries-exceeded"),
+            (
+                Facts {
+                    stall: Some(Stall { expects_another_psn: true, ..Stall::default() }),
+                    ..Facts::default()
+                },
+                "stall-on-wrong-psn",
+            ),
+            (Facts::new(Trimmed, SEQUENCE_NAK), "trimmed-then-nak"),
+            (Facts::new(AfterSilence, TimerRetransmission), "tail-of-message"),
+            (Facts { was_answered_twice: true, ..Facts::new(Seen, TimerRetransmission) }, "spurious-timeout"),
             (Facts::new(Seen, Nak(Syndrome(0x2e))), "rnr-nak"),
             (Facts::new(Missing, Nak(Syndrome(0x62))), "fatal-nak"),
             (stall(Some(true), true), "stall-on-large-packets"),
@@ -220,7 +266,10 @@ mod tests {
             (stall(None, false), "stall-peer-unseen"),
             (Facts::new(Late, Acknowledged), "late-packet"),
             (Facts::new(Late, SEQUENCE_NAK), "late-packet"),
-            (Facts { policy: Policy::GoBackN, ..Facts::new(Overtaken, SEQUENCE_NAK) }, "sprayed-to-go-back-n"),
+            (
+                Facts { policy: Policy::GoBackN, ..Facts::new(Overtaken, SEQUENCE_NAK) },
+                "sprayed-to-go-back-n",
+            ),
             (Facts::new(Overtaken, SEQUENCE_NAK), "seen-then-nak"),
             (Facts::new(Missing, SEQUENCE_NAK), "gap-then-nak"),
             (Facts::new(Missing, TimerRetransmission), "gap-then-retransmission"),

@@ -13,10 +13,11 @@ pub fn severity(verdict: &Verdict) -> Severity {
     // A NAK or a retransmission is proof that does not depend on what the monitor missed.
     let is_unproven = verdict.is_uncertain && verdict.naks == 0 && verdict.retransmitted_packets < 2;
     match verdict.rule.kind {
-        Kind::Stall | Kind::FatalNak => Severity::Critical,
-        Kind::Loss | Kind::Timeout if verdict.sustained_losses.is_some() => Severity::Critical,
+        Kind::Stall | Kind::FatalNak | Kind::PauseStorm => Severity::Critical,
+        Kind::Rnr if verdict.rule.ends_the_connection => Severity::Critical,
+        Kind::Loss | Kind::Timeout if verdict.sustained.is_some() => Severity::Critical,
         Kind::Rnr if verdict.time_lost >= LASTING_RNR => Severity::Critical,
-        Kind::Rnr if verdict.time_lost < BRIEF_RNR => Severity::Info,
+        Kind::Rnr if verdict.time_lost < BRIEF_RNR && verdict.sustained.is_none() => Severity::Info,
         Kind::CaptureLoss => Severity::Info,
         Kind::Reorder if verdict.retransmitted_packets == 0 => Severity::Info,
         Kind::Gap if verdict.is_tap_lossy => Severity::Info,
@@ -35,7 +36,7 @@ mod tests {
     use crate::verdict::rules::all_rules;
 
     fn of(kind: Kind, change: impl FnOnce(&mut Verdict)) -> Severity {
-        let rule = all_rules().find(|rule| rule.kind == kind).unwrap();
+        let rule = all_rules().find(|rule| rule.kind == kind && !rule.ends_the_connection).unwrap();
         let mut verdict = Verdict::new(rule, Role::Request, Moment::default(), Psn::new(0));
         change(&mut verdict);
         severity(&verdict)
@@ -44,13 +45,14 @@ mod tests {
     #[test]
     fn loss_is_a_warning_until_it_is_sustained() {
         assert_eq!(of(Kind::Loss, |_| ()), Severity::Warning);
-        assert_eq!(of(Kind::Loss, |it| it.sustained_losses = Some(10)), Severity::Critical);
+        assert_eq!(of(Kind::Loss, |it| it.sustained = Some(10)), Severity::Critical);
     }
 
     #[test]
     fn rnr_grows_with_the_time_it_costs() {
         let lasting = |millis| of(Kind::Rnr, |it| it.time_lost = Duration::from_millis(millis));
         assert_eq!([999, 1000, 2000].map(lasting), [Severity::Info, Severity::Warning, Severity::Critical]);
+        assert_eq!(of(Kind::Rnr, |it| it.sustained = Some(20)), Severity::Warning);
     }
 
     #[test]

@@ -7,8 +7,11 @@ const MARGIN: u32 = 32;
 
 /// A display filter for both directions of an incident's connection, around its PSNs.
 pub fn wireshark_filter(incident: &Incident) -> String {
+    if incident.kind == Kind::PauseStorm {
+        return "eth.type == 0x8808".to_owned();
+    }
     let mut terms = vec![hosts(incident.src, incident.dst)];
-    if incident.kind == Kind::Rejected {
+    if matches!(incident.kind, Kind::Rejected | Kind::ConnectTimeout) {
         terms.push("infiniband.mad".to_owned());
     } else {
         // With one QPN unknown, naming the other would hide the responses.

@@ -1,13 +1,16 @@
 //! What the reader should know besides the headline.
 
-use rocemon_engine::findings::Finding;
+use std::collections::BTreeMap;
 
-use crate::model::{Class, Stop};
-use crate::text::{count, listed_up_to, plural, qpn};
+use rocemon_common::flow::WINDOW_DEPTH;
+use rocemon_engine::findings::{Ending, Finding};
+
+use crate::model::{Class, Mrc, Stop};
+use crate::text::{count, listed, listed_up_to, plural, qpn};
 
 pub fn text(finding: &Finding) -> String {
     match finding {
-        Finding::Stopped { stop, was_orderly } => stopped(stop, *was_orderly),
+        Finding::Stopped { stop, ending } => stopped(stop, *ending),
         Finding::Retrying(names) => format!("Retransmitting with no response: {}.", listed_up_to(3, names)),
         Finding::Quiet(names) => format!("Quiet while others go on: {}.", listed_up_to(3, names)),
         Finding::Straggler { worker, share_of_peers_rate, others } => {
@@ -44,6 +47,30 @@ pub fn text(finding: &Finding) -> String {
         Finding::OneDirection => {
             "Where only one direction is seen, verdicts rest on retransmissions alone and take longer.".into()
         }
+        Finding::NotSequenced(packets, mrc) => not_sequenced(packets, mrc.as_ref()),
+        Finding::UnknownEncapsulation(frames) => {
+            format!("rocemon does not look inside {}.", encapsulations(frames))
+        }
+        &Finding::ShortSnapLength(frames) => format!(
+            "The snap length is too short to judge {}: keep at least 128 bytes, and more in a tunnel.",
+            plural(frames, "frame")
+        ),
+        &Finding::ClockSteps(steps) => format!(
+            "The capture's clock stepped back ({}). Verdicts allow for it, and times are as recorded.",
+            plural(steps, "step")
+        ),
+        &Finding::AbsurdTimestamps(frames) => {
+            format!("An absurd timestamp was ignored on {}.", plural(frames, "frame"))
+        }
+        &Finding::Reordered { depth } => format!(
+            "Packets are constantly reordered, up to {} deep, as spraying or adaptive routing does it. That is no fault \
+             unless it draws NAKs.",
+            count(depth.into())
+        ),
+        Finding::ReorderedTooDeep => format!(
+            "Packets were overtaken by more than {} others, so counts of messages and retransmissions are not exact.",
+            count(WINDOW_DEPTH.into())
+        ),
         Finding::MarksWithoutCnps(names) => format!(
             "No CNP follows the CE marks on packets from {}: check that the receivers have ECN on, and that the \
              mirror carries the CNP class.",
@@ -75,13 +102,48 @@ pub fn text(finding: &Finding) -> String {
     }
 }
 
-fn stopped(stop: &Stop, was_orderly: bool) -> String {
+pub fn not_sequenced(packets: &BTreeMap<String, u64>, mrc: Option<&Mrc>) -> String {
+    let each = packets.iter().map(|(transport, &packets)| {
+        let name = match transport.as_str() {
+            "mrc" => "MRC",
+            "dc" => "DC",
+            "ultra-ethernet" => "Ultra Ethernet",
+            _ => "unknown opcodes",
+        };
+        format!("{name} ({})", plural(packets, "packet"))
+    });
+    let trouble = mrc.map(|mrc| {
+        let nacks =
+            mrc.nacks.iter().map(|(reason, &nacks)| format!("{} for {reason}", plural(nacks, "NACK")));
+        let all = std::iter::once(plural(mrc.retransmissions, "retransmission")).chain(nacks);
+        format!(" MRC's own headers show {}.", listed(all))
+    });
+    format!(
+        "Counted but not sequenced, so loss there is not judged: {}.{}",
+        listed(each),
+        trouble.unwrap_or_default()
+    )
+}
+
+/// The commonest first.
+pub fn encapsulations(frames: &BTreeMap<String, u64>) -> String {
+    let mut frames: Vec<_> = frames.iter().collect();
+    frames.sort_by_key(|&(_, &count)| std::cmp::Reverse(count));
+    let each: Vec<_> =
+        frames.iter().map(|&(name, &count)| format!("{name} ({})", plural(count, "frame"))).collect();
+    listed_up_to(3, &each)
+}
+
+fn stopped(stop: &Stop, ending: Ending) -> String {
     let when = stop.time.time_of_day();
     let first = stop.first_quiet.as_ref().map(|name| format!("{name} went quiet first"));
     let retrying = (!stop.retrying.is_empty())
         .then(|| format!("retransmitting with no response: {}", listed_up_to(3, &stop.retrying)));
     match (first, retrying) {
-        (_, None) if was_orderly => {
+        (_, None) if ending == Ending::NothingOutstanding => {
+            format!("Traffic ended at {when}, with every request acknowledged.")
+        }
+        (_, None) if ending == Ending::Closed => {
             format!("Traffic ended at {when}, and its connections were closed in order.")
         }
         (None, None) => {

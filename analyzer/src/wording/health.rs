@@ -11,7 +11,7 @@ pub fn headline(headline: &Headline, snapshot: &Snapshot) -> String {
     match headline {
         &Headline::NoRoce { is_live, is_final } => no_roce(snapshot, is_live, is_final),
         Headline::Healthy(period) => healthy(snapshot, period),
-        &Headline::Unsure(doubt) => unsure(doubt),
+        Headline::Unsure(doubt) => unsure(doubt),
         Headline::Finding(finding) => findings::text(finding),
         Headline::Incident { worst, period, has_traffic_stopped } => {
             let stop = if *has_traffic_stopped { "; traffic has stopped" } else { "" };
@@ -23,6 +23,7 @@ pub fn headline(headline: &Headline, snapshot: &Snapshot) -> String {
 fn no_roce(snapshot: &Snapshot, is_live: bool, is_final: bool) -> String {
     let (capture, frames) = (&snapshot.capture, snapshot.totals.frames);
     let has = |name: &str| capture.other.contains_key(name);
+    let unknown: u64 = capture.unknown_encapsulations.values().sum();
     let cause = match () {
         _ if frames == 0 && is_live => {
             return "No frames have arrived: check the mirror session and the cable, or run `rocemon doctor`.".to_owned();
@@ -34,6 +35,16 @@ fn no_roce(snapshot: &Snapshot, is_live: bool, is_final: bool) -> String {
             return format!("No RoCE yet, in {}.", plural(frames, "frame"));
         }
         _ if capture.filtered > 0 => "the filters let none through",
+        _ if !capture.not_sequenced.is_empty() => {
+            return findings::not_sequenced(&capture.not_sequenced, None);
+        }
+        _ if unknown * 2 > frames => &format!(
+            "rocemon does not look inside {}; mirror without that header, or with ERSPAN",
+            findings::encapsulations(&capture.unknown_encapsulations)
+        ),
+        _ if snapshot.totals.pause_frames * 2 > frames => {
+            "most are pause frames, so a pause storm may be holding the traffic"
+        }
         _ if has("tcp-setup") => {
             "programs swapped QPNs on TCP port 18515, but the NIC's RDMA traffic bypassed the capture; use a mirror \
              port, or tcpdump on the RDMA device"
@@ -51,8 +62,11 @@ fn no_roce(snapshot: &Snapshot, is_live: bool, is_final: bool) -> String {
     format!("No RoCE in {}: {cause}.", plural(frames, "frame"))
 }
 
-fn unsure(doubt: Doubt) -> String {
-    let but = match doubt {
+fn unsure(doubt: &Doubt) -> String {
+    let but = match *doubt {
+        Doubt::Unjudged(ref finding) => return findings::text(finding),
+        Doubt::NothingSequenced => "datagrams and CNPs have no sequence to judge".to_owned(),
+        Doubt::NeverAcknowledged => "this tap has seen no request acknowledged".to_owned(),
         Doubt::Sampled { one_in } => {
             return format!(
                 "This tap is sampled, about 1 packet in {one_in}: no sequence analysis is possible."
@@ -97,6 +111,16 @@ fn in_brief(incident: &Incident) -> String {
         (Kind::Gap | Kind::CaptureLoss, _) => format!("Unexplained gap from {from} to {to}"),
         (Kind::Timeout, _) => format!("A timeout from {from} to {to} cost {time_lost}"),
         (Kind::Stall, _) => format!("{from} is stalled: {to} does not acknowledge"),
+        (Kind::Rnr, _) if incident.status.is_some() => {
+            format!("{from} ran out of RNR retries: {to} had no receive buffer")
+        }
+        (Kind::Rnr, _) if incident.time_lost_s < 1.0 => {
+            format!("{from} spends most of its time on RNR waits for {to}")
+        }
+        (Kind::ConnectTimeout, _) => format!("{to} does not answer connection requests from {from}"),
+        (Kind::PauseStorm, _) => {
+            format!("A pause storm has held the traffic from {from} to {to} for {time_lost}")
+        }
         (Kind::Rnr, _) => format!("{to} had no receive buffer for {from} for {time_lost}"),
         (Kind::FatalNak, _) => {
             format!(
@@ -112,7 +136,7 @@ fn in_brief(incident: &Incident) -> String {
 /// Empty if the worst incident is the only one.
 fn in_all(period: &Period) -> String {
     let incidents: u64 = period.kinds.values().map(|total| total.warning + total.critical).sum();
-    let lost: f64 = period.kinds.values().map(|total| total.time_lost_s).sum();
+    let lost = period.time_lost_s;
     let when = if period.is_whole_run { "" } else { " in the last minute" };
     let cost = if lost > 0.0 { format!(", {} lost", duration(lost)) } else { String::new() };
     if incidents > 1 { format!(" ({} incidents{when}{cost})", count(incidents)) } else { String::new() }

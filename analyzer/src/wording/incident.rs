@@ -16,10 +16,17 @@ pub fn fill_in(incident: &mut Incident, verdict: &Verdict) {
     if let (Kind::FatalNak, &Detail::Nak(syndrome)) = (incident.kind, &verdict.detail) {
         incident.status = Some(fatal_error(syndrome).0.to_owned());
     }
-    let (mut summary, application_error, usual_causes) = sentences(incident, verdict);
-    if let Some(count) = verdict.sustained_losses {
-        summary += &format!(" Loss is sustained: {count} times on this flow without a pause.");
+    if verdict.rule.ends_the_connection {
+        incident.status = Some("RNR_RETRY_EXC_ERR".to_owned());
     }
+    let (mut summary, application_error, usual_causes) = sentences(incident, verdict);
+    summary += &match (verdict.sustained, incident.kind) {
+        (Some(count), Kind::Rnr) => {
+            format!(" The last {count} such waits have taken most of this flow's time.")
+        }
+        (Some(count), _) => format!(" Loss is sustained: {count} times on this flow without a pause."),
+        (None, _) => String::new(),
+    };
     if incident.uncertain {
         summary += " rocemon itself missed something around then, so this verdict is uncertain.";
     }
@@ -41,6 +48,21 @@ fn sentences(incident: &Incident, verdict: &Verdict) -> Sentences {
     };
 
     match incident.kind {
+        Kind::Loss if incident.cause == Some(Cause::Trimmed) => (
+            format!(
+                "A switch between {from} and the tap trimmed {packets}, and {to} sent a NAK for it.{cost}"
+            ),
+            None,
+            "a full queue on a switch that trims packets in place of dropping them",
+        ),
+        Kind::Loss if matches!(verdict.evidence[..], [(_, Evidence::StoppedInMessage(_))]) => (
+            format!(
+                "{from} stopped inside a message to {to} for at least {time_lost}, and then went on from PSN {psn}: the \
+                 message's tail was lost between {from} and the tap, and its timer retransmitted it."
+            ),
+            None,
+            "congestion on a class without PFC, a bad cable or optic; a pause that this tap does not see looks the same",
+        ),
         Kind::Loss => {
             let place = match incident.side {
                 Some(Side::BeforeTap) => format!("between {from} and the tap"),
@@ -80,6 +102,13 @@ fn sentences(incident: &Incident, verdict: &Verdict) -> Sentences {
             None,
             "UC traffic, which is never acknowledged; a tap that sees one direction; a capture that ends here",
         ),
+        Kind::Timeout if incident.cause == Some(Cause::Spurious) => (
+            format!(
+                "{from} retransmitted from PSN {psn} though {to} had got it and answered. Its timer fired too soon.{cost}"
+            ),
+            None,
+            "an ACK timeout or adaptive timer shorter than the path's round trip; deep queues or long pauses",
+        ),
         Kind::Timeout => (
             format!(
                 "{from} got no response from {to}, and after its timeout retransmitted from PSN {psn}.{cost}"
@@ -95,13 +124,20 @@ fn sentences(incident: &Incident, verdict: &Verdict) -> Sentences {
             );
             (summary, Some(RETRY_EXCEEDED.to_owned()), causes)
         }
+        Kind::Rnr if incident.status.is_some() => (
+            format!(
+                "{to} had no receive buffer for PSN {psn}, and {from} has stopped retrying. The network is not at fault."
+            ),
+            Some("RNR retry exceeded (IBV_WC_RNR_RETRY_EXC_ERR, status 13)".to_owned()),
+            "an rnr_retry below 7, with a receiver that posts its receives late",
+        ),
         Kind::Rnr => (
             format!(
                 "{to} had no receive buffer for PSN {psn} from {from}, which cost {time_lost}. The network is not at \
                  fault."
             ),
             Some("RNR retry exceeded (IBV_WC_RNR_RETRY_EXC_ERR, status 13) if it lasts".to_owned()),
-            "the receiving application is slow or stuck, or posts too few receives",
+            "the receiving application is slow or stuck, or posts too few receives; on a WRITE, a page fault (ODP)",
         ),
         Kind::FatalNak => {
             let syndrome =
@@ -111,6 +147,14 @@ fn sentences(incident: &Incident, verdict: &Verdict) -> Sentences {
                 format!("{to} refused PSN {psn} from {from} with \"{words}\", which ends the connection.");
             (summary, Some(format!("{words} (IBV_WC_{status}, status {number})")), causes)
         }
+        Kind::Protocol if let Detail::PathMtus([own, peers]) = verdict.detail => (
+            format!(
+                "{from} counts a READ's PSNs with a path MTU of {own} and {to} with {peers}, so {to} waits for PSN \
+                 {psn}, which {from} skips. Nothing was lost."
+            ),
+            Some(RETRY_EXCEEDED.to_owned()),
+            "the two queue pairs were given different path MTUs",
+        ),
         Kind::Protocol => {
             let fault = match verdict.evidence.first() {
                 Some((_, Evidence::PsnReused(_))) => format!("used PSN {psn} twice"),
@@ -118,6 +162,29 @@ fn sentences(incident: &Incident, verdict: &Verdict) -> Sentences {
             };
             let causes = "a fault in the sender's RDMA stack, or two senders using one QPN";
             (format!("{from} {fault}, sending to {to}."), None, causes)
+        }
+        Kind::ConnectTimeout => (
+            format!(
+                "{from} has asked {to}{} for a connection for {time_lost}, with no answer.",
+                connect_details(verdict).0
+            ),
+            Some("unreachable (RDMA_CM_EVENT_UNREACHABLE)".to_owned()),
+            "the server is down or has no RDMA on that address; a wrong route, VLAN, GID index or partition key",
+        ),
+        Kind::PauseStorm => {
+            let (sender, priority) = match verdict.detail {
+                Detail::Pause { sender, priority } => (sender, priority),
+                _ => Default::default(),
+            };
+            let what =
+                priority.map_or("its whole link".to_owned(), |priority| format!("priority {priority}"));
+            (
+                format!(
+                    "{sender} has held {what} paused for {time_lost}, and its traffic has stopped, last from {from} to {to}."
+                ),
+                Some(format!("{RETRY_EXCEEDED} if it lasts")),
+                "a NIC that has stopped receiving, or a PFC deadlock; a PFC watchdog on the switch would end it",
+            )
         }
         Kind::Rejected => {
             let (port, reason) = connect_details(verdict);
@@ -145,6 +212,12 @@ fn reason_for_stall(incident: &Incident, verdict: &Verdict) -> (String, &'static
         (Some(Cause::Mtu), Detail::Payload(bytes)) => (
             format!("Only large packets ({bytes} bytes) go unacknowledged, which points at an MTU mismatch."),
             "a link MTU on the path that is below the connection's path MTU",
+        ),
+        (Some(Cause::PsnMismatch), Detail::Expected(psn)) => (
+            format!(
+                "{peer} is alive and expects PSN {psn}, so the two ends were set up with different starting PSNs."
+            ),
+            "a reconnect that reset only one end, or a mistake in the exchange of PSNs",
         ),
         (Some(Cause::Path), _) => (
             format!("{peer} still sends other traffic, so the path or this queue pair is bad, not the host."),
@@ -222,7 +295,10 @@ pub fn evidence(evidence: &Evidence) -> String {
         Evidence::OpcodeSequenceError(psn, opcode) => {
             format!("opcode {:#04x} at PSN {psn} cannot follow the packet before", opcode.get())
         }
-        Evidence::PsnReused(psn) => format!("PSN {psn} comes again on UC, which never retransmits"),
+        Evidence::PsnReused(psn) => format!("PSN {psn} comes again, on a packet that is no retransmission"),
+        Evidence::Trimmed(psn) => format!("PSN {psn} is truncated, and has a DSCP of its own"),
+        Evidence::AnsweredTwice(psn) => format!("PSN {psn} is answered a second time"),
+        Evidence::StoppedInMessage(psn) => format!("the sender stops inside a message, before PSN {psn}"),
         Evidence::Cm(message, sender) => format!("{message} from {sender}"),
     }
 }

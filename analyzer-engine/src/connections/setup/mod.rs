@@ -2,6 +2,7 @@
 
 pub mod cm;
 mod tcp;
+mod unanswered;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -10,6 +11,8 @@ use cm::{Body, CommId};
 use foldhash::HashMap;
 use rocemon_common::probe::SetupHeader;
 use rocemon_common::wire::{FlowKey, Headers};
+
+use unanswered::Unanswered;
 
 use crate::bounded::RecentMap;
 use crate::model::{
@@ -42,6 +45,7 @@ pub struct Setups {
     queue: BTreeSet<(bool, u64)>,
     by_end: HashMap<CmEnd, u64>,
     exchanges: RecentMap<TcpEnds, tcp::Exchange>,
+    unanswered: Unanswered,
     setup_port: u16,
     ever: u64,
     dropped: u64,
@@ -49,9 +53,9 @@ pub struct Setups {
 
 impl Setups {
     pub fn new(setup_port: u16) -> Self {
-        let (entries, queue, by_end) = Default::default();
+        let (entries, queue, by_end, unanswered) = Default::default();
         let exchanges = RecentMap::new(MAX_EXCHANGES);
-        Self { entries, queue, by_end, exchanges, setup_port, ever: 0, dropped: 0 }
+        Self { entries, queue, by_end, exchanges, unanswered, setup_port, ever: 0, dropped: 0 }
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Arc<Connection>> {
@@ -67,7 +71,13 @@ impl Setups {
         if header.is_tcp() {
             return self.take_tcp(&header.packet, time, bytes);
         }
-        Vec::from_iter(cm::parse(bytes).and_then(|message| self.take_cm(&header.packet.key, time, &message)))
+        Vec::from_iter(cm::parse(bytes).and_then(|message| self.take_cm(header, &message)))
+    }
+
+    /// Each with the header of its first request.
+    pub fn take_unanswered(&mut self, now: Timestamp, is_final: bool) -> Vec<(SetupHeader, Arc<Connection>)> {
+        let failed = self.unanswered.take_failed(now, is_final).into_iter();
+        failed.filter_map(|(id, header)| Some((header, self.entries.get(&id)?.connection.clone()))).collect()
     }
 
     fn take_tcp(&mut self, packet: &Headers, time: Timestamp, bytes: &[u8]) -> Vec<SetupEvent> {
@@ -95,11 +105,17 @@ impl Setups {
         matched.into_iter().map(connect).collect()
     }
 
-    fn take_cm(&mut self, key: &FlowKey, time: Timestamp, message: &cm::Message) -> Option<SetupEvent> {
+    fn take_cm(&mut self, header: &SetupHeader, message: &cm::Message) -> Option<SetupEvent> {
+        let (key, time) = (&header.packet.key, Timestamp(header.time));
         let (local, remote) = ((key.src, key.vni(), message.local), (key.dst, key.vni(), message.remote));
         let id = self.entry_of(key, message.body, local, remote)?;
         let entry = self.entries.get_mut(&id)?;
         let connection = Arc::make_mut(&mut entry.connection);
+        let is_only_asking = connection.timeline.iter().all(|event| event.message == message.name);
+        match message.body {
+            Body::Request(_) if is_only_asking => self.unanswered.note_request(id, header),
+            _ => self.unanswered.forget(id),
+        }
         // A full timeline keeps its start and the latest message.
         connection.timeline.truncate(MAX_EVENTS - 1);
         connection.timeline.push(ConnectionEvent { time, from: key.src, message: message.name.to_owned() });
@@ -170,6 +186,7 @@ impl Setups {
     fn make_room(&mut self) {
         let Some((_, id)) = self.queue.pop_first() else { return };
         let Some(entry) = self.entries.remove(&id) else { return };
+        self.unanswered.forget(id);
         self.dropped += u64::from(!is_over(&entry.connection));
         for end in entry.ends {
             // A later connection may have taken the end's ID over.

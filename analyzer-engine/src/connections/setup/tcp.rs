@@ -7,6 +7,8 @@ use crate::model::Qpn;
 /// Of one message.
 const PINGPONG_LEN: u32 = 52;
 const PERFTEST_LEN: u32 = 108;
+/// From version 26.01 on, perftest first sends its options as a binary struct, with no QPN.
+const PERFTEST_OPTIONS_LEN: u32 = 320;
 /// Longer than any one message.
 const MAX_MESSAGE_LEN: usize = 128;
 const MAX_QUEUE_PAIRS: usize = 4096;
@@ -57,6 +59,12 @@ impl Offers {
             return;
         }
         self.next_sequence = Some(segment.sequence.wrapping_add(segment.len));
+        if segment.len == PERFTEST_OPTIONS_LEN
+            && self.qpns.is_empty()
+            && !is_hex_fields(&segment.bytes[..segment.bytes.len().min(8)])
+        {
+            return;
+        }
 
         let mut text = std::mem::take(&mut self.unfinished);
         text.extend(segment.bytes);
@@ -135,6 +143,19 @@ mod tests {
         let answers = offers.replace(":00001", ":00002");
         assert_eq!(send(&mut exchange, false, 0, &answers), [[0x11, 0x21], [0x12, 0x22]]);
         assert!(send(&mut exchange, false, 104, &answers).is_empty());
+    }
+
+    #[test]
+    fn perftests_options_may_be_truncated() {
+        let mut exchange = Exchange::default();
+        for is_from_client in [true, false] {
+            exchange.take(&Segment { is_from_client, sequence: 0, len: 320, bytes: &[1; 62] });
+        }
+        send(&mut exchange, true, 320, "0000:0001:00003e:1cd4b4:00002388:0000\0");
+        assert_eq!(
+            send(&mut exchange, false, 320, "0000:0001:00004b:1cd4b4:00002388:0000\0"),
+            [[0x3e, 0x4b]]
+        );
     }
 
     #[test]

@@ -28,6 +28,9 @@ const MAX_SKIPPED_RANGES: usize = 8;
 const SUSTAINED_LOSSES: u32 = 10;
 const SUSTAINED_FOR: Duration = Duration::from_secs(3);
 const MAX_PAUSE_IN_SUSTAINED_LOSS: Duration = Duration::from_secs(2);
+/// RNR is sustained after so many waits that together took most of the flow's time.
+const SUSTAINED_RNR_WAITS: u32 = 20;
+const MAX_TRIMMED: usize = 64;
 
 /// The packets of one [`Role`].
 #[derive(Debug, Default)]
@@ -74,6 +77,10 @@ pub struct PsnSpace {
     /// Oldest first. The newest stays after it is settled, to own the NAKs and retransmissions still to come.
     episodes: Vec<Episode>,
     last_episode_id: EpisodeId,
+    /// RNR waits that have taken most of the time: how many, since when, and for how long in all.
+    rnr_streak: (u32, Timestamp, Duration),
+    /// The latest requests that a switch seems to have trimmed.
+    trimmed: Vec<(Psn, Moment)>,
     /// The requester's first PSN, and when its flow was first seen.
     first_request: Option<(Psn, Timestamp)>,
     /// The highest PSN known to have been acknowledged.
@@ -91,6 +98,8 @@ impl PsnSpace {
             directions: Default::default(),
             episodes: Vec::new(),
             last_episode_id: EpisodeId::default(),
+            rnr_streak: Default::default(),
+            trimmed: Vec::new(),
             first_request,
             acked: None,
             slots: None,
@@ -154,11 +163,21 @@ impl PsnSpace {
                     context,
                 );
             }
-            Event::None | Event::Sample | Event::Reordered => {}
+            Event::Trimmed => {
+                self.trimmed.drain(..self.trimmed.len().saturating_sub(MAX_TRIMMED - 1));
+                self.trimmed.push((signal.psn, signal.into()));
+            }
+            Event::None | Event::Sample | Event::Reordered | Event::RepeatedAck => {}
         }
     }
 
-    fn report_sender_fault(
+    pub fn take_repeated_ack(&mut self, ack: &Signal) {
+        if let Some(episode) = self.episodes.last_mut() {
+            episode.take_repeated_ack(ack.into(), ack.psn, Timestamp(ack.time.saturating_sub(ack.silence)));
+        }
+    }
+
+    pub fn report_sender_fault(
         &self,
         fault: SenderFault,
         moment: Moment,
@@ -219,11 +238,16 @@ impl PsnSpace {
     /// Finds out what the tap saw of the PSN that a NAK asks for.
     fn episode_for_nak(&mut self, nak: &Signal, context: &Context<'_>) -> Episode {
         let (psn, moment) = (nak.psn, Moment::from(nak));
-        let was_seen = self.was_watching(psn, moment.time) && !context.is_sampled(self.qps) && !self.is_reordered[0];
+        let was_seen =
+            self.was_watching(psn, moment.time) && !context.is_sampled(self.qps) && !self.is_reordered[0];
         let sighting = if was_seen { Sighting::Seen } else { Sighting::Unknown };
         let mut episode =
             Episode::new(Facts::new(sighting, Reaction::Nak(nak.syndrome)), Role::Request, moment, psn);
         if nak.syndrome != Syndrome::SEQUENCE_ERROR {
+            return episode;
+        } else if let Some(at) = self.trimmed.iter().position(|&(trimmed, _)| trimmed == psn) {
+            episode.note(self.trimmed.remove(at).1, Evidence::Trimmed(psn));
+            episode.learn(|facts| facts.sighting = Sighting::Trimmed);
             return episode;
         }
 
@@ -285,7 +309,9 @@ impl PsnSpace {
         let is_loss = matches!(episode.kind(), Kind::Loss | Kind::Timeout) && !verdict.is_uncertain;
         let direction = &mut self.directions[verdict.harmed as usize];
         let sustained = is_loss.then(|| direction.count_loss(verdict.began.time)).flatten();
-        episode.settle(self.qps, sustained, context);
+        let sustained_rnr =
+            (episode.kind() == Kind::Rnr).then(|| count_rnr(&mut self.rnr_streak, verdict)).flatten();
+        episode.settle(self.qps, sustained.or(sustained_rnr), context);
     }
 
     /// The gaps since `time` may be the monitor's own, because it was not watching the interface.
@@ -303,6 +329,17 @@ impl PsnSpace {
         gaps.0.drain(first..).next().map_or(signal.expected, |gap| gap.range.start)
     }
 
+    /// Whether the requests went back to `psn`, or before it, after a silence that began before `time`.
+    pub fn has_gone_back_after(&self, time: Timestamp, psn: Psn) -> bool {
+        let requests = &self.directions[Role::Request as usize];
+        let mut runs = [&requests.run, &requests.previous_run].into_iter().flatten();
+        runs.any(|run| {
+            run.began.time > time
+                && run.began.time.minus(run.silence) < time
+                && psn.ahead_of(run.start()) >= 0
+        })
+    }
+
     /// Drops what began after `time`, because it belongs to a new connection. Returns the number of messages that
     /// were taken for repeats, or `None` if there was nothing to drop.
     pub fn discard_after(&mut self, time: Timestamp) -> Option<u64> {
@@ -317,6 +354,16 @@ impl PsnSpace {
             self.episodes.extract_if(.., is_mistaken).map(|mut episode| *episode.repeated_messages());
         messages.reduce(|a, b| a + b).or(found_any.then_some(0))
     }
+}
+
+/// Returns the length of the streak, once it is sustained.
+fn count_rnr((count, since, waited): &mut (u32, Timestamp, Duration), verdict: &Verdict) -> Option<u32> {
+    let [start, end] = verdict.period();
+    (*count, *waited) = (count.saturating_add(1), *waited + verdict.time_lost);
+    if *waited < end.since(*since).mul_f32(0.75) {
+        (*count, *since, *waited) = (1, start, verdict.time_lost);
+    }
+    (*count >= SUSTAINED_RNR_WAITS).then_some(*count)
 }
 
 /// Whether a NAK is a further detail of this episode.

@@ -88,6 +88,12 @@ pub fn learn_from_response(episode: &mut Episode, response: &OpenRun, was_skippe
     let read = episode.latest().and_then(|latest| latest.read);
     let was_whole =
         read.is_some_and(|read| read.start == response.start() && read.end.ahead_of(response.expected) <= 0);
+    // Two responses since the last time that the READ was issued: it was only slow, and nothing was lost.
+    let previous_response = response.began.time.minus(response.silence);
+    let is_second = episode.latest().is_some_and(|latest| previous_response > latest.began.time);
+    if episode.kind() == Kind::Timeout && was_whole && !was_missing && is_second {
+        return episode.take_second_answer(response.began, response.start());
+    }
     let verdict = episode.verdict();
     let is_unexplained = episode.kind() == Kind::Timeout
         || (episode.kind(), verdict.rule.side, verdict.naks) == (Kind::Loss, None, 0);
@@ -97,7 +103,6 @@ pub fn learn_from_response(episode: &mut Episode, response: &OpenRun, was_skippe
             (false, true) => Sighting::Unknown,
             (false, false) => Sighting::Seen,
         };
-        let previous_response = response.began.time.minus(response.silence);
         episode.take_lost_response(response.began, response.start(), previous_response, sighting);
     }
 }

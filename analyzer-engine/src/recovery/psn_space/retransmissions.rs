@@ -9,8 +9,8 @@ use crate::model::{Kind, Timestamp};
 use crate::recovery::context::{Context, PROMPT};
 use crate::recovery::episode::{Episode, NAK_SLACK};
 use crate::recovery::gaps::Gap;
-use crate::verdict::{Facts, PsnRange};
 use crate::verdict::rules::{Reaction, Sighting};
+use crate::verdict::{Facts, PsnRange};
 
 impl PsnSpace {
     /// False while a run with repeats could still be the mirror's duplicates.
@@ -64,13 +64,16 @@ impl PsnSpace {
         let fills = run.marks.has(Marks::FILLS_GAP);
         if run.silence >= context.shared.min_timeout {
             // The probe signals a packet that fills a gap only if it looks like a timer's selective repeat.
-            return if fills { self.explain_retransmission(run, context) };
+            return if fills {
+                self.explain_retransmission(run, context)
+            };
         }
         // A go-back-N is reordered like the rest, and so comes as many runs.
         let is_part_of = |episode: &&Episode| {
             let (first, latest) = (episode.verdict().psn, episode.latest());
-            latest.is_some_and(|it| run.start() != it.range.start && PsnRange { start: first, ..it.range }.contains(run.start()))
-                && (!fills || run.start() == first)
+            latest.is_some_and(|it| {
+                run.start() != it.range.start && PsnRange { start: first, ..it.range }.contains(run.start())
+            }) && (!fills || run.start() == first)
                 && run.began.time.since(episode.last_active()) < PROMPT
         };
         run.episode = self.episodes.iter().rfind(is_part_of).map(|episode| episode.id);
@@ -85,6 +88,9 @@ impl PsnSpace {
     }
 
     pub(super) fn explain_retransmission(&mut self, run: &mut OpenRun, context: &mut Context<'_>) {
+        if let Some(at) = self.earlier_attempt(run) {
+            self.episodes[at].check_for_backoff(run.silence, context.shared.min_timeout);
+        }
         if let Some(at) = self.episode_of(run) {
             // Repeats that follow straight on from a late packet show that it was the start of a go-back-N.
             let episode = &mut self.episodes[at];
@@ -121,7 +127,11 @@ impl PsnSpace {
         let is_prompt = (follows_unseen_nak || follows_implied_nak) && earlier.is_none();
         let facts = Facts::new(
             // For a READ, it may be the response that was lost.
-            if was_watching && !run.is_read() && !self.is_reordered[0] { Sighting::Seen } else { Sighting::Unknown },
+            if was_watching && !run.is_read() && !self.is_reordered[0] {
+                Sighting::Seen
+            } else {
+                Sighting::Unknown
+            },
             if is_prompt { Reaction::PromptRetransmission } else { Reaction::TimerRetransmission },
         );
 
@@ -165,17 +175,28 @@ impl PsnSpace {
         Some((role, gap))
     }
 
-    pub(super) fn add_retransmission(&mut self, mut at: usize, run: &mut OpenRun, context: &mut Context<'_>) {
-        self.requests().skipped.clear();
-        let episode = &mut self.episodes[at];
-        episode.take_retransmission(run.as_retransmission());
-        if episode.is_stalling() {
+    /// Returns the index of the episode that goes on.
+    pub(super) fn check_for_stall(
+        &mut self,
+        mut at: usize,
+        now: Timestamp,
+        is_final: bool,
+        context: &mut Context<'_>,
+    ) -> usize {
+        let episode = &self.episodes[at];
+        if let Some(latest) = episode.latest().filter(|_| episode.is_stalling(now, is_final)) {
             if episode.is_settled() {
-                let continuation = episode.continuation(run.as_retransmission());
-                at = self.open(continuation, context);
+                at = self.open(episode.continuation(latest), context);
             }
-            self.episodes[at].stall(run.start(), run.payload);
+            self.episodes[at].stall(latest);
         }
+        at
+    }
+
+    pub(super) fn add_retransmission(&mut self, at: usize, run: &mut OpenRun, context: &mut Context<'_>) {
+        self.requests().skipped.clear();
+        self.episodes[at].take_retransmission(run.as_retransmission());
+        let at = self.check_for_stall(at, run.began.time, false, context);
         run.episode = Some(self.episodes[at].id);
     }
 }

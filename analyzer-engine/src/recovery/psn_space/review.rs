@@ -11,8 +11,8 @@ use crate::recovery::episode::{Episode, REORDER_WAIT};
 use crate::recovery::gaps::Gap;
 use crate::recovery::state::{Input, State};
 use crate::table::SlotId;
-use crate::verdict::rules::{Reaction, Sighting, Stall};
-use crate::verdict::{Evidence, Facts, Moment, Verdict, classify};
+use crate::verdict::rules::{Reaction, SenderFault, Sighting, Stall};
+use crate::verdict::{Detail, Evidence, Facts, Moment, Verdict, classify};
 
 /// How long a UC gap waits for a late packet.
 const UNRELIABLE_WAIT: Duration = Duration::from_millis(50);
@@ -36,6 +36,8 @@ pub struct SlotSnapshot {
     /// By [`Role`].
     last_seen: [Timestamp; 2],
     runs: [Run; 2],
+    /// Those of the two ends, if their difference explains the latest NAK.
+    path_mtus: Option<[u32; 2]>,
     is_unreviewed: bool,
 }
 
@@ -48,11 +50,13 @@ impl PsnSpace {
         self.episodes.iter().any(|episode| episode.kind() == Kind::Stall && !episode.is_settled())
     }
 
-    /// `last_heard` gives the time of a host's latest packet to anyone.
+    /// `last_heard` gives the time of a host's latest packet to anyone. `stray_nak` is the latest NAK between the two
+    /// hosts that no sender has acted on.
     pub fn read_slots(
         &mut self,
         read: impl Fn(SlotId) -> Option<Slot>,
         last_heard: &dyn Fn(Address) -> Option<Timestamp>,
+        stray_nak: Option<(Psn, Timestamp)>,
     ) {
         let slots = [self.qps.requester, self.qps.responder].map(|slot| read(slot?));
         let [requester, responder] = slots.each_ref().map(|slot| slot.as_ref().map(|slot| &slot.flow));
@@ -65,14 +69,27 @@ impl PsnSpace {
             last_seen: flows
                 .map(|(role, flow)| Timestamp(flow.map_or(0, |flow| flow.last_seen[role as usize]))),
             runs: flows.map(|(role, flow)| flow.map_or_else(Run::default, |flow| flow.open_run(role))),
+            path_mtus: None,
             is_unreviewed: true,
         };
         let Some(requester) = &slots[0] else { return };
         for episode in self.episodes.iter_mut().filter(|episode| episode.state() == State::Stalled) {
-            let mut stall = describe_stall(episode.verdict(), &requester.flow, last_heard(requester.key.dst));
-            stall.is_peer_heard =
-                stall.is_peer_heard.max(episode.facts().stall.and_then(|it| it.is_peer_heard));
+            // A peer that is heard again much later may have been restarted.
+            let heard =
+                last_heard(requester.key.dst).filter(|heard| heard.since(episode.last_active()) < MEMORY);
+            let mut stall = describe_stall(episode.verdict(), &requester.flow, heard);
+            let before = episode.facts().stall.unwrap_or_default();
+            stall.is_peer_heard = stall.is_peer_heard.max(before.is_peer_heard);
+            let expected = stray_nak.filter(|&nak| is_for_another_psn(nak, episode.verdict(), requester));
+            expected.into_iter().for_each(|(psn, _)| episode.explain(Detail::Expected(psn)));
+            stall.expects_another_psn = expected.is_some() || before.expects_another_psn;
             episode.learn(|facts| facts.stall = Some(stall));
+        }
+        if let Some(episode) = self.episodes.last()
+            && let Some(mtus) =
+                responder.and_then(|responder| path_mtu_mismatch(episode, &requester.flow, responder))
+        {
+            self.slots.get_or_insert_default().path_mtus = Some(mtus);
         }
     }
 
@@ -98,6 +115,9 @@ impl PsnSpace {
             if self.has_progressed(&self.episodes[at], &slots) {
                 self.episodes[at].step(Input::Progress);
             }
+        }
+        self.review_latest_episode(&slots, is_final, context);
+        for at in 0..self.episodes.len() {
             self.report_episode(at, is_final, context);
         }
 
@@ -118,6 +138,22 @@ impl PsnSpace {
         self.schedule_review(idle, context);
         self.slots = Some(slots);
         true
+    }
+
+    /// Draws the conclusions that follow from nothing more having happened.
+    fn review_latest_episode(&mut self, slots: &SlotSnapshot, is_final: bool, context: &mut Context<'_>) {
+        let Some(episode) = self.episodes.last_mut() else { return };
+        if self.qps.requester.is_some() {
+            episode.check_rnr_retries(slots.last_seen[Role::Request as usize], context.now);
+        }
+        // Lost requests would look the same, but their sender would retransmit them.
+        let is_ignored =
+            episode.latest().is_none() && !episode.is_settled() && (is_final || episode.is_due(context));
+        if let Some(mtus) = slots.path_mtus.filter(|_| is_ignored) {
+            episode.explain(Detail::PathMtus(mtus));
+            episode.learn(|facts| facts.sender_fault = Some(SenderFault::PathMtu));
+        }
+        self.check_for_stall(self.episodes.len() - 1, context.now, is_final, context);
     }
 
     fn has_progressed(&self, episode: &Episode, slots: &SlotSnapshot) -> bool {
@@ -263,6 +299,20 @@ fn verdict_of(role: Role, gap: &Gap, reaction: Reaction) -> Verdict {
     verdict
 }
 
+/// Whether a NAK shows that a requester which has never had a packet acknowledged starts at the wrong PSN.
+fn is_for_another_psn((psn, time): (Psn, Timestamp), stall: &Verdict, requester: &Slot) -> bool {
+    let sent = requester.flow.next_request().map_or(0, |next| next.since(stall.psn));
+    requester.flow.first_request() == Some(stall.psn)
+        && time >= Timestamp(requester.origin.first_seen)
+        && !psn.within(stall.psn, sent + 1)
+}
+
+/// A responder with the larger path MTU is done with a READ's PSNs sooner, and asks for one that the requester skips.
+fn path_mtu_mismatch(episode: &Episode, requester: &FlowState, responder: &FlowState) -> Option<[u32; 2]> {
+    let mtus = [requester.read_mtu()?, responder.path_mtu()?];
+    (episode.kind() == Kind::Loss && episode.verdict().missing == 0 && mtus[0] < mtus[1]).then_some(mtus)
+}
+
 fn describe_stall(verdict: &Verdict, requester: &FlowState, peer_last_heard: Option<Timestamp>) -> Stall {
     let first_try = verdict.evidence.iter().find(|(_, it)| matches!(it, Evidence::Retransmission { .. }));
     let since = first_try.map_or(verdict.began.time, |(moment, _)| moment.time);
@@ -272,6 +322,7 @@ fn describe_stall(verdict: &Verdict, requester: &FlowState, peer_last_heard: Opt
     let had_small = requester.first_request().is_some_and(|first| verdict.psn.ahead_of(first) > 0);
     Stall {
         is_peer_heard: peer_last_heard.map(|heard| heard > since),
+        expects_another_psn: false,
         only_large_packets_fail: is_first_large && (had_small || verdict.naks > 0),
     }
 }

@@ -73,6 +73,7 @@ impl OpenRun {
             began: self.began,
             range: PsnRange { start: self.start(), end: self.expected },
             silence: self.silence,
+            payload: self.payload,
             read: self.is_read().then_some(self.first),
         }
     }
@@ -156,7 +157,11 @@ impl PsnSpace {
 
         let rest = PsnRange { start: closed.end, end: run.expected };
         let is_at_new_psns = signal.psn.ahead_of(run.expected) >= 0;
-        if run.episode.is_some() && is_at_new_psns && rest.count() <= closed.packets && !self.is_reordered[role as usize] {
+        if run.episode.is_some()
+            && is_at_new_psns
+            && rest.count() <= closed.packets
+            && !self.is_reordered[role as usize]
+        {
             self.directions[role as usize].note_skipped(rest);
         }
         match run.episode.and_then(|id| self.episode(id)) {

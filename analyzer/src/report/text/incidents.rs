@@ -69,7 +69,7 @@ fn write_row(row: &Repeats<'_>, snapshot: &Snapshot, page: &mut Page) {
     };
     let with_psn = |incident: &Incident| format!("{} ({})", incident.psn, place(incident));
     let places = match worst.kind {
-        Kind::Rejected => listed_up_to(MAX_LISTED, members.clone().map(place)),
+        Kind::Rejected | Kind::ConnectTimeout => listed_up_to(MAX_LISTED, members.clone().map(place)),
         _ => format!("PSN {}", listed_up_to(MAX_LISTED, members.clone().map(with_psn))),
     };
     page.paragraph(INDENT, &joined("; ", [places, path(worst, &snapshot.source.files)]));

@@ -9,9 +9,12 @@ use aya::programs::{TestRun, TestRunOptions, Xdp};
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use aya_log::EbpfLogger;
 use rocemon_common::Shared;
-use rocemon_common::flow::{CoarseClock, HeaderRing, HotLine, Role, SharedHeaderRing, Signal, Slot, Window, WindowCopy};
+use rocemon_common::flow::{
+    CoarseClock, HeaderRing, HotLine, Role, SharedHeaderRing, Signal, Slot, Window, WindowCopy,
+};
 use rocemon_common::probe::{
-    Command, Control, DirectLines, Expired, window_count, INDEX_LINE, LockedSlot, RecordKind, Settings, SetupHeader,
+    Command, Control, DirectLines, Expired, INDEX_LINE, LockedSlot, RecordKind, Settings, SetupHeader,
+    window_count,
 };
 use rocemon_common::tap::Counters;
 use rustix::time::{ClockId, clock_getres, clock_gettime};

@@ -3,8 +3,9 @@
 use anyhow::Result;
 use hashbrown::HashTable;
 use rocemon_common::flow::{
-    AskedFor, Lookup, MIN_TIMEOUT_NS, Role, Surroundings, Window, WindowCopy, WindowStep, CoarseClock, HeaderRing, HotLine, Now, PacketFields, Parsed, RecordedHeader, SharedHeaderRing, Signal,
-    Slot, Urgency, fast_step, slow_step,
+    AskedFor, CoarseClock, HeaderRing, HotLine, Lookup, MIN_TIMEOUT_NS, Now, PacketFields, Parsed,
+    RecordedHeader, Role, SharedHeaderRing, Signal, Slot, Surroundings, Urgency, Window, WindowCopy,
+    WindowStep, fast_step, slow_step,
 };
 use rocemon_common::probe::{Expired, RecordKind, SetupHeader, window_count};
 use rocemon_common::tap::{self, Counters, Outcome, Rules, classify, fast_path, setup_message};
@@ -144,8 +145,15 @@ impl Userspace {
         let arrival = Arrival { interface: frame.interface, ..Arrival::default() };
         (self.packet.frame_len, self.packet.first_buffer_len) =
             (frame.data.len() as u32, frame.data.len() as u32);
-        let class =
-            classify(frame.data, frame.link, arrival, &self.rules, &mut self.packet, &mut self.counters);
+        let class = classify(
+            frame.data,
+            frame.link,
+            arrival,
+            &self.rules,
+            &mut self.packet,
+            &mut self.counters,
+            || frame.time.0,
+        );
         if class == Class::Roce {
             self.track(&frame);
         }
@@ -184,14 +192,16 @@ impl Userspace {
     fn step(&mut self, id: SlotId, frame: &Numbered<'_>) -> Urgency {
         let (time, role) = (frame.time.0, Role::of(self.packet.info));
         let now = Now { time, ticks: time, clock: CoarseClock::EXACT, cpu: 0, has_contended: false };
-        let (at, mut step, mut signal) = (self.window_index(id, role), WindowStep::default(), Signal::new_zeroed());
+        let (at, mut step, mut signal) =
+            (self.window_index(id, role), WindowStep::default(), Signal::new_zeroed());
         (signal.kind, signal.slot, signal.frame) = (RecordKind::SIGNAL, id.0, frame.number);
         let (slot, line, packet) = (&mut self.slots[id.index()], &self.lines[id.index()], &self.packet);
         step.lookup = Lookup::of(packet.psn, self.windows[at].as_deref(), &self.asked_for);
         let urgency = slow_step(slot, line, packet, &now, &mut step, &mut signal);
 
         if slot.flow.needs_window(packet, &step) {
-            let (window, mut expired) = (&**self.windows[at].get_or_insert_default(), WindowCopy::new_zeroed());
+            let (window, mut expired) =
+                (&**self.windows[at].get_or_insert_default(), WindowCopy::new_zeroed());
             if [0, id.0 + 1].contains(&window.owner.get()) {
                 window.owner.set(id.0 + 1);
                 slot.flow.open_window(role, window);

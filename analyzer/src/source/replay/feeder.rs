@@ -51,21 +51,23 @@ impl<D: ReplayTable> Feeder<D> {
     }
 
     pub fn feed(&mut self, frames: &[Frame<'_>]) -> Result<()> {
-        for frame in frames {
-            self.feed_one(frame)?;
+        let mut rest = frames;
+        while let [frame, later @ ..] = rest {
+            self.feed_one(frame, later)?;
+            rest = later;
         }
         Ok(())
     }
 
     #[inline(always)]
-    fn feed_one(&mut self, frame: &Frame<'_>) -> Result<()> {
+    fn feed_one(&mut self, frame: &Frame<'_>, later: &[Frame<'_>]) -> Result<()> {
         self.frames += 1;
         if self.range.is_some() && !self.is_in_range(frame.time) {
             self.datapath.skip(Class::Filtered);
             return Ok(());
         }
-        if let Some((from, ahead_by)) = self.clock.advance(frame.time) {
-            self.engine.observe(self.clock.now, Observation::ClockStep { from, ahead_by });
+        if !self.clock.advance_by_little(frame.time) {
+            self.set_clock(frame.time, later.first().and_then(|next| next.time));
         }
         if self.clock.now >= self.next_tick || self.frames >= self.frames_at_tick + FRAMES_PER_TICK {
             self.tick();
@@ -88,6 +90,19 @@ impl<D: ReplayTable> Feeder<D> {
             self.engine.drain(self.clock.now, self.datapath.table());
         }
         Ok(())
+    }
+
+    #[cold]
+    fn set_clock(&mut self, time: Option<Timestamp>, next: Option<Timestamp>) {
+        let Some(mut time) = time else { return };
+        if self.clock.is_absurd(time, next) {
+            self.engine.observe(self.clock.now, Observation::AbsurdTimestamp);
+            let Some(next) = next.filter(|_| !self.has_started()) else { return };
+            time = next;
+        }
+        if let Some((from, ahead_by)) = self.clock.advance(time) {
+            self.engine.observe(self.clock.now, Observation::ClockStep { from, ahead_by });
+        }
     }
 
     pub fn is_in_range(&mut self, time: Option<Timestamp>) -> bool {

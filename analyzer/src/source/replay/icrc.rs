@@ -36,6 +36,7 @@ impl Checker {
             &self.rules,
             &mut self.headers,
             &mut self.unread_counters,
+            || 0,
         ) != Class::Roce
         {
             return;
