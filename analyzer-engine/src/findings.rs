@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use rocemon_common::wire::FlowKey;
 
-use crate::model::{Address, Class, Incident, Kind, KindTotal, Mrc, Name, Snapshot, Stop, Topic};
+use crate::model::{Address, Class, Diagnosis, Incident, Kind, KindTotal, Mrc, Name, Snapshot, Stop, Topic};
 use crate::verdict::{Evidence, Verdict};
 
 pub trait Wording {
     /// Fills in the incident's sentences. Its numbers and names are already there.
     fn incident(&self, incident: &mut Incident, verdict: &Verdict);
     fn evidence(&self, evidence: &Evidence) -> String;
+    /// Fills in the summary, the evidence and the next step. The other fields are already there.
+    fn diagnosis(&self, diagnosis: &mut Diagnosis, basis: &Basis);
     fn headline(&self, headline: &Headline, snapshot: &Snapshot) -> String;
     fn finding(&self, finding: &Finding) -> String;
 }
@@ -35,6 +37,10 @@ pub enum Headline {
     /// No fault was found, but that proves little.
     Unsure(Doubt),
     Finding(Finding),
+    /// The first of the snapshot's diagnoses.
+    Diagnosis {
+        has_traffic_stopped: bool,
+    },
     Incident {
         worst: Arc<Incident>,
         period: Period,
@@ -57,6 +63,12 @@ pub enum Doubt {
     Incomplete {
         share: f64,
     },
+}
+
+/// What a diagnosis rests on, beyond its own fields.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Basis {
+    Unreachable { peers: u64 },
 }
 
 /// What the connections had come to when traffic stopped.

@@ -14,7 +14,7 @@
 //! | `recovery` | PSN gaps, NAKs and retransmissions, gathered into episodes |
 //! | `pause_storms` | Priorities that are held paused |
 //! | `statistics` | Totals, rates and RTT by flow and by worker |
-//! | `incidents`, `health` | Settled verdicts, and what they add up to |
+//! | `incidents`, `diagnosis`, `health` | Settled verdicts, their common cause, and what they add up to |
 //! | `monitor`, [`recorder`] | When flows expire; the headers around an incident |
 //! | `engine` | The order in which all that happens |
 //!
@@ -25,6 +25,7 @@
 mod bounded;
 mod clock;
 mod connections;
+mod diagnosis;
 mod engine;
 pub mod findings;
 mod flows;

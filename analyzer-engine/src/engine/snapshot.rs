@@ -6,6 +6,7 @@ use rocemon_common::tap::Counters;
 use rocemon_common::wire::Class;
 
 use super::{Engine, view};
+use crate::diagnosis::{self, Unworded};
 use crate::flows::TrackedFlow;
 use crate::health;
 use crate::incidents::{RECENT, Subject};
@@ -73,8 +74,14 @@ impl Engine {
             focus: scope.focus.and_then(|id| self.statistics.flow_detail(id, view!(self, table))),
             ..Snapshot::default()
         };
+        snapshot.diagnoses = diagnosis::ranked(self.diagnoses(), self.wording);
         self.add_workers_and_health(&mut snapshot, table);
         snapshot
+    }
+
+    /// Gathers the diagnoses of every part, in any order.
+    fn diagnoses(&self) -> Vec<Unworded> {
+        Vec::new()
     }
 
     fn pending(&mut self, table: &dyn FlowTable) -> (Vec<Incident>, u64) {
@@ -161,6 +168,7 @@ impl Engine {
         );
         snapshot.workers = workers.into_iter().map(|(worker, _)| worker).collect();
         snapshot.workers.sort_by_key(|it| Reverse((it.state, (it.time_lost_s * 1e6) as u64, it.violations)));
+        diagnosis::put_suspects_first(&mut snapshot.workers, &snapshot.diagnoses);
         for worker in &mut snapshot.workers {
             worker.last_sent = worker.last_sent.map(|time| self.clock.capture_time(time));
         }

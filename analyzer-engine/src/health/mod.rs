@@ -9,7 +9,7 @@ use activity::{find_stop, mark_quiet, mark_stragglers, names};
 use crate::clock::Clock;
 use crate::findings::{Doubt, Ending, Finding, Headline, Period};
 use crate::incidents::Summary;
-use crate::model::{ConnectionState, Severity, Snapshot, Status, Stop, Worker, WorkerState};
+use crate::model::{ConnectionState, Diagnosis, Severity, Snapshot, Status, Stop, Worker, WorkerState};
 use crate::statistics::Sequenced;
 
 pub struct Assessment {
@@ -55,9 +55,15 @@ pub fn assess(
 
     let period =
         Period { is_whole_run: is_final, kinds: incidents.kinds, time_lost_s: incidents.time_lost_s };
-    let (status, headline) = if let Some(worst) = incidents.worst.filter(|it| it.severity > Severity::Info) {
-        let status = if worst.severity == Severity::Critical { Status::Critical } else { Status::Degraded };
-        (status, Headline::Incident { worst, period, has_traffic_stopped })
+    let status_of =
+        |severity| if severity == Severity::Critical { Status::Critical } else { Status::Degraded };
+    let worst = incidents.worst.filter(|it| it.severity > Severity::Info);
+    // A critical incident that no diagnosis accounts for, such as a fatal NAK, is not to hide behind a lesser one.
+    let leads = |first: &&Diagnosis| worst.as_ref().is_none_or(|worst| first.severity >= worst.severity);
+    let (status, headline) = if let Some(first) = snapshot.diagnoses.first().filter(leads) {
+        (status_of(first.severity), Headline::Diagnosis { has_traffic_stopped })
+    } else if let Some(worst) = worst {
+        (status_of(worst.severity), Headline::Incident { worst, period, has_traffic_stopped })
     } else if let Some(stopped) = stopped.clone().filter(|_| has_traffic_stopped) {
         (Status::Stopped, Headline::Finding(stopped))
     } else if let Some(straggler) = straggler.clone() {

@@ -1,6 +1,7 @@
 //! The one immutable [`Snapshot`] that every output reads. Serialized, it is the JSON report.
 
 mod connection;
+mod diagnosis;
 mod feed;
 mod flow;
 mod health;
@@ -13,6 +14,7 @@ mod time;
 mod worker;
 
 pub use connection::*;
+pub use diagnosis::*;
 pub use feed::*;
 pub use flow::*;
 pub use health::*;

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::{
-    Capture, Congestion, Connection, Flow, FlowDetail, FlowId, Health, Histogram, Incident, Kind, Monitor,
-    MulticastGroup, Pair, Rates, Severity, Timestamp, Worker,
+    Capture, Congestion, Connection, Diagnosis, Flow, FlowDetail, FlowId, Health, Histogram, Incident, Kind,
+    Monitor, MulticastGroup, Pair, Rates, Severity, Timestamp, Worker,
 };
 
 /// The version of the JSON report and events. Fields are added without changing it, never removed.
@@ -23,6 +23,8 @@ pub struct Snapshot {
     pub started: Option<Timestamp>,
     pub time: Timestamp,
     pub health: Health,
+    /// What to go and fix, worst first. Empty on a healthy fabric.
+    pub diagnoses: Vec<Diagnosis>,
     pub totals: Totals,
     pub rates: Rates,
     /// Exact, even when `incidents` is capped. Kinds that never occurred are absent.

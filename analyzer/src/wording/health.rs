@@ -5,7 +5,7 @@ use rocemon_engine::findings::{Doubt, Headline, Period};
 
 use super::findings;
 use crate::model::{Incident, Kind, Side, Snapshot};
-use crate::text::{count, duration, percent, plural};
+use crate::text::{count, duration, known, percent, plural, when};
 
 pub fn headline(headline: &Headline, snapshot: &Snapshot) -> String {
     match headline {
@@ -13,6 +13,10 @@ pub fn headline(headline: &Headline, snapshot: &Snapshot) -> String {
         Headline::Healthy(period) => healthy(snapshot, period),
         Headline::Unsure(doubt) => unsure(doubt),
         Headline::Finding(finding) => findings::text(finding),
+        Headline::Diagnosis { has_traffic_stopped } => {
+            let summary = known(snapshot.diagnoses.first(), |first| first.summary.clone());
+            summary + &when(*has_traffic_stopped, " Traffic has stopped.")
+        }
         Headline::Incident { worst, period, has_traffic_stopped } => {
             let stop = if *has_traffic_stopped { "; traffic has stopped" } else { "" };
             format!("{}{}{stop}.", in_brief(worst), in_all(period))

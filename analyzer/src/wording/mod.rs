@@ -1,6 +1,7 @@
 //! Facts from a snapshot, put into words once for every output. A fact with nothing to say is an empty string.
 
 pub mod connection;
+mod diagnosis;
 mod findings;
 pub mod heading;
 mod health;
@@ -10,10 +11,10 @@ pub mod tap;
 pub mod traffic;
 pub mod verdict;
 
-use rocemon_engine::findings::{Finding, Headline, Wording};
+use rocemon_engine::findings::{Basis, Finding, Headline, Wording};
 use rocemon_engine::verdict::{Evidence, Verdict};
 
-use crate::model::{Incident, Snapshot, Topic};
+use crate::model::{Diagnosis, Incident, Snapshot, Topic};
 
 /// Gives the engine's findings their words.
 pub struct English;
@@ -25,6 +26,10 @@ impl Wording for English {
 
     fn evidence(&self, evidence: &Evidence) -> String {
         incident::evidence(evidence)
+    }
+
+    fn diagnosis(&self, diagnosis: &mut Diagnosis, basis: &Basis) {
+        diagnosis::fill_in(diagnosis, basis);
     }
 
     fn headline(&self, headline: &Headline, snapshot: &Snapshot) -> String {
