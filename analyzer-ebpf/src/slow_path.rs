@@ -9,7 +9,7 @@ use crate::datapath::{Around, cpu_number, ticks};
 use crate::frame::Copied;
 use crate::hooks::Hook;
 use crate::machine::{add_atomically, global};
-use crate::maps::{self, Cpu, settings};
+use crate::maps::{self, Cpu, SlotGuard, settings};
 use crate::{ring, table, window};
 
 /// `link` is in bits.
@@ -74,29 +74,38 @@ global! {
 global! {
     /// Steps the flow in this slot over the packet in the scratch, or counts the packet in some other way.
     fn step as rocemon_step(cpu, index: u32) -> u32 {
-        let Some(control) = maps::control() else { return 0 };
         let Some(mut slot) = maps::lock_slot(index) else { return count_unstepped(cpu, index) };
-        window::look_up(cpu, index);
-        let (time, ticks, cpu_number) = (ring::precise_time(), ticks(), cpu_number());
-        let Some(scratch) = cpu.scratch.get() else { return 0 };
         // The flow may have been evicted since it was found.
-        let Some(line) = maps::hot_line(index).filter(|_| slot.key.same_as(&scratch.packet.key)) else {
+        if !cpu.scratch.get().is_some_and(|scratch| slot.key.same_as(&scratch.packet.key)) {
             return count_unstepped(cpu, table::NONE);
-        };
+        }
+        window::look_up(cpu, index);
+        let urgency = step_flow(cpu, index);
+        if cpu.scratch.get().is_some_and(|scratch| slot.flow.needs_window(&scratch.packet, &scratch.window)) {
+            window::update(cpu, &mut slot, index);
+        }
+        // Under the lock, so that a flow's signals stay in order.
+        if urgency != Urgency::NoSignal as u32 || settings().record != 0 {
+            report(cpu, index, urgency);
+        }
+        0
+    }
+}
+
+global! {
+    /// Returns the [`Urgency`] of the signal that it leaves in the scratch. It takes half of the stack that a chain of
+    /// calls may have, so it calls no other function.
+    fn step_flow as rocemon_step_flow(cpu, index: u32) -> u32 {
+        // SAFETY: `step` holds the guard, and has no reference to the slot meanwhile.
+        let (Some(mut slot), Some(control)) = (unsafe { SlotGuard::lent(index) }, maps::control()) else { return 0 };
+        let (time, ticks, cpu_number) = (ring::precise_time(), ticks(), cpu_number());
+        let (Some(scratch), Some(line)) = (cpu.scratch.get(), maps::hot_line(index)) else { return 0 };
         let has_contended = slot.shared().has_contended.get() != 0;
         slot.shared().has_contended.set(0);
         let now = Now { time, ticks, clock: control.coarse_clock(), cpu: cpu_number, has_contended };
         let signal = &mut scratch.news.signal;
         (signal.kind, signal.slot, signal.frame) = (RecordKind::SIGNAL, index, control.frame.get());
-        let urgency = slow_step(&mut slot, line, &scratch.packet, &now, &mut scratch.window, signal);
-        if slot.flow.needs_window(&scratch.packet, &scratch.window) {
-            window::update(cpu, &mut slot, index);
-        }
-        // Under the lock, so that a flow's signals stay in order.
-        if urgency != Urgency::NoSignal || settings().record != 0 {
-            report(cpu, index, urgency as u32);
-        }
-        0
+        slow_step(&mut slot, line, &scratch.packet, &now, &mut scratch.window, signal) as u32
     }
 }
 

@@ -43,9 +43,10 @@ global! {
     fn step as rocemon_step_window(cpu, index: u32) -> u32 {
         // SAFETY: `update` has borrowed the guard.
         let (Some(mut slot), Some(scratch)) = (unsafe { SlotGuard::lent(index) }, cpu.scratch.get()) else { return 0 };
-        let news = &mut scratch.news;
-        let Some(both) = maps::hot_line(index).zip(maps::window(index, news.signal.role)) else { return 0 };
-        if slot.flow.update_window(both, &scratch.window, &mut news.signal, &mut news.window) {
+        // Not the signal's role, which the verifier would take for any byte.
+        let (news, role) = (&mut scratch.news, Role::of(scratch.packet.info));
+        let Some(both) = maps::hot_line(index).zip(maps::window(index, role)) else { return 0 };
+        if slot.flow.update_window(role, both, &scratch.window, &mut news.signal, &mut news.window) {
             ring::send_needed(news);
         }
         0

@@ -114,12 +114,13 @@ impl FlowState {
     #[inline(always)]
     pub fn update_window(
         &mut self,
+        role: Role,
         (line, window): (&HotLine, &Window),
         step: &WindowStep,
         signal: &mut Signal,
         expired: &mut WindowCopy,
     ) -> bool {
-        let (role, known) = (signal.role, window.highest().plus(1));
+        let known = window.highest().plus(1);
         let highest = self.expected[role as usize].psn().minus(1);
         // The gaps between READ responses may be the PSNs of SENDs and WRITEs.
         let is_told = self.is_reordered(role) && role == Role::Request && window.must_slide_for(highest);

@@ -205,7 +205,7 @@ impl Userspace {
             if [0, id.0 + 1].contains(&window.owner.get()) {
                 window.owner.set(id.0 + 1);
                 slot.flow.open_window(role, window);
-                if slot.flow.update_window((line, window), &step, &mut signal, &mut expired) {
+                if slot.flow.update_window(role, (line, window), &step, &mut signal, &mut expired) {
                     self.records.push(Record::Expired(Box::new(Expired { window: expired, signal })));
                 }
             }
