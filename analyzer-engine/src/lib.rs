@@ -17,6 +17,7 @@
 //! | `incidents`, `diagnosis`, `health` | Settled verdicts, their common cause, and what they add up to |
 //! | `monitor`, [`recorder`] | When flows expire; the headers around an incident |
 //! | `engine` | The order in which all that happens |
+//! | [`job_log`] | What a job's own logs say about its failure. It needs only `model` |
 //!
 //! This crate is an implementation detail of the `rocemon` program: nothing in it is a stable interface.
 #![doc(hidden)]
@@ -31,6 +32,7 @@ pub mod findings;
 mod flows;
 mod health;
 mod incidents;
+pub mod job_log;
 pub mod model;
 mod monitor;
 mod names;

@@ -35,9 +35,11 @@ pub mod internal {
     pub use crate::host::azure::kvp::parse as parse_kvp;
     pub use crate::host::azure::shared_config::parse as parse_shared_config;
     pub use crate::names::{FlowEnds, Names, WorkerRules};
+    pub use crate::remote::why::LogReport;
     pub use crate::report::{Format, Table, write as write_report};
     pub use crate::source::datapath::{Probe, ProbeMode, Programs, Userspace};
     pub use crate::source::file::{Chunk, Frame, Reader};
+    pub use crate::source::job_log::read as read_job_log;
     pub use crate::source::{AnalysisOptions, Feeder, ReplayOptions};
     pub use crate::text::saved::decode as decode_text;
     pub use crate::tui::{App, Look};

@@ -27,11 +27,13 @@ enum Target {
     Captures,
     /// Worker, configuration, KVP and SharedConfig files
     TextFiles,
+    /// NCCL's, UCX's and PyTorch's logs, through to the words of `why`
+    JobLogs,
 }
 
 impl Target {
     fn name(self) -> &'static str {
-        ["frames", "setup", "captures", "text_files"][self as usize]
+        ["frames", "setup", "captures", "text_files", "job_logs"][self as usize]
     }
 }
 

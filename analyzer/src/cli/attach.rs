@@ -42,6 +42,10 @@ pub struct Process {
 }
 
 impl Process {
+    pub fn is_named(&self) -> bool {
+        self.socket.is_some() || !self.interface.is_empty()
+    }
+
     pub fn socket(self) -> Result<PathBuf> {
         self.socket.map_or_else(|| remote::address::find(self.interface.first().map(String::as_str)), Ok)
     }

@@ -37,7 +37,7 @@ pub enum Command {
     Demo(demo::Demo),
     /// Open the screen of a running `live`
     Attach(attach::Attach),
-    /// Tell what happened to a host or a queue pair
+    /// Tell why a job failed, from its logs, or what happened to a host or a queue pair
     Why(why::Why),
     #[command(flatten)]
     Host(host::Command),

@@ -2,6 +2,7 @@
 
 pub mod datapath;
 pub mod file;
+pub mod job_log;
 pub mod live;
 mod options;
 mod recording;

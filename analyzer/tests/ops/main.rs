@@ -3,6 +3,7 @@
 mod commands;
 mod events;
 mod hooks;
+mod job_logs;
 mod pipes;
 mod privileges;
 mod readme;

@@ -88,3 +88,16 @@ fn a_time_with_an_offset_is_told_in_utc() {
         assert_says(&answer, "At 2023-11-14 22:13:20.001 UTC");
     }
 }
+
+#[test]
+fn a_label_picks_its_workers_and_an_unknown_address_gets_the_hint_about_gids() {
+    let scene = Scene::new().with_losses(1);
+    scene.write("names", "10.0.0.2 rank-3 job=4711\n10.0.0.9 rank-4 job=5\n");
+    scene.run("replay losses.pcap --events log", &[]).expect(0);
+    for source in ["losses.pcap", "log"] {
+        assert_eq!(connections(&scene, &format!("{source} --workers names --host job=4711")), [75]);
+        assert!(connections(&scene, &format!("{source} --workers names --host job=5")).is_empty());
+        assert_says(&scene.run("why --host 192.168.0.2<41523>", &[source]).expect(0).stdout, "remoteGid");
+    }
+    assert_says(&scene.run("why log --host job=4711", &[]).expect(2).stderr, "--workers");
+}

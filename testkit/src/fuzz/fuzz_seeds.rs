@@ -34,6 +34,15 @@ fn text_files() {
     );
 }
 
+#[test]
+fn job_logs() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../analyzer/tests/ops/logs");
+    let read = |entry: std::io::Result<std::fs::DirEntry>| std::fs::read(entry.unwrap().path()).unwrap();
+    let mut seeds = Vec::from_iter(std::fs::read_dir(folder).unwrap().map(read));
+    seeds.push(seeds.join(&0x0c));
+    run_seeds("job_logs", super::job_logs, &seeds);
+}
+
 fn packet(flow: u8, opcode: u8, psn_offset: i8, syndrome: u8) -> Vec<u8> {
     const ONE_KIB: u8 = 10 << 3 | 2;
     vec![flow, 14, opcode, psn_offset as u8, syndrome, ONE_KIB]

@@ -8,7 +8,8 @@ use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use rocemon::internal::{self, Chunk, FlowEnds, Names, Reader, WorkerRules};
+use rocemon::internal::{self, Chunk, FlowEnds, LogReport, Names, Reader, WorkerRules};
+use rocemon_engine::job_log::JobLog;
 use rocemon_engine::model::{Address, Qpn};
 pub use traffic::{frames, setup};
 
@@ -74,4 +75,16 @@ fn workers_file(text: &str) {
             assert!(message.starts_with("line ") || message.contains("no worker"), "{message}");
         }
     }
+}
+
+/// A job's logs, with a form feed between one file and the next.
+pub fn job_logs(input: &[u8]) {
+    let mut log = JobLog::default();
+    for (number, file) in input.split(|&byte| byte == 0x0c).enumerate() {
+        internal::read_job_log(file, &number.to_string(), &mut log).unwrap();
+    }
+    let conclusion = log.conclude();
+    assert_eq!(conclusion.first.is_some(), conclusion.errors + conclusion.after_effects > 0);
+    let report = LogReport::new(conclusion);
+    assert!(report.headline.ends_with('.') && serde_json::to_string(&report).is_ok());
 }

@@ -4,13 +4,16 @@ use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::{Question, When, events};
 use crate::model::{Incident, Settled, Snapshot, Timestamp};
+use crate::names::{FlowEnds, Names, WorkerRules};
 use crate::text::{self, End};
 
 const MAX_INCIDENTS: usize = 50_000;
+/// An incident does not record its partition.
+const DEFAULT_PKEY: u16 = 0xffff;
 
 #[derive(Default)]
 pub struct History {
@@ -47,9 +50,11 @@ impl History {
     }
 
     /// With the capture's final snapshot.
-    pub fn end_replay(self, mut snapshot: Snapshot, question: &Question) -> Self {
+    pub fn end_replay(mut self, mut snapshot: Snapshot, question: &Question) -> Self {
+        let subject = question.subject.among(&snapshot.workers);
+        self.incidents.retain(|incident| subject.concerns(End::of_incident(incident)));
         snapshot.incidents.clear();
-        question.subject.narrow(&mut snapshot);
+        subject.narrow(&mut snapshot);
         self.with_snapshot(snapshot)
     }
 
@@ -63,12 +68,21 @@ impl History {
         Self { now: snapshot.time, snapshot: Some(snapshot), ..self }
     }
 
-    pub fn of_events(paths: &[impl AsRef<Path>], question: &Question) -> Result<Self> {
+    /// Events have no labels, so those come from `rules`.
+    pub fn of_events(paths: &[impl AsRef<Path>], question: &Question, rules: &WorkerRules) -> Result<Self> {
+        let label = question.subject.label();
+        ensure!(
+            label.is_none() || matches!(rules, WorkerRules::Named(..)),
+            "an events file has no labels; give the file that has them with --workers"
+        );
         let mut history = Self { now: Timestamp::now(), ..Self::default() };
         for path in paths.iter().map(AsRef::as_ref) {
-            let note =
-                events::read(path, |incident| history.add(Arc::new(incident), question, question.until))
-                    .with_context(|| format!("cannot read {}", path.display()))?;
+            let take = |incident| {
+                if label.is_none_or(|label| has_label(&incident, label, rules)) {
+                    history.add(Arc::new(incident), question, question.until);
+                }
+            };
+            let note = events::read(path, take).with_context(|| format!("cannot read {}", path.display()))?;
             history.notes.extend(note);
         }
         Ok(history)
@@ -76,7 +90,8 @@ impl History {
 
     fn add(&mut self, incident: Arc<Incident>, question: &Question, until: Option<When>) {
         let is_too_late = until.is_some_and(|until| incident.time > until.seen_from(self.now));
-        if is_too_late || !question.subject.concerns(End::of_incident(&incident)) {
+        let Question { subject, .. } = question;
+        if is_too_late || subject.label().is_none() && !subject.concerns(End::of_incident(&incident)) {
             return;
         }
         self.incidents.push_back(incident);
@@ -89,4 +104,10 @@ impl History {
             }
         }
     }
+}
+
+fn has_label(incident: &Incident, (key, value): (&String, &String), rules: &WorkerRules) -> bool {
+    let Incident { src, dst, qpn, peer_qpn, .. } = *incident;
+    let flow = FlowEnds { src, dst, qpn: qpn.unwrap_or_default(), peer_qpn, pkey: DEFAULT_PKEY };
+    [rules.sender(&flow), rules.receiver(&flow)].iter().any(|worker| worker.labels.get(key) == Some(value))
 }

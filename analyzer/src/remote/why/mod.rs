@@ -1,30 +1,39 @@
 //! `rocemon why`: what happened to one host or queue pair.
 
+mod clue;
 mod events;
 mod history;
+mod log;
 mod report;
 mod sentences;
 
 use std::str::FromStr;
 use std::time::Duration;
 
+pub use clue::Clue;
 pub use events::is_events_file;
 pub use history::History;
+pub use log::LogReport;
 pub use report::Report;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Address, Connection, Qpn, Snapshot, Timestamp};
+use crate::model::{Address, Connection, Qpn, Snapshot, Timestamp, Worker};
 use crate::text::{End, values};
 
 pub struct Question {
     pub subject: Subject,
     pub since: Option<When>,
     pub until: Option<When>,
+    /// The failure in a job's log that led to the question.
+    pub clue: Option<Clue>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Subject {
     pub host: Option<Host>,
+    /// The other end from `host`.
+    #[serde(default)]
+    pub peer: Option<Address>,
     /// Of either end.
     pub qpn: Option<Qpn>,
 }
@@ -34,6 +43,9 @@ pub enum Host {
     Address(Address),
     Subnet(ipnet::IpNet),
     Worker(String),
+    /// `job=4711`. It matches nothing until [`Subject::among`] has found its workers.
+    Label(String, String),
+    AnyOf(Vec<Host>),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -46,15 +58,33 @@ pub enum When {
 impl Subject {
     /// With a host, all of that host's connections are of interest, in case the QPN is not found among them.
     fn concerns(&self, ends: [End<'_>; 2]) -> bool {
+        let [a, b] = &ends;
+        let is_peer = |end: &End<'_>| self.peer.is_none_or(|peer| end.address == peer);
         match (&self.host, self.qpn) {
-            (Some(host), _) => ends.iter().any(|end| host.is(end)),
+            (Some(host), _) => host.is(a) && is_peer(b) || host.is(b) && is_peer(a),
             (None, Some(qpn)) => ends.iter().any(|end| end.qpn == Some(qpn)),
             (None, None) => true,
         }
     }
 
+    fn label(&self) -> Option<(&String, &String)> {
+        if let Some(Host::Label(key, value)) = &self.host { Some((key, value)) } else { None }
+    }
+
+    /// With the workers that have the label in place of the label.
+    fn among(&self, workers: &[Worker]) -> Self {
+        let Some((key, value)) = self.label() else { return self.clone() };
+        let labelled = workers.iter().filter(|worker| worker.labels.get(key) == Some(value));
+        // A worker's name may have a `=` in it too.
+        let names = labelled.map(|worker| worker.name.to_string()).chain([format!("{key}={value}")]);
+        Self { host: Some(Host::AnyOf(names.map(Host::Worker).collect())), ..self.clone() }
+    }
+
     /// Takes out of a snapshot all that cannot be part of the report.
     pub fn narrow(&self, snapshot: &mut Snapshot) {
+        if self.label().is_some() {
+            return self.among(&snapshot.workers).narrow(snapshot);
+        }
         snapshot.flows.retain(|flow| self.concerns(End::of_flow(flow)));
         snapshot.expired_flows.retain(|flow| self.concerns(End::of_flow(flow)));
         snapshot.incidents.retain(|incident| self.concerns(End::of_incident(incident)));
@@ -62,7 +92,8 @@ impl Subject {
         // A set-up has addresses but no names, so those come from the workers.
         let mut names = foldhash::HashMap::default();
         for worker in &snapshot.workers {
-            let is_asked = |address| self.concerns([End { worker: &worker.name, address, qpn: None }; 2]);
+            let end = |address| End { worker: &worker.name, address, qpn: None };
+            let is_asked = |address| self.host.as_ref().is_some_and(|host| host.is(&end(address)));
             names.extend(worker.addresses.iter().filter(|&&at| is_asked(at)).map(|&at| (at, &*worker.name)));
         }
         snapshot.connections.retain(|connection| {
@@ -90,6 +121,8 @@ impl Host {
             Self::Address(address) => end.address == *address,
             Self::Subnet(subnet) => end.address.ip().is_some_and(|ip| subnet.contains(&ip)),
             Self::Worker(name) => end.worker.eq_ignore_ascii_case(name),
+            Self::Label(..) => false,
+            Self::AnyOf(hosts) => hosts.iter().any(|host| host.is(end)),
         }
     }
 }
@@ -103,8 +136,11 @@ impl FromStr for Host {
         let address = text.split('<').next().unwrap_or(text).parse().map(Self::Address);
         match address.or_else(|_| values::subnet(text).map(Self::Subnet)) {
             Ok(host) => Ok(host),
-            Err(_) if (1..=255).contains(&text.len()) => Ok(Self::Worker(text.to_owned())),
-            Err(_) => Err("expected an address, a subnet or a worker's name"),
+            Err(_) if (1..=255).contains(&text.len()) => Ok(match text.split_once('=') {
+                Some((key, value)) => Self::Label(key.to_owned(), value.to_owned()),
+                None => Self::Worker(text.to_owned()),
+            }),
+            Err(_) => Err("expected an address, a subnet, a worker's name or a label such as job=4711"),
         }
     }
 }
@@ -115,6 +151,8 @@ impl std::fmt::Display for Host {
             Self::Address(address) => address.fmt(f),
             Self::Subnet(subnet) => subnet.fmt(f),
             Self::Worker(name) => crate::text::safe(name).fmt(f),
+            Self::Label(key, value) => crate::text::safe(&format!("{key}={value}")).fmt(f),
+            Self::AnyOf(hosts) => crate::text::joined(" or ", hosts).fmt(f),
         }
     }
 }

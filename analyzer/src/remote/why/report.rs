@@ -7,7 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::{History, Question, Subject, ends_of, sentences};
+use super::{History, LogReport, Question, Subject, ends_of, sentences};
 use crate::model::{Address, Connection, Flow, Incident, Name, Qpn, Severity, Timestamp};
 use crate::text::End;
 
@@ -18,6 +18,8 @@ const MAX_CONNECTIONS: usize = 5;
 pub struct Report {
     schema: u32,
     pub headline: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log: Option<LogReport>,
     /// Most troubled first.
     pub connections: Vec<ConnectionHistory>,
     pub connections_omitted: usize,
@@ -80,8 +82,19 @@ impl ConnectionHistory {
 }
 
 impl Report {
+    pub fn of_log(log: LogReport, notes: Vec<String>) -> Self {
+        let (schema, headline) = (crate::model::SCHEMA, log.headline.clone());
+        Self { schema, headline, log: Some(log), connections: Vec::new(), connections_omitted: 0, notes }
+    }
+
+    /// Puts what a job's log says in front of what the wire showed.
+    pub fn after(mut self, mut log: LogReport) -> Self {
+        log.wire = Some(std::mem::replace(&mut self.headline, log.headline.clone()));
+        Self { log: Some(log), ..self }
+    }
+
     pub fn new(question: &Question, mut history: History) -> Self {
-        let Question { subject, since, until } = question;
+        let Question { subject, since, until, clue } = question;
         let window = since.map_or(Timestamp(0), |since| since.seen_from(history.now))
             ..=until.map_or(Timestamp(u64::MAX), |until| until.seen_from(history.now));
         let mut notes = std::mem::take(&mut history.notes);
@@ -101,11 +114,16 @@ impl Report {
             connection.incidents.retain(|incident| window.contains(&incident.time));
         }
         let rank = |connection: &ConnectionHistory| {
-            (connection.is_exactly(subject), connection.trouble(), connection.incidents.len())
+            let fits = clue.is_some_and(|clue| connection.incidents.iter().any(|it| clue.fit(it).is_some()));
+            (connection.is_exactly(subject), fits, connection.trouble(), connection.incidents.len())
         };
         connections.sort_by(|a, b| rank(b).partial_cmp(&rank(a)).unwrap_or(std::cmp::Ordering::Equal));
 
-        let headline = sentences::headline(subject, &connections, known, lacks_qpn, &history);
+        let mut headline = sentences::headline(subject, &connections, known, lacks_qpn, &history);
+        if let Some(clue) = clue.filter(|_| !connections.is_empty()) {
+            headline = format!("{headline} {}", clue.judge(&connections));
+        }
+        notes.extend(sentences::not_found(subject).filter(|_| known == 0));
         notes.extend(sentences::caveats(&history, since.map(|_| *window.start())));
         let found = connections.len();
         if connections.iter().any(ConnectionHistory::is_troubled) {
@@ -116,7 +134,7 @@ impl Report {
         for connection in &mut connections {
             connection.sentences = sentences::connection(connection, &history);
         }
-        Self { schema: crate::model::SCHEMA, headline, connections, connections_omitted, notes }
+        Self { schema: crate::model::SCHEMA, headline, log: None, connections, connections_omitted, notes }
     }
 }
 

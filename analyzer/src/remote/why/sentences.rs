@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::report::{ConnectionHistory, Endpoint, Report};
-use super::{History, Subject};
+use super::{History, Host, Subject};
 use crate::model::{
     Connection, ConnectionEvent, ConnectionState, Flow, Incident, PairedBy, Severity, Timestamp, Topic,
 };
@@ -16,14 +16,18 @@ const MAX_ROWS: usize = 4;
 const OWN_QPN: &str = "a sender's own QPN shows only in the responses it gets";
 
 /// `2026-03-01 14:05:00.123 UTC`: the date too, as the question may come days later.
-fn moment(time: Timestamp) -> String {
+pub fn moment(time: Timestamp) -> String {
     format!("{:.10} {} UTC", time.to_string(), time.time_of_day())
 }
 
 fn name_of(subject: &Subject) -> String {
-    match (&subject.host, subject.qpn.map(text::qpn)) {
+    let host = subject.host.as_ref().map(|host| match subject.peer {
+        Some(peer) => format!("{host} with {peer}"),
+        None => host.to_string(),
+    });
+    match (host, subject.qpn.map(text::qpn)) {
         (Some(host), Some(qpn)) => format!("QP {qpn} to or from {host}"),
-        (Some(host), None) => host.to_string(),
+        (Some(host), None) => host,
         (None, Some(qpn)) => format!("QP {qpn}"),
         (None, None) => "any host".to_owned(),
     }
@@ -56,10 +60,30 @@ pub fn headline(
         (all, troubled) => format!("{}, {troubled} with trouble", plural(all as u64, "connection")),
     };
     match &subject.host {
-        Some(host) if lacks_qpn => format!("Nothing is known of {name}; {OWN_QPN}. {host} had {found}."),
+        Some(_) if lacks_qpn => {
+            let host = name_of(&Subject { qpn: None, ..subject.clone() });
+            format!("Nothing is known of {name}; {OWN_QPN}. {host} had {found}.")
+        }
         None if subject.qpn.is_none() => format!("Found {found}."),
         _ => format!("Found for {name}: {found}."),
     }
+}
+
+/// Why a host that the user is sure of may be unknown here.
+pub fn not_found(subject: &Subject) -> Option<String> {
+    let hint = match subject.host.as_ref()? {
+        Host::Address(_) if subject.peer.is_none() => {
+            "The `peer` in an NCCL error is a TCP bootstrap address, often on another network. If this is one, \
+             give the line's remoteGid instead, or the whole log: rocemon why job.log"
+        }
+        Host::AnyOf(_) => {
+            "The log has no GID, and a bootstrap address is often on another network. Give the host's RoCE \
+             address with --host, or name the hosts with --workers."
+        }
+        Host::Label(..) => "Labels come from the file given to --workers.",
+        _ => return None,
+    };
+    Some(hint.to_owned())
 }
 
 pub fn earlier(incidents: &[&Arc<Incident>]) -> Option<String> {
@@ -184,7 +208,11 @@ fn incident(row: &Repeats<'_>) -> String {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}", self.headline)?;
+        writeln!(f, "{}", safe(&self.headline))?;
+        if let Some(log) = &self.log {
+            log.sentences.iter().try_for_each(|sentence| writeln!(f, "  {}", safe(sentence)))?;
+            log.wire.iter().try_for_each(|wire| writeln!(f, "\nOn the wire: {}", safe(wire)))?;
+        }
         for connection in &self.connections {
             writeln!(f, "\n{} <-> {}", connection.ends[0].end(), connection.ends[1].end())?;
             connection.sentences.iter().try_for_each(|sentence| writeln!(f, "  {}", safe(sentence)))?;

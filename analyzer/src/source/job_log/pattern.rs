@@ -1,0 +1,57 @@
+//! Regular expressions over ASCII, with named groups.
+
+use std::ops::Range;
+use std::str::FromStr;
+use std::sync::OnceLock;
+
+use regex::bytes::{Captures, Regex, RegexBuilder};
+
+use crate::model::{Address, Name};
+
+pub struct Pattern(&'static str, OnceLock<Regex>);
+
+impl Pattern {
+    /// White space in `source` is ignored, so a space is escaped.
+    pub const fn new(source: &'static str) -> Self {
+        Self(source, OnceLock::new())
+    }
+
+    pub fn regex(&self) -> &Regex {
+        let build = || RegexBuilder::new(self.0).unicode(false).ignore_whitespace(true).build();
+        self.1.get_or_init(|| build().expect("every pattern has a test"))
+    }
+
+    pub fn find<'a>(&self, text: &'a [u8]) -> Option<Fields<'a>> {
+        self.regex().captures(text).map(Fields)
+    }
+
+    pub fn find_all<'a>(&self, text: &'a [u8]) -> impl Iterator<Item = Fields<'a>> {
+        self.regex().captures_iter(text).map(Fields)
+    }
+}
+
+pub struct Fields<'a>(Captures<'a>);
+
+impl<'a> Fields<'a> {
+    pub fn range(&self) -> Range<usize> {
+        self.0.get_match().range()
+    }
+
+    pub fn text(&self, name: &str) -> Option<&'a str> {
+        str::from_utf8(self.0.name(name)?.as_bytes()).ok()
+    }
+
+    pub fn value<T: FromStr>(&self, name: &str) -> Option<T> {
+        self.text(name)?.parse().ok()
+    }
+
+    /// Names are kept, so one that is longer than any host's is none.
+    pub fn name(&self, name: &str) -> Option<Name> {
+        self.text(name).filter(|text| text.len() <= 255).map(Name::from)
+    }
+
+    /// A GID that was never filled in is all zeros.
+    pub fn address(&self, name: &str) -> Option<Address> {
+        self.value(name).filter(|address| *address != Address::default())
+    }
+}
