@@ -44,15 +44,15 @@ impl Live {
     pub fn run(self, invocation: Invocation) -> Result<ExitCode> {
         let Self { interface: mut interfaces, attach_mode, wait, consume, verifier_log, common, service } =
             self;
-        let mut notes = Vec::new();
+        let (mut notes, mut in_use) = Default::default();
         if interfaces.is_empty() {
             anyhow::ensure!(!consume, "--consume drops traffic, so name its interfaces with -i");
             let found = crate::host::default_interfaces()?;
-            (interfaces, notes) = (found.names, found.notices);
+            (interfaces, notes, in_use) = (found.names, found.notices, found.in_use);
         }
         return_large_buffers();
         let socket_name = interfaces.first().cloned();
-        let live = LiveOptions { interfaces, mode: attach_mode, consume, wait, verifier_log };
+        let live = LiveOptions { interfaces, mode: attach_mode, in_use, consume, wait, verifier_log };
         let (display, duration) = (service.display(&common), service.duration);
         let job = Job { invocation, common, display, duration, socket_name, notes };
         job.run(|analysis| source::open_live(analysis, &live))

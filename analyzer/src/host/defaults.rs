@@ -1,5 +1,7 @@
 //! What to watch when the user names no interface.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, bail};
 
 use super::net::{Interface, InterfaceKind, Visibility};
@@ -11,6 +13,7 @@ use crate::text::safe;
 pub struct DefaultInterfaces {
     pub names: Vec<String>,
     pub notices: Vec<String>,
+    pub in_use: BTreeMap<String, String>,
 }
 
 /// The host's RDMA and IPoIB interfaces. With none, the error lists the candidates.
@@ -25,8 +28,8 @@ pub fn default_interfaces() -> Result<DefaultInterfaces> {
             safe(&host.candidates())
         );
     }
-    let names = chosen.iter().map(|interface| interface.name.clone()).collect();
-    Ok(DefaultInterfaces { names, notices: bypass_notices(&chosen) })
+    let names = Vec::from_iter(chosen.iter().map(|interface| interface.name.clone()));
+    Ok(DefaultInterfaces { in_use: host.in_use(&names)?, names, notices: bypass_notices(&chosen) })
 }
 
 impl Host {

@@ -7,6 +7,7 @@ pub mod counters;
 mod defaults;
 pub mod doctor;
 mod ethtool;
+mod in_use;
 pub mod net;
 pub mod perftest;
 pub mod rdma;

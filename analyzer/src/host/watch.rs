@@ -9,9 +9,12 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
+use super::Host;
 use crate::model::{Scope, Snapshot, Totals};
 use crate::runtime;
-use crate::source::{self, Advance, AnalysisOptions, Driver, LiveOptions, ReplayOptions, Session};
+use crate::source::{
+    self, Advance, AnalysisOptions, AttachMode, Driver, LiveOptions, ReplayOptions, Session,
+};
 
 /// How often a wait looks at the clock and at [`Interrupt`].
 pub const POLL: Duration = Duration::from_millis(20);
@@ -70,8 +73,14 @@ impl Watch {
         watch.finish()
     }
 
-    pub fn live(analysis: &AnalysisOptions, interfaces: &[String]) -> Result<Self> {
-        let live = LiveOptions { interfaces: interfaces.to_vec(), ..LiveOptions::default() };
+    pub fn live(
+        analysis: &AnalysisOptions,
+        host: &Host,
+        interfaces: &[String],
+        mode: AttachMode,
+    ) -> Result<Self> {
+        let in_use = host.in_use(interfaces)?;
+        let live = LiveOptions { interfaces: interfaces.to_vec(), mode, in_use, ..LiveOptions::default() };
         source::open_live(analysis, &live).map(Self::new)
     }
 

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -90,6 +91,8 @@ pub enum TimeBound {
 pub struct LiveOptions {
     pub interfaces: Vec<String>,
     pub mode: AttachMode,
+    /// The devices on which [`AttachMode::Auto`] means tc, each with the reason.
+    pub in_use: BTreeMap<String, String>,
     /// Drop frames once they are counted, on a dedicated mirror port.
     pub consume: bool,
     /// Wait for interfaces that are not there yet.

@@ -121,6 +121,16 @@ fn a_driver_without_xdp_falls_back_to_tc_unless_xdp_was_demanded() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_refusal_gives_the_drivers_own_reason() {
+    enter_namespace();
+    ip("link add name mirror0 numrxqueues 1 type veth peer name switch0 numtxqueues 2");
+    let said = trouble(&mut Monitor::command("-i mirror0 --attach-mode xdp"));
+    assert!(said.contains("the driver refused XDP: veth: XDP expects number of rx queues"), "{said}");
+    assert!(describe("mirror0")["xdp"].is_null());
+}
+
+#[test]
+#[ignore = "needs root"]
 fn what_the_host_sends_is_seen_and_paired_with_what_it_receives() {
     let incoming = lab();
     let outgoing = RawSocket::open("mirror0").unwrap();

@@ -92,6 +92,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         ports: (traffic.files.is_empty() || asks_about_host).then_some(ports),
         thresholds,
         analysis: traffic.analysis(),
+        attach_mode: traffic.attach_mode,
         interrupt,
         progress: diagnose,
     };

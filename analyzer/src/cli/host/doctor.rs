@@ -23,6 +23,7 @@ pub fn run(Arguments { traffic, common }: Arguments) -> Result<ExitCode> {
     let examination = Examination {
         tree: common.tree()?,
         analysis: traffic.analysis(),
+        attach_mode: traffic.attach_mode,
         interfaces: traffic.interfaces,
         duration: traffic.duration,
         interrupt: Interrupt::on_signals()?,

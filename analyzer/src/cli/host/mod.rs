@@ -13,7 +13,7 @@ use anyhow::Result;
 
 use crate::cli::output::AnswerFormat;
 use crate::host::Tree;
-use crate::source::AnalysisOptions;
+use crate::source::{AnalysisOptions, AttachMode};
 use crate::text::values::positive_duration;
 
 #[derive(Debug, clap::Subcommand)]
@@ -63,6 +63,9 @@ struct Traffic {
     /// How long to listen [default: 3s for doctor, 10s for check]
     #[arg(long, value_name = "TIME", value_parser = positive_duration)]
     duration: Option<Duration>,
+    /// How to attach the probe; auto is tc on a port that is in use, since native XDP restarts many NICs
+    #[arg(long, value_name = "MODE", value_enum, default_value_t, ignore_case = true)]
+    attach_mode: AttachMode,
     /// RoCEv2's UDP port
     #[arg(long, default_value_t = AnalysisOptions::default().port, value_parser = clap::value_parser!(u16).range(1..))]
     port: u16,

@@ -21,7 +21,7 @@ use super::net::Visibility;
 use super::perftest::{Peer, Program, Server, Settings};
 use super::rdma::Port;
 use super::watch::{Interrupt, Watch, Watched};
-use crate::source::AnalysisOptions;
+use crate::source::{AnalysisOptions, AttachMode};
 pub use command::Job;
 use ports::Baseline;
 pub use thresholds::Thresholds;
@@ -51,6 +51,7 @@ pub struct Check<'a> {
     pub ports: Option<Vec<&'a Port>>,
     pub thresholds: Thresholds,
     pub analysis: AnalysisOptions,
+    pub attach_mode: AttachMode,
     pub interrupt: Interrupt,
     /// Shows the user a line of progress.
     pub progress: fn(&str),
@@ -167,7 +168,7 @@ impl Check<'_> {
     }
 
     fn listen(&self, interfaces: &[String]) -> Result<Watch> {
-        let watch = Watch::live(&self.analysis, interfaces)?;
+        let watch = Watch::live(&self.analysis, self.host, interfaces, self.attach_mode)?;
         (self.progress)(&format!("listening on {}", interfaces.join(", ")));
         Ok(watch)
     }

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::watch::{Interrupt, Watch, Watched};
 use super::{Host, Tree};
-use crate::source::AnalysisOptions;
+use crate::source::{AnalysisOptions, AttachMode};
 use link::Link;
 pub use tap::Tap;
 
@@ -75,6 +75,7 @@ pub struct Examination {
     /// When given, even a saved copy's interfaces are listened to.
     pub duration: Option<Duration>,
     pub analysis: AnalysisOptions,
+    pub attach_mode: AttachMode,
     pub interrupt: Interrupt,
 }
 
@@ -109,7 +110,7 @@ impl Examination {
             return Ok(diagnosis);
         }
 
-        let listened = may_listen.then(|| self.listen(&names, on_listening));
+        let listened = may_listen.then(|| self.listen(&host, &names, on_listening));
         for link in &links {
             let watched = listened.iter().flatten().flat_map(|watched| &watched.snapshot.source.interfaces);
             let attached = watched.into_iter().find(|interface| interface.name == link.name);
@@ -131,12 +132,17 @@ impl Examination {
         Ok(diagnosis)
     }
 
-    fn listen(&self, names: &[String], on_listening: impl FnOnce(&[String], Duration)) -> Result<Watched> {
+    fn listen(
+        &self,
+        host: &Host,
+        names: &[String],
+        on_listening: impl FnOnce(&[String], Duration),
+    ) -> Result<Watched> {
         let duration = self.duration.unwrap_or(DEFAULT_DURATION);
         // A PSN gap has to get its verdict within the few seconds that doctor listens.
         let gap_wait = (duration / 3).clamp(Duration::from_secs(1), self.analysis.gap_wait);
         let analysis = AnalysisOptions { gap_wait, ..self.analysis.clone() };
-        let mut watch = Watch::live(&analysis, names)?;
+        let mut watch = Watch::live(&analysis, host, names, self.attach_mode)?;
         on_listening(names, duration);
         watch.listen(Some(duration), &self.interrupt)?;
         watch.finish()

@@ -19,6 +19,8 @@ use crate::text::listed_up_to;
 
 /// Drop counters change without a notification, so they are read this often.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a link may take to come back after XDP was attached.
+const RESTART_TIMEOUT: Duration = Duration::from_secs(10);
 /// How many interface indexes keep their name. A device gets a new index each time it is recreated.
 const MAX_NAMES: usize = 1024;
 const MAX_LISTED: usize = 32;
@@ -72,12 +74,12 @@ impl Attachments {
             return Err(error);
         }
         this.notices.append(&mut changes.notices);
-        for (watched, device) in this.watched.iter_mut().zip(&devices) {
-            let name = &watched.status.name;
-            match device {
-                None => {}
-                Some(device) if device.up => watched.status.up = true,
-                Some(_) => this.notices.push(format!("{name} is down or has no carrier; waiting for it")),
+        let deadline = Instant::now() + RESTART_TIMEOUT;
+        for watched in this.watched.iter_mut().filter(|watched| watched.index().is_some()) {
+            watched.status.up = watched.is_up_by(deadline);
+            if !watched.status.up {
+                this.notices
+                    .push(format!("{} is down or has no carrier; waiting for it", watched.status.name));
             }
         }
         Ok(this)

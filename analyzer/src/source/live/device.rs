@@ -110,6 +110,10 @@ impl Device {
         Some(overruns + counted.rx_length_errors + counted.rx_crc_errors)
     }
 
+    pub fn frames_sent(&self) -> u64 {
+        self.statistics.tx_packets
+    }
+
     fn other_end(&self) -> Option<Self> {
         let namespace = self.lower_namespace.map(|id| LinkAttribute::IfNetnsId(id as i32));
         Self::find(self.lower?, namespace).ok()?

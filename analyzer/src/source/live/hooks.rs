@@ -1,5 +1,7 @@
 //! Attaches the probe to one device, in the fastest mode that the device supports.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use aya::Ebpf;
 use aya::programs::links::FdLink;
@@ -10,6 +12,7 @@ use super::coverage::Coverage;
 use super::device::{Device, Framing};
 use super::filters::Filter;
 use super::promiscuous::{Membership, PacketSocket};
+use super::refusal::{self, KernelLog};
 use crate::source::datapath::{Entry, Programs, told_kernel_lacks};
 use crate::source::{AttachMode, LiveOptions};
 
@@ -37,6 +40,10 @@ pub struct Hooks {
 }
 
 impl Hooks {
+    pub fn is_xdp(&self) -> bool {
+        matches!(self.incoming, Some(Hook::Xdp { .. }))
+    }
+
     /// Whether another program has removed the probe from the device.
     pub fn were_removed(&self, device: &Device) -> bool {
         self.incoming.iter().chain(&self.outgoing).any(|hook| match hook {
@@ -49,6 +56,7 @@ impl Hooks {
 
 pub struct Attacher {
     mode: AttachMode,
+    in_use: BTreeMap<String, String>,
     programs: Programs,
     packet_socket: PacketSocket,
 }
@@ -57,6 +65,7 @@ impl Attacher {
     pub fn new(options: &LiveOptions) -> Result<Self> {
         Ok(Self {
             mode: options.mode,
+            in_use: options.in_use.clone(),
             programs: Programs { verifier_log: options.verifier_log },
             packet_socket: PacketSocket::open()
                 .context("cannot open a packet socket for promiscuous mode")?,
@@ -72,7 +81,7 @@ impl Attacher {
             entries.extend([Entry::Tc, Entry::TcWithoutEthernet]);
         }
         let xdp = self.mode != AttachMode::Tc
-            && (any_absent || devices.iter().flatten().any(|device| check_xdp_is_possible(device).is_ok()));
+            && (any_absent || devices.iter().flatten().any(|device| self.check_xdp(device).is_ok()));
         Programs::preload(object, xdp, &entries);
         if xdp && any_absent {
             // Picks the XDP program for this kernel. If that fails, the error recurs when the device appears.
@@ -117,12 +126,25 @@ impl Attacher {
         Ok(hooks)
     }
 
+    fn check_xdp(&self, device: &Device) -> Result<()> {
+        ensure!(device.framing != Framing::Bare, "the device has no Ethernet header");
+        ensure!(device.framing != Framing::Loopback, "loopback has no native XDP");
+        ensure!(!device.has_xdp, XDP_TAKEN);
+        match self.in_use.get(&device.name) {
+            Some(reason) if self.mode == AttachMode::Auto => bail!("{reason}"),
+            _ => Ok(()),
+        }
+    }
+
     fn attach_xdp(&self, object: &mut Ebpf, device: &Device) -> Result<Hook> {
-        check_xdp_is_possible(device)?;
+        self.check_xdp(device)?;
         let (program, has_frags) = self.programs.xdp(object)?;
-        let id = program
-            .attach_to_if_index(device.index, XdpMode::Driver)
-            .map_err(|error| why_not_xdp(error, device, has_frags))?;
+        let log = KernelLog::from_now();
+        let id = program.attach_to_if_index(device.index, XdpMode::Driver).map_err(|error| {
+            why_not_xdp(error, device, has_frags, || {
+                log.about(&device.name).or_else(|| refusal::over_netlink(program, device))
+            })
+        })?;
         // Aya may fall back to a netlink attachment, which would outlive a killed process. Converting the link
         // fails for that kind, and detaches it.
         let link = program.take_link(id)?.try_into().ok().context("this kernel has no XDP links")?;
@@ -148,26 +170,29 @@ fn tc_entry(device: &Device) -> Entry {
     if device.framing == Framing::Bare { Entry::TcWithoutEthernet } else { Entry::Tc }
 }
 
-fn check_xdp_is_possible(device: &Device) -> Result<()> {
-    ensure!(device.framing != Framing::Bare, "the device has no Ethernet header");
-    ensure!(device.framing != Framing::Loopback, "loopback has no native XDP");
-    ensure!(!device.has_xdp, XDP_TAKEN);
-    Ok(())
-}
-
-fn why_not_xdp(error: ProgramError, device: &Device, has_frags: bool) -> anyhow::Error {
+fn why_not_xdp(
+    error: ProgramError,
+    device: &Device,
+    has_frags: bool,
+    drivers_reason: impl FnOnce() -> Option<String>,
+) -> anyhow::Error {
     let (mtu, is_jumbo) = (device.mtu, device.mtu > MAX_SINGLE_BUFFER_MTU);
     let code = error_code(&error);
+    if matches!(code, Some(libc::EBUSY | libc::EEXIST)) {
+        return anyhow!(XDP_TAKEN);
+    } else if is_jumbo && !has_frags {
+        return anyhow!("XDP at MTU {mtu} needs frags, which came with Linux 5.18");
+    }
     let error = match error {
         ProgramError::SyscallError(error) => error.io_error.into(),
         other => anyhow::Error::from(other),
     };
-    match code {
-        Some(libc::EBUSY | libc::EEXIST) => anyhow!(XDP_TAKEN),
-        _ if is_jumbo && !has_frags => anyhow!("XDP at MTU {mtu} needs frags, which came with Linux 5.18"),
-        Some(libc::EOPNOTSUPP) if is_jumbo => anyhow!("the driver has no native XDP, or none at MTU {mtu}"),
-        Some(libc::EOPNOTSUPP) => anyhow!("the driver has no native XDP"),
-        _ => anyhow!("the driver refused XDP at MTU {mtu}: {error:#}"),
+    // A driver that ran out of memory has restarted its queues once already, so it is not asked again.
+    match (code, (code != Some(libc::ENOMEM)).then(drivers_reason).flatten()) {
+        (_, Some(reason)) if reason.contains(refusal::NO_XDP) => anyhow!("the driver has no native XDP"),
+        (_, Some(reason)) => anyhow!("the driver refused XDP: {reason}"),
+        (Some(libc::EOPNOTSUPP), _) => anyhow!("the driver has no native XDP as it is set up, at MTU {mtu}"),
+        _ => anyhow!("the driver refused XDP at MTU {mtu}: {error:#}; dmesg may say why"),
     }
 }
 

@@ -6,6 +6,7 @@ mod device;
 mod filters;
 mod hooks;
 mod promiscuous;
+mod refusal;
 mod watched;
 
 pub use attachments::{Attachments, Changes};

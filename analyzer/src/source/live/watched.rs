@@ -1,5 +1,7 @@
 //! One interface that the user named, followed as devices of that name come and go.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Result};
 
 use super::Changes;
@@ -15,12 +17,14 @@ pub struct Watched {
     device: Option<Device>,
     hooks: Option<(Coverage, Hooks)>,
     drop_counter: Option<u64>,
+    /// Attaching XDP made the driver drop the carrier, and no poll has found it back yet.
+    is_restarting: bool,
 }
 
 impl Watched {
     pub fn new(name: &str) -> Self {
         let status = Interface { name: name.to_owned(), ..Interface::default() };
-        Self { status, device: None, hooks: None, drop_counter: None }
+        Self { status, device: None, hooks: None, drop_counter: None, is_restarting: false }
     }
 
     pub fn index(&self) -> Option<u32> {
@@ -32,7 +36,10 @@ impl Watched {
         let before = std::mem::replace(&mut self.device, now.cloned());
         match (before, now) {
             (Some(before), Some(now)) if before.index == now.index => {
-                if !now.up {
+                if self.is_restarting {
+                    self.is_restarting = !now.up;
+                    self.status.up &= now.up;
+                } else if !now.up {
                     self.start_outage("is down", changes);
                 } else if flapped || before.carrier_changes != now.carrier_changes {
                     self.start_outage("was down for a moment", changes);
@@ -46,7 +53,7 @@ impl Watched {
                 self.status.outages += u64::from(std::mem::take(&mut self.status.up));
                 self.notify("is gone; waiting for it to come back", changes);
                 self.detach();
-                self.drop_counter = None;
+                (self.drop_counter, self.is_restarting) = (None, false);
             }
             (None, _) => {}
         }
@@ -71,8 +78,31 @@ impl Watched {
         changes.notices.extend(hooks.warning.iter().map(|warning| format!("{name}: {warning}")));
         self.status.mode = Some(hooks.mode.clone());
         self.status.reason = hooks.reason.clone();
+        if let Some(Ok(Some(now))) = hooks.is_xdp().then(|| Device::named(name)) {
+            self.note_restart(now);
+        }
         self.hooks = Some((coverage, hooks));
         Ok(())
+    }
+
+    /// Many drivers drop the carrier inside the call that attaches XDP. `now` is the device just after it.
+    fn note_restart(&mut self, now: Device) {
+        let Some(before) = self.device.as_ref().filter(|before| before.index == now.index) else { return };
+        if before.up && (!now.up || now.carrier_changes != before.carrier_changes) {
+            (self.device, self.is_restarting) = (Some(now), true);
+        }
+    }
+
+    /// Whether it is up. If attaching took the carrier away, this waits for it until `deadline`.
+    pub fn is_up_by(&mut self, deadline: Instant) -> bool {
+        let is_up = |this: &Self| this.device.as_ref().is_some_and(|device| device.up);
+        while self.is_restarting && !is_up(self) && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(20));
+            let now = Device::named(&self.status.name).ok().flatten();
+            let Some(now) = now.filter(|now| Some(now.index) == self.index()) else { break };
+            self.device = Some(now);
+        }
+        is_up(self)
     }
 
     /// Ends an outage, with a notice, if frames can reach the probe again.
@@ -114,5 +144,34 @@ impl Watched {
         let Some(now) = self.device.as_ref().and_then(Device::drops) else { return };
         // Some drivers restart their counters with the link.
         self.status.device_drops += now.saturating_sub(self.drop_counter.replace(now).unwrap_or(now));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn port(up: bool, carrier_changes: u32) -> Device {
+        let mut device = Device::default();
+        (device.up, device.carrier_changes) = (up, carrier_changes);
+        device
+    }
+
+    /// No virtual device drops its carrier for XDP. mlx5 has it back when the call returns, and ice seconds later.
+    #[test]
+    fn the_carrier_drop_of_attaching_is_no_outage_but_the_next_one_is() {
+        for after_attaching in [port(true, 2), port(false, 1)] {
+            let (mut watched, mut changes) = (Watched::new("eth1"), Changes::default());
+            watched.observe(Some(&port(true, 0)), false, &mut changes);
+            (watched.status.mode, watched.status.up) = (Some("native XDP".to_owned()), true);
+            watched.note_restart(after_attaching.clone());
+            for device in [after_attaching, port(true, 2)] {
+                watched.observe(Some(&device), watched.is_restarting, &mut changes);
+                watched.resume(&mut changes);
+            }
+            assert_eq!((watched.status.outages, watched.status.up), (0, true));
+            watched.observe(Some(&port(true, 4)), false, &mut changes);
+            assert_eq!(watched.status.outages, 1);
+        }
     }
 }
