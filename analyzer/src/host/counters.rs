@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::tree::Node;
-use crate::text::listed;
+use crate::text::{joined, listed};
 
 pub type Counters = BTreeMap<String, u64>;
 
@@ -15,8 +15,14 @@ pub enum Meaning {
     OtherError,
 }
 
+pub const LINK_DOWNED: &str = "link_downed";
+
+/// Names are in snake case here.
 const LOSS: &[&str] = &[
+    // Every driver with `counters/`
+    LINK_DOWNED,
     // mlx5
+    "rx_icrc_encapsulated",
     "out_of_sequence",
     "packet_seq_err",
     "implied_nak_seq_err",
@@ -32,6 +38,12 @@ const LOSS: &[&str] = &[
     "to_retransmits",
     "seq_err_naks_rcvd",
     "max_retry_exceeded",
+    "oos_drop_count",
+    // irdma, which counts RoCE under the names of TCP
+    "tcp_retrans_segs",
+    "retrans_segs",
+    "ip4_in_discards",
+    "ip6_in_discards",
 ];
 
 const ERROR_WORDS: &[&str] = &[
@@ -44,12 +56,14 @@ const ERROR_WORDS: &[&str] = &[
     "duplicate",
     "retrans",
     "out_of_buffer",
-    "link_downed",
+    "truncated",
+    "no_routes",
+    "missing_resp",
 ];
 
 /// `None` for a counter of normal traffic.
 pub fn meaning(name: &str) -> Option<Meaning> {
-    let name = name.to_ascii_lowercase();
+    let name = snake_case(name);
     if LOSS.contains(&name.as_str()) {
         Some(Meaning::Loss)
     } else if name.contains("cnp") || name.contains("ecn") {
@@ -59,6 +73,12 @@ pub fn meaning(name: &str) -> Option<Meaning> {
         let starts_a_part = |word: &&str| name.starts_with(word) || name.contains(&format!("_{word}"));
         ERROR_WORDS.iter().any(starts_a_part).then_some(Meaning::OtherError)
     }
+}
+
+/// irdma writes `ip4InDiscards`.
+fn snake_case(name: &str) -> String {
+    let words = name.as_bytes().chunk_by(|a, b| a.is_ascii_uppercase() || !b.is_ascii_uppercase());
+    joined("_", words.map(String::from_utf8_lossy)).to_ascii_lowercase()
 }
 
 /// Every error and congestion counter that can be read, zeros too.
@@ -96,6 +116,18 @@ mod tests {
         }
         assert_eq!(meaning("np_cnp_sent"), Some(Meaning::Congestion));
         assert_eq!(meaning("packet_seq_err"), Some(Meaning::Loss));
+    }
+
+    #[test]
+    fn irdmas_names_are_known() {
+        for (names, expected) in [
+            (["ip4InDiscards", "tcpRetransSegs", "RetransSegs"], Some(Meaning::Loss)),
+            (["tcpInProtoErrors", "ip6OutNoRoutes", "ip4InTruncatedPkts"], Some(Meaning::OtherError)),
+            (["cnpHandled", "cnpSent", "RxECNMrkd"], Some(Meaning::Congestion)),
+            (["ip4InOctets", "iwInRdmaWrites", "RxUDP"], None),
+        ] {
+            assert_eq!(names.map(meaning), [expected; 3], "{names:?}");
+        }
     }
 
     #[test]

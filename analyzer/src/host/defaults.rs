@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 
 use super::net::{Interface, InterfaceKind, Visibility};
-use super::{Host, Tree};
+use super::{Host, Sniffer, Tree};
 use crate::text::safe;
 
 /// What bare `rocemon` watches, and what to tell the user about it.
@@ -68,7 +68,7 @@ fn bypass_notices(interfaces: &[&Interface]) -> Vec<String> {
     let notice = |(visibility, traffic): (Visibility, &str)| {
         let bypassed: Vec<_> = interfaces.iter().filter(|each| each.sees_roce == visibility).collect();
         let names: Vec<_> = bypassed.iter().map(|interface| interface.name.as_str()).collect();
-        let ways = bypassed.first()?.workarounds().replace('\n', "; ");
+        let ways = bypassed.first()?.workarounds(Sniffer::Unchecked).replace('\n', "; ");
         Some(format!("{traffic} bypasses {}, so rocemon will not see it. Instead, {ways}", names.join(", ")))
     };
     kinds.into_iter().filter_map(notice).collect()

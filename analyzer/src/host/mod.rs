@@ -11,12 +11,14 @@ mod in_use;
 pub mod net;
 pub mod perftest;
 pub mod rdma;
+mod sniffer;
 mod tree;
 pub mod watch;
 
 use serde::Serialize;
 
 pub use defaults::default_interfaces;
+pub use sniffer::Sniffer;
 pub use tree::Tree;
 
 #[derive(Debug, Default, Serialize)]

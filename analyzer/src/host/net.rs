@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::rdma::{Device, DeviceKind};
 use super::tree::{Node, Tree};
-use super::{addresses, shell_word};
+use super::{Sniffer, addresses};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Interface {
@@ -113,16 +113,12 @@ impl Interface {
     }
 
     /// How to see the RDMA traffic that bypasses this interface.
-    pub fn workarounds(&self) -> String {
-        let device = shell_word(self.rdma_device.as_deref().unwrap_or("mlx5_0"));
-        let sniffer = format!("tcpdump -i {device} -U -w - | rocemon replay --tui -");
-        if self.sees_roce == Visibility::IpOnly {
-            format!("record the InfiniBand port with ibdump, and replay the file\nor try: {sniffer}")
-        } else {
-            format!(
-                "mirror the switch port to a collector, and run rocemon there\nor, on NVIDIA NICs: {sniffer}"
-            )
-        }
+    pub fn workarounds(&self, sniffer: Sniffer) -> String {
+        let first = match self.sees_roce {
+            Visibility::IpOnly => "record the InfiniBand port with ibdump, and replay the file",
+            _ => "mirror the switch port to a collector, and run rocemon there",
+        };
+        format!("{first}\n{}", sniffer.advice(self.rdma_device.as_deref().unwrap_or("mlx5_0")))
     }
 }
 

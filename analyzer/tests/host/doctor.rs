@@ -217,3 +217,39 @@ fn a_port_in_use_gets_tc_unless_xdp_is_asked_for() {
         assert_eq!(output.stderr.contains("prog/xdp"), has_xdp, "{}", output.stderr);
     }
 }
+
+#[test]
+fn the_oldest_kernel_depends_on_the_architecture_and_the_vendor() {
+    let tree = Tree::plain();
+    for (release, level, part) in [
+        ("5.14.0-427.el9.x86_64", "note", "should have the backports"),
+        ("5.15.0-3-arm64", "warning", "older than 5.18"),
+        ("6.1.0-3-arm64", "ok", "6.1.0"),
+    ] {
+        tree.set("proc/sys/kernel", &[("osrelease", release)]);
+        let output = tree.run("doctor -i eno1");
+        assert_eq!(output.finding("kernel")["level"], level, "{release}");
+        assert_says(&output.finding("kernel")["text"], part);
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn what_was_tried_counts_for_more_than_what_is_likely() {
+    enter_namespace();
+    let (_switch, tree) = (mirror(0), Tree::plain());
+    tree.interface("mirror0", 1, "02:00:00:00:00:07", 9000);
+    tree.set("proc/sys/kernel", &[("osrelease", "5.14.0-427.el9.x86_64")]);
+    let fakes = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/host/fake-tcpdump");
+    std::os::unix::fs::symlink(fakes, tree.path("tcpdump")).unwrap();
+    tree.roce_port("mlx5_1", "mirror0");
+    for (folder, listed, advice) in [
+        ("", "mlx5_1", "or: tcpdump -i mlx5_1 -U"),
+        ("", "mlx5_10", "tcpdump cannot open mlx5_1"),
+        ("sys", "", "or install tcpdump"),
+    ] {
+        let output = listen(tree.command("doctor").env("PATH", tree.path(folder)).env("FAKE", listed), || ());
+        assert_says(&output.finding("hardware-endpoint")["fix"], advice);
+        assert_eq!(output.finding("kernel")["level"], "ok");
+    }
+}

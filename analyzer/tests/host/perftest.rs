@@ -185,3 +185,41 @@ fn a_peer_that_is_no_server_fails() {
     assert_says(&output.item("peer")["text"], "rocemon check --serve");
     assert_eq!((output.verdicts("bandwidth"), output.status), ("SKIP".into(), 1));
 }
+
+#[test]
+fn no_test_gets_an_option_that_it_refuses() {
+    let node = Node::new(1, &PROGRAMS);
+    for (arguments, verdicts) in [
+        ("-o 4 -I 64", ["PASS PASS", "PASS PASS"]),
+        ("-c UC", ["PASS SKIP", "PASS SKIP"]),
+        ("--use_cuda=0 --use_cuda_dmabuf", ["PASS PASS", "SKIP PASS"]),
+    ] {
+        let output =
+            Output::of(node.command("--perftest localhost", "").args(["--perftest-args", arguments]));
+        assert_eq!(["bandwidth", "latency"].map(|check| output.verdicts(check)), verdicts, "{arguments}");
+    }
+    let ran = |program, option| {
+        node.logged("log").iter().any(|line| line.starts_with(program) && line.contains(option))
+    };
+    assert!(ran("ib_read_bw", "-o 4") && ran("ib_write_lat", "-I 64") && ran("ib_read_lat", "--use_cuda=0"));
+}
+
+#[test]
+fn each_drivers_loss_counters_fail_the_port() {
+    for counter in [
+        "hw_counters/rx_icrc_encapsulated",
+        "hw_counters/oos_drop_count",
+        "hw_counters/tcpRetransSegs",
+        "counters/link_downed",
+    ] {
+        let node = Node::new(1, &PROGRAMS[..1]);
+        node.0.set(PORT_0, &[(counter, "17")]);
+        let mut check = node.command("--perftest localhost", "lose");
+        let output = Output::of(check.env("FAKE_COUNTER", node.0.path(PORT_0).join(counter)));
+        assert_eq!(output.verdicts("nic-counters"), "FAIL", "{counter}");
+        assert_says(
+            &output.item("ports")["details"][0],
+            if counter.ends_with("downed") { "17 link drops" } else { " 17" },
+        );
+    }
+}

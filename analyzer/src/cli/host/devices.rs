@@ -7,6 +7,7 @@ use super::print::print;
 use crate::cli::TROUBLE;
 use crate::cli::output::diagnose;
 use crate::host::Host;
+use crate::host::Sniffer;
 use crate::host::azure::{Assignment, Azure, Driver, Status};
 use crate::host::counters::Counters;
 use crate::host::net::{Interface, Visibility};
@@ -110,7 +111,10 @@ fn draw_interfaces(interfaces: &[Interface], page: &mut Page) {
         if let Some(interface) = interfaces.iter().find(|interface| interface.sees_roce == visibility) {
             page.blank_line();
             page.line(STRONG, &format!("To see the RDMA traffic that bypasses {}", interface.name));
-            interface.workarounds().lines().for_each(|way| page.line(PLAIN, &format!("  {way}")));
+            interface
+                .workarounds(Sniffer::Unchecked)
+                .lines()
+                .for_each(|way| page.line(PLAIN, &format!("  {way}")));
         }
     }
 }

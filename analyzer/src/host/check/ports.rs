@@ -5,13 +5,15 @@ use super::verdict::{Item, Verdict};
 use crate::host::counters::{self, Counters, Meaning};
 use crate::host::rdma::Port;
 use crate::host::{Host, shell_word};
-use crate::text::plural;
+use crate::text::{listed, plural};
 
 pub fn judge(ports: &[&Port], thresholds: &Thresholds) -> Vec<Item> {
     let active = ports.iter().filter(|port| port.is_active()).count();
     let has_enough = thresholds.expect_ports.is_some_and(|expected| active >= expected.into());
-    let mut items: Vec<_> =
-        ports.iter().map(|port| judge_port(port, ports, thresholds, has_enough)).collect();
+    let mut items: Vec<_> = ports
+        .iter()
+        .map(|port| judge_port(port, ports, thresholds, has_enough).with(past_errors(port)))
+        .collect();
     if items.is_empty() {
         items.push(Verdict::Skip.on("ports", "this host has no RDMA port"));
     }
@@ -48,6 +50,16 @@ fn judge_port(port: &Port, all: &[&Port], thresholds: &Thresholds, others_suffic
         }
         _ => say(Verdict::Pass, text),
     }
+}
+
+/// The counters do not say how long ago these were, so they are mentioned and not judged.
+fn past_errors(port: &Port) -> Option<String> {
+    let describe = |(name, &total): (&String, &u64)| match name.as_str() {
+        counters::LINK_DOWNED => plural(total, "link drop"),
+        _ => format!("{name} {total}"),
+    };
+    let errors = listed(port.error_counters.iter().map(describe));
+    (!errors.is_empty()).then(|| format!("since its counters were reset: {errors}"))
 }
 
 fn fix_for_inactive(port: &Port) -> String {

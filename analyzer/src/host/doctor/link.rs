@@ -23,7 +23,11 @@ const DRIVERS_WITH_FRAGS: [(&str, Version); 5] =
     [("mlx5_core", (6, 4)), ("bnxt_en", (5, 19)), ("ice", (6, 3)), ("i40e", (6, 4)), ("veth", XDP_FRAGS)];
 
 /// Counters in `ethtool -S` and `statistics/` of frames that reached the port but not the driver.
-const DROP_COUNTERS: [&str; 11] = [
+const DROP_COUNTERS: [&str; 15] = [
+    "rx_dropped.nic",
+    "rx_oversize.nic",
+    "port.rx_discards",
+    "port.rx_oversize",
     "rx_out_of_buffer",
     "rx_discards_phy",
     "rx_oversize_pkts_phy",
@@ -43,6 +47,8 @@ pub struct Link {
     pub name: String,
     /// What sysfs says, RDMA device included.
     pub sysfs: Option<Interface>,
+    /// Not in a saved copy.
+    pub is_here: bool,
     is_ethernet: bool,
     driver: Option<String>,
     up: Option<bool>,
@@ -58,16 +64,18 @@ impl Link {
             return Err(unknown(name, Device::all()?.into_iter().map(|device| device.name)));
         };
         let ethtool = Ethtool::open(&device.name)?;
+        let sysfs = host.interface(&device.name).cloned();
+        let driver = sysfs.as_ref().and_then(|sysfs| sysfs.driver.clone()).unwrap_or(device.kind.clone());
         let mut drops = ethtool.statistics().unwrap_or_default();
-        drops.retain(|name, _| DROP_COUNTERS.contains(&name.as_str()));
+        drops.retain(|name, _| counts_drops(name, &driver));
         if drops.values().all(|dropped| *dropped == 0) {
             drops.extend(device.drops().map(|dropped| ("frame(s)".to_owned(), dropped)));
         }
-        let sysfs = host.interface(&device.name).cloned();
         Ok(Self {
             name: name.to_owned(),
+            is_here: true,
             is_ethernet: device.framing == Framing::Ethernet,
-            driver: sysfs.as_ref().and_then(|sysfs| sysfs.driver.clone()).or(Some(device.kind)),
+            driver: Some(driver),
             sysfs,
             up: Some(device.up),
             mtu: Some(device.mtu),
@@ -147,6 +155,8 @@ impl Link {
             slower_mode("tc, because only Ethernet devices have native XDP".to_owned())
         } else if self.has_xdp == Some(true) {
             slower_mode("tc, because another XDP program is attached".to_owned())
+        } else if self.sysfs.as_ref().is_some_and(|sysfs| sysfs.rdma_device.is_some()) {
+            slower_mode("tc, because it has an RDMA device, and XDP could restart it".to_owned())
         } else if self.mtu > Some(MAX_SINGLE_BUFFER_MTU) && kernel.is_before((major, minor)) {
             slower_mode(format!("probably tc: native XDP at this MTU needs Linux {major}.{minor}"))
         } else if known.is_some() {
@@ -222,6 +232,11 @@ impl Link {
     }
 }
 
+/// ice's `rx_dropped` is its overruns. Other drivers add the frames that no protocol wanted.
+fn counts_drops(counter: &str, driver: &str) -> bool {
+    DROP_COUNTERS.contains(&counter) || counter == "rx_dropped" && driver == "ice"
+}
+
 fn slower_mode(text: String) -> Finding {
     let fix = "none needed: the analysis is the same, at a lower top speed";
     Level::Note.finding("attach-mode", text).fix(fix)
@@ -234,6 +249,13 @@ fn unknown(name: &str, known: impl Iterator<Item = String>) -> anyhow::Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_drops_of_ice_and_i40e_are_known() {
+        let counters = ["rx_dropped", "rx_dropped.nic", "port.rx_discards", "rx_bytes.nic"];
+        assert_eq!(counters.map(|name| counts_drops(name, "ice")), [true, true, true, false]);
+        assert_eq!(counters.map(|name| counts_drops(name, "i40e")), [false, true, true, false]);
+    }
 
     #[test]
     fn offloads_that_no_virtual_device_has_get_their_fix() {

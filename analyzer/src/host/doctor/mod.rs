@@ -100,7 +100,7 @@ impl Examination {
 
         let kernel = system::Kernel::read(&self.tree);
         let mut diagnosis = Diagnosis { warnings: host.warnings.clone(), ..Diagnosis::default() };
-        diagnosis.findings.push(kernel.finding());
+        diagnosis.findings.push(kernel.finding(false));
         let privileges = is_here.then(system::privileges);
         let may_listen = privileges.as_ref().is_some_and(|finding| finding.level == Level::Ok);
         diagnosis.findings.extend(privileges);
@@ -111,6 +111,9 @@ impl Examination {
         }
 
         let listened = may_listen.then(|| self.listen(&host, &names, on_listening));
+        if matches!(listened, Some(Ok(_))) {
+            diagnosis.findings[0] = kernel.finding(true);
+        }
         for link in &links {
             let watched = listened.iter().flatten().flat_map(|watched| &watched.snapshot.source.interfaces);
             let attached = watched.into_iter().find(|interface| interface.name == link.name);

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::link::Link;
 use super::{Finding, Level};
+use crate::host::Sniffer;
 use crate::model::{Kind, Snapshot};
 use crate::text::{count, counted, joined, plural, when};
 use crate::wording::monitor;
@@ -81,7 +82,9 @@ pub fn hardware_endpoint(links: &[Link]) -> Option<Finding> {
     let sysfs = links.first().filter(|_| links.iter().all(Link::is_bypassed))?.sysfs.as_ref()?;
     let names: Vec<_> = links.iter().map(|link| link.name.as_str()).collect();
     let text = format!("RDMA traffic bypasses {} ({})", names.join(", "), sysfs.explanation);
-    let mut fix = sysfs.workarounds();
+    let device = sysfs.rdma_device.as_deref().filter(|_| links.iter().all(|link| link.is_here));
+    let mut fix = sysfs
+        .workarounds(device.map_or(Sniffer::Unchecked, |name| Sniffer::check(name, sysfs.driver.as_deref())));
     if sysfs.short_address.is_none() {
         fix += "\nif this is the collector, a ConnectX has to treat RoCE as ordinary traffic:\n  \
                 devlink dev param set pci/ADDRESS name enable_roce value false cmode driverinit\n  \
@@ -108,7 +111,7 @@ fn without_roce(snapshot: &Snapshot) -> Finding {
     let text = format!("{} and no RoCE: {}", plural(frames, "frame"), frames_by_kind(&seen));
     let fix = if capture.other.contains_key("tcp-setup") {
         "connections are set up here over TCP, so their RDMA traffic bypasses this capture point\n\
-         mirror the switch port, or on NVIDIA NICs: tcpdump -i mlx5_0 -U -w - | rocemon replay --tui -"
+         mirror the switch port, or run rocemon doctor on one of the two hosts"
     } else {
         "check that the mirror's source ports carry RoCE, and that its filter lets UDP 4791 through\n\
          if the fabric uses another UDP port, give --port"

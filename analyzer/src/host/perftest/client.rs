@@ -63,6 +63,9 @@ impl Peer {
     }
 
     pub fn run(&mut self, request: &Request, port: &Port, interrupt: &Interrupt) -> Outcome {
+        if let Some(why) = request.impossibility() {
+            return Outcome::Skipped(why.to_owned());
+        }
         self.try_run(request, port, interrupt).unwrap_or_else(|error| Outcome::Failed(format!("{error:#}")))
     }
 

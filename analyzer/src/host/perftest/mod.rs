@@ -11,6 +11,7 @@ mod results;
 mod server;
 
 pub use client::{Outcome, Peer};
+pub(super) use process::Process;
 pub use request::{Program, Request, Settings};
 pub use results::{Figures, Results};
 pub use server::{Server, serve};

@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::Program;
 use crate::host::watch::{Interrupt, POLL};
 
 /// The results are at the end of the output, so only that is kept.
@@ -22,7 +21,7 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn start(program: Program, arguments: &[String]) -> io::Result<Self> {
+    pub fn start(program: impl ToString, arguments: &[String]) -> io::Result<Self> {
         let (reader, writer) = io::pipe()?;
         let mut command = Command::new(program.to_string());
         command.args(arguments).env("LC_ALL", "C").process_group(0);

@@ -26,6 +26,10 @@ impl Program {
     pub fn measures_bandwidth(self) -> bool {
         matches!(self, Self::IbWriteBw | Self::IbReadBw)
     }
+
+    fn reads(self) -> bool {
+        matches!(self, Self::IbReadBw | Self::IbReadLat)
+    }
 }
 
 // What the user chose for every test of a run. A doc comment here would become part of the help.
@@ -99,6 +103,20 @@ impl Request {
         Ok(())
     }
 
+    /// Why the program cannot run this test. Without the option it would measure something else.
+    pub fn impossibility(&self) -> Option<&'static str> {
+        options(&self.arguments).into_iter().find_map(|option| {
+            let (name, attached) = split(&option[0]);
+            match (name, attached.or(option.get(1).map(String::as_str))) {
+                ("-c" | "--connection", Some("UC")) if self.program.reads() => Some("UC has no READ"),
+                _ if name.starts_with("--use_cuda") && self.program == Program::IbWriteLat => {
+                    Some("it cannot use GPU memory; ib_read_lat does")
+                }
+                _ => None,
+            }
+        })
+    }
+
     /// The arguments of either side, without the peer's address.
     pub fn command_line(&self, port: &PortId, gid_index: Option<u16>, tcp_port: u16) -> Vec<String> {
         // -F: a CPU that scales its frequency is no reason to give up.
@@ -113,8 +131,10 @@ impl Request {
         for (flag, number) in numbers {
             words.extend(number.into_iter().flat_map(|number| [flag.to_owned(), number.to_string()]));
         }
-        let applies = |option: &&[String]| {
-            self.program.measures_bandwidth() || value_of(split(&option[0]).0, BANDWIDTH_OPTIONS).is_none()
+        let applies = |option: &&[String]| match split(&option[0]).0 {
+            "-o" | "--outs" => self.program.reads(),
+            "-I" | "--inline_size" => !self.program.reads(),
+            name => self.program.measures_bandwidth() || value_of(name, BANDWIDTH_OPTIONS).is_none(),
         };
         words.extend(options(&self.arguments).into_iter().filter(applies).flatten().cloned());
         words
