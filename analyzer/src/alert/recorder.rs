@@ -1,11 +1,12 @@
 //! `--record`: a small pcapng for each alert, in a folder of bounded size.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::hook_user::HookUser;
@@ -27,8 +28,25 @@ pub struct Recorder {
 /// The recordings in the folder with their sizes, oldest first. Other files there are never touched.
 #[derive(Default)]
 struct Kept {
-    files: VecDeque<(String, u64)>,
+    files: BTreeMap<u64, (String, u64)>,
+    /// Each name's key in `files`.
+    places: HashMap<String, u64>,
     bytes: u64,
+}
+
+impl Kept {
+    fn add(&mut self, name: String, size: u64) {
+        let place = self.files.last_key_value().map_or(0, |(newest, _)| newest + 1);
+        self.places.insert(name.clone(), place);
+        self.files.insert(place, (name, size));
+        self.bytes += size;
+    }
+
+    fn forget(&mut self, name: &str) {
+        if let Some((_, size)) = self.places.remove(name).and_then(|place| self.files.remove(&place)) {
+            self.bytes -= size;
+        }
+    }
 }
 
 impl Recorder {
@@ -49,9 +67,9 @@ impl Recorder {
             }
         }
         found.sort();
-        let bytes = found.iter().map(|(.., size)| size).sum();
-        let files = found.into_iter().map(|(_, name, size)| (name, size)).collect();
-        Ok(Self { folder: std::path::absolute(folder)?, limit, kept: Mutex::new(Kept { files, bytes }) })
+        let mut kept = Kept::default();
+        found.into_iter().for_each(|(_, name, size)| kept.add(name, size));
+        Ok(Self { folder: std::path::absolute(folder)?, limit, kept: Mutex::new(kept) })
     }
 
     /// The file appears whole or not at all, and only `owner` can read it.
@@ -70,18 +88,14 @@ impl Recorder {
         let name = name_of(incident);
         let path = self.folder.join(&name);
         // A second replay of the same capture makes the same names.
-        if path.exists() {
-            kept.files.retain(|(other, _)| *other != name);
-            kept.bytes = kept.files.iter().map(|(_, size)| size).sum();
-        }
+        kept.forget(&name);
         self.make_room(kept, size)?;
 
         fs::create_dir_all(&self.folder)?;
         let mut draft = tempfile::Builder::new().prefix(".draft-").tempfile_in(&self.folder)?;
         draft.write_all(&content)?;
         let file = draft.persist(&path)?;
-        kept.files.push_back((name, size));
-        kept.bytes += size;
+        kept.add(name, size);
         if let Some(owner) = owner {
             rustix::fs::fchown(file, Some(owner.uid), Some(owner.gid))?;
         }
@@ -90,13 +104,12 @@ impl Recorder {
 
     fn make_room(&self, kept: &mut Kept, size: u64) -> Result<()> {
         while kept.bytes + size > self.limit
-            && let Some((oldest, freed)) = kept.files.front()
+            && let Some((oldest, _)) = kept.files.values().next().cloned()
         {
-            if let Err(error) = fs::remove_file(self.folder.join(oldest)) {
+            if let Err(error) = fs::remove_file(self.folder.join(&oldest)) {
                 ensure!(error.kind() == ErrorKind::NotFound, "cannot delete {oldest} to make room: {error}");
             }
-            kept.bytes -= freed;
-            kept.files.pop_front();
+            kept.forget(&oldest);
         }
         Ok(())
     }

@@ -8,7 +8,9 @@ use clap::error::ContextKind;
 use clap::{Arg, ArgAction, Command, ValueHint};
 use toml::de::{DeTable, DeValue};
 
-use crate::text::saved;
+use crate::text::{saved, toml_size};
+
+const MAX_TOKENS: usize = 100_000;
 
 /// One key of the file, as the flags it stands for.
 #[derive(Debug, PartialEq)]
@@ -25,6 +27,7 @@ pub fn load(path: &Path, known: &[Arg]) -> Result<Vec<Setting>> {
 
 /// Relative paths start from `folder`. Errors name the line and never quote it: it may hold a secret.
 pub fn parse(text: &str, folder: &Path, known: &[Arg]) -> Result<Vec<Setting>> {
+    toml_size::check(text, 1, MAX_TOKENS)?;
     let line = |offset| format!("line {}", saved::line_at(text, offset));
     let table = DeTable::parse(text).map_err(|error| {
         anyhow!("{}: {}", line(error.span().map_or(0, |span| span.start)), error.message())

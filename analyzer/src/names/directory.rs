@@ -13,14 +13,28 @@ use crate::model::Name;
 const MAX_RULES: usize = 250_000;
 const MAX_TABLES: usize = 256;
 const MAX_NAME_LEN: usize = 255;
+/// The memory that labels may take: those of one worker, which go into each of its events, and all together.
+const MAX_WORKER_LABEL_BYTES: usize = 64 << 10;
+const MAX_LABEL_BYTES: usize = 224 << 20;
+/// What a label takes beside its text.
+const LABEL_OVERHEAD: usize = 96;
 
 #[derive(Debug, Default)]
 pub struct Directory {
-    workers: Vec<Identity>,
+    workers: Vec<Worker>,
     by_name: HashMap<Name, WorkerIndex>,
     /// Most specific first.
     tables: Vec<MaskTable>,
     rules: usize,
+    label_bytes: usize,
+}
+
+#[derive(Debug)]
+struct Worker {
+    name: Name,
+    /// Sorted by key. A map would take 500 bytes even for one label.
+    labels: Vec<(Box<str>, Box<str>)>,
+    label_bytes: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,23 +59,41 @@ impl Directory {
         self.rules == 0
     }
 
-    pub fn find(&self, end: &Endpoint) -> Option<&Identity> {
+    pub fn find(&self, end: &Endpoint) -> Option<Identity> {
         let (worker, _) = self.tables.iter().find_map(|table| table.rules.get(&end.masked(&table.masks)?))?;
-        Some(&self.workers[worker.0])
+        let Worker { name, labels, .. } = &self.workers[worker.0];
+        let labels = labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
+        Some(Identity { name: name.clone(), labels, switchml_id: None })
     }
 
     /// A name that is repeated means the same worker. Its labels keep their first values.
     pub fn add_worker(&mut self, name: &str, labels: BTreeMap<String, String>) -> Result<WorkerIndex> {
         ensure!(!name.trim().is_empty(), "the worker has no name");
         ensure!(name.len() <= MAX_NAME_LEN, "the name is longer than the limit of {MAX_NAME_LEN} bytes");
-        let worker = *self.by_name.entry(name.trim().into()).or_insert_with_key(|name| {
-            self.workers.push(Identity { name: name.clone(), ..Identity::default() });
+        let index = *self.by_name.entry(name.trim().into()).or_insert_with_key(|name| {
+            self.workers.push(Worker { name: name.clone(), labels: Vec::new(), label_bytes: 0 });
             WorkerIndex(self.workers.len() - 1)
         });
-        for (label, value) in labels {
-            self.workers[worker.0].labels.entry(label).or_insert(value);
+        let worker = &mut self.workers[index.0];
+        for (key, value) in labels {
+            let Err(place) = worker.labels.binary_search_by(|(known, _)| (**known).cmp(&key)) else {
+                continue;
+            };
+            let bytes = LABEL_OVERHEAD + key.len() + value.len();
+            worker.label_bytes += bytes;
+            self.label_bytes += bytes;
+            ensure!(
+                worker.label_bytes <= MAX_WORKER_LABEL_BYTES,
+                "the worker's labels take more than the limit of 64 KiB; leave some out"
+            );
+            ensure!(
+                self.label_bytes <= MAX_LABEL_BYTES,
+                "the labels take more than the limit of 224 MiB, which is about two million; leave some out"
+            );
+            worker.labels.insert(place, (key.as_str().into(), value.as_str().into()));
         }
-        Ok(worker)
+        worker.labels.shrink_to_fit();
+        Ok(index)
     }
 
     pub fn add_rule(

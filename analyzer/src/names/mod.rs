@@ -7,6 +7,7 @@ mod pattern;
 #[cfg(test)]
 mod tests;
 mod toml_file;
+mod toml_pieces;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -61,7 +62,7 @@ impl WorkerRules {
             Self::Address => None,
             Self::SwitchMl => end.remote_qpn.and_then(Qpn::switchml).map(|(id, _)| switchml_worker(id)),
             Self::Named(directory, dns) => {
-                directory.find(end).cloned().or_else(|| dns.as_ref()?.name_of(end.address).map(named))
+                directory.find(end).or_else(|| dns.as_ref()?.name_of(end.address).map(named))
             }
         };
         identity.unwrap_or_else(|| named(end.address.to_string().into()))

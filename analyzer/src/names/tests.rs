@@ -138,3 +138,30 @@ fn host_names_are_looked_up_only_when_asked() {
     let identity = rules.sender(&flow("127.0.0.1", "127.0.0.1", 1, None));
     assert_eq!((&*identity.name, &*identity.labels["slots"]), ("localhost", "8"));
 }
+
+#[test]
+fn a_toml_file_of_many_pieces_keeps_every_worker_and_its_line_numbers() {
+    let address = |number: u32| std::net::Ipv4Addr::from_bits(0x0a00_0000 + number);
+    let tables = |n| {
+        format!(
+            "[[worker]]\nname = \'\'\'w{n}\'\'\'\naddress = [\n'{}', # [[,\n]\n[worker.labels]\nrank = {n}\n",
+            address(n)
+        )
+    };
+    let inline = |n| {
+        format!("{{ name = 'w{n}', address = ['{}'], labels = {{ a = '],', rank = {n} }} }},\n", address(n))
+    };
+    let forms = [
+        ((0..3000).map(tables).collect::<String>(), "", "[[worker]]\n"),
+        ("\"workers\" = [\n".to_owned() + &(0..3000).map(inline).collect::<String>(), "]", "{}]"),
+    ];
+    for (text, good_end, bad_end) in forms {
+        let rules = WorkerRules::from_text(&format!("{text}{good_end}")).unwrap();
+        for n in 0..3000 {
+            let found = rules.sender(&flow(&address(n).to_string(), "10.9.0.1", 1, None));
+            assert_eq!((&*found.name, &found.labels["rank"]), (&*format!("w{n}"), &n.to_string()));
+        }
+        let expected = format!("line {}: the worker has no name", text.lines().count() + 1);
+        assert_eq!(refusal(&format!("{text}{bad_end}")), expected);
+    }
+}

@@ -9,33 +9,31 @@ use toml::de::{DeTable, DeValue};
 
 use super::directory::{Directory, OnConflict};
 use super::pattern::{Bits, Pattern};
+use super::toml_pieces;
 use crate::model::Qpn;
 use crate::text::saved::Lines;
+use crate::text::toml_size;
 
+/// Enough for one worker that has every rule of the file, each on a line of its own.
+const MAX_TOKENS: usize = 1_200_000;
 const KEYS: [&str; 9] =
     ["name", "addresses", "peer", "pkey", "qpn", "qpn_mask", "local_qpn", "local_qpn_mask", "labels"];
 
 type Value<'a> = Spanned<DeValue<'a>>;
 
 pub fn parse(text: &str, resolve: bool) -> Result<Directory> {
-    let file = TomlFile { lines: Lines::of(text), resolve };
-    let document = DeTable::parse(text).map_err(|error| {
-        let line = file.lines.at(error.span().map_or(0, |span| span.start));
-        anyhow!("line {line}: not valid TOML: {}", error.message())
-    })?;
     let mut directory = Directory::default();
-    for (key, value) in document.get_ref() {
-        let is_workers = matches!(&**key.get_ref(), "worker" | "workers");
-        let Some(workers) = value.get_ref().as_array().filter(|_| is_workers) else {
-            bail!("{}: start each worker with a `[[worker]]` line", file.line_of(key));
-        };
-        workers.iter().try_for_each(|worker| file.add(worker, &mut directory))?;
-    }
+    toml_pieces::for_each(text, |text, first_line| {
+        toml_size::check(text, first_line, MAX_TOKENS)?;
+        Piece { lines: Lines::of(text), first_line, resolve }.read(text, &mut directory)
+    })?;
     Ok(directory)
 }
 
-struct TomlFile {
+/// Some whole workers of the file.
+struct Piece {
     lines: Lines,
+    first_line: usize,
     resolve: bool,
 }
 
@@ -56,9 +54,28 @@ struct QpnCondition {
     mask: Option<Qpn>,
 }
 
-impl TomlFile {
+impl Piece {
+    fn read(&self, text: &str, directory: &mut Directory) -> Result<()> {
+        let document = DeTable::parse(text).map_err(|error| {
+            let line = self.line_at(error.span().map_or(0, |span| span.start));
+            anyhow!("line {line}: not valid TOML: {}", error.message())
+        })?;
+        for (key, value) in document.get_ref() {
+            let is_workers = matches!(&**key.get_ref(), "worker" | "workers");
+            let Some(workers) = value.get_ref().as_array().filter(|_| is_workers) else {
+                bail!("{}: start each worker with a `[[worker]]` line", self.line_of(key));
+            };
+            workers.iter().try_for_each(|worker| self.add(worker, directory))?;
+        }
+        Ok(())
+    }
+
+    fn line_at(&self, offset: usize) -> usize {
+        self.first_line - 1 + self.lines.at(offset)
+    }
+
     fn line_of<T>(&self, item: &Spanned<T>) -> String {
-        format!("line {}", self.lines.at(item.span().start))
+        format!("line {}", self.line_at(item.span().start))
     }
 
     fn add(&self, worker: &Value<'_>, directory: &mut Directory) -> Result<()> {
@@ -74,7 +91,7 @@ impl TomlFile {
                 other => entry.set(other, value.get_ref()).with_context(|| self.line_of(key))?,
             }
         }
-        entry.add_to(directory, self.lines.at(worker.span().start)).with_context(here)
+        entry.add_to(directory, self.line_at(worker.span().start)).with_context(here)
     }
 
     /// A single address, or a list of them.

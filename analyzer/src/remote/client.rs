@@ -43,7 +43,7 @@ impl Client {
             match client.next()? {
                 Update::Snapshot(snapshot) => return Ok((client, snapshot)),
                 Update::Notice(_) => {}
-                Update::Closed => bail!("it has ended"),
+                Update::Closed => bail!("it has ended, or this client was stopped for too long"),
             }
         }
     }

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{UnixListener, UnixStream};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Semaphore, SemaphorePermit, mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
@@ -29,6 +30,10 @@ const MAX_CLIENTS: usize = 16;
 const MAX_REQUEST_LEN: u64 = 4096;
 const HELLO_TIMEOUT: Duration = Duration::from_secs(5);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
+/// A whole report takes over 30 MB with a full flow table, so only this many are on their way at a time.
+const MAX_REPORTS: usize = 3;
+/// A client that has read none of its report for this long is dropped, if another waits for its turn.
+const STALL_TIMEOUT: Duration = Duration::from_secs(2);
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(20);
 
 /// An attached screen gets this many flows, troubled ones first, since all are sent in every snapshot.
@@ -96,12 +101,13 @@ fn group_id(name: &str) -> Result<u32> {
 
 async fn accept(listener: std::os::unix::net::UnixListener, subscribers: Subscribers) -> io::Result<()> {
     let (listener, mut clients) = (UnixListener::from_std(listener)?, JoinSet::new());
+    let turns = Arc::new(Turns { free: Semaphore::new(MAX_REPORTS), waiting: AtomicUsize::new(0) });
     loop {
         let accepted = listener.accept().await;
         while clients.try_join_next().is_some() {}
         match accepted {
             Ok((stream, _)) if clients.len() < MAX_CLIENTS => {
-                drop(clients.spawn(serve(stream, subscribers.clone())))
+                drop(clients.spawn(serve(stream, subscribers.clone(), turns.clone())))
             }
             Ok((stream, _)) => {
                 let refusal = Message::Refused(format!("it already has {MAX_CLIENTS} clients"));
@@ -112,24 +118,45 @@ async fn accept(listener: std::os::unix::net::UnixListener, subscribers: Subscri
     }
 }
 
-async fn serve(stream: UnixStream, subscribers: Subscribers) -> io::Result<()> {
+/// Whose turn it is to be sent a whole report.
+struct Turns {
+    free: Semaphore,
+    waiting: AtomicUsize,
+}
+
+impl Turns {
+    async fn take(&self) -> Option<SemaphorePermit<'_>> {
+        self.waiting.fetch_add(1, Ordering::Relaxed);
+        let turn = self.free.acquire().await.ok();
+        self.waiting.fetch_sub(1, Ordering::Relaxed);
+        turn
+    }
+}
+
+async fn serve(stream: UnixStream, subscribers: Subscribers, turns: Arc<Turns>) -> io::Result<()> {
     log::debug!("a client connected");
     let (reader, writer) = stream.into_split();
-    let (mut reader, writer) = (BufReader::new(reader), Writer(writer));
-    let message = match timeout(HELLO_TIMEOUT, read_line(&mut reader)).await.ok().flatten() {
-        None => Message::Refused("it did not understand; use its own version".to_owned()),
+    let (mut reader, writer) =
+        (BufReader::new(reader), Writer { stream: writer, turns: None, has_timed_out: false });
+    let hello = match timeout(HELLO_TIMEOUT, read_line(&mut reader)).await.ok().flatten() {
         Some(Hello::Watch) => return watch(reader, writer, &subscribers).await,
-        Some(hello) => match subscribers.snapshot(Scope::FULL).await {
-            Some((mut snapshot, _)) => {
-                if let Hello::Why(subject) = hello {
-                    subject.narrow(&mut snapshot);
-                }
-                Message::Snapshot(Box::new(LastLists::default().pack(snapshot)))
-            }
-            None => Message::Closed,
-        },
+        Some(hello) => hello,
+        None => {
+            let refusal = Message::Refused("it did not understand; use its own version".to_owned());
+            return writer.send(refusal).await.map(drop);
+        }
     };
-    writer.send(message).await.map(drop)
+    let _turn = turns.take().await;
+    let message = match subscribers.snapshot(Scope::FULL).await {
+        Some((mut snapshot, _)) => {
+            if let Hello::Why(subject) = hello {
+                subject.narrow(&mut snapshot);
+            }
+            Message::Snapshot(Box::new(LastLists::default().pack(snapshot)))
+        }
+        None => Message::Closed,
+    };
+    Writer { turns: Some(turns.clone()), ..writer }.send(message).await.map(drop)
 }
 
 async fn watch(
@@ -171,7 +198,12 @@ async fn read_line<T: DeserializeOwned>(reader: &mut BufReader<OwnedReadHalf>) -
     serde_json::from_slice(line.strip_suffix(b"\n")?).ok()
 }
 
-struct Writer(OwnedWriteHalf);
+struct Writer {
+    stream: OwnedWriteHalf,
+    /// Set while it holds one of them.
+    turns: Option<Arc<Turns>>,
+    has_timed_out: bool,
+}
 
 impl Writer {
     /// A snapshot can be 100 MB of JSON. So it is sent as it is encoded, on a thread that may block.
@@ -182,7 +214,20 @@ impl Writer {
 
 impl Write for Writer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        tokio::runtime::Handle::current().block_on(timeout(WRITE_TIMEOUT, self.0.write(bytes)))?
+        if self.has_timed_out {
+            // The buffer in front of this writer tries once more when it is dropped.
+            return Err(io::ErrorKind::TimedOut.into());
+        }
+        for _ in 0..WRITE_TIMEOUT.as_secs() / STALL_TIMEOUT.as_secs() {
+            let write = runtime::within(STALL_TIMEOUT, self.stream.write(bytes));
+            if let Some(written) = tokio::runtime::Handle::current().block_on(write) {
+                return written;
+            } else if self.turns.as_ref().is_some_and(|turns| turns.waiting.load(Ordering::Relaxed) > 0) {
+                break;
+            }
+        }
+        self.has_timed_out = true;
+        Err(io::ErrorKind::TimedOut.into())
     }
 
     fn flush(&mut self) -> io::Result<()> {

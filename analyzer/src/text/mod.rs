@@ -7,6 +7,7 @@ mod phrase;
 mod repeats;
 pub mod saved;
 mod terminal;
+pub mod toml_size;
 mod units;
 pub mod values;
 mod wireshark;

@@ -54,7 +54,7 @@ pub fn decode(bytes: &[u8]) -> Result<String> {
 
 /// The line, counting from 1, that holds a byte offset.
 pub fn line_at(text: &str, offset: usize) -> usize {
-    Lines::of(text).at(offset)
+    1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
 }
 
 /// Where a text's lines end, for a reader that needs the line of many offsets.

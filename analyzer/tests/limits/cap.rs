@@ -29,6 +29,10 @@ impl Cap {
         Self { memory_mib, cpu_s: 120 }
     }
 
+    pub const fn cpu_s(self, cpu_s: u64) -> Self {
+        Self { cpu_s, ..self }
+    }
+
     pub fn rocemon(self) -> Command {
         let limits =
             [(Resource::Data, self.memory_mib << 20), (Resource::Cpu, self.cpu_s), (Resource::Core, 0)];
@@ -73,7 +77,7 @@ fn the_cap_on_memory_ends_a_run_that_needs_more() {
 fn the_cap_on_time_ends_a_run_that_never_would() {
     let file = std::fs::read(paced(vec![vec![0; 60]; 1000])).unwrap();
     let (header, records) = file.split_at(24);
-    let mut command = Cap { cpu_s: 1, ..Cap::SMALL }.replay("-");
+    let mut command = Cap::SMALL.cpu_s(1).replay("-");
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
     let mut pipe = child.stdin.take().unwrap();
     pipe.write_all(header).unwrap();

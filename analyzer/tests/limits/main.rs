@@ -6,8 +6,13 @@ mod compression;
 mod connections;
 mod flows;
 mod incidents;
+mod recorder;
+#[path = "../screen/terminal.rs"]
+#[expect(dead_code, reason = "the tests of the screen use the rest")]
+mod terminal;
 mod text_files;
 mod tunnels;
+mod viewers;
 
 use std::io::Write;
 

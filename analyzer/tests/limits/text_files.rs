@@ -76,3 +76,70 @@ fn a_long_header_is_not_read_again_for_every_row() {
     let file = save(format!("{},ip,name\n{rows}", "-".repeat(1 << 20)));
     assert_eq!(json_of(&mut replay_with(Cap::SMALL, "--workers", &file))["flows"][0]["worker"], "w1");
 }
+
+/// 512 MB, the DaemonSet's limit.
+const ANY_FILE: Cap = Cap::mib(488);
+
+/// `start`, and then as many parts as fit in a file.
+fn filled(start: &str, part: impl Fn(u32) -> String, end: &str) -> tempfile::NamedTempFile {
+    let mut text = start.to_owned();
+    for part in (0..).map(part) {
+        if text.len() + part.len() + end.len() > MAX_FILE_LEN {
+            break;
+        }
+        text += &part;
+    }
+    save(text + end)
+}
+
+#[test]
+fn toml_made_of_tiny_tables_is_refused_before_it_is_parsed() {
+    let files = [
+        filled("[[worker]]\nname = [", |_| "{a.b.c.d=1},".into(), "]"),
+        filled("[[worker]]\n", |number| format!("k{number}.a.a.a.a.a.a.a.a=1\n"), ""),
+        filled("[[worker]]\nname = [", |_| "1,".into(), "]"),
+    ];
+    for file in &files {
+        for flag in ["--workers", "--config"] {
+            assert_refused(&mut replay_with(Cap::mib(128), flag, file), "TOML tokens since line 1");
+        }
+    }
+}
+
+#[test]
+fn the_largest_toml_files_of_real_workers_open() {
+    let labels = |n| format!("labels = {{ host = 'gpu-{}', leaf = {}, rank = {n} }}", n / 8, n / 256);
+    let hosts: String = (0..250_000).map(|number| format!("  '{}',\n", address(number))).collect();
+    let files = [
+        filled(
+            "",
+            |n| format!("[[worker]]\nname = 'w{n}'\naddresses = ['{}']\n{}\n", address(n), labels(n)),
+            "",
+        ),
+        filled(
+            "worker = [",
+            |n| format!("{{ name = 'w{n}', address = '{}', {} }},", address(n), labels(n)),
+            "]",
+        ),
+        save(format!("[[worker]]\nname = 'w1'\naddresses = [\n{hosts}]")),
+    ];
+    for file in &files {
+        assert_eq!(json_of(&mut replay_with(Cap::mib(256), "--workers", file))["flows"][0]["worker"], "w1");
+    }
+}
+
+#[test]
+fn two_million_labels_open_and_many_more_are_refused() {
+    let csv = |columns: usize, rows: u32| {
+        let header: String = (0..columns).map(|column| format!(",label{column}")).collect();
+        let cells = ",1".repeat(columns);
+        let rows: String =
+            (0..rows).map(|number| format!("w{number},{}{cells}\n", address(number))).collect();
+        save(format!("name,ip{header}\n{rows}"))
+    };
+    let report = json_of(&mut replay_with(ANY_FILE, "--workers", &csv(8, 250_000)));
+    assert_eq!(report["workers"][0]["labels"]["label7"], "1");
+    assert_refused(&mut replay_with(ANY_FILE, "--workers", &csv(250, 30_000)), "limit of 224 MiB");
+    let long = save(format!("10.0.0.1 a note={}", "x".repeat(64 << 10)));
+    assert_refused(&mut replay_with(Cap::SMALL, "--workers", &long), "line 1: the worker's labels");
+}
