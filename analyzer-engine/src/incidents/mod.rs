@@ -33,7 +33,7 @@ impl Subject {
         let flow = qps.flow(verdict.harmed);
         let seen_flow = flow.or(qps.responder).or(qps.requester)?;
         let contents = view.table.read(seen_flow)?;
-        let mut workers = statistics.workers_of(seen_flow, &contents, view.flows);
+        let mut workers = statistics.workers_when(verdict.began.time, seen_flow, &contents, view.flows);
         let peer_qpn = view.flows[seen_flow].peer_qpn.map(|(qpn, _)| qpn);
         let mut ends = [(contents.key.src, peer_qpn), (contents.key.dst, Some(contents.key.qpn()))];
         if flow.is_none() {

@@ -22,6 +22,7 @@ const MESSAGE_SIZES: [&str; 8] =
     ["to 64 B", "to 512 B", "to 4 KiB", "to 32 KiB", "to 256 KiB", "to 2 MiB", "to 16 MiB", "larger"];
 /// A flow of no more packets than this never got going.
 const STRAY_PACKETS: u64 = 2;
+const FORMER_WORKERS_KEPT: usize = 8;
 const EXPIRED_FLOWS_KEPT: usize = 4096;
 
 /// There is one for every flow, so what healthy flows do not need is boxed.
@@ -29,6 +30,8 @@ const EXPIRED_FLOWS_KEPT: usize = 4096;
 pub(super) struct FlowAccount {
     /// Sender and receiver, once it has been named.
     pub workers: Option<[WorkerId; 2]>,
+    /// The names have changed since `workers` were looked up. They hold until the flow's next packet.
+    pub has_old_names: bool,
     /// Of the slot when it was last counted.
     pub version: u32,
     pub is_classed: bool,
@@ -39,7 +42,12 @@ pub(super) struct FlowAccount {
     rare: Option<Box<RareCounts>>,
     rates: Rates,
     trouble: Option<Box<Trouble>>,
+    former_workers: Option<Box<FormerWorkers>>,
 }
+
+/// A flow's workers before each renaming, oldest first, with the time of the last packet that they stand for.
+#[derive(Debug, Default)]
+struct FormerWorkers(Vec<(Timestamp, [WorkerId; 2])>);
 
 #[derive(Debug, Default)]
 pub(super) struct Trouble {
@@ -56,6 +64,23 @@ impl FlowAccount {
 
     pub fn trouble(&mut self) -> &mut Trouble {
         self.trouble.get_or_insert_default()
+    }
+
+    pub fn has_new_packets(&self, contents: &Slot) -> bool {
+        Counts::of(contents).packets > self.counted.packets
+    }
+
+    /// `workers` stand for all that has been counted so far.
+    pub fn remember(&mut self, workers: [WorkerId; 2]) {
+        let former = self.former_workers.get_or_insert_default();
+        former.0.push((self.last_seen, workers));
+        former.0.drain(..former.0.len().saturating_sub(FORMER_WORKERS_KEPT));
+    }
+
+    /// `None` if it has not been renamed since `time`.
+    pub fn former_workers_at(&self, time: Timestamp) -> Option<[WorkerId; 2]> {
+        let former = &self.former_workers.as_ref()?.0;
+        former.iter().find(|&&(until, _)| time <= until).map(|&(_, workers)| workers)
     }
 
     /// Returns what the slot has counted since last time.
@@ -99,7 +124,7 @@ impl Statistics {
 
     /// Keeps the last `row` of a flow that has left the table.
     pub fn expire(&mut self, slot: SlotId, row: Flow) {
-        self.rename(slot);
+        self.take_workers(slot);
         self.flows.set(slot, FlowAccount::default());
         // A flood of strays must not push real connections out of the history.
         if row.packets > STRAY_PACKETS || row.trouble.is_some() || self.expired.len() < EXPIRED_FLOWS_KEPT {

@@ -122,19 +122,25 @@ impl Statistics {
         self.flows.set(slot, FlowAccount::new(Timestamp(contents.origin.first_seen)));
     }
 
-    /// Names flows by `names` from now on. What has been counted stays with the old names.
+    /// Names each flow by `names` from its next packet on. Call it right after a scan.
     pub fn set_names(&mut self, names: Box<dyn Names>, flows: &Flows) {
         self.workers.names = names;
-        flows.iter().for_each(|(slot, _)| self.rename(slot));
+        for (slot, _) in flows.iter() {
+            self.flows[slot].has_old_names = self.flows[slot].workers.is_some();
+        }
     }
 
-    /// Has the flow's workers looked up again when it is next counted.
+    /// Has the flow's workers looked up again when it is next counted, unless that would give it newer names.
     pub fn rename(&mut self, slot: SlotId) {
-        let account = &mut self.flows[slot];
-        if let Some([sender, _]) = account.workers.take() {
-            self.workers.account(sender).worker.flows -= 1;
-            account.version = u32::MAX;
+        if !self.flows[slot].has_old_names && self.take_workers(slot).is_some() {
+            self.flows[slot].version = u32::MAX;
         }
+    }
+
+    fn take_workers(&mut self, slot: SlotId) -> Option<[WorkerId; 2]> {
+        let workers = self.flows[slot].workers.take()?;
+        self.workers.account(workers[0]).worker.flows -= 1;
+        Some(workers)
     }
 
     /// For packets that belong to no tracked flow.
@@ -142,24 +148,41 @@ impl Statistics {
         self.workers.at(ends)
     }
 
-    /// The flow's sender and receiver, which it is given now if it has none.
+    /// The flow's sender and receiver, which it is given now if it has none, or has sent since the names changed.
     pub fn workers_of(&mut self, slot: SlotId, contents: &Slot, flows: &Flows) -> [WorkerId; 2] {
-        *self.flows[slot].workers.get_or_insert_with(|| {
-            let (key, origin) = (&contents.key, &contents.origin);
-            let peer_qpn = flows[slot].peer_qpn.map(|(qpn, _)| qpn);
-            let workers = self.workers.at(&FlowEnds {
-                src: key.src,
-                dst: key.dst,
-                qpn: key.qpn(),
-                peer_qpn,
-                pkey: origin.pkey,
-            });
-            let sender = &mut self.workers.account(workers[0]).worker;
-            sender.flows += 1;
-            sender.mac = sender.mac.or(Some(origin.mac).filter(|mac| mac.0 != [0; 6]));
-            sender.pkey.get_or_insert(origin.pkey);
-            workers
-        })
+        let account = &self.flows[slot];
+        if let Some(workers) = account.workers
+            && !(account.has_old_names && account.has_new_packets(contents))
+        {
+            return workers;
+        }
+        let (key, origin) = (&contents.key, &contents.origin);
+        let peer_qpn = flows[slot].peer_qpn.map(|(qpn, _)| qpn);
+        let ends = FlowEnds { src: key.src, dst: key.dst, qpn: key.qpn(), peer_qpn, pkey: origin.pkey };
+        let workers = self.workers.at(&ends);
+        if let Some(former) = self.take_workers(slot).filter(|&former| former != workers) {
+            self.flows[slot].remember(former);
+            former.into_iter().zip(workers).for_each(|(old, new)| self.workers.hand_over(old, new));
+        }
+        let account = &mut self.flows[slot];
+        (account.workers, account.has_old_names) = (Some(workers), false);
+        let sender = &mut self.workers.account(workers[0]).worker;
+        sender.flows += 1;
+        sender.mac = sender.mac.or(Some(origin.mac).filter(|mac| mac.0 != [0; 6]));
+        sender.pkey.get_or_insert(origin.pkey);
+        workers
+    }
+
+    /// As [`Statistics::workers_of`], by the names that held at `time`.
+    pub fn workers_when(
+        &mut self,
+        time: Timestamp,
+        slot: SlotId,
+        contents: &Slot,
+        flows: &Flows,
+    ) -> [WorkerId; 2] {
+        let present = self.workers_of(slot, contents, flows);
+        self.flows[slot].former_workers_at(time).unwrap_or(present)
     }
 
     /// As [`Statistics::workers_of`], but reads the slot only if it must.
@@ -169,7 +192,8 @@ impl Statistics {
         flows: &Flows,
         table: &dyn FlowTable,
     ) -> Option<[WorkerId; 2]> {
-        self.flows[slot].workers.or_else(|| Some(self.workers_of(slot, &table.read(slot)?, flows)))
+        let known = self.flows[slot].workers.filter(|_| !self.flows[slot].has_old_names);
+        known.or_else(|| Some(self.workers_of(slot, &table.read(slot)?, flows)))
     }
 
     /// Brings the totals up to date with the slots, and tells `on_progress` of each flow that has had packets.
@@ -220,10 +244,13 @@ impl Statistics {
         if let Some(class) = self.fabric.add(&mut account.is_classed, contents, new, marks) {
             *sender.classes.entry(class).or_default() += new.bytes;
         }
+        // A name that has been taken from one flow is not to be called silent for its other, idle ones.
+        if new.packets > 0 || !sender.is_renamed {
+            sender.worker.last_sent = sender.worker.last_sent.max(Some(account.last_seen));
+        }
         let sender = &mut sender.worker;
         new.add_to(&mut sender.sent);
         sender.ce_packets += marks;
-        sender.last_sent = sender.last_sent.max(Some(account.last_seen));
         if let Some(switchml) =
             sender.switchml.as_mut().filter(|_| contents.flow.opcode.info().is_unreliable())
         {

@@ -35,6 +35,8 @@ pub(super) struct Account {
     pub classes: BTreeMap<(u8, Option<u8>), u64>,
     pub last_warning: Option<Timestamp>,
     pub last_critical: Option<Timestamp>,
+    /// Flows have been renamed to it or from it, so its totals cover only a part of what its host did.
+    pub is_renamed: bool,
     message_rate: f32,
     /// Sent and received when the rates were last worked out.
     at_last_interval: [Counts; 2],
@@ -104,6 +106,17 @@ impl Workers {
         id
     }
 
+    /// A flow's end has got another name. That must make neither the old one look silent, nor the new one slow.
+    pub(super) fn hand_over(&mut self, old: WorkerId, new: WorkerId) {
+        if old == new {
+            return;
+        }
+        let old = self.account(old);
+        (old.is_renamed, old.worker.last_sent) = (true, None);
+        let (rate, new) = (old.message_rate, self.account(new));
+        (new.is_renamed, new.message_rate) = (true, new.message_rate.max(rate));
+    }
+
     /// Works out the rates over the `interval` that has just ended.
     pub(super) fn close_interval(&mut self, interval: Duration) {
         let seconds = interval.as_secs_f32();
@@ -121,10 +134,11 @@ impl Workers {
 
     /// Makes every rate the average over the whole run.
     pub(super) fn average_over(&mut self, run: Duration) {
-        for Account { worker, message_rate, .. } in &mut self.accounts {
+        for Account { worker, message_rate, is_renamed, .. } in &mut self.accounts {
             Counts::default().close_interval(&mut worker.sent, run);
             Counts::default().close_interval(&mut worker.received, run);
-            *message_rate = worker.sent.rates.messages_per_s;
+            // With no rate, it is not compared with its peers.
+            *message_rate = if *is_renamed { 0.0 } else { worker.sent.rates.messages_per_s };
         }
         for pair in self.pairs.values_mut() {
             pair.bytes_per_s = Counts { bytes: pair.bytes, ..Counts::default() }.over(run).bytes_per_s;

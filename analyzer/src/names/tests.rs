@@ -165,3 +165,16 @@ fn a_toml_file_of_many_pieces_keeps_every_worker_and_its_line_numbers() {
         assert_eq!(refusal(&format!("{text}{bad_end}")), expected);
     }
 }
+
+#[test]
+fn a_header_with_no_name_column_names_workers_by_address_and_keeps_every_label() {
+    let sender = |text| WorkerRules::from_text(text).unwrap().sender(&flow("10.0.0.1", "10.0.0.2", 1, None));
+    for text in ["address,leaf,rank\n10.0.0.1,a,0\n10.0.0.2,a,1", "leaf,rank,ip\na,0,10.0.0.1"] {
+        let Identity { name, labels, .. } = sender(text);
+        assert_eq!((&*name, &*labels["leaf"], &*labels["rank"]), ("10.0.0.1", "a", "0"));
+    }
+    assert_eq!(&*sender("ip,leaf name\n10.0.0.1,a").name, "10.0.0.1");
+    for text in ["ip,leaf,Node Name\n10.0.0.1,a,b", "ip,server\n10.0.0.1,b"] {
+        assert_eq!(&*sender(text).name, "b");
+    }
+}

@@ -4,9 +4,11 @@ use std::io::PipeWriter;
 use std::os::unix::fs::symlink;
 
 use nix::sys::signal::Signal;
+use rocemon_testkit::host;
 use rocemon_testkit::process::Running;
+use rocemon_testkit::traffic::Connection;
 
-use crate::scene::{Recording, Scene, assert_says, loss};
+use crate::scene::{Recording, Scene, after_a_gap, assert_says, loss};
 
 /// Returns once the first loss has been logged to `log`.
 fn start(scene: &Scene, flags: &str) -> (Running, Recording<PipeWriter>) {
@@ -97,5 +99,60 @@ fn a_settings_file_saved_on_windows_reads_the_same() {
         assert!(
             scene.run("replay losses.pcap --config settings.toml", &[]).expect(1).stdout.starts_with('{')
         );
+    }
+}
+
+#[test]
+fn a_name_holds_from_when_it_was_given() {
+    let scene = Scene::new();
+    scene.write("names", "10.0.0.2 old leaf=1\n10.0.0.1 peer\n");
+    let (mut running, mut feed) = start(&scene, "--workers names --events log --gap-wait 1h");
+    // This gap stays open across both changes. The loss after it shows that it has been read.
+    feed.add(&[&after_a_gap(0, 0)[..], &after_a_gap(0, 1), &loss(1)].concat());
+    scene.wait_for_lines("log", 2);
+
+    scene.write("names", "10.0.0.2 new leaf=2\n10.0.0.1 peer\n");
+    running.wait_for("reloaded the workers");
+    feed.add(&[&after_a_gap(0, 2)[..], &loss(2)].concat());
+    scene.wait_for_lines("log", 3);
+    scene.write("names", "10.0.0.2 unused\n10.0.0.1 peer\n");
+    running.wait_for("reloaded the workers");
+
+    let report = running.report();
+    let column = |table: &str, field: &str| -> Vec<_> {
+        report[table].as_array().unwrap().iter().map(|row| row[field].clone()).collect()
+    };
+    assert_eq!(column("incidents", "kind"), ["loss", "gap", "loss", "gap", "loss"]);
+    assert_eq!(column("incidents", "worker"), ["old", "old", "old", "new", "new"]);
+    assert_eq!(column("flows", "worker"), ["old", "peer", "new", "old", "peer", "new", "peer"]);
+    assert!(!report.to_string().contains("unused"));
+    let worker = |name| report["workers"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap();
+    assert_eq!([&worker("old")["violations"], &worker("new")["violations"]], [3, 2]);
+}
+
+#[test]
+fn renaming_a_worker_in_a_healthy_job_blames_neither_name() {
+    let scene = Scene::new();
+    scene.write("names", "10.0.0.11 old\n");
+    let (mut running, mut feed) = start(&scene, "--workers names --events log");
+    let mut links =
+        [11, 12, 13, 14, 15].map(|number| Connection::new(host(number), host(9), u32::from(number) * 2));
+    // Nine seconds in all, at a packet every 100 microseconds.
+    let mut work = |feed: &mut Recording<_>, marker| {
+        for _ in 0..900 {
+            feed.add(&links.iter_mut().flat_map(|link| link.exchange(9)).collect::<Vec<_>>());
+        }
+        feed.add(&loss(marker));
+        scene.wait_for_lines("log", marker as usize + 1);
+    };
+    work(&mut feed, 1);
+    scene.write("names", "10.0.0.11 new\n");
+    running.wait_for("reloaded the workers");
+    work(&mut feed, 2);
+
+    let report = running.report();
+    for name in ["old", "new"] {
+        let worker = report["workers"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap();
+        assert_eq!((&worker["state"], &worker["sent"]["packets"]), (&"ok".into(), &8100.into()), "{name}");
     }
 }

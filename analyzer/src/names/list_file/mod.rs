@@ -68,7 +68,7 @@ impl List {
         let (_, first_host) = hosts[0];
         let name = match others.iter().position(|&cell| self.is_name(cell)) {
             Some(position) => others.remove(position).1,
-            None if !is_address_like(first_host) => first_host,
+            None if !is_address_like(first_host) || self.has_only_labels() => first_host,
             None => bail!("{first_host:?} has no name beside it"),
         };
         let worker = self.directory.add_worker(name, self.labels(&others))?;
@@ -100,8 +100,14 @@ impl List {
     fn is_name(&self, (column, text): Cell<'_>) -> bool {
         match self.name_column {
             Some(own) => column == own,
+            None if self.has_only_labels() => false,
             None => self.is_csv || !text.contains('='),
         }
+    }
+
+    /// A header with no name column, such as `address,leaf,rank`.
+    fn has_only_labels(&self) -> bool {
+        self.header.is_some() && self.name_column.is_none()
     }
 
     /// Cells under a heading, or else those written as `leaf=3`. The rest are aliases and remarks.

@@ -3,6 +3,8 @@
 use crate::names::pattern::{Bits, resembles_address};
 
 const NAME_HEADINGS: [&str; 6] = ["name", "worker", "workername", "hostname", "host", "node"];
+const NAME_WORDS: [&str; 11] =
+    ["name", "worker", "host", "node", "server", "machine", "instance", "pod", "computer", "device", "fqdn"];
 const ADDRESS_HEADINGS: [&str; 13] = [
     "address",
     "addresses",
@@ -49,7 +51,19 @@ impl Row {
     }
 
     pub fn name_column(&self) -> Option<usize> {
-        self.column(&NAME_HEADINGS)
+        // Such as `Node name`, `GPU host` or `server`, but not `leaf name`.
+        let is_name = |cell: &String| {
+            let mut rest = cell.to_lowercase();
+            rest.retain(|letter| letter.is_ascii_alphabetic());
+            let has_name = NAME_WORDS.iter().any(|word| rest.contains(word));
+            has_name
+                && NAME_WORDS
+                    .iter()
+                    .chain(&["gpu", "id"])
+                    .fold(rest, |rest, word| rest.replace(word, ""))
+                    .is_empty()
+        };
+        self.column(&NAME_HEADINGS).or_else(|| self.cells.iter().position(is_name))
     }
 
     /// The column of the first of `headings` that this row has.
