@@ -19,44 +19,51 @@ tests:
     promql_expr_test:
       - { expr: 'count_over_time(ALERTS{alertstate="firing"}[30m])', eval_time: 30m, exp_samples: [] }
 
-  - name: faults of the fabric are summed over collectors
+  - name: a fault of the fabric names its collector, and its worker if that has series
     interval: 1m
     input_series:
       - { series: 'rocemon_incidents_total{instance="a",kind="loss",severity="warning"}', values: 0+1x20 }
+      - { series: 'rocemon_worker_faults_total{instance="a",worker="gpu-3",kind="loss",severity="warning"}', values: 0+1x20 }
+      - { series: 'rocemon_worker_faults_total{instance="a",worker="long-ago",kind="loss",severity="warning"}', values: _x7 9x12 }
+      - { series: 'rocemon_worker_incidents_total{instance="a",worker="long-ago"}', values: _x7 9x12 }
       - { series: 'rocemon_incidents_total{instance="b",kind="loss",severity="warning"}', values: 0+2x20 }
       - { series: 'rocemon_incidents_total{instance="a",kind="timeout",severity="warning"}', values: 0+1x20 }
+      - { series: 'rocemon_worker_faults_total{instance="a",worker="<!channel>",kind="timeout",severity="warning"}', values: 0+1x20 }
       - { series: 'rocemon_incidents_total{instance="b",kind="stall",severity="critical"}', values: 0x10 1x10 }
-      - { series: 'rocemon_worker_time_lost_seconds_total{instance="a",worker="gpu-3"}', values: 0+1.875x20 }
-      - { series: 'rocemon_worker_time_lost_seconds_total{instance="b",worker="gpu-3"}', values: 0+1.875x20 }
+      - { series: 'rocemon_worker_incidents_total{instance="b",worker="gpu-5"}', values: 0x10 1x10 }
+      - { series: 'rocemon_worker_faults_total{instance="b",worker="gpu-5",kind="stall",severity="critical"}', values: _x11 1x10 }
+      - { series: 'rocemon_worker_time_lost_seconds_total{instance="a",worker="gpu-3"}', values: 0+3.75x20 }
       - { series: 'rocemon_worker_time_lost_seconds_total{instance="a",worker="gpu-4"}', values: 0+1.875x20 }
       - { series: 'rocemon_pauses_total{instance="a",sender="02:00:00:00:00:01",priority="3"}', values: 0+90000x20 }
     alert_rule_test:
       - alertname: RoceLoss
         eval_time: 10m
         exp_alerts:
-          - exp_labels: { severity: warning }
-            exp_annotations: { summary: The network lost RoCE packets about 15 times in five minutes. }
+          - exp_labels: { severity: warning, instance: a, worker: gpu-3 }
+            exp_annotations: { summary: "The network lost packets from gpu-3 about 5 times in five minutes, as a saw." }
+          - exp_labels: { severity: warning, instance: b }
+            exp_annotations: { summary: "The network lost packets from an unnamed worker about 10 times in five minutes, as b saw." }
       - alertname: RoceTimeouts
         eval_time: 10m
         exp_alerts:
-          - exp_labels: { severity: warning }
-            exp_annotations: { summary: Senders waited out their retransmit timer about 5 times in five minutes. }
+          - exp_labels: { severity: warning, instance: a, worker: "<!channel>" }
+            exp_annotations: { summary: "The retransmit timer of _!channel_ ran out about 5 times in five minutes, as a saw." }
       - alertname: RoceCriticalIncident
         eval_time: 12m
         exp_alerts:
-          - exp_labels: { severity: critical, kind: stall }
-            exp_annotations: { summary: A connection is dying or keeps losing packets (stall). `rocemon why` tells which. }
+          - exp_labels: { severity: critical, kind: stall, instance: b, worker: gpu-5 }
+            exp_annotations: { summary: A connection of gpu-5 is dying or keeps losing packets (stall). Run `rocemon why` on b. }
       - { alertname: RoceCriticalIncident, eval_time: 20m, exp_alerts: [] }
       - alertname: RoceWorkerLosingTime
         eval_time: 15m
         exp_alerts:
-          - exp_labels: { severity: warning, worker: gpu-3 }
-            exp_annotations: { summary: The connections of gpu-3 lose 62.5ms each second to recovery. }
+          - exp_labels: { severity: warning, instance: a, worker: gpu-3 }
+            exp_annotations: { summary: "The connections of gpu-3 lose 62.5ms each second to recovery, as a saw." }
       - alertname: RoceSustainedPauses
         eval_time: 20m
         exp_alerts:
-          - exp_labels: { severity: info, sender: "02:00:00:00:00:01", priority: "3" }
-            exp_annotations: { summary: "02:00:00:00:00:01 keeps pausing priority 3." }
+          - exp_labels: { severity: info, instance: a, sender: "02:00:00:00:00:01", priority: "3" }
+            exp_annotations: { summary: "02:00:00:00:00:01 keeps pausing priority 3, as a saw." }
 
   - name: a collector that cannot be relied on is named
     interval: 1m

@@ -1,39 +1,63 @@
 # Alert rules for a fleet of rocemon collectors. rules.test.yml tests them: promtool test rules rules.test.yml
 groups:
-  # About the fabric, summed over collectors.
+  # About the fabric. `instance` is the collector, and `worker` sent the harmed data; it need not be the cause.
+  # An alert has no `worker` when the collector has no series for that worker, or none from before the fault.
+  # A summary's names have no <, > or @, so that they mention nobody in a chat room.
   - name: roce
     rules:
+      # A worker's series of one kind starts at its first fault, which increase() alone would miss.
+      - record: worker:roce_faults:increase5m
+        expr: |
+          (rocemon_worker_faults_total unless rocemon_worker_faults_total offset 5m)
+            and on (instance, worker) increase(rocemon_worker_incidents_total[5m]) > 0
+            and on (instance, kind, severity) increase(rocemon_incidents_total[5m]) > 0
+          or increase(rocemon_worker_faults_total[5m]) > 0
+
       - alert: RoceLoss
-        expr: sum(increase(rocemon_incidents_total{kind="loss"}[5m])) > 0
+        expr: |
+          sum by (instance, worker) (worker:roce_faults:increase5m{kind="loss"})
+          or on (instance) sum by (instance) (increase(rocemon_incidents_total{kind="loss"}[5m])) > 0
         labels: { severity: warning }
         annotations:
-          summary: The network lost RoCE packets about {{ $value | printf "%.0f" }} times in five minutes.
+          summary: >-
+            The network lost packets from {{ or $labels.worker "an unnamed worker" | reReplaceAll "[<>@]" "_" }}
+            about {{ $value | printf "%.0f" }} times in five minutes, as {{ $labels.instance }} saw.
 
       - alert: RoceTimeouts
-        expr: sum(increase(rocemon_incidents_total{kind="timeout"}[5m])) > 0
+        expr: |
+          sum by (instance, worker) (worker:roce_faults:increase5m{kind="timeout"})
+          or on (instance) sum by (instance) (increase(rocemon_incidents_total{kind="timeout"}[5m])) > 0
         labels: { severity: warning }
         annotations:
-          summary: Senders waited out their retransmit timer about {{ $value | printf "%.0f" }} times in five minutes.
+          summary: >-
+            The retransmit timer of {{ or $labels.worker "an unnamed worker" | reReplaceAll "[<>@]" "_" }}
+            ran out about {{ $value | printf "%.0f" }} times in five minutes, as {{ $labels.instance }} saw.
 
       - alert: RoceCriticalIncident
-        expr: sum by (kind) (increase(rocemon_incidents_total{severity="critical"}[5m])) > 0
+        expr: |
+          sum by (instance, worker, kind) (worker:roce_faults:increase5m{severity="critical"})
+          or on (instance, kind) sum by (instance, kind) (increase(rocemon_incidents_total{severity="critical"}[5m])) > 0
         labels: { severity: critical }
         annotations:
-          summary: A connection is dying or keeps losing packets ({{ $labels.kind }}). `rocemon why` tells which.
+          summary: >-
+            A connection of {{ or $labels.worker "an unnamed worker" | reReplaceAll "[<>@]" "_" }}
+            is dying or keeps losing packets ({{ $labels.kind }}). Run `rocemon why` on {{ $labels.instance }}.
 
       - alert: RoceWorkerLosingTime
-        expr: sum by (worker) (rate(rocemon_worker_time_lost_seconds_total[5m])) > 0.05
+        expr: sum by (instance, worker) (rate(rocemon_worker_time_lost_seconds_total[5m])) > 0.05
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: The connections of {{ $labels.worker }} lose {{ $value | humanizeDuration }} each second to recovery.
+          summary: >-
+            The connections of {{ $labels.worker | reReplaceAll "[<>@]" "_" }}
+            lose {{ $value | humanizeDuration }} each second to recovery, as {{ $labels.instance }} saw.
 
       - alert: RoceSustainedPauses
-        expr: sum by (sender, priority) (rate(rocemon_pauses_total[5m])) > 1000
+        expr: sum by (instance, sender, priority) (rate(rocemon_pauses_total[5m])) > 1000
         for: 10m
         labels: { severity: info }
         annotations:
-          summary: "{{ $labels.sender }} keeps pausing priority {{ $labels.priority }}."
+          summary: "{{ $labels.sender }} keeps pausing priority {{ $labels.priority }}, as {{ $labels.instance }} saw."
 
   # About one collector. While any of these fires, silence from the rules above proves nothing.
   - name: rocemon

@@ -5,8 +5,17 @@ use xshell::{Shell, cmd};
 
 use crate::{artifacts, fuzz, probe, tools};
 
-const PACKAGES: [&str; 8] =
-    ["bpftool", "ethtool", "iproute2", "prometheus", "python3", "systemd", "tshark", "util-linux"];
+const PACKAGES: [&str; 9] = [
+    "bpftool",
+    "ethtool",
+    "iproute2",
+    "prometheus",
+    "prometheus-alertmanager",
+    "python3",
+    "systemd",
+    "tshark",
+    "util-linux",
+];
 const CONFORMANCE: &str = "../shared/conformance/check.py";
 
 #[derive(clap::Args)]

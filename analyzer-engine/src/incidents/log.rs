@@ -70,8 +70,11 @@ impl IncidentLog {
     }
 
     /// Replaces an incident with a later account of it.
-    pub fn amend(&mut self, incident: Incident, period: [Timestamp; 2], now: Timestamp) {
+    pub fn amend(&mut self, mut incident: Incident, period: [Timestamp; 2], now: Timestamp) {
         let earlier = self.kept.get(&incident.id).cloned();
+        if let Some(earlier) = &earlier {
+            (incident.labels, incident.peer_labels) = (earlier.labels.clone(), earlier.peer_labels.clone());
+        }
         let incident = Arc::new(incident);
         self.count(&incident, false, period, now);
         if let Some(earlier) = earlier {

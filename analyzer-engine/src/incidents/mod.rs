@@ -57,7 +57,8 @@ impl Subject {
 
     pub fn new(incident: Incident, charged: Charged, statistics: &Statistics) -> Self {
         let [worker, peer_worker] = charged.workers.map(|id| statistics.workers().name(id));
-        Self { incident: Incident { worker, peer_worker, ..incident }, charged }
+        let [labels, peer_labels] = charged.workers.map(|id| statistics.workers().labels(id));
+        Self { incident: Incident { worker, peer_worker, labels, peer_labels, ..incident }, charged }
     }
 
     pub fn with(self, verdict: &Verdict, clock: &Clock, wording: &dyn Wording) -> Incident {

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
-use super::{Address, FlowId, Name, Psn, Qpn, Seen, Timestamp};
+use super::{Address, FlowId, Labels, Name, Psn, Qpn, Seen, Timestamp};
 
 /// One cause and all that followed from it. `src` sent the harmed data and `dst` should have got it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -35,6 +35,9 @@ pub struct Incident {
     pub vni: Option<u32>,
     pub worker: Name,
     pub peer_worker: Name,
+    /// Of `worker`, as they were when the incident was settled.
+    pub labels: Arc<Labels>,
+    pub peer_labels: Arc<Labels>,
     pub seen: Arc<Seen>,
     pub udp_source_port: Option<u16>,
     /// The first PSN concerned.

@@ -4,10 +4,13 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Latency, Mac, SwitchMlCounters, Timestamp};
+use super::{Address, Kind, Latency, Mac, Severity, SwitchMlCounters, Timestamp};
 
 /// A worker's name, shared by every row that mentions it. It comes from the user's file: treat it as text.
 pub type Name = Arc<str>;
+
+/// What the user's file says of a worker, such as its leaf or its rank. Text too.
+pub type Labels = BTreeMap<String, String>;
 
 /// Faults are charged to the worker whose data was harmed: `violations` to its sender, and
 /// `violations_received` to its receiver.
@@ -27,6 +30,8 @@ pub struct Worker {
     pub violations: u64,
     pub violations_received: u64,
     pub incidents: u64,
+    /// Those of its incidents that are `warning` or worse.
+    pub faults: BTreeMap<Kind, BTreeMap<Severity, u64>>,
     /// PSN gaps that only the tap had.
     pub capture_losses: u64,
     pub resent_packets: u64,

@@ -364,6 +364,10 @@ impl Statistics {
         sender.worker.incidents += 1;
         sender.worker.violations += violation;
         sender.worker.capture_losses += capture_loss;
+        if incident.severity > Severity::Info {
+            *sender.worker.faults.entry(incident.kind).or_default().entry(incident.severity).or_default() +=
+                1;
+        }
         match incident.severity {
             Severity::Info => {}
             Severity::Warning => sender.last_warning = Some(now),

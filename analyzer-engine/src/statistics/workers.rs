@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
 
 use super::counts::Counts;
 use super::latency::Latencies;
-use crate::model::{Address, Name, Pair, SwitchMlWorker, Timestamp, Worker, WorkerState};
+use crate::model::{Address, Labels, Name, Pair, SwitchMlWorker, Timestamp, Worker, WorkerState};
 use crate::names::{FlowEnds, Identity, Names};
 
 /// Past this, a flood of made-up addresses shares one worker.
@@ -29,6 +30,8 @@ impl WorkerId {
 #[derive(Debug, Default)]
 pub(super) struct Account {
     pub worker: Worker,
+    /// Shared with its incidents.
+    labels: Arc<Labels>,
     pub latencies: Latencies,
     pub time_lost: crate::wall_time::WallTime,
     /// Bytes by DSCP and priority.
@@ -72,6 +75,10 @@ impl Workers {
         self.accounts[id.index()].worker.name.clone()
     }
 
+    pub fn labels(&self, id: WorkerId) -> Arc<Labels> {
+        self.accounts[id.index()].labels.clone()
+    }
+
     pub(super) fn pair(&mut self, workers: [WorkerId; 2]) -> Option<&mut PairAccount> {
         if self.pairs.len() < Pair::MAX {
             Some(self.pairs.entry(workers).or_default())
@@ -94,8 +101,10 @@ impl Workers {
             self.accounts.push(Account { worker, ..Account::default() });
             WorkerId(NonZeroU16::MIN.saturating_add(self.accounts.len() as u16 - 1))
         });
-        let worker = &mut self.account(id).worker;
-        worker.labels = identity.labels;
+        let Account { worker, labels, .. } = self.account(id);
+        if **labels != identity.labels {
+            *labels = Arc::new(identity.labels);
+        }
         worker.switchml =
             worker.switchml.or(identity.switchml_id.map(|id| SwitchMlWorker { id, ..Default::default() }));
         if let Err(at) = worker.addresses.binary_search(&address)
@@ -156,6 +165,7 @@ impl Workers {
             };
             let worker = Worker {
                 state,
+                labels: Labels::clone(&account.labels),
                 dscp: class.map(|(dscp, _)| dscp),
                 priority: class.and_then(|(_, priority)| priority),
                 latency: account.latencies.summary(),

@@ -17,7 +17,7 @@ impl Destinations {
     pub fn open(options: Options) -> Result<Self> {
         let is_blank = options.on_alert.as_ref().is_some_and(|command| command.trim().is_empty());
         ensure!(!is_blank, "--on-alert has an empty command");
-        let webhook = |url| Webhook::new(url, options.webhook_timeout);
+        let webhook = |url| Webhook::new(url, options.webhook_format, options.webhook_timeout);
         let recorder = |folder| Recorder::open(folder, options.record_limit);
         Ok(Self {
             webhook: options.webhook.as_deref().map(webhook).transpose()?,

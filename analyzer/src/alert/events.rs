@@ -9,7 +9,15 @@ use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
 
+use super::message::COLLECTOR;
 use crate::model::Incident;
+
+#[derive(serde::Serialize)]
+struct Event<'a> {
+    #[serde(flatten)]
+    incident: &'a Incident,
+    collector: &'a str,
+}
 
 pub struct EventFile {
     path: PathBuf,
@@ -49,7 +57,7 @@ impl EventFile {
     /// Writes a whole line or, in a regular file, nothing: a full disk leaves no half line to spoil the next.
     pub fn write(&self, incident: &Incident) -> io::Result<()> {
         let mut file = self.file()?;
-        let mut line = serde_json::to_vec(incident)?;
+        let mut line = serde_json::to_vec(&Event { incident, collector: &COLLECTOR })?;
         line.push(b'\n');
         let mut written = 0;
         while written < line.len() {

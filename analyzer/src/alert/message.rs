@@ -1,10 +1,14 @@
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use serde::Serialize;
 
 use crate::model::Incident;
 use crate::text::{self, End};
+
+/// The name of the host that rocemon runs on.
+pub static COLLECTOR: LazyLock<String> =
+    LazyLock::new(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
 
 /// What a hook reads and a webhook posts: the incident's own fields, and a few more.
 #[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
@@ -27,12 +31,11 @@ impl Alert {
         if folded > 0 {
             text += &format!(" ({} folded into this one)", text::plural(folded, "more alert"));
         }
-        let collector = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        Self { incident, text, folded, recording: None, collector }
+        Self { incident, text, folded, recording: None, collector: COLLECTOR.clone() }
     }
 
     /// What is unknown is empty, not unset, so that `set -u` scripts work.
-    pub fn environment(&self) -> [(&'static str, String); 14] {
+    pub fn environment(&self) -> [(&'static str, String); 15] {
         fn or_empty(value: Option<impl ToString>) -> String {
             value.map(|value| value.to_string()).unwrap_or_default()
         }
@@ -49,6 +52,7 @@ impl Alert {
             ("ROCEMON_MISSING", incident.missing.to_string()),
             ("ROCEMON_WORKER", text::safe(&incident.worker).into_owned()),
             ("ROCEMON_PEER_WORKER", text::safe(&incident.peer_worker).into_owned()),
+            ("ROCEMON_COLLECTOR", text::safe(&self.collector).into_owned()),
             ("ROCEMON_TEXT", self.text.clone()),
             ("ROCEMON_FOLDED", self.folded.to_string()),
             ("ROCEMON_RECORDING", or_empty(self.recording.as_ref().map(|path| path.display()))),

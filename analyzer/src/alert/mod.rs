@@ -15,6 +15,7 @@ mod sinks;
 #[cfg(test)]
 mod tests;
 mod webhook;
+mod webhook_format;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -29,7 +30,7 @@ pub use sample::sample;
 use self::failures::Failure;
 use self::hook_user::HookUser;
 use self::limiter::{Limiter, Limits, Passed};
-pub use self::message::Alert;
+pub use self::message::{Alert, verdict};
 use self::sinks::{Delivery, Sinks};
 use crate::model::{AlertCounters, Settled};
 use crate::{privilege, runtime};

@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use clap::{ValueHint, value_parser};
 
+use super::webhook_format::WebhookFormat;
 use crate::model::{Incident, Kind, Severity};
 use crate::text::values;
 
@@ -17,7 +18,7 @@ pub struct Options {
     /// Run COMMAND by `sh -c` for each alert, with the incident as JSON on stdin
     ///
     /// ROCEMON_KIND, _SEVERITY, _WHERE, _SRC, _DST, _QPN, _PEER_QPN, _PSN, _MISSING, _WORKER, _PEER_WORKER,
-    /// _TEXT, _FOLDED and _RECORDING are set. Nothing is ever pasted into the command.
+    /// _COLLECTOR, _TEXT, _FOLDED and _RECORDING are set. Nothing is ever pasted into the command.
     #[arg(long, value_name = "COMMAND")]
     pub on_alert: Option<String>,
 
@@ -52,6 +53,10 @@ pub struct Options {
     /// POST critical incidents to URL as JSON, with a one-line `text`
     #[arg(long, value_name = "URL")]
     pub webhook: Option<String>,
+
+    /// What the webhook is sent
+    #[arg(long, value_name = "FORMAT", value_enum, default_value_t, ignore_case = true)]
+    pub webhook_format: WebhookFormat,
 
     /// The least severity that is posted
     #[arg(long, value_name = "LEVEL", default_value = "critical", ignore_case = true, value_parser = values::one_of::<Severity>())]

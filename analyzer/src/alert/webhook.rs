@@ -1,20 +1,29 @@
 //! `--webhook`. A webhook's URL is its password, so no message here holds more of it than the host.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
+use ureq::http::header::RETRY_AFTER;
 use ureq::http::{StatusCode, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
 
 use super::message::Alert;
+use super::webhook_format::WebhookFormat;
 
 /// The pauses before the second, third and fourth try.
 const BACK_OFF: [Duration; 3] = [Duration::from_millis(500), Duration::from_secs(1), Duration::from_secs(2)];
 
+/// A server that asks for a longer pause gets this one.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(30);
+
 pub struct Webhook {
     url: Uri,
+    format: WebhookFormat,
     agent: ureq::Agent,
+    /// The end of the pause that the server last asked for.
+    paused_until: Mutex<Instant>,
 }
 
 struct Failure {
@@ -23,13 +32,18 @@ struct Failure {
 }
 
 impl Webhook {
-    pub fn new(url: &str, timeout: Duration) -> Result<Self> {
+    pub fn new(url: &str, format: WebhookFormat, timeout: Duration) -> Result<Self> {
         let is_web = |url: &Uri| {
             matches!(url.scheme_str(), Some("http" | "https"))
                 && url.host().is_some_and(|host| !host.is_empty())
         };
         let url = url.trim().parse().ok().filter(is_web);
-        let url = url.context("--webhook needs a URL that starts with https:// or http://")?;
+        let mut url = url.context("--webhook needs a URL that starts with https:// or http://")?;
+        if format == WebhookFormat::Alertmanager && url.path() == "/" && url.query().is_none() {
+            let mut parts = url.into_parts();
+            parts.path_and_query = Some("/api/v2/alerts".parse()?);
+            url = Uri::from_parts(parts)?;
+        }
         #[allow(deprecated, reason = "the other provider is a far larger C build")]
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::PlatformVerifier)
@@ -42,7 +56,7 @@ impl Webhook {
             .max_idle_connections(0)
             .http_status_as_error(false)
             .user_agent(concat!("rocemon/", env!("CARGO_PKG_VERSION")));
-        Ok(Self { url, agent: config.build().new_agent() })
+        Ok(Self { url, format, agent: config.build().new_agent(), paused_until: Instant::now().into() })
     }
 
     /// All of the URL that may be shown.
@@ -56,9 +70,16 @@ impl Webhook {
     }
 
     pub async fn post(&self, alert: &Alert, retry: bool) -> Result<(), String> {
-        let body = serde_json::to_vec(alert).map_err(|error| error.to_string())?;
+        let body = self.format.body(alert).map_err(|error| error.to_string())?;
         let mut pauses = BACK_OFF.iter().filter(|_| retry);
         loop {
+            let asked = self.paused_until.lock().saturating_duration_since(Instant::now());
+            if !asked.is_zero() {
+                if !retry {
+                    return Err("it asked for a pause, and too many alerts are waiting".to_owned());
+                }
+                tokio::time::sleep(asked).await;
+            }
             log::debug!("posting incident {} to {}", alert.incident.id, self.name());
             let Err(failure) = self.try_post(&body) else { return Ok(()) };
             log::info!("a post to {} failed: {}", self.name(), failure.why);
@@ -71,10 +92,14 @@ impl Webhook {
 
     fn try_post(&self, body: &[u8]) -> Result<(), Failure> {
         let response = self.agent.post(&self.url).content_type("application/json").send(body);
-        let status =
-            response.map_err(|error| Failure { why: describe(&error), worth_retrying: true })?.status();
+        let response = response.map_err(|error| Failure { why: describe(&error), worth_retrying: true })?;
+        let status = response.status();
         if status.is_success() {
             return Ok(());
+        }
+        let asked = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+        if let Some(pause) = asked.and_then(|value| retry_after(value, SystemTime::now())) {
+            *self.paused_until.lock() = Instant::now() + pause;
         }
         let advice = if status.is_redirection() { ", and redirects are not followed" } else { "" };
         let is_busy = [StatusCode::TOO_MANY_REQUESTS, StatusCode::REQUEST_TIMEOUT].contains(&status);
@@ -83,6 +108,16 @@ impl Webhook {
             worth_retrying: is_busy || status.is_server_error(),
         })
     }
+}
+
+/// The header holds seconds or a date (RFC 9110, section 10.2.3).
+fn retry_after(value: &str, now: SystemTime) -> Option<Duration> {
+    let pause = if !value.is_empty() && value.bytes().all(|byte| byte.is_ascii_digit()) {
+        Duration::from_secs(value.parse().unwrap_or(u64::MAX))
+    } else {
+        httpdate::parse_http_date(value).ok()?.duration_since(now).ok()?
+    };
+    Some(pause.min(MAX_RETRY_AFTER))
 }
 
 /// A proxy cannot reach this host's loopback.
@@ -102,5 +137,28 @@ fn describe(error: &ureq::Error) -> String {
             "the proxy did not let it through".to_owned()
         }
         _ => "it did not respond in HTTP".to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date_and_at_most_30_s() {
+        let now = httpdate::parse_http_date("Sun, 01 Mar 2026 14:05:00 GMT").unwrap();
+        let cases = [
+            ("7", Some(7)),
+            ("3600", Some(30)),
+            ("99999999999999999999999", Some(30)),
+            ("Sun, 01 Mar 2026 14:05:12 GMT", Some(12)),
+            ("Mon, 02 Mar 2026 14:05:00 GMT", Some(30)),
+            ("Sun, 01 Mar 2026 14:04:00 GMT", None),
+            ("-1", None),
+            ("", None),
+        ];
+        for (value, seconds) in cases {
+            assert_eq!(retry_after(value, now), seconds.map(Duration::from_secs), "{value}");
+        }
     }
 }

@@ -9,6 +9,7 @@ mod tests;
 use std::net::{Ipv4Addr, SocketAddr};
 
 use anyhow::{Context, Result};
+pub use series::free_labels;
 pub use server::serve;
 
 /// How many workers, and how many flows, get series of their own. Each slow client holds on to a whole page.

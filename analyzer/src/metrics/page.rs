@@ -11,10 +11,10 @@ pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 pub type Labels = Vec<(String, String)>;
 
-/// `labels!("kind" => kind, ...)`, from anything that displays.
+/// `labels!("kind" => kind, ...)`, from anything that displays. Control characters are spelled out.
 macro_rules! labels {
     ($($name:literal => $value:expr),*) => {
-        vec![$(($name.to_owned(), $value.to_string())),*]
+        vec![$(($name.to_owned(), crate::text::safe(&$value.to_string()).into_owned())),*]
     };
 }
 pub(super) use labels;

@@ -11,11 +11,11 @@ use strum::VariantArray;
 
 use super::Limits;
 use super::page::{Labels, Page, Value, labels};
-use crate::alert;
 use crate::model::{
     Capture, Class, Congestion, Flow, Interface, Kind, Monitor, Severity, Snapshot, Status, Timestamp,
     Totals, Traffic, Worker, WorkerState,
 };
+use crate::{alert, text};
 
 /// A series' name, its help, and how to read it from a row.
 type Column<Row, V = u64> = (&'static str, &'static str, fn(&Row) -> V);
@@ -132,6 +132,14 @@ fn workers(page: &mut Page, worst_first: &[Worker], max: usize) -> Result {
     }
     let violations = workers.iter().flat_map(|it| both_ways(it, it.violations, it.violations_received));
     page.counters("worker_violations", "Sequence violations in its data.", violations)?;
+    let faults = workers.iter().flat_map(|worker| {
+        worker.faults.iter().flat_map(move |(kind, severities)| {
+            severities.iter().map(move |(severity, &count)| {
+                (labels!("worker" => worker.name, "kind" => kind, "severity" => severity), count)
+            })
+        })
+    });
+    page.counters("worker_faults", "Incidents in data it sent, of severity warning or worse.", faults)?;
 
     let counters: [Column<Worker, Value>; _] = [
         ("worker_incidents", "Incidents in data it sent.", |it| it.incidents.into()),
@@ -164,16 +172,17 @@ fn workers(page: &mut Page, worst_first: &[Worker], max: usize) -> Result {
     let states =
         workers.iter().map(|it| (labels!("worker" => it.name, "state" => json_name(it.state)), true));
     page.gauges("worker_state", "Its present state.", states)?;
-    let described = named().map(|(labels, worker)| ([labels, free_labels(worker)].concat(), true));
+    let described =
+        named().map(|(labels, worker)| ([labels, free_labels("label", &worker.labels)].concat(), true));
     page.gauges("worker_info", "Its labels from the workers file.", described)
 }
 
 /// The prefix keeps them apart from ours and from Prometheus's `job` and `instance`.
-fn free_labels(worker: &Worker) -> Labels {
+pub fn free_labels(prefix: &str, given: &BTreeMap<String, String>) -> Labels {
     let mut labels = BTreeMap::new();
-    for (key, value) in &worker.labels {
+    for (key, value) in given {
         let key = key.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        labels.entry(format!("label_{key}")).or_insert_with(|| value.clone());
+        labels.entry(format!("{prefix}_{key}")).or_insert_with(|| text::safe(value).into_owned());
     }
     labels.into_iter().collect()
 }

@@ -30,7 +30,7 @@ fn names_and_labels_from_a_workers_file_stay_text() {
     let workers = vec![Worker { name: "a\"} 1\nup".into(), labels, ..Worker::default() }];
     assert_eq!(
         lines(Snapshot { workers, ..Snapshot::default() }, 0, "rocemon_worker_info"),
-        [r#"rocemon_worker_info{worker="a\"} 1\nup",label_leaf_1="a\\b",label_worker="7"} 1"#]
+        [r#"rocemon_worker_info{worker="a\"} 1\\nup",label_leaf_1="a\\b",label_worker="7"} 1"#]
     );
 }
 
@@ -89,4 +89,18 @@ fn a_full_table_of_workers_makes_a_small_page() {
     let page = render(snapshot, Limits::default()).unwrap();
     assert!(page.len() < 3_000_000, "{}", page.len());
     assert!(page.contains("\nrocemon_workers_without_series 14336\n"));
+}
+
+#[test]
+fn no_control_character_reaches_the_page() {
+    let hostile = "a\x1b[2J\r\t\0\u{9b}\u{202e}";
+    let labels = [(hostile.to_owned(), hostile.to_owned())].into();
+    let snapshot = Snapshot {
+        workers: vec![Worker { name: hostile.into(), labels, ..Worker::default() }],
+        flows: vec![Flow { worker: hostile.into(), ..Flow::default() }],
+        ..Snapshot::default()
+    };
+    let page = render(snapshot, Limits { workers: 1, flows: 1 }).unwrap();
+    assert!(page.contains(r#"worker="a\\u{1b}[2J\\r\\t\\u{0}\\u{9b}\\u{202e}""#), "{page}");
+    assert!(page.chars().all(|it| it == '\n' || it.is_ascii() && !it.is_control()));
 }

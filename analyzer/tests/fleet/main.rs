@@ -1,5 +1,6 @@
 //! What `deploy/` ships, held against real rocemons and a real Prometheus.
 
+mod alertmanager;
 mod prometheus;
 
 use std::collections::BTreeSet;
@@ -81,10 +82,11 @@ fn prometheus_joins_two_collectors_and_the_loss_rule_fires() {
     send_all(|link| [link.loss(), link.exchange(3), link.loss(), link.exchange(3)].concat());
     let violations = r#"sum by (worker) (rocemon_worker_violations_total{direction="sent"}) > 0"#;
     eventually("the losses are summed", || prometheus.values(violations) == [4.0]);
-    eventually("the loss rule fires", || {
-        prometheus.values(r#"ALERTS{alertname="RoceLoss",alertstate="firing"}"#) == [1.0]
+    eventually("the loss rule names each collector and the worker", || {
+        let named = r#"ALERTS{alertname="RoceLoss",alertstate="firing",worker="10.0.0.1"}"#;
+        prometheus.values(&format!("count by (instance) ({named})")) == [1.0, 1.0]
     });
-    assert_eq!(prometheus.values(r#"count(ALERTS{alertstate="firing"})"#), [1.0]);
+    assert_eq!(prometheus.values(r#"ALERTS{alertname!="RoceLoss",alertstate="firing"}"#), [0.0; 0]);
 
     let queries = dashboard_queries();
     assert!(queries.len() >= 20);

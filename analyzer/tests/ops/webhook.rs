@@ -28,8 +28,9 @@ fn server(statuses: &'static [u16]) -> (String, Receiver<(String, Value)>) {
             let mut body = vec![0; length.unwrap_or(0)];
             stream.read_exact(&mut body).unwrap();
             sender.send((head[0].clone(), serde_json::from_slice(&body).unwrap_or_default())).unwrap();
+            let pause = if status == 429 { "Retry-After: 3\r\n" } else { "" };
             let response = format!(
-                "HTTP/1.1 {status} X\r\nLocation: http://{address}/moved\r\nContent-Length: 0\r\n\r\n"
+                "HTTP/1.1 {status} X\r\n{pause}Location: http://{address}/moved\r\nContent-Length: 0\r\n\r\n"
             );
             stream.get_mut().write_all(response.as_bytes()).unwrap();
         }
@@ -59,10 +60,34 @@ fn only_critical_incidents_are_posted_unless_asked() {
 }
 
 #[test]
-fn a_busy_server_is_tried_again() {
+fn a_busy_server_is_tried_again_no_sooner_than_it_asks() {
     let (url, requests) = server(&[503, 429]);
+    let began = std::time::Instant::now();
     Scene::new().run("alert-test --webhook-timeout 2m --webhook", &[&url]).expect(0);
     assert_eq!(requests.try_iter().count(), 3);
+    // Its own pauses add up to 1.5 s. A slow machine can only make this longer.
+    assert!(began.elapsed().as_secs() >= 3);
+}
+
+#[test]
+fn events_hooks_and_posts_carry_the_collector_and_the_labels_and_mention_nobody() {
+    let scene = Scene::new().with_sample("bad-rkey.pcap");
+    scene.write("names", "ip,name,leaf\n10.0.0.1,<!channel>,a\n10.0.0.2,@here,a\n");
+    let (url, requests) = server(&[]);
+    let flags = "--workers names --events log --webhook-timeout 2m --webhook";
+    scene.run(&format!("replay bad-rkey.pcap {flags}"), &[&url, "--on-alert", "cat > hooked"]).expect(0);
+
+    let (_, post) = requests.try_recv().unwrap();
+    let collector = rustix::system::uname().nodename().to_str().unwrap().to_owned();
+    for alert in [&scene.json_lines("log")[0], &scene.json_lines("hooked")[0], &post] {
+        assert_eq!([&alert["labels"]["leaf"], &alert["peer_labels"]["leaf"]], ["a", "a"]);
+        assert_eq!([&alert["collector"], &alert["worker"]], [&collector, "@here"]);
+    }
+    let text = post["text"].as_str().unwrap();
+    for part in ["&lt;!channel&gt;", "@\u{200b}here", &collector] {
+        assert_says(text, part);
+    }
+    assert!(!text.contains('<') && !text.contains("@here"), "{text}");
 }
 
 #[test]

@@ -1,0 +1,74 @@
+//! The body of a post. What it says ends up in chat rooms, where a name must not act as a mention.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use super::message::Alert;
+use crate::metrics::free_labels;
+use crate::text;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum WebhookFormat {
+    /// The incident, with a `text` that Slack and Mattermost show
+    #[default]
+    Json,
+    /// An alert for Prometheus's Alertmanager
+    Alertmanager,
+}
+
+impl WebhookFormat {
+    pub fn body(self, alert: &Alert) -> serde_json::Result<Vec<u8>> {
+        let text = format!("{} Seen by {}.", alert.text, text::safe(&alert.collector));
+        match self {
+            Self::Json => serde_json::to_vec(&Alert {
+                text: without_mentions(&text.replace('&', "&amp;")),
+                ..alert.clone()
+            }),
+            Self::Alertmanager => serde_json::to_vec(&[alertmanager(alert, text)]),
+        }
+    }
+}
+
+/// Labels say which alert it is, so the incidents of one kind between two workers are one alert. It has no times:
+/// Alertmanager starts it now, even if the capture is old, and resolves it when it is no longer repeated.
+fn alertmanager(alert: &Alert, summary: String) -> serde_json::Value {
+    let incident = &alert.incident;
+    let labels = [
+        ("alertname", Some("RoceIncident".to_owned())),
+        ("kind", Some(incident.kind.to_string())),
+        ("severity", Some(incident.severity.to_string())),
+        ("where", incident.side.map(|side| side.to_string())),
+        ("collector", Some(alert.collector.clone())),
+        ("worker", Some(incident.worker.to_string())),
+        ("peer_worker", Some(incident.peer_worker.to_string())),
+    ];
+    let annotations = [
+        ("summary", Some(summary)),
+        ("description", incident.usual_causes.clone()),
+        ("time", Some(incident.time.to_string())),
+        ("incident", Some(incident.id.to_string())),
+        ("recording", alert.recording.as_ref().map(|path| path.display().to_string())),
+    ];
+    let known = |(name, value): (&str, Option<String>)| Some((name.to_owned(), value?));
+    let harmless = |(name, value): (String, String)| (name, without_mentions(&text::safe(&value)));
+    let free = [free_labels("label", &incident.labels), free_labels("peer_label", &incident.peer_labels)];
+    let labels = labels.into_iter().filter_map(known).chain(free.concat()).map(harmless);
+    let annotations = annotations.into_iter().filter_map(known).map(harmless);
+    json!({ "labels": BTreeMap::from_iter(labels), "annotations": BTreeMap::from_iter(annotations) })
+}
+
+/// Slack's mentions are written `<!channel>` or `<@U123>`, and Mattermost's `@channel` at the start of a word.
+fn without_mentions(text: &str) -> String {
+    let (mut harmless, mut is_in_word) = (String::new(), false);
+    for character in text.chars() {
+        match character {
+            '<' => harmless += "&lt;",
+            '>' => harmless += "&gt;",
+            '@' if !is_in_word => harmless += "@\u{200b}",
+            _ => harmless.push(character),
+        }
+        is_in_word = character.is_ascii_alphanumeric();
+    }
+    harmless
+}
