@@ -7,6 +7,7 @@ mod alert;
 mod cli;
 mod config;
 mod demo;
+mod extract;
 mod host;
 mod metrics;
 mod names;

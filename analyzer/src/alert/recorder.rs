@@ -8,13 +8,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use foldhash::HashMap;
 use parking_lot::Mutex;
+use pcap_file::DataLink;
 
 use super::hook_user::HookUser;
 use crate::model::{Incident, RecordedFrame};
-use crate::synth::PcapngWriter;
+use crate::synth::{HEADERS_ONLY, PcapngWriter};
 
 const PREFIX: &str = "rocemon-";
 const SUFFIX: &str = ".pcapng";
+
+const REBUILT: &str = "These frames were built again from the fields that rocemon follows. Their MAC addresses, \
+    TTLs and keys, and the addresses and lengths in WRITE headers, are not those on the wire.";
 
 /// A file takes whole blocks of the disk, and the cap is on the disk.
 const BLOCK: u64 = 4096;
@@ -129,9 +133,11 @@ fn is_recording(name: &str) -> bool {
 
 fn pcapng(incident: &Incident, frames: &[RecordedFrame]) -> Result<Vec<u8>> {
     let (mut content, verdict) = (Vec::new(), super::message::verdict(incident));
-    let mut writer = PcapngWriter::new(&mut content, incident.seen.interface.as_deref())?;
+    let about = format!("{verdict}\n{REBUILT}\n{HEADERS_ONLY}");
+    let mut writer = PcapngWriter::new(&mut content, &about)?;
+    let interface = writer.add_interface(DataLink::ETHERNET, incident.seen.interface.as_deref())?;
     for frame in frames {
-        writer.write(frame.time, &frame.data, frame.wire_len, frame.shows_incident.then_some(&verdict))?;
+        writer.write(interface, frame.time, &frame.data, frame.wire_len, frame.shows_incident.then_some(&verdict))?;
     }
     Ok(content)
 }

@@ -5,6 +5,7 @@ mod attach;
 mod command;
 mod console;
 mod demo;
+mod extract;
 mod flags;
 mod host;
 mod invocation;
@@ -66,6 +67,7 @@ fn dispatch(command: Command, invocation: Invocation) -> Result<ExitCode> {
         Command::Demo(demo) => demo.run(invocation),
         Command::Attach(attach) => attach.run(),
         Command::Why(why) => why.run(),
+        Command::Extract(extract) => extract.run(),
         Command::Host(command) => command.run(),
         Command::AlertTest(test) => crate::runtime::block_on(test.run()),
         Command::Man => manual::man_page(),

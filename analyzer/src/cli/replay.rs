@@ -79,12 +79,12 @@ impl Replay {
 }
 
 /// A time, or how long after the first frame.
-fn time_bound(text: &str) -> Result<TimeBound, &'static str> {
+pub fn time_bound(text: &str) -> Result<TimeBound, &'static str> {
     let after_start = || values::duration(text).ok().map(TimeBound::AfterStart);
     text.parse().ok().map(TimeBound::At).or_else(after_start).ok_or(values::TIME_FORMS)
 }
 
-fn is_same_file(a: &Path, b: &Path) -> bool {
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
     let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
     identity(a).is_some() && identity(a) == identity(b)
 }

@@ -57,8 +57,9 @@ fn through_probe(options: &AnalysisOptions) -> Result<Demo> {
 fn through_pipe(options: &AnalysisOptions, reason: &str) -> Result<Demo> {
     let (reader, writer) = std::io::pipe()?;
     // Pcapng names its interface. Flows would otherwise be said to be seen on the pipe.
-    let mut capture = PcapngWriter::new(BufWriter::new(writer), Some(MIRROR))?;
-    let player = Player::start(move |time, frame| capture.write(time, frame, 0, None))?;
+    let mut capture = PcapngWriter::new(BufWriter::new(writer), "Made-up traffic")?;
+    let mirror = capture.add_interface(pcap_file::DataLink::ETHERNET, Some(MIRROR))?;
+    let player = Player::start(move |time, frame| capture.write(mirror, time, frame, 0, None))?;
     let files = vec![format!("/proc/self/fd/{}", reader.as_raw_fd()).into()];
     Ok(Demo {
         engine: open_replay(options, &ReplayOptions { files, ..ReplayOptions::default() })?,

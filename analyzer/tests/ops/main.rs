@@ -2,6 +2,7 @@
 
 mod commands;
 mod events;
+mod extract;
 mod hooks;
 mod job_logs;
 mod pipes;

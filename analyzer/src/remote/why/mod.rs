@@ -116,7 +116,7 @@ fn ends_of(connection: &Connection) -> [End<'static>; 2] {
 }
 
 impl Host {
-    fn is(&self, end: &End<'_>) -> bool {
+    pub fn is(&self, end: &End<'_>) -> bool {
         match self {
             Self::Address(address) => end.address == *address,
             Self::Subnet(subnet) => end.address.ip().is_some_and(|ip| subnet.contains(&ip)),
