@@ -37,6 +37,8 @@ pub struct TrackedFlow {
     pub path_mtu: u16,
     /// No flow was found whose requests its responses could belong to.
     pub has_no_requester: bool,
+    /// RDMA CM has closed its connection.
+    pub is_closed: bool,
     key_hash: Digest,
     generation: u16,
     epoch: u8,
@@ -137,6 +139,7 @@ impl Flows {
         for end in [Some(slot), peer].into_iter().flatten() {
             let flow = &mut self.slots[end];
             (flow.peer, flow.peer_qpn, flow.has_no_requester) = (None, None, false);
+            flow.is_closed = false;
         }
         peer
     }
@@ -145,6 +148,11 @@ impl Flows {
     pub fn set_up(&mut self, slot: SlotId, peer_qpn: (Qpn, PairedBy), path_mtu: u16) {
         let flow = &mut self.slots[slot];
         (flow.peer_qpn, flow.path_mtu, flow.has_no_requester) = (Some(peer_qpn), path_mtu, true);
+    }
+
+    /// It holds until the flow is unpaired, as it is when a new connection takes its QPN.
+    pub fn close(&mut self, slot: SlotId) {
+        self.slots[slot].is_closed = true;
     }
 
     pub fn set_has_no_requester(&mut self, slot: SlotId, has_none: bool) {

@@ -25,6 +25,7 @@
 
 mod bounded;
 mod clock;
+mod closed_flows;
 mod connections;
 mod diagnosis;
 mod engine;

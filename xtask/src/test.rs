@@ -5,8 +5,9 @@ use xshell::{Shell, cmd};
 
 use crate::{artifacts, fuzz, probe, tools};
 
-const PACKAGES: [&str; 9] = [
+const PACKAGES: [&str; 10] = [
     "bpftool",
+    "chromium",
     "ethtool",
     "iproute2",
     "prometheus",

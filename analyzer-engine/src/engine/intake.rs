@@ -143,6 +143,17 @@ impl Engine {
                 SetupEvent::Rejected(connection, reason) => {
                     self.report_failed_connect(header, &connection, Some(reason))
                 }
+                SetupEvent::Closed(connection) => self.close(&connection, Timestamp(header.time), table),
+            }
+        }
+    }
+
+    fn close(&mut self, connection: &Connection, time: Timestamp, table: &dyn FlowTable) {
+        for (key, peer_qpn) in connections::flow_keys(connection) {
+            // A late disconnect of an earlier connection says nothing of the one that has the QPN now.
+            let is_its_own = |&slot: &SlotId| self.flows[slot].peer_qpn.is_some_and(|it| it.0 == peer_qpn);
+            if let Some(slot) = self.flows.find(&key, table).filter(is_its_own) {
+                self.closed_flows.add(slot, time, &mut self.flows);
             }
         }
     }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::clock::Clock;
+use crate::closed_flows::{ClosedFlows, LINGER};
 use crate::connections::Connections;
 use crate::findings::Wording;
 use crate::flows::Flows;
@@ -74,6 +75,7 @@ pub struct Engine {
     taps: Taps,
     other_traffic: OtherTraffic,
     flows: Flows,
+    closed_flows: ClosedFlows,
     monitor: Monitor,
     connections: Connections,
     judge: Judge,
@@ -105,6 +107,7 @@ impl Engine {
             taps: Taps::default(),
             other_traffic: OtherTraffic::default(),
             flows: Flows::default(),
+            closed_flows: ClosedFlows::default(),
             monitor: Monitor::new(settings.flow_expiry),
             connections: Connections::new(settings.setup_port),
             judge: Judge::new(settings.gap_wait, settings.clock_resolution),
@@ -143,6 +146,7 @@ impl Engine {
     pub fn drain(&mut self, now: Timestamp, table: &mut dyn FlowTable) {
         self.clock.set(now);
         self.take_records(table);
+        self.evict_closed_flows(table);
     }
 
     /// Takes the ring's records, scans the table if that is due, and settles what can be settled. `frames` have come
@@ -159,6 +163,7 @@ impl Engine {
         } else if self.pause_storms.is_due(now) {
             self.read_counters(table);
         }
+        self.statistics.extend_timeline(frames, view!(self, table));
         self.review(table);
     }
 
@@ -243,6 +248,26 @@ impl Engine {
         self.connections.forget_flows(due);
     }
 
+    fn evict_closed_flows(&mut self, table: &mut dyn FlowTable) {
+        let mut evicted = Vec::new();
+        for closed in self.closed_flows.take_due(&self.flows, table.capacity()) {
+            let Some(contents) = self.flows.get(closed.slot).and_then(|_| table.read(closed.slot)) else {
+                continue;
+            };
+            // Its last packets are counted now, since it may have come and gone between two scans.
+            self.statistics.is_up_to_date(closed.slot, &contents, &self.flows);
+            if self.statistics.idleness(closed.slot).0 <= closed.time.plus(LINGER)
+                && self.expire(closed.slot, table)
+            {
+                evicted.push(closed.slot);
+            }
+        }
+        if !evicted.is_empty() {
+            self.monitor.count_expired(evicted.len());
+            self.connections.forget_flows(evicted);
+        }
+    }
+
     /// False if the flow has to stay: it awaits a verdict, or has just had a packet.
     fn expire(&mut self, slot: SlotId, table: &mut dyn FlowTable) -> bool {
         if self.judge.is_waiting_on(slot, self.flows[slot].peer) {
@@ -294,6 +319,7 @@ impl Engine {
         let incident = Arc::new(subject.with(verdict, &self.clock, self.wording));
         self.statistics.charge(&incident, charged, self.clock.now());
         self.statistics.charge_time(charged, verdict.period());
+        self.statistics.chart(&incident, verdict, true, &self.clock);
         self.incidents.add(incident.clone(), verdict.period(), self.clock.now());
         self.events.push(Event { incident, recording });
     }
@@ -301,10 +327,8 @@ impl Engine {
     /// Replaces an incident with a later account of it.
     fn amend(&mut self, subject: Subject, verdict: &Verdict) {
         self.statistics.charge_time(subject.charged, verdict.period());
-        self.incidents.amend(
-            subject.with(verdict, &self.clock, self.wording),
-            verdict.period(),
-            self.clock.now(),
-        );
+        let incident = subject.with(verdict, &self.clock, self.wording);
+        self.statistics.chart(&incident, verdict, false, &self.clock);
+        self.incidents.amend(incident, verdict.period(), self.clock.now());
     }
 }

@@ -75,6 +75,9 @@ impl Engine {
             ..Snapshot::default()
         };
         snapshot.diagnoses = diagnosis::ranked(self.diagnoses(), self.wording);
+        if scope.max_flows > 0 {
+            self.statistics.add_charts(&mut snapshot, &self.clock);
+        }
         self.add_workers_and_health(&mut snapshot, table);
         snapshot
     }

@@ -1,5 +1,6 @@
 //! The one immutable [`Snapshot`] that every output reads. Serialized, it is the JSON report.
 
+mod charts;
 mod connection;
 mod diagnosis;
 mod feed;
@@ -13,6 +14,7 @@ mod tap;
 mod time;
 mod worker;
 
+pub use charts::*;
 pub use connection::*;
 pub use diagnosis::*;
 pub use feed::*;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::{
-    Capture, Congestion, Connection, Diagnosis, Flow, FlowDetail, FlowId, Health, Histogram, Incident, Kind,
+    Capture, Congestion, Connection, Diagnosis, Flow, FlowDetail, FlowId, Health, Histogram, Incident, IncidentTrace, Interval, Kind,
     Monitor, MulticastGroup, Pair, Rates, Severity, Timestamp, Worker,
 };
 
@@ -53,6 +53,10 @@ pub struct Snapshot {
     pub pending_total: u64,
     /// One point a second, oldest first, for the last ten minutes.
     pub history: Vec<HistoryPoint>,
+    /// The whole run in at most 200 intervals. Empty when the scope asks for no flows.
+    pub timeline: Vec<Interval>,
+    /// Of the worst incident of each kind on a flow, for the worst 20 of those. Likewise.
+    pub incident_traces: Vec<Arc<IncidentTrace>>,
     /// The flow that [`Scope::focus`] asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub focus: Option<FlowDetail>,

@@ -62,6 +62,10 @@ impl FlowAccount {
         Self { version: u32::MAX, last_seen: first_seen, ..Self::default() }
     }
 
+    pub fn uncounted_bytes(&self, contents: &Slot) -> u64 {
+        Counts::of(contents).since(self.counted).bytes
+    }
+
     pub fn trouble(&mut self) -> &mut Trouble {
         self.trouble.get_or_insert_default()
     }

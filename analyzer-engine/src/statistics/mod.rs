@@ -1,9 +1,12 @@
 //! Totals, rates and RTT: by flow, by worker, and in all.
 
+mod charts;
 mod counts;
 mod fabric;
 mod flows;
+mod incident_traces;
 mod latency;
+mod timeline;
 mod trace;
 mod workers;
 
@@ -66,14 +69,15 @@ pub struct Statistics {
     workers: Workers,
     fabric: Fabric,
     traces: Traces,
+    charts: charts::Charts,
     overall: Overall,
     last_scan: Timestamp,
 }
 
 impl Statistics {
     pub fn new(names: Box<dyn Names>) -> Self {
-        let (flows, expired, fabric, traces, overall, last_scan) = Default::default();
-        Self { flows, expired, workers: Workers::new(names), fabric, traces, overall, last_scan }
+        let (flows, expired, fabric, traces, charts, overall, last_scan) = Default::default();
+        Self { flows, expired, workers: Workers::new(names), fabric, traces, charts, overall, last_scan }
     }
 
     pub fn start(&mut self, time: Timestamp) {

@@ -19,14 +19,24 @@ pub struct Traces {
 impl Traces {
     /// `flow` is the one whose plot the signal belongs on: for a NAK, the requester.
     pub fn note(&mut self, flow: FlowId, signal: &Signal) {
-        let (psn, mark) = match signal.event {
-            Event::Sample => (signal.psn, Mark::Progress),
-            Event::Gap => (signal.expected, Mark::Gap),
-            Event::OldPsn => (signal.psn, Mark::Retransmission),
-            Event::Nak => (signal.psn, Mark::Nak),
-            _ => return,
-        };
-        let point = TracePoint { time: Timestamp(signal.time), psn, mark };
+        let time = Timestamp(signal.time);
+        let mut add = |time, psn, mark| self.add(flow, TracePoint { time, psn, mark });
+        // Samples are far apart, so the packet before a gap or a retransmission shows how far the flow had come.
+        if matches!(signal.event, Event::Gap | Event::OldPsn) {
+            let next = if signal.closed.packets > 0 { signal.closed.end } else { signal.expected };
+            add(Timestamp(signal.time.saturating_sub(signal.silence)), next.minus(1), Mark::Progress);
+        }
+        match signal.event {
+            Event::Sample => add(time, signal.psn, Mark::Progress),
+            Event::None if signal.closed.packets > 0 => add(time, signal.psn, Mark::Progress),
+            Event::Gap => add(time, signal.expected, Mark::Gap),
+            Event::OldPsn => add(time, signal.psn, Mark::Retransmission),
+            Event::Nak => add(time, signal.psn, Mark::Nak),
+            _ => {}
+        }
+    }
+
+    fn add(&mut self, flow: FlowId, point: TracePoint) {
         if self.shared.len() == SHARED_POINTS {
             self.shared.pop_front();
         }
@@ -37,11 +47,14 @@ impl Traces {
         }
     }
 
+    pub fn recent(&self, flow: FlowId) -> impl Iterator<Item = TracePoint> {
+        self.shared.iter().filter(move |(id, _)| *id == flow).map(|&(_, point)| point)
+    }
+
     /// Follows this flow from now on.
     pub fn plot(&mut self, flow: FlowId, slot: &Slot) -> Vec<TracePoint> {
-        let past = || self.shared.iter().filter(|(id, _)| *id == flow).map(|&(_, point)| point).collect();
-        let (_, mut points) =
-            self.focus.take().filter(|(focus, _)| *focus == flow).unwrap_or_else(|| (flow, past()));
+        let followed = self.focus.take().filter(|(focus, _)| *focus == flow);
+        let mut points = followed.map_or_else(|| self.recent(flow).collect(), |(_, points)| points);
         let latest = match slot.flow.next_request() {
             Some(next) => Some((Role::Request, next.minus(1))),
             None => slot.flow.acked().map(|acked| (Role::Response, acked)),

@@ -137,7 +137,13 @@ fn pcapng(incident: &Incident, frames: &[RecordedFrame]) -> Result<Vec<u8>> {
     let mut writer = PcapngWriter::new(&mut content, &about)?;
     let interface = writer.add_interface(DataLink::ETHERNET, incident.seen.interface.as_deref())?;
     for frame in frames {
-        writer.write(interface, frame.time, &frame.data, frame.wire_len, frame.shows_incident.then_some(&verdict))?;
+        writer.write(
+            interface,
+            frame.time,
+            &frame.data,
+            frame.wire_len,
+            frame.shows_incident.then_some(&verdict),
+        )?;
     }
     Ok(content)
 }

@@ -13,7 +13,7 @@ use crate::report::Format;
 use crate::{privilege, runtime, tui};
 
 const EXAMPLES: &str = "\
-Without a terminal, or with --format json or csv, it prints the report so far.
+Without a terminal, or with --format json, csv or html, it prints the report so far.
 
 Examples:
   sudo rocemon attach

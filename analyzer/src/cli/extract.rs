@@ -60,7 +60,11 @@ impl Extract {
         let Self { files, write: path, payload, host, qpn, incident, from, until, analysis, .. } = self;
         for file in &files {
             let is_stream = file == "-" || file.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir());
-            ensure!(!is_stream, "{} cannot be read twice, as `extract` must; save it to a file", file.display());
+            ensure!(
+                !is_stream,
+                "{} cannot be read twice, as `extract` must; save it to a file",
+                file.display()
+            );
             ensure!(!is_same_file(file, &path), "-w would write over {}", file.display());
         }
         ensure!(path != *"-" || !io::stdout().is_terminal(), "stdout is a terminal; give -w a file");
@@ -98,5 +102,8 @@ fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<u64>) -> Resul
 }
 
 fn is_broken_pipe(error: &anyhow::Error) -> bool {
-    error.chain().filter_map(|cause| cause.downcast_ref()).any(|it: &io::Error| it.kind() == io::ErrorKind::BrokenPipe)
+    error
+        .chain()
+        .filter_map(|cause| cause.downcast_ref())
+        .any(|it: &io::Error| it.kind() == io::ErrorKind::BrokenPipe)
 }

@@ -39,7 +39,7 @@ pub struct Common {
 }
 
 impl Common {
-    /// Whether stdout is for people to read, rather than for JSON, CSV or events.
+    /// Whether stdout is for people to read, rather than for a file's content or events.
     fn is_stdout_text(&self) -> bool {
         self.output.format == Format::Text && !self.alerts.events_go_to_stdout()
     }
@@ -68,7 +68,7 @@ pub struct ConfigFlag {
 #[derive(Clone, Copy, Args)]
 #[command(next_help_heading = "Output")]
 pub struct Output {
-    /// The form of the report; with json or csv, stdout holds the report and nothing else
+    /// The form of the report; with any but text, stdout holds the report and nothing else
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     pub format: Format,
     /// Which table --format csv gives

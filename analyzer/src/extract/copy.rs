@@ -37,10 +37,23 @@ pub struct Cut {
 impl<'a> Copier<'a> {
     /// `about` is the comment of the file.
     pub fn new(out: &'a mut dyn Write, about: String, with_payload: bool) -> Self {
-        Self { unopened: Some((out, about)), writer: None, interfaces: HashMap::default(), with_payload, written: 0 }
+        Self {
+            unopened: Some((out, about)),
+            writer: None,
+            interfaces: HashMap::default(),
+            with_payload,
+            written: 0,
+        }
     }
 
-    pub fn cut(&self, frame: &Frame<'_>, link: Link, packet: &Headers, time: Timestamp, comment: Option<String>) -> Cut {
+    pub fn cut(
+        &self,
+        frame: &Frame<'_>,
+        link: Link,
+        packet: &Headers,
+        time: Timestamp,
+        comment: Option<String>,
+    ) -> Cut {
         let (link, mut data) = match link {
             Link::Ethernet => (DataLink::ETHERNET, Vec::new()),
             Link::Ip => (DataLink::RAW, Vec::new()),
@@ -50,7 +63,8 @@ impl<'a> Copier<'a> {
                 (DataLink::LINUX_SLL, [&[0, 0, 0xff, 0xff][..], &[0; 10], &ether_type.to_be_bytes()].concat())
             }
         };
-        let wire_len = data.len() + frame.data.len().max(usize::from(packet.network_at) + packet.length as usize);
+        let wire_len =
+            data.len() + frame.data.len().max(usize::from(packet.network_at) + packet.length as usize);
         let kept = if self.with_payload { usize::MAX } else { headers_len(frame.data, packet) };
         data.extend(&frame.data[..kept.min(frame.data.len())]);
         Cut { interface: frame.interface, link, time, data, wire_len, comment }
@@ -90,16 +104,18 @@ fn headers_len(frame: &[u8], packet: &Headers) -> usize {
 /// The fields of a CM message that come before its private data (InfiniBand specification, volume 1, 12.6).
 fn datagram_len(datagram: &[u8]) -> usize {
     const CM_CLASS: u8 = 7;
-    let Some(header) = datagram.first_chunk::<MAD_HEADER_LEN>().filter(|it| it[1] == CM_CLASS) else { return 0 };
+    let Some(header) = datagram.first_chunk::<MAD_HEADER_LEN>().filter(|it| it[1] == CM_CLASS) else {
+        return 0;
+    };
     MAD_HEADER_LEN
         + match u16::from_be_bytes([header[16], header[17]]) {
-            0x10 => 140,             // REQ
-            0x13 => 36,              // REP
-            0x12 | 0x15 => 12,       // REJ, DREQ
-            0x11 => 10,              // MRA
-            0x14 | 0x16 => 8,        // RTU, DREP
-            0x17 => 16,              // SIDR_REQ
-            0x18 => 24,              // SIDR_REP
+            0x10 => 140,       // REQ
+            0x13 => 36,        // REP
+            0x12 | 0x15 => 12, // REJ, DREQ
+            0x11 => 10,        // MRA
+            0x14 | 0x16 => 8,  // RTU, DREP
+            0x17 => 16,        // SIDR_REQ
+            0x18 => 24,        // SIDR_REP
             _ => 0,
         }
 }

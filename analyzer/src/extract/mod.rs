@@ -45,7 +45,8 @@ impl Extraction {
         choice: Choice,
         tell: impl Fn(&str),
     ) -> Result<Self> {
-        let session = source::open_replay(options, &ReplayOptions { files: files.clone(), ..Default::default() })?;
+        let session =
+            source::open_replay(options, &ReplayOptions { files: files.clone(), ..Default::default() })?;
         let (mut incidents, mut is_full) = (BTreeMap::new(), false);
         let (snapshot, damaged) = source::run_to_end(session, |advance: Advance| {
             advance.notices.iter().for_each(|notice| tell(notice));
@@ -63,13 +64,19 @@ impl Extraction {
 
         let missing = |id| {
             let total = count(snapshot.totals.incidents);
-            format!("there is no incident {id} among the capture's {total}; `rocemon replay --format json` has their IDs")
+            format!(
+                "there is no incident {id} among the capture's {total}; `rocemon replay --format json` has their IDs"
+            )
         };
-        let incident = choice.incident.map(|id| incidents.get(&id).with_context(|| missing(id))).transpose()?;
+        let incident =
+            choice.incident.map(|id| incidents.get(&id).with_context(|| missing(id))).transpose()?;
         let selection = Selection::new(choice, incident.cloned(), &snapshot, incidents.values());
         let mut about = selection.doubts.clone();
         if is_full {
-            about.push(format!("Only the first {} incidents are sure to have comments.", count(MAX_INCIDENTS as u64)));
+            about.push(format!(
+                "Only the first {} incidents are sure to have comments.",
+                count(MAX_INCIDENTS as u64)
+            ));
         }
         about.iter().for_each(|note| tell(note));
         about.splice(..0, incident.map(|incident| comments::verdict(incident)));
@@ -85,7 +92,8 @@ impl Extraction {
         let mut copier = Copier::new(out, about.join("\n"), with_payload);
 
         let mut captures = Captures::open(&self.files)?;
-        let (mut number, mut origin, mut time, mut headers) = (0, None, Timestamp::default(), Headers::default());
+        let (mut number, mut origin, mut time, mut headers) =
+            (0, None, Timestamp::default(), Headers::default());
         loop {
             // The names of a batch's interfaces can be read only once the batch is over.
             let mut chosen = Vec::new();
@@ -104,7 +112,10 @@ impl Extraction {
             })?;
             chosen.into_iter().try_for_each(|frame| copier.write(frame, captures.interfaces()))?;
             if status == Status::Ended {
-                ensure!(copier.written > 0, "no RoCE packet matches; `rocemon replay` shows what the capture holds");
+                ensure!(
+                    copier.written > 0,
+                    "no RoCE packet matches; `rocemon replay` shows what the capture holds"
+                );
                 return Ok(copier.written);
             }
         }

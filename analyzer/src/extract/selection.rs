@@ -51,7 +51,8 @@ impl Selection {
     ) -> Self {
         let (mut flows, mut doubts) = (HashSet::default(), Vec::new());
         let chosen = snapshot.all_flows().filter(|flow| choice.admits(End::of_flow(flow)));
-        let troubled = incidents.map(|it| (End::of_incident(it), it.vni)).filter(|&(ends, _)| choice.admits(ends));
+        let troubled =
+            incidents.map(|it| (End::of_incident(it), it.vni)).filter(|&(ends, _)| choice.admits(ends));
         for ([a, b], vni) in chosen.clone().map(|flow| (End::of_flow(flow), flow.vni)).chain(troubled) {
             for (src, dst) in [(a, b), (b, a)] {
                 flows.extend(dst.qpn.map(|qpn| FlowKey::new(src.address, dst.address, qpn, vni)));
@@ -62,7 +63,9 @@ impl Selection {
         let unpaired = chosen.filter(|flow| flow.peer_qpn.is_none() && is_reliable(flow.transport)).count();
         if choice.qpn.is_some() && unpaired > 0 {
             let flows = plural(unpaired as u64, "flow");
-            doubts.push(format!("The opposite direction of {flows} is not known; --host without --qpn keeps both."));
+            doubts.push(format!(
+                "The opposite direction of {flows} is not known; --host without --qpn keeps both."
+            ));
         }
         let is_forgotten = snapshot.totals.flows > snapshot.all_flows().count() as u64
             || snapshot.monitor.untracked_packets > 0;
@@ -105,11 +108,13 @@ impl Selection {
         }
         let ends = [(key.src, None), (key.dst, Some(key.qpn()))];
         let is_of_incident = |(incident, period): &(Arc<Incident>, RangeInclusive<_>)| {
-            let is_same_kind = packet.is_management() == (incident.kind == Kind::Rejected);
+            let is_same_kind =
+                packet.is_management() == matches!(incident.kind, Kind::Rejected | Kind::ConnectTimeout);
             period.contains(&time) && is_same_kind && is_of(incident, key)
         };
         self.incident.as_ref().is_none_or(is_of_incident)
-            && (self.flows.contains(key) || self.choice.admits(ends.map(|(address, qpn)| End { worker: "", address, qpn })))
+            && (self.flows.contains(key)
+                || self.choice.admits(ends.map(|(address, qpn)| End { worker: "", address, qpn })))
     }
 }
 

@@ -1,6 +1,7 @@
-//! A snapshot as text, JSON or CSV.
+//! A snapshot as text, JSON, CSV or HTML.
 
 mod csv;
+pub mod html;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ pub enum Format {
     Text,
     Json,
     Csv,
+    Html,
 }
 
 /// The table that a CSV report holds.
@@ -44,6 +46,7 @@ pub fn write(snapshot: &Snapshot, format: Format, table: Table, out: &mut dyn Wr
             serde_json::to_writer(&mut out, snapshot)?;
             writeln!(out)?;
         }
+        Format::Html => out.write_all(html::render(snapshot).as_bytes())?,
         Format::Csv => csv::write(snapshot, table, &mut out)?,
     }
     out.flush()

@@ -57,7 +57,7 @@ fn names_cannot_become_formulas() {
 #[test]
 fn a_closed_pipe_stays_recognisable() {
     let snapshot = holding(&"long ".repeat(30_000));
-    for format in [Format::Text, Format::Json, Format::Csv] {
+    for format in [Format::Text, Format::Json, Format::Csv, Format::Html] {
         assert_eq!(
             write(&snapshot, format, Table::Flows, &mut Closed).unwrap_err().kind(),
             io::ErrorKind::BrokenPipe
@@ -93,7 +93,7 @@ fn a_storm_stays_short_and_says_what_it_leaves_out() {
         ..Snapshot::default()
     };
     let text = plain_text(&snapshot);
-    assert!(text.lines().count() < 70, "{text}");
+    assert!(text.lines().count() < 80, "{text}");
     let in_order = [
         "1,000,000 gap",
         "100 x gap",

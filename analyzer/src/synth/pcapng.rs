@@ -53,7 +53,8 @@ impl<W: Write> PcapngWriter<W> {
         wire_len: u32,
         comment: Option<&str>,
     ) -> Result<()> {
-        let comment = comment.map(|text| EnhancedPacketOption::Common(CommonOption::Comment(fit(text).into())));
+        let comment =
+            comment.map(|text| EnhancedPacketOption::Common(CommonOption::Comment(fit(text).into())));
         self.0.write_pcapng_block(EnhancedPacketBlock {
             interface_id: interface.0,
             timestamp: Duration::from_nanos(time.0),

@@ -169,6 +169,8 @@ fn without_flows_or_pairs(whole: &Snapshot) -> Snapshot {
         incidents: whole.incidents.clone(),
         pending: whole.pending.clone(),
         history: whole.history.clone(),
+        timeline: Vec::new(),
+        incident_traces: Vec::new(),
         ..*whole
     }
 }

@@ -1,4 +1,4 @@
-//! The `w` key: the report as text and as JSON, written off the screen's thread.
+//! The `w` key: the report as text, JSON and HTML, written off the screen's thread.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -53,11 +53,11 @@ fn save(snapshot: &Snapshot, folder: &Path) -> io::Result<String> {
         copy += 1;
         name = format!("{stamp}-{copy}");
     }
-    for (format, extension) in [(Format::Text, "txt"), (Format::Json, "json")] {
+    for (format, extension) in [(Format::Text, "txt"), (Format::Json, "json"), (Format::Html, "html")] {
         let file = File::create_new(folder.join(format!("{name}.{extension}")))?;
         let mut out = BufWriter::new(anstream::StripStream::new(file));
         report::write(snapshot, format, Table::default(), &mut out)?;
         out.flush()?;
     }
-    Ok(format!("saved {name}.txt and {name}.json"))
+    Ok(format!("saved {name}.txt, .json and .html"))
 }

@@ -2,8 +2,10 @@
 
 mod captures;
 mod compatibility;
+mod html;
 mod reports;
 mod schema;
+mod wireshark;
 mod workers;
 
 use std::ffi::OsStr;

@@ -63,6 +63,7 @@ fn csv_says_what_json_says() {
 fn the_report_of_a_small_capture_fits_a_screen() {
     for name in ["write-4qp.pcap", "wrap-loss.pcap", "bad-rkey.pcap", "cm-rping.pcap", "tail-loss.pcap"] {
         let text = run(replay(name).current_dir(sample(""))).stdout;
-        assert!(text.lines().count() <= 32 && text.lines().skip(1).all(|line| line.len() <= 80), "{text}");
+        let fits = |line: &str| line.len() <= 80 || line.contains("Wireshark: ");
+        assert!(text.lines().count() <= 32 && text.lines().skip(1).all(fits), "{text}");
     }
 }

@@ -4,7 +4,9 @@ use std::net::Ipv4Addr;
 
 use rocemon::synth::{Packet, op};
 use rocemon_testkit::capture::{capture, paced};
+use rocemon_testkit::host;
 use rocemon_testkit::process::json_of;
+use rocemon_testkit::traffic::Connection;
 use serde_json::{Value, json};
 
 use crate::cap::{Cap, assert_refused};
@@ -49,6 +51,28 @@ fn in_a_full_table_strays_make_room_after_2_s_and_others_after_a_minute() {
     assert_eq!([1, 3, 59, 61].map(expired_after), [&[][..], &[3], &[3], &[3, 2]]);
 }
 
+#[test]
+fn closed_connections_make_room_before_a_flow_is_refused() {
+    let connection = |number: u32| Connection::new(host(1), host(2), 2 * number);
+    // The first stays open and idle, the second opens again, and the third goes on after its disconnect.
+    let [mut idle, mut reopened, mut undead] = [1, 2, 3].map(connection);
+    let life = |it: &mut Connection| [&it.open()[..], &it.exchange(3), &it.close()].concat();
+    let start = [&idle.open()[..], &idle.exchange(3), &life(&mut reopened), &life(&mut undead)].concat();
+    let mut later = [&reopened.open()[..], &reopened.exchange(3), &undead.exchange(3)].concat();
+    later.extend((4..=2000).map(connection).flat_map(|mut it| life(&mut it)));
+    later.extend(connection(2001).exchange(1).into_iter().chain(idle.loss()));
+    let timed =
+        (0..).zip(start).chain((SECOND / 2..).zip(later).map(|(at, it)| (at + (at - SECOND / 2) * 9999, it)));
+    let file = capture(timed.map(|(at, packet)| (at, packet.frame())));
+
+    let report = json_of(Cap::SMALL.replay(&file).arg("--max-flows=256"));
+    assert_eq!((&report["monitor"]["untracked_packets"], qpns(&report["incidents"])), (&json!(0), vec![2]));
+    let (tracked, expired) = (qpns(&report["flows"]), qpns(&report["expired_flows"]));
+    assert!([2, 4, 6].iter().all(|qpn| tracked.contains(qpn) && !expired.contains(qpn)), "{tracked:?}");
+    let with_room = Cap::SMALL.report(&file);
+    assert_eq!((&report["totals"], qpns(&with_room["expired_flows"])), (&with_room["totals"], vec![]));
+}
+
 /// As CSV, since a debug build takes long over this much JSON.
 #[test]
 fn a_report_lists_131_072_flows_and_the_troubled_first() {
@@ -70,6 +94,31 @@ fn a_report_lists_the_last_4_096_expired_flows_and_strays_push_none_out() {
     let report = report_with_expiry(Cap::SMALL, real.chain(strays));
     assert_eq!(list(&report["expired_flows"]).len(), 4096);
     assert!(qpns(&report["expired_flows"]).iter().all(|qpn| (1000..6000).contains(qpn)));
+}
+
+#[test]
+fn the_html_report_of_100_000_flows_with_long_names_stays_under_2_mb() {
+    let address = |number: u32| Ipv4Addr::from_bits(0x0a00_0000 + number).into();
+    let frame = |flow: u32, psn| {
+        Packet::new(address(flow % 320), address(flow / 320), op::UC | op::WRITE_ONLY, 5, psn)
+    };
+    let gaps = (0..100_000).step_by(7).map(|flow| frame(flow, 2));
+    let file = paced((0..100_000).map(|flow| frame(flow, 0)).chain(gaps).map(|packet| packet.headers()));
+    let names: String = (0..320).map(|it| format!("{} {}{it}\n", address(it), "&".repeat(120))).collect();
+    let names = crate::save(names);
+    let mut command = Cap::mib(288).rocemon();
+    let output = command
+        .args(["replay", "--format=html", "--workers"])
+        .args([names.path(), file.path()])
+        .output()
+        .unwrap();
+    let page = String::from_utf8(output.stdout).unwrap();
+    assert!(
+        page.contains("in 100,000 flows") && page.ends_with("</html>\n"),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    assert!(page.len() < 2_000_000, "{}", page.len());
 }
 
 /// 500 frames a second through a small table, so that flows come and go and the report need not list them all.

@@ -34,7 +34,10 @@ fn a_connection_is_chosen_by_either_qpn_or_its_incident_and_keeps_both_direction
     for choice in ["--qpn 0x4c", "--qpn 4159", "--qpn 0x4c --host 10.0.0.2", "--incident 2"] {
         let report = extracted(&scene, &format!("losses.pcap {choice}"));
         assert_eq!(column(&report, "flows", "qpn"), [0x103f, 0x4c], "{choice}");
-        assert_eq!((&report["totals"]["frames"], column(&report, "incidents", "psn")), (&json!(9), vec![json!(5098)]));
+        assert_eq!(
+            (&report["totals"]["frames"], column(&report, "incidents", "psn")),
+            (&json!(9), vec![json!(5098)])
+        );
         let text = bytes_as_text(&scene, "out");
         assert_says(&text, "incident 2: warning loss (before-tap)");
         assert!(!text.contains("incident 1") && !text.contains("incident 3"));
@@ -60,15 +63,21 @@ fn a_host_is_chosen_by_address_subnet_or_name_and_a_period_by_its_times() {
 
 #[test]
 fn each_incident_of_the_samples_is_found_again_in_its_extract() {
-    let essence = |it: &Value| ["kind", "where", "src", "qpn", "psn", "missing"].map(|field| it[field].clone());
-    for name in ["bad-rkey", "black-hole.sent", "cm-reject", "rnr", "tail-loss", "wrap-loss", "write-loss-random"] {
+    let essence =
+        |it: &Value| ["kind", "where", "src", "qpn", "psn", "missing"].map(|field| it[field].clone());
+    for name in
+        ["bad-rkey", "black-hole.sent", "cm-reject", "rnr", "tail-loss", "wrap-loss", "write-loss-random"]
+    {
         let name = format!("{name}.pcap");
         let scene = Scene::new().with_sample(&name);
         let incidents = scene.run("replay --format json", &[&name]).json()["incidents"].take();
         assert!(incidents[0].is_object(), "{name}");
         for incident in incidents.as_array().unwrap().iter().take(3) {
             let report = extracted(&scene, &format!("{name} --incident {}", incident["id"]));
-            assert!(report["incidents"].as_array().unwrap().iter().any(|it| essence(it) == essence(incident)), "{name}");
+            assert!(
+                report["incidents"].as_array().unwrap().iter().any(|it| essence(it) == essence(incident)),
+                "{name}"
+            );
         }
     }
 }
@@ -156,6 +165,7 @@ fn wireshark_shows_the_verdict_and_why_a_packet_without_payload_looks_malformed(
     assert!(!run("tshark", fields).contains("Malformed"));
 
     scene.run("replay losses.pcap --record kept", &[]).expect(0);
-    fs::rename(fs::read_dir(scene.path("kept")).unwrap().next().unwrap().unwrap().path(), scene.path("out")).unwrap();
+    fs::rename(fs::read_dir(scene.path("kept")).unwrap().next().unwrap().unwrap().path(), scene.path("out"))
+        .unwrap();
     assert_says(&run("capinfos", "-k out"), "says nothing about the NIC");
 }

@@ -32,6 +32,7 @@ type TcpEnds = (Address, Address, u16, Option<u32>);
 pub enum SetupEvent {
     Connected(Arc<Connection>),
     Rejected(Arc<Connection>, u16),
+    Closed(Arc<Connection>),
 }
 
 struct Entry {
@@ -131,6 +132,7 @@ impl Setups {
         match (message.body, state) {
             (Body::Reject { reason }, _) => Some(SetupEvent::Rejected(entry.connection.clone(), reason)),
             (_, ConnectionState::Established) => Some(SetupEvent::Connected(entry.connection.clone())),
+            (_, ConnectionState::Closed) => Some(SetupEvent::Closed(entry.connection.clone())),
             _ => None,
         }
     }

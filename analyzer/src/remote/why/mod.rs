@@ -105,6 +105,7 @@ impl Subject {
             self.concerns(ends_of(connection).map(named))
         });
         (snapshot.workers, snapshot.pairs, snapshot.history) = Default::default();
+        (snapshot.timeline, snapshot.incident_traces) = Default::default();
     }
 }
 

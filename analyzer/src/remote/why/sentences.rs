@@ -127,6 +127,7 @@ pub fn connection(connection: &ConnectionHistory, history: &History) -> Vec<Stri
             [("The application gets", &worst.application_error), ("Usual causes", &worst.usual_causes)];
         let told = parts.into_iter().filter_map(|(label, text)| Some((label, text.as_deref()?)));
         sentences.extend(told.map(|(label, text)| format!("{label}: {}.", text.trim_end_matches('.'))));
+        sentences.push(format!("Wireshark filter: {}", text::wireshark_filter(worst)));
     }
     if !connection.pending.is_empty() {
         sentences.push(format!(

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use super::MAX_LISTED;
 use crate::model::{Incident, Kind, Seen, Severity, Snapshot};
 use crate::text::page::{BAD, PLAIN, Page, STRONG, WARNING};
-use crate::text::{End, Repeats, count, counted, fold_repeats, joined, known, listed_up_to, when};
+use crate::text::{
+    End, Repeats, count, counted, fold_repeats, joined, known, listed_up_to, when, wireshark_filter,
+};
 use crate::wording::{traffic, verdict};
 
 const MAX_ROWS: usize = 8;
@@ -15,9 +17,21 @@ const MAX_HARMLESS_ROWS: usize = 2;
 const INDENT: usize = 4;
 
 pub fn write(snapshot: &Snapshot, page: &mut Page) {
-    if snapshot.kinds.is_empty() && snapshot.pending_total == 0 {
-        return;
+    write_totals(snapshot, page);
+    let rows = shown_rows(fold_repeats(snapshot.incidents.iter().map(Arc::as_ref)), MAX_ROWS);
+    let mut explained = BTreeSet::new();
+    for row in &rows {
+        write_row(row, snapshot, page);
+        if explained.insert((row.worst.kind, row.worst.side, &row.worst.status)) {
+            explain(row, page);
+        }
+        // On one line, so that it can be pasted.
+        page.line(PLAIN, &format!("{:INDENT$}Wireshark: {}", "", wireshark_filter(row.worst)));
     }
+    write_omissions(&rows, snapshot, page);
+}
+
+pub fn write_totals(snapshot: &Snapshot, page: &mut Page) {
     let totals = [
         verdict::totals(snapshot),
         verdict::cost(0, 0, snapshot.totals.time_lost_s),
@@ -25,44 +39,52 @@ pub fn write(snapshot: &Snapshot, page: &mut Page) {
     ];
     page.blank_line();
     page.labelled("Incidents", [joined("; ", totals)]);
+}
 
-    let rows = fold_repeats(snapshot.incidents.iter().map(Arc::as_ref));
-    let (mut explained, mut harmless) = (BTreeSet::new(), 0);
-    let shown = rows.iter().filter(|row| {
+pub fn shown_rows(mut rows: Vec<Repeats<'_>>, limit: usize) -> Vec<Repeats<'_>> {
+    let mut harmless = 0;
+    rows.retain(|row| {
         harmless += usize::from(row.worst.severity == Severity::Info);
         row.worst.severity > Severity::Info || harmless <= MAX_HARMLESS_ROWS
     });
-    let mut covered = 0;
-    for row in shown.take(MAX_ROWS) {
-        write_row(row, snapshot, page);
-        if explained.insert((row.worst.kind, row.worst.side, &row.worst.status)) {
-            explain(row, page);
-        }
-        covered += row.count as usize;
-    }
+    rows.truncate(limit);
+    rows
+}
+
+pub fn write_omissions(shown: &[Repeats<'_>], snapshot: &Snapshot, page: &mut Page) {
+    let covered = shown.iter().map(|row| row.count as usize).sum();
     page.more(covered, snapshot.incidents.len() as u64, "incident", "--format csv --table incidents");
     page.paragraph(0, &verdict::omitted(snapshot.incidents_omitted));
 }
 
 fn write_row(row: &Repeats<'_>, snapshot: &Snapshot, page: &mut Page) {
-    let members = snapshot.incidents.iter().map(Arc::as_ref).filter(|incident| row.holds(incident));
-    let worst = row.worst;
-    let style = match worst.severity {
+    let style = match row.worst.severity {
         Severity::Critical => BAD,
         Severity::Warning => WARNING,
         Severity::Info => STRONG,
     };
+    page.line(style, &format!("  {}", title(row)));
+    let [sender, receiver] = End::of_incident(row.worst);
+    page.line(PLAIN, &format!("{:INDENT$}{sender} -> {receiver}", ""));
+    whereabouts(row, snapshot).iter().for_each(|text| page.paragraph(INDENT, text));
+}
+
+/// `3 x loss before tap (warning): 3 PSNs missing`.
+pub fn title(row: &Repeats<'_>) -> String {
+    let worst = row.worst;
     let title = [
         when(row.count > 1, &format!("{} x", count(row.count))),
         verdict::label(worst),
         worst.status.clone().unwrap_or_default(),
         format!("({})", worst.severity),
     ];
-    let cost = verdict::cost(row.missing, row.resent_packets, row.time_lost_s);
-    page.line(style, &format!("  {}", joined(": ", [joined(" ", title), cost])));
+    joined(": ", [joined(" ", title), verdict::cost(row.missing, row.resent_packets, row.time_lost_s)])
+}
 
-    let [sender, receiver] = End::of_incident(worst);
-    page.line(PLAIN, &format!("{:INDENT$}{sender} -> {receiver}", ""));
+/// Where its incidents are to be found, and how many of their verdicts are uncertain.
+pub fn whereabouts(row: &Repeats<'_>, snapshot: &Snapshot) -> [String; 2] {
+    let members = snapshot.incidents.iter().map(Arc::as_ref).filter(|incident| row.holds(incident));
+    let worst = row.worst;
     let place = |incident: &Incident| match incident.frame {
         Some(frame) => format!("frame {frame}"),
         None => incident.time.time_of_day(),
@@ -72,9 +94,11 @@ fn write_row(row: &Repeats<'_>, snapshot: &Snapshot, page: &mut Page) {
         Kind::Rejected | Kind::ConnectTimeout => listed_up_to(MAX_LISTED, members.clone().map(place)),
         _ => format!("PSN {}", listed_up_to(MAX_LISTED, members.clone().map(with_psn))),
     };
-    page.paragraph(INDENT, &joined("; ", [places, path(worst, &snapshot.source.files)]));
     let uncertain = members.filter(|incident| incident.uncertain).count() as u64;
-    page.paragraph(INDENT, &counted(uncertain, "verdict", verdict::UNCERTAIN));
+    [
+        joined("; ", [places, path(worst, &snapshot.source.files)]),
+        counted(uncertain, "verdict", verdict::UNCERTAIN),
+    ]
 }
 
 /// Where it was seen. When only one file was read, its name is left out.

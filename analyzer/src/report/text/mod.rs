@@ -1,8 +1,8 @@
 //! The text report: the conclusion first, then the evidence. Empty sections are left out.
 
-mod connections;
-mod incidents;
-mod overview;
+pub(super) mod connections;
+pub(super) mod incidents;
+pub(super) mod overview;
 mod switchml;
 mod traffic;
 
@@ -25,11 +25,15 @@ pub fn render(snapshot: &Snapshot) -> String {
     page.labelled("Job", findings_on(snapshot, Topic::Job));
     incidents::write(snapshot, &mut page);
     overview::write(snapshot, &mut page);
-    if snapshot.workers.iter().any(|worker| worker.switchml.is_some()) {
-        switchml::write(snapshot, &mut page);
-    } else {
-        traffic::write(snapshot, &mut page);
-    }
+    write_tables(snapshot, &mut page);
     connections::write(snapshot, &mut page);
     page.into_text()
+}
+
+pub(super) fn write_tables(snapshot: &Snapshot, page: &mut Page) {
+    if snapshot.workers.iter().any(|worker| worker.switchml.is_some()) {
+        switchml::write(snapshot, page);
+    } else {
+        traffic::write(snapshot, page);
+    }
 }

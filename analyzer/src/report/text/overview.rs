@@ -28,7 +28,7 @@ pub fn write(snapshot: &Snapshot, page: &mut Page) {
     page.labelled("Counters", [nic_counters(snapshot)]);
 }
 
-fn source(snapshot: &Snapshot) -> String {
+pub fn source(snapshot: &Snapshot) -> String {
     let interfaces = snapshot.source.interfaces.iter().map(monitor::interface);
     let names = listed_up_to(MAX_LISTED, snapshot.source.files.iter().cloned().chain(interfaces));
     let span = known(snapshot.started, |started| {

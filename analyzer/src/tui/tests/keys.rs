@@ -239,7 +239,7 @@ fn saving_twice_leaves_two_whole_reports_with_no_colours() {
         user.draw().sees("saved rocemon-");
     }
     let files: Vec<_> = user.folder.path().read_dir().unwrap().map(|file| file.unwrap().path()).collect();
-    assert_eq!(files.len(), 4);
+    assert_eq!(files.len(), 6);
     for text in files.iter().map(|path| std::fs::read_to_string(path).unwrap()) {
         assert!(text.contains("gpu-3 loses packets") && !text.contains('\x1b'), "{text}");
         assert!(text.replace(',', "").contains("157000000"), "a reset must not reach the report: {text}");

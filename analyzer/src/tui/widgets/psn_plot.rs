@@ -9,7 +9,7 @@ use ratatui::widgets::Widget;
 use ratatui::widgets::canvas::{self, Canvas};
 
 use super::{inset, put, put_ends, section, span, take_bottom};
-use crate::model::{Mark, Psn, TracePoint};
+use crate::model::{Mark, TracePoint};
 use crate::text;
 use crate::tui::theme::{ACCENT, CRITICAL, FAINT, PLAIN, SLOW, STRONG, WARNING};
 
@@ -24,7 +24,7 @@ pub fn draw(trace: &[TracePoint], area: Rect, buffer: &mut Buffer) {
     let [first, .., last] = trace else {
         return put(span("No requests have been sampled on this flow.", FAINT), inset(area), buffer);
     };
-    let points = unwrapped(trace);
+    let points = text::plot_points(trace);
     let duration = points.iter().map(|point| point.0).fold(1e-9, f64::max);
     let (low, high) =
         points.iter().fold((0.0, 1.0), |(low, high), point| (point.1.min(low), point.1.max(high)));
@@ -68,37 +68,5 @@ pub fn draw(trace: &[TracePoint], area: Rect, buffer: &mut Buffer) {
         let rows = [0, 1, 2, -1, -2].into_iter().filter_map(|step| on_curve.checked_add_signed(step));
         let y = rows.filter(|&y| y < plot.height).find(is_free).unwrap_or(on_curve);
         buffer.set_string(plot.x + x, plot.y + y, symbol, style.patch(STRONG));
-    }
-}
-
-/// Seconds and PSNs since the first point, with PSN wraparound undone.
-fn unwrapped(trace: &[TracePoint]) -> Vec<(f64, f64)> {
-    let mut offset = 0;
-    let steps = trace.iter().zip(trace.iter().take(1).chain(trace)).map(|(point, previous)| {
-        let step = i64::from(point.psn.ahead_of(previous.psn));
-        // A fast flow can pass half of the PSN space between two samples, and go-back-N never goes back that far.
-        let has_wrapped = point.mark == Mark::Progress && step < -i64::from(Psn::MASK / 16);
-        offset += if has_wrapped { point.psn.since(previous.psn).into() } else { step };
-        (point.time.since(trace[0].time).as_secs_f64(), offset as f64)
-    });
-    steps.collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::Timestamp;
-
-    #[test]
-    fn the_curve_climbs_through_a_wrap_and_dips_at_a_retransmission() {
-        let trace = [
-            (0xff_fffe, Mark::Progress),
-            (8, Mark::Progress),
-            (3, Mark::Retransmission),
-            (10_000_003, Mark::Progress),
-        ]
-        .map(|(psn, mark)| TracePoint { time: Timestamp(0), psn: Psn::new(psn), mark });
-        let heights: Vec<f64> = unwrapped(&trace).iter().map(|point| point.1).collect();
-        assert_eq!(heights, [0.0, 10.0, 5.0, 10_000_005.0]);
     }
 }

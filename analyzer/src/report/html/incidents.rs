@@ -1,0 +1,61 @@
+//! The worst incidents, each with its evidence.
+
+use std::sync::Arc;
+
+use maud::{Markup, html};
+
+use super::document::text;
+use super::{blocks, psn_plot};
+use crate::model::{Severity, Snapshot};
+use crate::report::text::incidents::{shown_rows, title, whereabouts, write_omissions, write_totals};
+use crate::text::page::Page;
+use crate::text::{End, Repeats, fold_repeats, known, wireshark_filter};
+
+const MAX_ROWS: usize = 20;
+/// Later rows show their evidence when they are clicked.
+const OPEN_ROWS: usize = 3;
+
+pub fn render(snapshot: &Snapshot) -> Markup {
+    let rows = shown_rows(fold_repeats(snapshot.incidents.iter().map(Arc::as_ref)), MAX_ROWS);
+    let (mut totals, mut omissions) = (Page::default(), Page::default());
+    write_totals(snapshot, &mut totals);
+    write_omissions(&rows, snapshot, &mut omissions);
+    html! {
+        (blocks(&totals))
+        @for (number, it) in rows.iter().enumerate() { (row(it, number < OPEN_ROWS, snapshot)) }
+        (blocks(&omissions))
+    }
+}
+
+fn row(row: &Repeats<'_>, is_open: bool, snapshot: &Snapshot) -> Markup {
+    let worst = row.worst;
+    let class = match worst.severity {
+        Severity::Critical => "bad",
+        Severity::Warning => "warning",
+        Severity::Info => "info",
+    };
+    let [sender, receiver] = End::of_incident(worst);
+    let mut facts = Page::default();
+    facts.labelled("Where", whereabouts(row, snapshot));
+    facts.labelled("Application", worst.application_error.clone());
+    facts.labelled("Usual causes", worst.usual_causes.clone());
+    let plot = snapshot.incident_traces.iter().find(|it| it.incident == worst.id);
+    html! {
+        details class=(class) open[is_open] {
+            summary { b { (text(&title(row))) } " " span.ends { (text(&format!("{sender} → {receiver}"))) } }
+            p { @if row.count > 1 { "The worst is incident " } @else { "Incident " } (worst.id) ": " (text(&worst.summary)) }
+            @if let Some(plot) = plot { (psn_plot::render(worst, &plot.trace)) }
+            div.scroll { table.rows.evidence {
+                @for evidence in &worst.evidence {
+                    tr {
+                        td { (evidence.time.time_of_day()) }
+                        td { (known(evidence.frame, |frame| format!("frame {frame}"))) }
+                        td { (text(&evidence.text)) }
+                    }
+                }
+            } }
+            (blocks(&facts))
+            dl { dt { "Wireshark" } dd { code { (wireshark_filter(worst)) } } }
+        }
+    }
+}
