@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::{
-    Capture, Congestion, Connection, Diagnosis, Flow, FlowDetail, FlowId, Health, Histogram, Incident, IncidentTrace, Interval, Kind,
-    Monitor, MulticastGroup, Pair, Rates, Severity, Timestamp, Worker,
+    Capture, Congestion, Connection, Diagnosis, Flow, FlowDetail, FlowId, Health, Histogram, Incident,
+    IncidentTrace, Interval, Kind, Monitor, MulticastGroup, Pair, Rates, Severity, Timestamp, Worker,
 };
 
 /// The version of the JSON report and events. Fields are added without changing it, never removed.

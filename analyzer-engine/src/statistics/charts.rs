@@ -27,7 +27,7 @@ fn since_start(time: Timestamp, clock: &Clock) -> Duration {
 
 impl Statistics {
     /// Many captures are shorter than the time between two scans, so replay also looks at the slots in between.
-    pub fn extend_timeline(&mut self, frames: Option<u64>, view: &View<'_>) {
+    pub fn extend_timeline(&mut self, frames: Option<u64>, view: &mut View<'_>) {
         let (charts, now) = (&mut self.charts, since_start(view.clock.now(), view.clock));
         charts.frames_in_interval += frames.unwrap_or_default();
         let is_scanned = self.last_scan == view.clock.now();

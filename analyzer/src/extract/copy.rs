@@ -46,11 +46,12 @@ impl<'a> Copier<'a> {
         }
     }
 
+    /// `packet` is `None` for a pause frame, which holds no data.
     pub fn cut(
         &self,
         frame: &Frame<'_>,
         link: Link,
-        packet: &Headers,
+        packet: Option<&Headers>,
         time: Timestamp,
         comment: Option<String>,
     ) -> Cut {
@@ -63,9 +64,9 @@ impl<'a> Copier<'a> {
                 (DataLink::LINUX_SLL, [&[0, 0, 0xff, 0xff][..], &[0; 10], &ether_type.to_be_bytes()].concat())
             }
         };
-        let wire_len =
-            data.len() + frame.data.len().max(usize::from(packet.network_at) + packet.length as usize);
-        let kept = if self.with_payload { usize::MAX } else { headers_len(frame.data, packet) };
+        let end = packet.map_or(0, |it| usize::from(it.network_at) + it.length as usize);
+        let wire_len = data.len() + frame.data.len().max(end);
+        let kept = packet.filter(|_| !self.with_payload).map_or(usize::MAX, |it| headers_len(frame.data, it));
         data.extend(&frame.data[..kept.min(frame.data.len())]);
         Cut { interface: frame.interface, link, time, data, wire_len, comment }
     }

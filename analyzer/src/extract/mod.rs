@@ -103,10 +103,16 @@ impl Extraction {
                     (origin, time) = (origin.or(frame.time), frame.time.unwrap_or(time));
                     let Some(link) = link else { continue };
                     let class = parse(data, link, Arrival::default(), &self.ports, &mut headers);
-                    if class == Class::Roce && self.selection.has(&headers, time, origin.unwrap_or(time)) {
-                        let comment = self.comments.on(number);
-                        chosen.push(copier.cut(frame, link, &headers, time, comment));
-                    }
+                    let (is_chosen, packet) = match class {
+                        Class::Roce => {
+                            (self.selection.has(&headers, time, origin.unwrap_or(time)), Some(&headers))
+                        }
+                        Class::Pause => (self.selection.has_pause(time), None),
+                        _ => continue,
+                    };
+                    chosen.extend(
+                        is_chosen.then(|| copier.cut(frame, link, packet, time, self.comments.on(number))),
+                    );
                 }
                 frames.len()
             })?;

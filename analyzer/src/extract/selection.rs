@@ -94,6 +94,13 @@ impl Selection {
         Self { choice, incident, flows, set_up, doubts }
     }
 
+    /// Pause frames belong to no connection, but are the evidence of a pause storm.
+    pub fn has_pause(&self, time: Timestamp) -> bool {
+        self.incident
+            .as_ref()
+            .is_some_and(|(it, period)| it.kind == Kind::PauseStorm && period.contains(&time))
+    }
+
     /// `origin` is the time of the capture's first frame.
     pub fn has(&self, packet: &Headers, time: Timestamp, origin: Timestamp) -> bool {
         let [from, until] = [self.choice.from, self.choice.until].map(|bound| match bound? {

@@ -99,7 +99,7 @@ fn parse(text: &str, named_toml: bool, resolve: bool) -> Result<Directory> {
         bail!("line 1: this looks like JSON; a workers file is TOML, CSV, or a list like /etc/hosts");
     }
     let is_toml = named_toml
-        || first.replace(' ', "").starts_with("worker=")
+        || first.split_once('=').is_some_and(|(key, _)| toml_pieces::is_list_of_workers(key.trim()))
         || lines.any(|line| line.starts_with("[[") || line.starts_with("[worker"));
     let directory = if is_toml { toml_file::parse(text, resolve) } else { list_file::parse(text, resolve) }?;
     ensure!(!directory.is_empty(), "it names no worker; give one a line, as in `10.0.0.1 rank-0`");

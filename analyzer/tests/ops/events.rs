@@ -6,7 +6,12 @@ use crate::scene::{Outcome, Scene, assert_says, loss};
 fn events_are_the_reports_incidents_and_are_appended() {
     let scene = Scene::new().with_losses(3);
     let report = scene.run("replay losses.pcap --format json --events log", &[]).json();
-    assert_eq!(Value::from(scene.json_lines("log")), report["incidents"]);
+    let mut events = scene.json_lines("log");
+    for event in &mut events {
+        let collector = event.as_object_mut().unwrap().remove("collector").unwrap();
+        assert_eq!(collector.as_str(), rustix::system::uname().nodename().to_str().ok());
+    }
+    assert_eq!(Value::from(events), report["incidents"]);
     scene.run("replay losses.pcap --events log", &[]).expect(0);
     assert_eq!(scene.json_lines("log").len(), 6);
 }

@@ -2,6 +2,7 @@ use std::fs::{self, File};
 use std::process::Command;
 
 use rocemon::synth::Packet;
+use rocemon_testkit::capture::capture;
 use rocemon_testkit::host;
 use rocemon_testkit::traffic::Connection;
 use serde_json::{Value, json};
@@ -103,6 +104,25 @@ fn a_connection_keeps_its_own_set_up_and_no_data_unless_asked() {
         let text = bytes_as_text(&scene, "out");
         assert_eq!((text.matches("MINE").count(), text.contains("Malformed Packet")), (copies, copies == 0));
     }
+}
+
+#[test]
+fn a_pause_storm_keeps_its_pause_frames() {
+    let mut link = Connection::new(host(1), host(2), 100);
+    let traffic = (0..20).flat_map(|_| link.exchange(4)).map(|packet| packet.frame());
+    let pause =
+        [&[1, 0x80, 0xc2, 0, 0, 1, 2, 0, 0, 0, 0, 9, 0x88, 8, 1, 1, 0][..], &[0xff; 17], &[0; 26]].concat();
+    let scene = Scene::new();
+    scene.write(
+        "in",
+        fs::read(capture((0..).step_by(200_000).zip(traffic.chain(vec![pause; 10_000])))).unwrap(),
+    );
+    let report = extracted(&scene, "in --incident 1");
+    assert_eq!(column(&report, "incidents", "kind"), ["pause-storm"]);
+    assert_eq!(
+        (&report["totals"]["packets"], &report["totals"]["pause_frames"]),
+        (&json!(100), &json!(10_000))
+    );
 }
 
 #[test]

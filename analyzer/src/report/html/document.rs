@@ -2,6 +2,7 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
+use crate::model::Severity;
 use crate::text::shorten;
 
 /// Even markup that slipped through could then run nothing and load nothing.
@@ -31,6 +32,14 @@ pub fn document(class: &str, headline: &str, source: &str, body: Markup) -> Stri
         }
     };
     page.into_string() + "\n"
+}
+
+pub fn class_of(severity: Severity) -> &'static str {
+    match severity {
+        Severity::Critical => "bad",
+        Severity::Warning => "warning",
+        Severity::Info => "info",
+    }
 }
 
 /// Nothing for no content.

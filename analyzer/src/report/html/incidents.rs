@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use maud::{Markup, html};
 
-use super::document::text;
+use super::document::{class_of, text};
 use super::{blocks, psn_plot};
-use crate::model::{Severity, Snapshot};
+use crate::model::Snapshot;
 use crate::report::text::incidents::{shown_rows, title, whereabouts, write_omissions, write_totals};
 use crate::text::page::Page;
 use crate::text::{End, Repeats, fold_repeats, known, wireshark_filter};
@@ -29,11 +29,6 @@ pub fn render(snapshot: &Snapshot) -> Markup {
 
 fn row(row: &Repeats<'_>, is_open: bool, snapshot: &Snapshot) -> Markup {
     let worst = row.worst;
-    let class = match worst.severity {
-        Severity::Critical => "bad",
-        Severity::Warning => "warning",
-        Severity::Info => "info",
-    };
     let [sender, receiver] = End::of_incident(worst);
     let mut facts = Page::default();
     facts.labelled("Where", whereabouts(row, snapshot));
@@ -41,8 +36,8 @@ fn row(row: &Repeats<'_>, is_open: bool, snapshot: &Snapshot) -> Markup {
     facts.labelled("Usual causes", worst.usual_causes.clone());
     let plot = snapshot.incident_traces.iter().find(|it| it.incident == worst.id);
     html! {
-        details class=(class) open[is_open] {
-            summary { b { (text(&title(row))) } " " span.ends { (text(&format!("{sender} → {receiver}"))) } }
+        details class=(class_of(worst.severity)) open[is_open] {
+            summary { b.status { (text(&title(row))) } " " span.ends { (text(&format!("{sender} → {receiver}"))) } }
             p { @if row.count > 1 { "The worst is incident " } @else { "Incident " } (worst.id) ": " (text(&worst.summary)) }
             @if let Some(plot) = plot { (psn_plot::render(worst, &plot.trace)) }
             div.scroll { table.rows.evidence {

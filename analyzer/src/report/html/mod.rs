@@ -2,6 +2,7 @@
 
 mod blocks;
 mod chart;
+mod diagnoses;
 mod document;
 mod incidents;
 mod map;
@@ -30,6 +31,7 @@ pub fn render(snapshot: &Snapshot) -> String {
     };
     let body = html! {
         (of_text(|snapshot, page| page.labelled("Job", findings_on(snapshot, Topic::Job))))
+        (section("Diagnosis", diagnoses::render(snapshot)))
         (section("Over time", timeline::render(snapshot)))
         (section("Who sends to whom", map::render(&snapshot.pairs)))
         (section("Incidents", incidents::render(snapshot)))
