@@ -32,7 +32,9 @@ impl Statistics {
         charts.frames_in_interval += frames.unwrap_or_default();
         let is_scanned = self.last_scan == view.clock.now();
         let is_cheap = view.flows.len() as u64 <= FEW_FLOWS.max(charts.frames_in_interval / FRAMES_PER_READ);
-        if charts.timeline.is_due(now) && (is_scanned || is_cheap && frames.is_some()) {
+        // Replay ticks with no frames just before a silence.
+        let ends_burst = frames == Some(0) && charts.frames_in_interval >= view.flows.len() as u64;
+        if (charts.timeline.is_due(now) || ends_burst) && (is_scanned || is_cheap && frames.is_some()) {
             let unscanned = view.flows.iter().take_while(|_| !is_scanned);
             let uncounted = unscanned
                 .filter_map(|(slot, _)| Some(self.flows[slot].uncounted_bytes(&view.table.read(slot)?)));

@@ -62,6 +62,8 @@ fn around(mut points: Vec<TracePoint>, [from, until]: [Timestamp; 2]) -> Vec<Tra
     let before = |time: Timestamp| points.partition_point(|point| point.time < time);
     let end = points.partition_point(|point| point.time <= until.plus(margin));
     let start = before(from.minus(margin)).max(before(from).saturating_sub(MAX_POINTS / 4));
+    // The sample before shows the way to the incident, unless it is so old that the incident would shrink to a dot.
+    let start = start.saturating_sub(1).max(before(from.minus(8 * margin))).min(start);
     if end == before(from) {
         return Vec::new();
     }

@@ -29,19 +29,30 @@ impl Timeline {
 
     /// `bytes` is the run's total so far.
     pub fn close_interval(&mut self, now: Duration, bytes: u64) {
+        if now.as_secs_f64() <= self.open.start_s {
+            return;
+        }
         self.closed.push(self.open_until(now, bytes));
         (self.open, self.bytes) = (Interval { start_s: now.as_secs_f64(), ..Interval::default() }, bytes);
-        while self.closed.len() >= MAX_INTERVALS {
-            self.min_length *= 2;
-            let min_length = self.min_length.as_secs_f64();
-            self.closed.dedup_by(|next, kept| {
-                let is_short = kept.end_s - kept.start_s < min_length * 0.99;
-                if is_short {
-                    *kept = merged(*kept, *next);
-                }
-                is_short
-            });
+        if self.closed.len() >= MAX_INTERVALS {
+            self.merge_short_intervals();
+            while self.closed.len() > MAX_INTERVALS * 3 / 4 {
+                self.min_length *= 2;
+                self.merge_short_intervals();
+            }
         }
+    }
+
+    /// A burst is not merged with a long silence beside it, which would spread it thin.
+    fn merge_short_intervals(&mut self) {
+        let max_length = self.min_length.as_secs_f64() * 1.5;
+        self.closed.dedup_by(|next, kept| {
+            let fits = next.end_s - kept.start_s < max_length;
+            if fits {
+                *kept = merged(*kept, *next);
+            }
+            fits
+        });
     }
 
     /// An incident counts when it began, which can be seconds before its verdict.
@@ -59,7 +70,7 @@ impl Timeline {
         let (mut all, mut last) = (self.closed.clone(), self.open_until(now, bytes));
         // The rate over a moment would be a spike.
         let is_moment = |before: &mut Interval| {
-            last.end_s - last.start_s < (before.end_s - before.start_s).min(1.0) / 2.0
+            last.end_s - last.start_s < (before.end_s - before.start_s).min(self.min_length.as_secs_f64()) / 2.0
         };
         if let Some(before) = all.pop_if(is_moment) {
             last = merged(before, last);

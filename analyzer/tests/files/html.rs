@@ -73,6 +73,17 @@ fn a_capture_shorter_than_a_second_has_a_timeline_that_adds_up() {
 }
 
 #[test]
+fn a_burst_is_not_spread_over_the_silence_after_it() {
+    let mut link = Connection::new(host(1), host(2), 10);
+    let burst = |number: u64| (number * 333 * MS..).step_by(MS as usize).zip(link.exchange(29));
+    let file = capture((0..30).flat_map(burst).map(|(time, packet)| (time, packet.frame())));
+    let report = report(&mut replay(file.path()));
+    let busy = list(&report["timeline"]).iter().filter(|it| it["bytes"] != 0);
+    let busy_s: f64 = busy.map(|it| it["end_s"].as_f64().unwrap() - it["start_s"].as_f64().unwrap()).sum();
+    assert!((0.8..1.5).contains(&busy_s), "{busy_s}");
+}
+
+#[test]
 fn the_trace_of_a_loss_shows_its_gap_its_nak_and_its_retransmission() {
     for report in [fabric().path(), &sample("wrap-loss.pcap")].map(|path| report(&mut replay(path))) {
         let (incident, kept) = (&report["incidents"][0], &report["incident_traces"][0]);

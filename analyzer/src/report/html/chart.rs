@@ -95,6 +95,7 @@ fn percent(place: f64) -> String {
 fn symbol(class: &str, centre: u8) -> Markup {
     let outline = match class {
         "gap" => "m-5 0a5 5 0 1 0 10 0a5 5 0 1 0-10 0",
+        "sample" => "m-2.5 0a2.5 2.5 0 1 0 5 0a2.5 2.5 0 1 0-5 0",
         "nak" => "m-4-4l8 8m0-8l-8 8",
         "retransmission" => "m0-5l5 9h-10z",
         _ => "m-5-5h10v10h-10z",

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use super::document::{class_of, text};
 use super::{blocks, psn_plot};
 use crate::model::Snapshot;
-use crate::report::text::incidents::{shown_rows, title, whereabouts, write_omissions, write_totals};
+use crate::report::text::incidents::{shown_rows, title, whereabouts, write_omissions, totals};
 use crate::text::page::Page;
 use crate::text::{End, Repeats, fold_repeats, known, wireshark_filter};
 
@@ -17,11 +17,11 @@ const OPEN_ROWS: usize = 3;
 
 pub fn render(snapshot: &Snapshot) -> Markup {
     let rows = shown_rows(fold_repeats(snapshot.incidents.iter().map(Arc::as_ref)), MAX_ROWS);
-    let (mut totals, mut omissions) = (Page::default(), Page::default());
-    write_totals(snapshot, &mut totals);
+    let (mut summary, mut omissions) = (Page::default(), Page::default());
+    summary.paragraph(0, &totals(snapshot));
     write_omissions(&rows, snapshot, &mut omissions);
     html! {
-        (blocks(&totals))
+        (blocks(&summary))
         @for (number, it) in rows.iter().enumerate() { (row(it, number < OPEN_ROWS, snapshot)) }
         (blocks(&omissions))
     }

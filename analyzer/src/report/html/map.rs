@@ -25,8 +25,8 @@ pub fn render(pairs: &[Pair]) -> Markup {
         ranked.iter().map(|&pair| ((&*pair.sender, &*pair.receiver), pair)).collect();
     html! {
         p.faint {
-            "Rows send to columns. Blue is darker with more bytes. Red has the number of sequence violations, and is \
-             darker with more of them per packet."
+            "Rows send to columns. Blue is stronger with more bytes. Red has the number of sequence violations, and is \
+             stronger with more of them per packet."
             @if ranked.len() < pairs.len() {
                 " These are the workers of the most troubled and the busiest pairs; "
                 (plural((pairs.len() - ranked.len()) as u64, "more pair")) " in --format json."
@@ -68,7 +68,7 @@ fn measures(pair: &Pair) -> [f64; 2] {
 
 fn cell(pair: &Pair, most: [f64; 2]) -> Markup {
     let measure = usize::from(pair.violations > 0);
-    let strength = 12.0 + 48.0 * measures(pair)[measure] / most[measure];
+    let strength = 18.0 + 40.0 * measures(pair)[measure] / most[measure];
     let facts = [
         bytes(pair.bytes),
         plural(pair.packets, "packet"),

@@ -6,7 +6,8 @@ use super::chart::{Axis, Chart, Point};
 use crate::model::{Incident, Mark, TracePoint};
 use crate::text::{duration, plot_points};
 
-const MARKS: [(Mark, &str, &str); 3] = [
+const MARKS: [(Mark, &str, &str); 4] = [
+(Mark::Progress, "sample", "sample"),
     (Mark::Gap, "gap", "PSN gap"),
     (Mark::Nak, "nak", "NAK"),
     (Mark::Retransmission, "retransmission", "retransmit"),
@@ -30,7 +31,7 @@ pub fn render(incident: &Incident, trace: &[TracePoint]) -> Markup {
         trace.iter().zip(points.iter().copied()).filter(|(point, _)| point.mark != Mark::Nak).collect();
     let content = html! {
         @for run in sent.chunk_by(|_, (next, _)| next.mark != Mark::Retransmission) {
-            (chart.line("line", run.iter().chain(&run[..1]).take(run.len().max(2)).map(|&(_, place)| place)))
+            (chart.line("line", run.iter().map(|&(_, place)| place)))
         }
         @for (point, &place) in trace.iter().zip(&points) {
             @if let Some((_, class, name)) = MARKS.iter().find(|it| it.0 == point.mark) {

@@ -17,7 +17,8 @@ const MAX_HARMLESS_ROWS: usize = 2;
 const INDENT: usize = 4;
 
 pub fn write(snapshot: &Snapshot, page: &mut Page) {
-    write_totals(snapshot, page);
+    page.blank_line();
+    page.labelled("Incidents", [totals(snapshot)]);
     let rows = shown_rows(fold_repeats(snapshot.incidents.iter().map(Arc::as_ref)), MAX_ROWS);
     let mut explained = BTreeSet::new();
     for row in &rows {
@@ -31,14 +32,13 @@ pub fn write(snapshot: &Snapshot, page: &mut Page) {
     write_omissions(&rows, snapshot, page);
 }
 
-pub fn write_totals(snapshot: &Snapshot, page: &mut Page) {
+pub fn totals(snapshot: &Snapshot) -> String {
     let totals = [
         verdict::totals(snapshot),
         verdict::cost(0, 0, snapshot.totals.time_lost_s),
         counted(snapshot.pending_total, "PSN gap", "still without a verdict"),
     ];
-    page.blank_line();
-    page.labelled("Incidents", [joined("; ", totals)]);
+    joined("; ", totals)
 }
 
 pub fn shown_rows(mut rows: Vec<Repeats<'_>>, limit: usize) -> Vec<Repeats<'_>> {
