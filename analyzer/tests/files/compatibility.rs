@@ -1,11 +1,15 @@
 //! The files in `fixtures/` are from version 0.1. They never change: every later version must pass with them.
 
-use rocemon_testkit::process::json_of;
+use std::fs;
+use std::path::PathBuf;
+
+use rocemon::model::Snapshot;
+use rocemon_testkit::process::{json_of, rocemon};
 use rocemon_testkit::sample;
 use serde_json::{Value, json};
 
 use crate::schema::Schema;
-use crate::{fixture, replay};
+use crate::{fixture, list, replay, report, run};
 
 fn saved_report() -> Value {
     serde_json::from_slice(&std::fs::read(fixture("report.json")).unwrap()).unwrap()
@@ -56,6 +60,79 @@ fn todays_report_fits_the_released_schema() {
 #[test]
 fn the_saved_settings_and_workers_still_give_the_saved_report() {
     assert_eq!(differences(&saved_report(), &todays_report(), ""), [""; 0]);
+}
+
+fn fixtures_in(folder: &str, count: usize) -> Vec<PathBuf> {
+    let paths: Vec<_> = fs::read_dir(fixture(folder)).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert_eq!(paths.len(), count);
+    paths
+}
+
+#[test]
+fn saved_reports_open_with_every_field_as_it_was() {
+    for path in fixtures_in("reports", 3) {
+        let text = fs::read_to_string(&path).unwrap();
+        let opened = serde_json::to_string(&serde_json::from_str::<Snapshot>(&text).unwrap()).unwrap();
+        let [saved, opened] = [text, opened].map(|text| serde_json::from_str::<Value>(&text).unwrap());
+        assert_eq!(differences(&saved, &opened, ""), [""; 0], "{path:?}");
+        assert_eq!(Schema::strict("report").check(&saved), Ok(()), "{path:?}");
+    }
+}
+
+fn saved_events() -> Vec<Value> {
+    let text = fs::read_to_string(fixture("events.jsonl")).unwrap();
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[test]
+fn why_gives_back_every_field_of_each_saved_event() {
+    let events = saved_events();
+    assert_eq!(events.len(), 6);
+    for event in events {
+        assert_eq!(Schema::strict("event").check(&event), Ok(()));
+        let time = event["time"].as_str().unwrap();
+        let question = ["why", "--format=json", "--since", time, "--until", time];
+        let answer = json_of(rocemon().args(question).arg(fixture("events.jsonl")));
+        assert_eq!(differences(&json!([event]), &answer["connections"][0]["incidents"], ""), [""; 0]);
+        assert!(!answer["notes"].to_string().contains("Skipped"), "{answer}");
+    }
+}
+
+#[test]
+fn saved_recordings_are_read_to_their_end_and_show_their_incident() {
+    let frames = json!({ "rejected": 1, "rnr": 52, "fatal-nak": 11, "timeout": 51, "stall": 30, "loss": 91 });
+    let essence = |it: &Value| json!(["kind", "where", "src", "dst", "qpn", "psn"].map(|field| &it[field]));
+    for event in saved_events() {
+        let kind = event["kind"].as_str().unwrap();
+        let report = report(&mut replay(fixture(&format!("recordings/{kind}.pcapng"))));
+        assert_eq!(report["totals"]["frames"], frames[kind]);
+        assert_eq!(Vec::from_iter(list(&report["incidents"]).iter().map(essence)), [essence(&event)]);
+    }
+}
+
+#[test]
+fn saved_workers_files_of_every_form_give_their_names_and_labels() {
+    for path in fixtures_in("workers", 4) {
+        let report = report(replay(sample("wrap-loss.pcap")).arg("--workers").arg(&path));
+        let named = Value::from_iter(list(&report["workers"]).iter().map(|it| json!([it["name"], it["labels"]])));
+        assert_eq!(named, json!([["gpu-02", { "leaf": "2" }], ["gpu-01", { "leaf": "1" }]]), "{path:?}");
+    }
+}
+
+#[test]
+fn saved_settings_with_every_key_still_take_effect() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name| folder.path().join(name);
+    fs::create_dir(path("workers")).unwrap();
+    for name in ["every-key.toml", "workers/header.csv"] {
+        fs::copy(fixture(name), path(name)).unwrap();
+    }
+    let mut command = replay(sample("wrap-loss.pcap"));
+    let outcome = run(command.arg("--config=every-key.toml").current_dir(&folder).env_remove("SUDO_UID"));
+    assert_eq!((outcome.status, outcome.stdout.lines().count()), (1, 2), "{}", outcome.stderr);
+    assert_eq!(fs::read_to_string(path("hook-ran")).unwrap(), "gpu-02\n");
+    assert_eq!(fs::read_to_string(path("events.jsonl")).unwrap().lines().count(), 1);
+    assert_eq!(fs::read_dir(path("recordings")).unwrap().count(), 1);
 }
 
 #[test]
