@@ -1,4 +1,4 @@
-//! Runs the commands that the README gives under "Use".
+//! Runs the commands that the README gives under "Use", and checks those of the page of symptoms.
 
 use std::path::Path;
 use std::process::Command;
@@ -30,6 +30,14 @@ fn its_commands_on_captures_work() {
     for (printed, expected) in printed.iter().zip(["A timeout", "timeout on 10.0.0.2", "retry exceeded"]) {
         assert!(printed.contains(expected), "{printed}");
     }
+}
+
+#[test]
+fn every_command_on_the_page_of_symptoms_has_the_flags_given_there() {
+    let quoted = include_str!("../../../docs/symptoms.md").split('`').skip(1).step_by(2);
+    let commands = quoted.filter_map(|text| text.trim_start_matches("sudo ").strip_prefix("rocemon "));
+    let printed: Vec<_> = commands.map(|words| run(&format!("rocemon {words} --help"))).collect();
+    assert!(printed.len() > 10 && printed.iter().all(|help| help.contains("Options:")), "{printed:?}");
 }
 
 #[test]
