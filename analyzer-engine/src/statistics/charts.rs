@@ -18,6 +18,7 @@ const FRAMES_PER_READ: u64 = 256;
 pub(super) struct Charts {
     timeline: Timeline,
     frames_in_interval: u64,
+    frames_in_burst: u64,
     incident_traces: IncidentTraces,
 }
 
@@ -30,16 +31,20 @@ impl Statistics {
     pub fn extend_timeline(&mut self, frames: Option<u64>, view: &mut View<'_>) {
         let (charts, now) = (&mut self.charts, since_start(view.clock.now(), view.clock));
         charts.frames_in_interval += frames.unwrap_or_default();
+        charts.frames_in_burst += frames.unwrap_or_default();
         let is_scanned = self.last_scan == view.clock.now();
         let is_cheap = view.flows.len() as u64 <= FEW_FLOWS.max(charts.frames_in_interval / FRAMES_PER_READ);
         // Replay ticks with no frames just before a silence.
-        let ends_burst = frames == Some(0) && charts.frames_in_interval >= view.flows.len() as u64;
+        let ends_burst = frames == Some(0) && charts.frames_in_burst >= view.flows.len() as u64;
         if (charts.timeline.is_due(now) || ends_burst) && (is_scanned || is_cheap && frames.is_some()) {
             let unscanned = view.flows.iter().take_while(|_| !is_scanned);
             let uncounted = unscanned
                 .filter_map(|(slot, _)| Some(self.flows[slot].uncounted_bytes(&view.table.read(slot)?)));
             charts.timeline.close_interval(now, self.overall.traffic.bytes + uncounted.sum::<u64>());
             charts.frames_in_interval = 0;
+            if ends_burst {
+                charts.frames_in_burst = 0;
+            }
         }
     }
 

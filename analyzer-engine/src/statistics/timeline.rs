@@ -70,7 +70,8 @@ impl Timeline {
         let (mut all, mut last) = (self.closed.clone(), self.open_until(now, bytes));
         // The rate over a moment would be a spike.
         let is_moment = |before: &mut Interval| {
-            last.end_s - last.start_s < (before.end_s - before.start_s).min(self.min_length.as_secs_f64()) / 2.0
+            last.end_s - last.start_s
+                < (before.end_s - before.start_s).min(self.min_length.as_secs_f64()) / 2.0
         };
         if let Some(before) = all.pop_if(is_moment) {
             last = merged(before, last);

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use rocemon::model::Snapshot;
+use rocemon_engine::model::Snapshot;
 use rocemon_testkit::process::{json_of, rocemon};
 use rocemon_testkit::sample;
 use serde_json::{Value, json};
@@ -114,7 +114,8 @@ fn saved_recordings_are_read_to_their_end_and_show_their_incident() {
 fn saved_workers_files_of_every_form_give_their_names_and_labels() {
     for path in fixtures_in("workers", 4) {
         let report = report(replay(sample("wrap-loss.pcap")).arg("--workers").arg(&path));
-        let named = Value::from_iter(list(&report["workers"]).iter().map(|it| json!([it["name"], it["labels"]])));
+        let named =
+            Value::from_iter(list(&report["workers"]).iter().map(|it| json!([it["name"], it["labels"]])));
         assert_eq!(named, json!([["gpu-02", { "leaf": "2" }], ["gpu-01", { "leaf": "1" }]]), "{path:?}");
     }
 }

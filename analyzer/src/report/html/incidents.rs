@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use super::document::{class_of, text};
 use super::{blocks, psn_plot};
 use crate::model::Snapshot;
-use crate::report::text::incidents::{shown_rows, title, whereabouts, write_omissions, totals};
+use crate::report::text::incidents::{shown_rows, title, totals, whereabouts, write_omissions};
 use crate::text::page::Page;
 use crate::text::{End, Repeats, fold_repeats, known, wireshark_filter};
 

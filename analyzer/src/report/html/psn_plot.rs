@@ -7,7 +7,7 @@ use crate::model::{Incident, Mark, TracePoint};
 use crate::text::{duration, plot_points};
 
 const MARKS: [(Mark, &str, &str); 4] = [
-(Mark::Progress, "sample", "sample"),
+    (Mark::Progress, "sample", "sample"),
     (Mark::Gap, "gap", "PSN gap"),
     (Mark::Nak, "nak", "NAK"),
     (Mark::Retransmission, "retransmission", "retransmit"),
