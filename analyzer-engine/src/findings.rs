@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use rocemon_common::wire::FlowKey;
 
+use crate::devices::{DeviceFinding, DeviceHeadline, DeviceVerdict};
 use crate::model::{Address, Class, Diagnosis, Incident, Kind, KindTotal, Mrc, Name, Snapshot, Stop, Topic};
 use crate::verdict::{Evidence, Verdict};
 
 pub trait Wording {
     /// Fills in the incident's sentences. Its numbers and names are already there.
     fn incident(&self, incident: &mut Incident, verdict: &Verdict);
+    fn device_incident(&self, incident: &mut Incident, verdict: &DeviceVerdict);
     fn evidence(&self, evidence: &Evidence) -> String;
     /// Fills in the summary, the evidence and the next step. The other fields are already there.
     fn diagnosis(&self, diagnosis: &mut Diagnosis, basis: &Basis);
@@ -37,6 +39,7 @@ pub enum Headline {
     /// No fault was found, but that proves little.
     Unsure(Doubt),
     Finding(Finding),
+    Devices(DeviceHeadline),
     /// The first of the snapshot's diagnoses.
     Diagnosis {
         has_traffic_stopped: bool,
@@ -93,6 +96,7 @@ pub enum Finding {
         share_of_peers_rate: f32,
         others: usize,
     },
+    Devices(DeviceFinding),
     TableOverflow,
     RingOverflow,
     DeviceDrops,
@@ -133,6 +137,7 @@ pub enum Finding {
 impl Finding {
     pub fn topic(&self) -> Topic {
         match self {
+            Self::Devices(_) => Topic::Device,
             Self::Stopped { .. } | Self::Retrying(_) | Self::Quiet(_) | Self::Straggler { .. } => Topic::Job,
             Self::TableOverflow
             | Self::RingOverflow

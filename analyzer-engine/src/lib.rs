@@ -15,6 +15,7 @@
 //! | `pause_storms` | Priorities that are held paused |
 //! | `statistics` | Totals, rates and RTT by flow and by worker |
 //! | `incidents`, `diagnosis`, `health` | Settled verdicts, their common cause, and what they add up to |
+//! | [`devices`] | What the counters and QPs of this host's RDMA devices show |
 //! | `monitor`, [`recorder`] | When flows expire; the headers around an incident |
 //! | `engine` | The order in which all that happens |
 //! | [`job_log`] | What a job's own logs say about its failure. It needs only `model` |
@@ -27,6 +28,7 @@ mod bounded;
 mod clock;
 mod closed_flows;
 mod connections;
+pub mod devices;
 mod diagnosis;
 mod engine;
 pub mod findings;

@@ -119,6 +119,14 @@ impl<'a> Attributes<'a> {
         Some(String::from_utf8_lossy(self.bytes(kind)?).trim_end_matches('\0').to_owned())
     }
 
+    /// The attributes inside each of these, as in a table of entries.
+    pub fn each_nested(self) -> impl Iterator<Item = Self> {
+        NlasIterator::new(self.0).map_while(Result::ok).filter_map(|attribute| {
+            let length = attribute.length().into();
+            attribute.into_inner().get(4..length).map(Self)
+        })
+    }
+
     pub fn nested(self, kind: u16) -> Self {
         Self(self.bytes(kind).unwrap_or_default())
     }

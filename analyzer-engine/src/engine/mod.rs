@@ -1,6 +1,7 @@
 //! The engine's interface, and the order in which its parts run. `intake` takes the ring's records in, `direct`
 //! raises the incidents that need no judge, and `snapshot` puts the report together.
 
+mod devices;
 mod direct;
 mod intake;
 mod snapshot;
@@ -11,6 +12,7 @@ use std::time::Duration;
 use crate::clock::Clock;
 use crate::closed_flows::{ClosedFlows, LINGER};
 use crate::connections::Connections;
+use crate::devices::Devices;
 use crate::findings::Wording;
 use crate::flows::Flows;
 use crate::incidents::{Incidents, Subject};
@@ -80,6 +82,7 @@ pub struct Engine {
     connections: Connections,
     judge: Judge,
     pause_storms: PauseStorms,
+    devices: Devices,
     statistics: Statistics,
     incidents: Incidents,
     recorder: Option<Recorder>,
@@ -112,6 +115,7 @@ impl Engine {
             connections: Connections::new(settings.setup_port),
             judge: Judge::new(settings.gap_wait, settings.clock_resolution),
             pause_storms: PauseStorms::default(),
+            devices: Devices::default(),
             statistics: Statistics::new(settings.names),
             incidents: Incidents::default(),
             recorder: settings.record.then(Recorder::new),
@@ -171,6 +175,7 @@ impl Engine {
     pub fn finish(&mut self, now: Timestamp, table: &mut dyn FlowTable) {
         self.drain(now, table);
         self.clock.finish();
+        self.devices.finish();
         self.discover_flows(table);
         self.take_records(table);
         self.scan(table);

@@ -79,6 +79,7 @@ impl Engine {
             self.statistics.add_charts(&mut snapshot, &self.clock);
         }
         self.add_workers_and_health(&mut snapshot, table);
+        self.add_devices(&mut snapshot, scope);
         snapshot
     }
 

@@ -47,6 +47,8 @@ pub enum Topic {
     /// What rocemon itself missed.
     Monitor,
     Congestion,
+    /// This host's RDMA devices.
+    Device,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
-use super::{Address, FlowId, Labels, Name, Psn, Qpn, Seen, Timestamp};
+use super::{Address, FlowId, IncidentDevice, Labels, Name, Psn, Qpn, Seen, Timestamp};
 
 /// One cause and all that followed from it. `src` sent the harmed data and `dst` should have got it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -39,6 +39,9 @@ pub struct Incident {
     pub labels: Arc<Labels>,
     pub peer_labels: Arc<Labels>,
     pub seen: Arc<Seen>,
+    /// Present if one of this host's RDMA devices showed it, and not a tap. The other end is then often `::`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device: Option<Box<IncidentDevice>>,
     pub udp_source_port: Option<u16>,
     /// The first PSN concerned.
     pub psn: Psn,
@@ -106,6 +109,9 @@ pub enum Kind {
     Protocol,
     ConnectTimeout,
     PauseStorm,
+    PortDown,
+    QpError,
+    NicError,
 }
 
 impl Kind {

@@ -2,6 +2,7 @@
 
 mod charts;
 mod connection;
+mod device;
 mod diagnosis;
 mod feed;
 mod flow;
@@ -16,6 +17,7 @@ mod worker;
 
 pub use charts::*;
 pub use connection::*;
+pub use device::*;
 pub use diagnosis::*;
 pub use feed::*;
 pub use flow::*;

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::{
-    Capture, Congestion, Connection, Diagnosis, Flow, FlowDetail, FlowId, Health, Histogram, Incident,
-    IncidentTrace, Interval, Kind, Monitor, MulticastGroup, Pair, Rates, Severity, Timestamp, Worker,
+    Capture, Congestion, Connection, Device, Diagnosis, Flow, FlowDetail, FlowId, Health, Histogram,
+    Incident, IncidentTrace, Interval, Kind, Monitor, MulticastGroup, Pair, QueuePair, Rates, Severity,
+    Timestamp, Worker,
 };
 
 /// The version of the JSON report and events. Fields are added without changing it, never removed.
@@ -45,6 +46,10 @@ pub struct Snapshot {
     /// Those whose set-up was seen, oldest first.
     pub connections: Vec<Arc<Connection>>,
     pub multicast_groups: Vec<MulticastGroup>,
+    /// The watched ports of this host's RDMA devices.
+    pub devices: Vec<Device>,
+    /// Their QPs: those that have failed, the other open ones, and the latest to be closed. Capped as `flows` is.
+    pub queue_pairs: Vec<QueuePair>,
     /// Settled, in order of time. When capped, the least severe and oldest make room.
     pub incidents: Vec<Arc<Incident>>,
     pub incidents_omitted: u64,
@@ -63,6 +68,11 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// Whether it comes from RDMA devices alone, and so holds no packets or flows.
+    pub fn is_of_devices_only(&self) -> bool {
+        !self.devices.is_empty() && self.source.interfaces.is_empty()
+    }
+
     /// Those that have expired, then those still tracked.
     pub fn all_flows(&self) -> impl Iterator<Item = &Flow> + Clone {
         self.expired_flows.iter().map(Arc::as_ref).chain(&self.flows)

@@ -122,7 +122,11 @@ impl Context<'_> {
 
 impl Shared {
     pub fn seal(&mut self, verdict: &mut Verdict) {
+        (verdict.id, verdict.severity) = (self.next_id(), Some(severity(verdict)));
+    }
+
+    pub fn next_id(&mut self) -> u64 {
         self.settled += 1;
-        (verdict.id, verdict.severity) = (self.settled, Some(severity(verdict)));
+        self.settled
     }
 }

@@ -108,6 +108,11 @@ impl Judge {
         self.shared.seal(verdict);
     }
 
+    /// For an incident that has no verdict of the judge's.
+    pub fn next_id(&mut self) -> u64 {
+        self.shared.next_id()
+    }
+
     pub fn note_ring_overflow(&mut self, now: Timestamp) {
         self.shared.last_ring_overflow = Some(now);
     }

@@ -348,12 +348,17 @@ impl Statistics {
         trouble.counts.nic_counters += tally.nic;
     }
 
+    /// In the totals only.
+    pub fn count_incident(&mut self, incident: &Incident) {
+        self.overall.totals.incidents += 1;
+        self.overall.totals.violations += u64::from(incident.kind.is_violation());
+        self.overall.new_warnings += u64::from(incident.severity > Severity::Info);
+    }
+
     pub fn charge(&mut self, incident: &Incident, charged: Charged, now: Timestamp) {
         let [violation, capture_loss] =
             [incident.kind.is_violation(), incident.kind == Kind::CaptureLoss].map(u64::from);
-        self.overall.totals.incidents += 1;
-        self.overall.totals.violations += violation;
-        self.overall.new_warnings += u64::from(incident.severity > Severity::Info);
+        self.count_incident(incident);
         if let Some(slot) = charged.flow {
             let counts = &mut self.flows[slot].trouble().counts;
             counts.incidents += 1;

@@ -91,6 +91,10 @@ impl Taps {
         self.interfaces.entry(interface).or_default().name = Some(name.into());
     }
 
+    pub fn has_interfaces(&self) -> bool {
+        !self.interfaces.is_empty()
+    }
+
     pub fn note_outage(&mut self, interface: u32, now: Timestamp) {
         self.interfaces.entry(interface).or_default().last_outage = now;
     }

@@ -3,7 +3,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde::Serialize;
 
-use crate::model::Incident;
+use crate::model::{Address, Incident};
 use crate::text::{self, End};
 
 /// The name of the host that rocemon runs on.
@@ -35,24 +35,27 @@ impl Alert {
     }
 
     /// What is unknown is empty, not unset, so that `set -u` scripts work.
-    pub fn environment(&self) -> [(&'static str, String); 15] {
+    pub fn environment(&self) -> [(&'static str, String); 16] {
         fn or_empty(value: Option<impl ToString>) -> String {
             value.map(|value| value.to_string()).unwrap_or_default()
         }
         let incident = &self.incident;
+        let (on_device, on_wire) = (incident.device.as_ref(), incident.device.is_none());
+        let known = |address| Some(address).filter(|&address| on_wire || address != Address::default());
         [
             ("ROCEMON_KIND", incident.kind.to_string()),
             ("ROCEMON_SEVERITY", incident.severity.to_string()),
             ("ROCEMON_WHERE", or_empty(incident.side)),
-            ("ROCEMON_SRC", incident.src.to_string()),
-            ("ROCEMON_DST", incident.dst.to_string()),
+            ("ROCEMON_SRC", or_empty(known(incident.src))),
+            ("ROCEMON_DST", or_empty(known(incident.dst))),
             ("ROCEMON_QPN", or_empty(incident.qpn)),
             ("ROCEMON_PEER_QPN", or_empty(incident.peer_qpn)),
-            ("ROCEMON_PSN", incident.psn.get().to_string()),
+            ("ROCEMON_PSN", or_empty(on_wire.then(|| incident.psn.get()))),
             ("ROCEMON_MISSING", incident.missing.to_string()),
             ("ROCEMON_WORKER", text::safe(&incident.worker).into_owned()),
             ("ROCEMON_PEER_WORKER", text::safe(&incident.peer_worker).into_owned()),
             ("ROCEMON_COLLECTOR", text::safe(&self.collector).into_owned()),
+            ("ROCEMON_DEVICE", text::safe(&or_empty(on_device.map(|it| it.port_name()))).into_owned()),
             ("ROCEMON_TEXT", self.text.clone()),
             ("ROCEMON_FOLDED", self.folded.to_string()),
             ("ROCEMON_RECORDING", or_empty(self.recording.as_ref().map(|path| path.display()))),
@@ -66,6 +69,9 @@ fn lossily<S: serde::Serializer>(path: &Option<PathBuf>, out: S) -> Result<S::Ok
 
 /// `warning loss (before-tap), A to B: what happened`.
 pub fn verdict(incident: &Incident) -> String {
+    if incident.device.is_some() {
+        return format!("{} {}: {}", incident.severity, incident.kind, text::safe(&incident.summary));
+    }
     let [sender, receiver] = End::of_incident(incident);
     let side = incident.side.map(|side| format!(" ({side})")).unwrap_or_default();
     let summary = text::safe(&incident.summary);

@@ -108,7 +108,8 @@ impl Sinks {
 
     /// The recording comes first, since the others are told its path.
     pub fn send(&self, delivery: Delivery, headers: Vec<RecordedFrame>) {
-        if delivery.to.recorder.is_some() {
+        // A device's counters come with no packets to record.
+        if delivery.to.recorder.is_some() && delivery.alert.incident.device.is_none() {
             if delivery.fits_in(&self.recordings) {
                 let is_urgent = delivery.is_urgent();
                 return self.recordings.add((delivery, headers), is_urgent);

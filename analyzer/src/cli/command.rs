@@ -16,11 +16,12 @@ pub struct Cli {
 }
 
 const EXAMPLES: &str = "\
-With no command, rocemon runs `live` on this host's RDMA and IPoIB interfaces.
+With no command, rocemon runs `live` on this host's own RDMA traffic.
 
 Examples:
   rocemon demo                          Try it, with no RDMA hardware
   sudo rocemon live -i eth1             Watch a mirror port
+  rocemon live --device mlx5_0          Watch this host's counters and QPs
   rocemon replay job.pcap               Say what went wrong in a capture
   sudo rocemon why --host 10.0.0.2      Ask a running `live` about one host
   sudo rocemon doctor -i eth1           Find out why nothing shows
@@ -29,7 +30,7 @@ Exit status: 0 done, 1 a finding that you asked to fail on, 2 trouble.";
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Watch interfaces: the screen on a terminal, otherwise a line a second
+    /// Watch interfaces or RDMA devices: the screen on a terminal, otherwise a line a second
     Live(live::Live),
     /// Analyse capture files, and print the report
     Replay(replay::Replay),

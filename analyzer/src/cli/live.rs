@@ -1,17 +1,23 @@
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use clap::ValueHint;
 
 use super::flags::{Common, Service};
 use super::invocation::Invocation;
 use super::run::Job;
-use crate::source::{self, AttachMode, LiveOptions};
+use crate::host::rdma::{PortChoice, PortId};
+use crate::host::{Host, Tree};
+use crate::source::datapath::require_privileges;
+use crate::source::{self, AttachMode, DeviceOptions, LiveOptions};
 
 const EXAMPLES: &str = "\
 Examples:
   sudo rocemon live -i eth1 --workers ranks.toml
   sudo rocemon live -i eth1 --duration 60s --format json --fail-on loss,stall > report.json
   sudo rocemon live -i eth1 --on-alert 'logger \"$ROCEMON_TEXT\"' --record /var/lib/rocemon
+  rocemon live --device mlx5_0,mlx5_1
   sudo rocemon live --config /etc/rocemon/rocemon.toml
 
 SIGINT and SIGTERM end it with the report. SIGHUP rereads the workers and the alert settings.";
@@ -19,13 +25,19 @@ SIGINT and SIGTERM end it with the report. SIGHUP rereads the workers and the al
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Live {
-    /// Interfaces to watch [default: this host's RDMA and IPoIB interfaces]
+    /// Interfaces to watch [default: this host's own RDMA traffic, by interface or by device]
     #[arg(short, long, alias = "interfaces", value_name = "IFACE", num_args = 1.., value_delimiter = ',')]
     interface: Vec<String>,
+    /// RDMA devices whose counters and QPs to watch, such as mlx5_0 or mlx5_0:1; needs no privilege
+    #[arg(long, alias = "devices", value_name = "NAME", num_args = 1.., value_delimiter = ',')]
+    device: Vec<PortChoice>,
+    /// Read the devices from a saved copy of a host's files
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    root: Option<PathBuf>,
     /// How to attach the probe
     #[arg(long, value_name = "MODE", value_enum, default_value_t, ignore_case = true)]
     attach_mode: AttachMode,
-    /// Wait for interfaces that are not there yet
+    /// Wait for interfaces and devices that are not there yet
     #[arg(long)]
     wait: bool,
     /// Drop frames once they are counted; only for a port that carries nothing but a mirror
@@ -42,20 +54,51 @@ pub struct Live {
 
 impl Live {
     pub fn run(self, invocation: Invocation) -> Result<ExitCode> {
-        let Self { interface: mut interfaces, attach_mode, wait, consume, verifier_log, common, service } =
-            self;
-        let (mut notes, mut in_use) = Default::default();
-        if interfaces.is_empty() {
-            anyhow::ensure!(!consume, "--consume drops traffic, so name its interfaces with -i");
-            let found = crate::host::default_interfaces()?;
-            (interfaces, notes, in_use) = (found.names, found.notices, found.in_use);
+        let tree = self.root.as_deref().map_or(Ok(Tree::this_host()), Tree::saved)?;
+        let Self {
+            interface: mut interfaces,
+            device,
+            attach_mode,
+            wait,
+            consume,
+            verifier_log,
+            common,
+            service,
+            ..
+        } = self;
+        ensure!(
+            !consume || !interfaces.is_empty(),
+            "--consume drops traffic, so name its interfaces with -i"
+        );
+        let (mut notes, mut in_use, mut ports) = Default::default();
+        if !device.is_empty() {
+            let host = Host::read(&tree);
+            ports = match wait {
+                true => host.awaited_ports(&device),
+                false => host.chosen_ports(&device)?.into_iter().map(|port| port.id.clone()).collect(),
+            };
+        } else if interfaces.is_empty() {
+            let host = Host::read(&tree);
+            let found = host.defaults(tree.is_this_host() && require_privileges().is_ok())?;
+            ensure!(tree.is_this_host() || !found.ports.is_empty(), "--root holds no RDMA port");
+            (interfaces, ports, notes) = (found.interfaces, found.ports, found.notices);
+            if !interfaces.is_empty() {
+                in_use = host.in_use(&interfaces)?;
+            }
+        } else {
+            ensure!(tree.is_this_host(), "--root is for RDMA devices, so name them with --device");
         }
         return_large_buffers();
-        let socket_name = interfaces.first().cloned();
-        let live = LiveOptions { interfaces, mode: attach_mode, in_use, consume, wait, verifier_log };
+        let socket_name = interfaces.first().or(ports.first().map(|port: &PortId| &port.device)).cloned();
+        let devices = (!ports.is_empty()).then_some(DeviceOptions { tree, ports });
+        let live =
+            LiveOptions { interfaces, devices, mode: attach_mode, in_use, consume, wait, verifier_log };
         let (display, duration) = (service.display(&common), service.duration);
         let job = Job { invocation, common, display, duration, socket_name, notes };
-        job.run(|analysis| source::open_live(analysis, &live))
+        job.run(|analysis| match &live.devices {
+            Some(devices) if live.interfaces.is_empty() => source::open_devices(analysis, devices),
+            _ => source::open_live(analysis, &live),
+        })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::tree::Node;
-use crate::text::{joined, listed};
+use crate::text::listed;
 
 pub type Counters = BTreeMap<String, u64>;
 
@@ -17,68 +17,16 @@ pub enum Meaning {
 
 pub const LINK_DOWNED: &str = "link_downed";
 
-/// Names are in snake case here.
-const LOSS: &[&str] = &[
-    // Every driver with `counters/`
-    LINK_DOWNED,
-    // mlx5
-    "rx_icrc_encapsulated",
-    "out_of_sequence",
-    "packet_seq_err",
-    "implied_nak_seq_err",
-    "local_ack_timeout_err",
-    "roce_adp_retrans",
-    "req_transport_retries_exceeded",
-    // Soft-RoCE
-    "out_of_seq_request",
-    "rcvd_seq_err",
-    "completer_retry_err",
-    "retry_exceeded_err",
-    // bnxt_re
-    "to_retransmits",
-    "seq_err_naks_rcvd",
-    "max_retry_exceeded",
-    "oos_drop_count",
-    // irdma, which counts RoCE under the names of TCP
-    "tcp_retrans_segs",
-    "retrans_segs",
-    "ip4_in_discards",
-    "ip6_in_discards",
-];
-
-const ERROR_WORDS: &[&str] = &[
-    "err",
-    "discard",
-    "drop",
-    "nak",
-    "exceeded",
-    "invalid",
-    "duplicate",
-    "retrans",
-    "out_of_buffer",
-    "truncated",
-    "no_routes",
-    "missing_resp",
-];
-
 /// `None` for a counter of normal traffic.
 pub fn meaning(name: &str) -> Option<Meaning> {
-    let name = snake_case(name);
-    if LOSS.contains(&name.as_str()) {
-        Some(Meaning::Loss)
-    } else if name.contains("cnp") || name.contains("ecn") {
-        Some(Meaning::Congestion)
-    } else {
-        // "ack_deferred" holds "err" too, so a word counts only at the start of a part of the name.
-        let starts_a_part = |word: &&str| name.starts_with(word) || name.contains(&format!("_{word}"));
-        ERROR_WORDS.iter().any(starts_a_part).then_some(Meaning::OtherError)
+    use rocemon_engine::devices::Meaning::{self as Exact, *};
+    match Exact::of(name)? {
+        RetryExceeded | LinkDowned | BadIcrc | SequenceNakReceived | OutOfSequence | Discarded
+        | AckTimeout | Retransmission => Some(Meaning::Loss),
+        TransmitWait => None,
+        exact if exact.is_error() => Some(Meaning::OtherError),
+        _ => Some(Meaning::Congestion),
     }
-}
-
-/// irdma writes `ip4InDiscards`.
-fn snake_case(name: &str) -> String {
-    let words = name.as_bytes().chunk_by(|a, b| a.is_ascii_uppercase() || !b.is_ascii_uppercase());
-    joined("_", words.map(String::from_utf8_lossy)).to_ascii_lowercase()
 }
 
 /// Every error and congestion counter that can be read, zeros too.

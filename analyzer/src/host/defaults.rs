@@ -1,38 +1,60 @@
 //! What to watch when the user names no interface.
 
-use std::collections::BTreeMap;
+use anyhow::{Result, ensure};
 
-use anyhow::{Result, bail};
-
+use super::Host;
 use super::net::{Interface, InterfaceKind, Visibility};
-use super::{Host, Sniffer, Tree};
-use crate::text::safe;
+use super::rdma::{Device, DeviceKind, PortId};
+use crate::text::{listed_up_to, safe};
 
 /// What bare `rocemon` watches, and what to tell the user about it.
-#[derive(Debug)]
-pub struct DefaultInterfaces {
-    pub names: Vec<String>,
+#[derive(Debug, Default)]
+pub struct Defaults {
+    pub interfaces: Vec<String>,
+    pub ports: Vec<PortId>,
     pub notices: Vec<String>,
-    pub in_use: BTreeMap<String, String>,
-}
-
-/// The host's RDMA and IPoIB interfaces. With none, the error lists the candidates.
-pub fn default_interfaces() -> Result<DefaultInterfaces> {
-    let host = Host::read(&Tree::this_host());
-    let chosen = host.rdma_interfaces();
-    if chosen.is_empty() {
-        bail!(
-            "this host has no RDMA or IPoIB interface, so name the one that a mirror or tap feeds:\n  \
-             rocemon live -i IFACE    candidates: {}\n  \
-             rocemon demo             sample traffic, with no RDMA hardware",
-            safe(&host.candidates())
-        );
-    }
-    let names = Vec::from_iter(chosen.iter().map(|interface| interface.name.clone()));
-    Ok(DefaultInterfaces { in_use: host.in_use(&names)?, names, notices: bypass_notices(&chosen) })
 }
 
 impl Host {
+    /// The probe takes the interfaces on which it can see RoCE, if it may be loaded, and the other RDMA ports are
+    /// watched by their counters. With neither, the error lists the candidates.
+    pub fn defaults(&self, can_probe: bool) -> Result<Defaults> {
+        let mut interfaces = self.rdma_interfaces();
+        interfaces.retain(|interface| can_probe && interface.sees_roce != Visibility::Bypassed);
+        let is_unseen = |device: &&Device| match device.kind {
+            DeviceKind::Hardware => true,
+            DeviceKind::SoftRoce => !can_probe,
+            DeviceKind::Iwarp => false,
+        };
+        let mut ports =
+            Vec::from_iter(self.devices.iter().filter(is_unseen).flat_map(|device| &device.ports));
+        if ports.iter().any(|port| port.is_active()) {
+            ports.retain(|port| port.is_active());
+        }
+        if interfaces.is_empty() && ports.is_empty() {
+            // The probe then says which privileges it lacks.
+            interfaces = self.rdma_interfaces();
+        }
+        ensure!(
+            !interfaces.is_empty() || !ports.is_empty(),
+            "this host has no RDMA or IPoIB interface, so name the one that a mirror or tap feeds:\n  \
+             rocemon live -i IFACE    candidates: {}\n  \
+             rocemon demo             sample traffic, with no RDMA hardware",
+            safe(&self.candidates())
+        );
+        let names = listed_up_to(4, ports.iter().map(|port| &port.id));
+        let reason = match self.devices.iter().any(|device| device.kind == DeviceKind::Hardware) {
+            true => "RDMA in hardware bypasses XDP",
+            false => "the probe needs root",
+        };
+        let notice = format!("{reason}, so rocemon watches the counters and QPs of {}", safe(&names));
+        Ok(Defaults {
+            interfaces: interfaces.iter().map(|interface| interface.name.clone()).collect(),
+            notices: Vec::from_iter((!ports.is_empty()).then_some(notice)),
+            ports: ports.iter().map(|port| port.id.clone()).collect(),
+        })
+    }
+
     /// The RDMA and IPoIB interfaces that are up, or all of them if none is. A VLAN or bond is left out when
     /// the interfaces beneath it are listed, or packets would be seen twice.
     pub fn rdma_interfaces(&self) -> Vec<&Interface> {
@@ -62,18 +84,6 @@ impl Host {
     }
 }
 
-/// One line for each kind of bypass, however many NICs the host has.
-fn bypass_notices(interfaces: &[&Interface]) -> Vec<String> {
-    let kinds = [(Visibility::Bypassed, "hardware RoCE"), (Visibility::IpOnly, "InfiniBand RDMA")];
-    let notice = |(visibility, traffic): (Visibility, &str)| {
-        let bypassed: Vec<_> = interfaces.iter().filter(|each| each.sees_roce == visibility).collect();
-        let names: Vec<_> = bypassed.iter().map(|interface| interface.name.as_str()).collect();
-        let ways = bypassed.first()?.workarounds(Sniffer::Unchecked).replace('\n', "; ");
-        Some(format!("{traffic} bypasses {}, so rocemon will not see it. Instead, {ways}", names.join(", ")))
-    };
-    kinds.into_iter().filter_map(notice).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -96,7 +106,7 @@ mod tests {
     }
 
     #[test]
-    fn each_packet_is_watched_once_and_a_bypass_is_announced() {
+    fn each_packet_is_watched_once_and_no_bypassed_interface_is_probed() {
         let interfaces = vec![
             interface("eno1", Visibility::IfMirrored, true, &[]),
             interface("eth0", Visibility::Yes, true, &[]),
@@ -107,7 +117,6 @@ mod tests {
         let host = Host { interfaces, ..Host::default() };
         let chosen = host.rdma_interfaces();
         assert_eq!(chosen.iter().map(|each| each.name.as_str()).collect::<Vec<_>>(), ["eth0", "ens1"]);
-        let [notice] = &bypass_notices(&chosen)[..] else { panic!("one notice expected") };
-        assert!(notice.starts_with("hardware RoCE bypasses ens1,") && notice.contains("tcpdump -i mlx5_3"));
+        assert_eq!(host.defaults(true).unwrap().interfaces, ["eth0"]);
     }
 }

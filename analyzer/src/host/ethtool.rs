@@ -1,4 +1,4 @@
-//! The read-only ethtool requests that `doctor` needs. Driver statistics have no netlink form, hence ioctls.
+//! The read-only ethtool requests that `doctor` and endpoint mode need. Driver statistics have no netlink form, hence ioctls.
 
 use std::collections::BTreeMap;
 use std::ffi::CStr;
@@ -56,10 +56,22 @@ impl Ethtool {
 
     /// What `ethtool -S` prints.
     pub fn statistics(&self) -> io::Result<BTreeMap<String, u64>> {
-        let names = self.names(STATISTICS_SET)?;
-        let reply = self.request(&[GET_STATISTICS, names.len() as u32], MAX_ENTRIES * 2)?;
-        let values = reply.as_bytes().as_chunks().0.iter().copied().map(u64::from_ne_bytes);
+        let names = self.statistic_names()?;
+        let values = self.statistic_values(names.len())?;
         Ok(names.into_iter().zip(values).collect())
+    }
+
+    pub fn statistic_names(&self) -> io::Result<Vec<String>> {
+        self.names(STATISTICS_SET)
+    }
+
+    /// Fails unless there are still `count`, since otherwise they no longer go with their names.
+    pub fn statistic_values(&self, count: usize) -> io::Result<Vec<u64>> {
+        let reply = self.exchange(&[GET_STATISTICS, count as u32], MAX_ENTRIES * 2)?;
+        if reply[1] as usize != count {
+            return Err(io::Error::other("the driver's counters have changed"));
+        }
+        Ok(reply[2..].as_bytes().as_chunks().0.iter().take(count).copied().map(u64::from_ne_bytes).collect())
     }
 
     fn names(&self, set: u32) -> io::Result<Vec<String>> {
@@ -78,6 +90,11 @@ impl Ethtool {
 
     /// Sends `header` and returns the `room` words that follow it.
     fn request(&self, header: &[u32], room: usize) -> io::Result<Vec<u32>> {
+        Ok(self.exchange(header, room)?.split_off(header.len()))
+    }
+
+    /// As [`Ethtool::request`], with the header as the kernel has rewritten it.
+    fn exchange(&self, header: &[u32], room: usize) -> io::Result<Vec<u32>> {
         let mut buffer = vec![0_u32; header.len() + room];
         buffer[..header.len()].copy_from_slice(header);
         let data = libc::__c_anonymous_ifr_ifru { ifru_data: buffer.as_mut_ptr().cast() };
@@ -86,6 +103,6 @@ impl Ethtool {
         if unsafe { libc::ioctl(self.socket.as_raw_fd(), libc::SIOCETHTOOL as _, &raw mut request) } < 0 {
             return Err(io::Error::last_os_error());
         }
-        Ok(buffer.split_off(header.len()))
+        Ok(buffer)
     }
 }

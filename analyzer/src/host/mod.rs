@@ -10,6 +10,9 @@ mod ethtool;
 mod in_use;
 pub mod net;
 pub mod perftest;
+mod port_reader;
+mod process;
+mod queue_pairs;
 pub mod rdma;
 mod sniffer;
 mod tree;
@@ -17,7 +20,8 @@ pub mod watch;
 
 use serde::Serialize;
 
-pub use defaults::default_interfaces;
+pub use port_reader::PortReader;
+pub use queue_pairs::QueuePairReader;
 pub use sniffer::Sniffer;
 pub use tree::Tree;
 

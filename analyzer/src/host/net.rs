@@ -118,7 +118,10 @@ impl Interface {
             Visibility::IpOnly => "record the InfiniBand port with ibdump, and replay the file",
             _ => "mirror the switch port to a collector, and run rocemon there",
         };
-        format!("{first}\n{}", sniffer.advice(self.rdma_device.as_deref().unwrap_or("mlx5_0")))
+        let device = self.rdma_device.as_deref().unwrap_or("mlx5_0");
+        let counters =
+            format!("or watch its counters and QPs: rocemon live --device {}", super::shell_word(device));
+        format!("{first}\n{counters}\n{}", sniffer.advice(device))
     }
 }
 

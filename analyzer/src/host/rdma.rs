@@ -115,8 +115,6 @@ impl Device {
 
 impl Port {
     fn read(node: Node, id: PortId, warnings: &mut Vec<String>) -> Self {
-        // The kernel writes `4: ACTIVE`.
-        let named = |text: String| text.rsplit(':').next().unwrap_or_default().trim().to_owned();
         let rate = node.at("rate").expected(warnings);
         let gbps = rate.as_ref().and_then(|rate| rate.split(' ').next()?.parse::<f64>().ok());
         let (congestion_counters, error_counters) = counters::read(&node)
@@ -125,12 +123,12 @@ impl Port {
             .partition(|(name, _)| counters::meaning(name) == Some(Meaning::Congestion));
         Self {
             id,
-            state: node.at("state").expected(warnings).map(named),
-            physical_state: node.at("phys_state").expected(warnings).map(named),
+            state: node.at("state").expected(warnings).map(state_name),
+            physical_state: node.at("phys_state").expected(warnings).map(state_name),
             rate_gbps: gbps.filter(|gbps| gbps.is_finite() && *gbps > 0.0),
             rate,
             link_layer: node.at("link_layer").expected(warnings),
-            gids: node.at("gids").names().iter().filter_map(|index| Gid::read(&node, index)).collect(),
+            gids: gids(&node),
             error_counters,
             congestion_counters,
             node,
@@ -157,13 +155,26 @@ impl Port {
 
     /// The RoCEv2 GID most likely to reach a peer: `local` if the port has it, then IPv4, then routable IPv6.
     pub fn best_gid(&self, local: Option<IpAddr>) -> Option<u16> {
-        let rank = |gid: &&Gid| match gid.address {
-            address if Some(address) == local => 0,
-            IpAddr::V4(_) => 1,
-            IpAddr::V6(address) => 2 + u8::from(address.is_unicast_link_local()),
-        };
+        let rank = |gid: &&Gid| (Some(gid.address) != local, reach(gid.address));
         let version_2 = self.gids.iter().filter(|gid| gid.kind.as_deref() == Some("RoCE v2"));
         version_2.min_by_key(rank).map(|gid| gid.index)
+    }
+}
+
+/// The kernel writes `4: ACTIVE`.
+pub(super) fn state_name(text: String) -> String {
+    text.rsplit(':').next().unwrap_or_default().trim().to_owned()
+}
+
+pub(super) fn gids(port: &Node) -> Vec<Gid> {
+    port.at("gids").names().iter().filter_map(|index| Gid::read(port, index)).collect()
+}
+
+/// Lowest for the addresses most likely to reach a peer: IPv4, then routable IPv6.
+pub(super) fn reach(address: IpAddr) -> u8 {
+    match address {
+        IpAddr::V4(_) => 0,
+        IpAddr::V6(address) => 1 + u8::from(address.is_unicast_link_local()),
     }
 }
 
@@ -210,12 +221,28 @@ impl FromStr for PortChoice {
     }
 }
 
+impl PortChoice {
+    fn picks(&self, port: &PortId) -> bool {
+        self.device == port.device && self.port.is_none_or(|number| number == port.port)
+    }
+}
+
 impl Host {
+    /// As [`Host::chosen_ports`], but a device that is not there yet is taken on trust, with port 1.
+    pub fn awaited_ports(&self, choices: &[PortChoice]) -> Vec<PortId> {
+        let mut ports = Vec::from_iter(self.ports().map(|port| port.id.clone()));
+        ports.retain(|port| choices.iter().any(|choice| choice.picks(port)));
+        for choice in choices {
+            if !ports.iter().any(|port| choice.picks(port)) {
+                ports.push(PortId { device: choice.device.clone(), port: choice.port.unwrap_or(1) });
+            }
+        }
+        ports
+    }
+
     /// Every port when nothing is chosen.
     pub fn chosen_ports(&self, choices: &[PortChoice]) -> Result<Vec<&Port>> {
-        let picks = |choice: &PortChoice, port: &Port| {
-            choice.device == port.id.device && choice.port.is_none_or(|number| number == port.id.port)
-        };
+        let picks = |choice: &PortChoice, port: &Port| choice.picks(&port.id);
         for choice in choices {
             let known: Vec<_> = self.ports().map(|port| port.id.to_string()).collect();
             ensure!(

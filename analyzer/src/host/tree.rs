@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -89,6 +90,14 @@ impl Node {
 
     pub fn value<T: FromStr>(&self) -> Option<T> {
         self.text()?.parse().ok()
+    }
+
+    /// As [`Node::value`] with fewer system calls, for a counter that is read every second.
+    pub fn number(&self) -> Option<u64> {
+        let mut file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&self.0).ok()?;
+        let mut buffer = [0; 32];
+        let length = file.read(&mut buffer).ok()?;
+        str::from_utf8(&buffer[..length]).ok()?.trim().parse().ok().or_else(|| self.value())
     }
 
     /// An attribute that every healthy host has.

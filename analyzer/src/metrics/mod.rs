@@ -1,5 +1,6 @@
 //! Prometheus metrics.
 
+mod devices;
 mod page;
 mod series;
 mod server;

@@ -54,6 +54,7 @@ fn write(page: &mut Page, snapshot: &Snapshot, limits: Limits) -> Result {
     congestion(page, &snapshot.congestion)?;
     capture(page, &snapshot.capture)?;
     interfaces(page, &snapshot.source.interfaces)?;
+    super::devices::write(page, &snapshot.devices)?;
     monitor(page, &snapshot.monitor)?;
     if limits.flows > 0 { flows(page, snapshot, limits.flows) } else { Ok(()) }
 }

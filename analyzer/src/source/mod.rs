@@ -1,6 +1,7 @@
 //! Where packets come from, and the [`Session`] that feeds them to the analysis.
 
 pub mod datapath;
+mod devices;
 pub mod file;
 pub mod job_log;
 pub mod live;
@@ -10,6 +11,7 @@ mod replay;
 mod session;
 mod watch;
 
+pub use devices::{DeviceOptions, open_devices};
 pub use options::*;
 pub use replay::{Feeder, open_replay};
 pub use session::*;

@@ -90,6 +90,8 @@ pub enum TimeBound {
 #[derive(Clone, Debug, Default)]
 pub struct LiveOptions {
     pub interfaces: Vec<String>,
+    /// RDMA devices to watch beside them.
+    pub devices: Option<super::DeviceOptions>,
     pub mode: AttachMode,
     /// The devices on which [`AttachMode::Auto`] means tc, each with the reason.
     pub in_use: BTreeMap<String, String>,

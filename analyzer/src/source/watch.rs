@@ -6,6 +6,7 @@ use anyhow::Result;
 use rocemon_engine::{Engine, Observation, TICK};
 
 use super::datapath::{Probe, ProbeMode};
+use super::devices::Devices;
 use super::live::Attachments;
 use super::{Advance, AnalysisOptions, LiveOptions, Session};
 use crate::model::{EngineKind, Interface, Scope, Snapshot, Source, Timestamp};
@@ -26,8 +27,18 @@ pub fn open_live(options: &AnalysisOptions, live: &LiveOptions) -> Result<Box<dy
     let attachments = Attachments::attach(&mut probe.object, live)?;
     let mut engine = options.engine(resolution);
     engine.start(clock());
-    let mut watch =
-        Watch { attachments, probe, engine, next_tick: clock().plus(TICK), clock, port: options.port };
+    let devices = live.devices.as_ref().map(|it| Devices::start(it, &mut engine, &clock)).transpose()?;
+    let workers = options.workers.clone();
+    let mut watch = Watch {
+        attachments,
+        probe,
+        engine,
+        devices,
+        workers,
+        next_tick: clock().plus(TICK),
+        clock,
+        port: options.port,
+    };
     watch.name_interfaces();
     Ok(Box::new(watch))
 }
@@ -36,12 +47,24 @@ struct Watch {
     attachments: Attachments,
     probe: Probe,
     engine: Engine,
+    devices: Option<Devices>,
+    workers: WorkerRules,
     port: u16,
     next_tick: Timestamp,
     clock: Box<dyn Fn() -> Timestamp>,
 }
 
 impl Watch {
+    /// Returns notices for the user.
+    fn read_devices(&mut self) -> Vec<String> {
+        let Some(devices) = &mut self.devices else { return Vec::new() };
+        devices.feed(&mut self.engine, &self.clock);
+        if devices.update_owners(&self.engine) {
+            self.engine.set_names(devices.names(self.workers.clone()), &self.probe);
+        }
+        devices.take_notices()
+    }
+
     fn name_interfaces(&mut self) {
         for (index, name) in self.attachments.names() {
             self.engine.observe((self.clock)(), Observation::Interface { index, name: &name });
@@ -61,7 +84,7 @@ impl Watch {
 impl Session for Watch {
     fn advance(&mut self) -> Result<Advance> {
         // An outage must be known before the PSN gaps that it has made are taken.
-        let changes = self.attachments.refresh(&mut self.probe.object);
+        let mut changes = self.attachments.refresh(&mut self.probe.object);
         let now = (self.clock)();
         if !changes.outages.is_empty() {
             self.name_interfaces();
@@ -78,6 +101,7 @@ impl Session for Watch {
         } else {
             self.engine.drain(now, &mut self.probe);
         }
+        changes.notices.extend(self.read_devices());
         // The runtime's timers run about a millisecond late.
         let wait = DRAIN_INTERVAL - Duration::from_millis(1);
         Ok(Advance {
@@ -101,6 +125,9 @@ impl Session for Watch {
         self.count_device_drops();
         // A CPU may still be inside the probe.
         std::thread::sleep(DRAIN_INTERVAL);
+        if let Some(devices) = &mut self.devices {
+            devices.finish(&mut self.engine, &self.clock);
+        }
         self.engine.finish((self.clock)(), &mut self.probe);
         Ok(Advance {
             settled: super::recording::take_settled(&mut self.engine, self.port),
@@ -118,6 +145,11 @@ impl Session for Watch {
     }
 
     fn set_workers(&mut self, rules: WorkerRules) {
-        self.engine.set_names(Box::new(rules), &self.probe);
+        self.workers = rules.clone();
+        let names = match &self.devices {
+            Some(devices) => devices.names(rules),
+            None => Box::new(rules),
+        };
+        self.engine.set_names(names, &self.probe);
     }
 }

@@ -10,6 +10,10 @@ pub fn qpn(qpn: Qpn) -> String {
 
 /// `rank-3 (10.0.0.2)`, or the address alone when that is the worker's name. Safe for a terminal.
 pub fn host(worker: &str, address: Address) -> String {
+    // A device's counters do not show the other end's address.
+    if address == Address::default() && !worker.is_empty() {
+        return safe(worker).into_owned();
+    }
     let address = address.to_string();
     if worker.is_empty() || worker == address { address } else { format!("{} ({address})", safe(worker)) }
 }

@@ -37,7 +37,8 @@ pub fn fold_repeats<'a>(incidents: impl IntoIterator<Item = &'a Incident>) -> Ve
 /// Equal for the incidents of one row.
 pub fn fold_key(incident: &Incident) -> impl Eq + Hash + use<> {
     let qpn = incident.qpn.ok_or(incident.peer_qpn);
-    (incident.src, incident.dst, qpn, incident.vni, incident.kind, incident.side)
+    let port = incident.device.as_ref().map(|device| (device.port_name(), incident.peer_qpn));
+    (incident.src, incident.dst, qpn, incident.vni, incident.kind, incident.side, port)
 }
 
 impl<'a> Repeats<'a> {

@@ -82,6 +82,10 @@ impl App {
     }
 
     pub fn receive(&mut self, snapshot: Arc<Snapshot>) {
+        // Until the tap sees RoCE, only the devices have something to show.
+        if self.latest.devices.is_empty() && !snapshot.devices.is_empty() && snapshot.totals.packets == 0 {
+            self.tab = Tab::Devices;
+        }
         self.latest = snapshot;
         let flow_of = |detail: &Option<FlowDetail>| detail.as_ref().map(|detail| detail.flow.id);
         if self.frozen.is_none() {
@@ -229,10 +233,11 @@ impl App {
 
     fn change_tab(&mut self, action: Action, key: KeyCode) {
         let tabs = Tab::offered(&self.shown);
+        let current = tabs.iter().position(|&tab| tab == self.tab).unwrap_or(0);
         let index = match (action, key.as_char().and_then(|digit| digit.to_digit(10))) {
             (_, Some(number)) => number as usize - 1,
-            (Action::NextTab, _) => (self.tab as usize + 1) % tabs.len(),
-            _ => (self.tab as usize + tabs.len() - 1) % tabs.len(),
+            (Action::NextTab, _) => (current + 1) % tabs.len(),
+            _ => (current + tabs.len() - 1) % tabs.len(),
         };
         if let Some(&tab) = tabs.get(index) {
             self.tab = tab;

@@ -140,6 +140,11 @@ impl Baseline {
         now.incidents.retain(|incident| incident.id > self.last_incident);
         now.incidents_omitted = now.totals.incidents.saturating_sub(now.incidents.len() as u64);
         now.history.retain(|point| point.time > then.time);
+        for (now, then) in now.devices.iter_mut().zip(&then.devices) {
+            for (name, rise) in &mut now.counters {
+                *rise = rise.saturating_sub(then.counters.get(name).copied().unwrap_or(0));
+            }
+        }
         subtract_workers(&mut now.workers, &then.workers);
         subtract_congestion(&mut now.congestion, &then.congestion);
         Some(now)
@@ -157,6 +162,8 @@ fn without_flows_or_pairs(whole: &Snapshot) -> Snapshot {
         expired_flows: Vec::new(),
         focus: None,
         pairs: Vec::new(),
+        queue_pairs: Vec::new(),
+        devices: whole.devices.clone(),
         source: whole.source.clone(),
         health: whole.health.clone(),
         kinds: whole.kinds.clone(),

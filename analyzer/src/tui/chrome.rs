@@ -9,8 +9,8 @@ use super::keys::Action;
 use super::theme::{self, ACCENT, CRITICAL, FAINT, PLAIN, SLOW, STRONG, WARNING};
 use super::views::Tab;
 use super::widgets::{self, put, put_ends, span, wrap};
-use crate::model::{Playback, PlaybackCommand, Snapshot, Source, Timestamp};
-use crate::text::{self, clock, counted, known, prefixed, tallied, when};
+use crate::model::{Device, Playback, PlaybackCommand, Snapshot, Timestamp};
+use crate::text::{self, clock, counted, known, listed_up_to, prefixed, tallied, when};
 use crate::wording::{monitor, tap};
 
 /// From this width on, the verdict gets one line rather than two.
@@ -80,7 +80,7 @@ impl Chrome<'_> {
             right.push_span(span(format!("{} UTC", clock(snapshot.time)), FAINT));
         }
         let mut left = Line::from(span("rocemon ", ACCENT.patch(STRONG)));
-        left.extend(source(&snapshot.source));
+        left.extend(source(snapshot));
         put_ends(left, right, area, buffer);
     }
 
@@ -119,10 +119,11 @@ impl Chrome<'_> {
             return put(vec![span(text::shorten(&path, room), FAINT), page], area, buffer);
         }
         let line = |label: &dyn Fn(Tab) -> String| {
-            let tabs = Tab::offered(self.snapshot).iter().flat_map(|&tab| match tab as usize + 1 {
-                number if tab == self.tab => vec![span(format!(" {number} {} ", tab.title()), current)],
-                number => vec![span(format!(" {number}"), ACCENT), span(label(tab), PLAIN)],
-            });
+            let tabs =
+                Tab::offered(self.snapshot).into_iter().zip(1..).flat_map(|(tab, number)| match number {
+                    number if tab == self.tab => vec![span(format!(" {number} {} ", tab.title()), current)],
+                    number => vec![span(format!(" {number}"), ACCENT), span(label(tab), PLAIN)],
+                });
             tabs.collect::<Line>()
         };
         let roomy = line(&|tab| format!(" {} ", tab.title()));
@@ -144,7 +145,7 @@ impl Chrome<'_> {
     /// What the user must know before trusting the rest, worst first.
     fn status(&self) -> Line<'static> {
         let Snapshot { capture, pending_total, .. } = self.snapshot;
-        let losses = monitor::losses(self.snapshot);
+        let (losses, has_tap) = (monitor::losses(self.snapshot), !self.snapshot.is_of_devices_only());
         let quality = match capture.sampled_one_in {
             Some(one_in) => (format!("tap samples 1 in {one_in}: no verdicts"), WARNING),
             None if capture.completeness < Some(0.99) => {
@@ -158,7 +159,8 @@ impl Chrome<'_> {
             (tallied(*pending_total, "pending"), WARNING),
             quality,
             (counted(capture.one_way.len() as u64, "host pair", "seen one way"), SLOW),
-            (when(losses.is_empty(), &format!("monitor {}", monitor::NO_LOSSES)), FAINT),
+            (when(has_tap && losses.is_empty(), &format!("monitor {}", monitor::NO_LOSSES)), FAINT),
+            (when(!has_tap, "counters and QPs only: no packet is seen"), FAINT),
         ];
         let parts = parts.into_iter().filter(|(text, _)| !text.is_empty());
         widgets::joined(parts.map(|(text, style)| span(text, style)))
@@ -202,7 +204,9 @@ fn hint(action: Action) -> Line<'static> {
     spans.collect()
 }
 
-fn source(source: &Source) -> Line<'static> {
+fn source(Snapshot { source, devices, .. }: &Snapshot) -> Line<'static> {
+    let ports = listed_up_to(2, devices.iter().map(Device::port_name));
+    let ports = (!ports.is_empty()).then(|| span(format!("{ports} (counters and QPs)"), PLAIN));
     let interfaces = (source.interfaces.iter())
         .map(|interface| span(monitor::interface(interface), if interface.up { PLAIN } else { CRITICAL }));
     let files = source.files.first().map(|first| {
@@ -210,7 +214,7 @@ fn source(source: &Source) -> Line<'static> {
         let more = when(source.files.len() > 1, &format!(" +{}", source.files.len() - 1));
         span(format!("{name}{more} ({} engine)", source.engine), PLAIN)
     });
-    widgets::joined(interfaces.chain(files))
+    widgets::joined(interfaces.chain(files).chain(ports))
 }
 
 fn playback(playback: Playback) -> Vec<Span<'static>> {

@@ -24,6 +24,7 @@ pub fn text(finding: &Finding) -> String {
                 100.0 * share_of_peers_rate
             )
         }
+        Finding::Devices(finding) => super::device::finding(finding),
         Finding::TableOverflow => {
             "The flow table overflowed, so some flows were not analysed: raise --max-flows, or filter.".into()
         }

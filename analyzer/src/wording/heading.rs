@@ -6,6 +6,12 @@ pub const SENDER: &str = "SENDER";
 pub const RECEIVER: &str = "RECEIVER";
 /// Of the host in the column to its left.
 pub const QPN: &str = "QPN";
+pub const PEER_QPN: &str = "PEER QPN";
+pub const DEVICE: &str = "DEVICE";
+pub const PORT: &str = "PORT";
+pub const QPS: &str = "QPS";
+pub const JOB: &str = "JOB";
+pub const PROGRESS: &str = "PROGRESS";
 pub const TRANSPORT: &str = "TYPE";
 
 // These count what was sent, unless they begin with RX.

@@ -3,7 +3,7 @@
 use rocemon_engine::SILENCE;
 use rocemon_engine::findings::{Doubt, Headline, Period};
 
-use super::findings;
+use super::{device, findings};
 use crate::model::{Incident, Kind, Side, Snapshot};
 use crate::text::{count, duration, known, percent, plural, when};
 
@@ -12,6 +12,7 @@ pub fn headline(headline: &Headline, snapshot: &Snapshot) -> String {
         &Headline::NoRoce { is_live, is_final } => no_roce(snapshot, is_live, is_final),
         Headline::Healthy(period) => healthy(snapshot, period),
         Headline::Unsure(doubt) => unsure(doubt),
+        Headline::Devices(headline) => device::headline(headline, snapshot),
         Headline::Finding(finding) => findings::text(finding),
         Headline::Diagnosis { has_traffic_stopped } => {
             let summary = known(snapshot.diagnoses.first(), |first| first.summary.clone());
@@ -106,6 +107,9 @@ fn healthy(snapshot: &Snapshot, period: &Period) -> String {
 }
 
 fn in_brief(incident: &Incident) -> String {
+    if let Some(port) = &incident.device {
+        return device::in_brief(incident, port);
+    }
     let (from, to, time_lost) = (&incident.worker, &incident.peer_worker, duration(incident.time_lost_s));
     match (incident.kind, incident.side) {
         (Kind::Loss, Some(Side::BeforeTap)) => format!("Loss from {from} to {to}, before the tap"),
@@ -133,6 +137,7 @@ fn in_brief(incident: &Incident) -> String {
             )
         }
         (Kind::Rejected, _) => format!("A connection from {from} to {to} was rejected"),
+        (Kind::PortDown | Kind::QpError | Kind::NicError, _) => incident.summary.clone(),
         (Kind::Protocol, _) => format!("{from} broke the protocol, sending to {to}"),
     }
 }

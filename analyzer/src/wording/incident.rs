@@ -7,7 +7,8 @@ use rocemon_engine::verdict::{Detail, Evidence, PsnRange, Verdict};
 use crate::model::{Cause, Incident, Kind, Side};
 use crate::text::{duration, plural};
 
-const RETRY_EXCEEDED: &str = "retry exceeded (IBV_WC_RETRY_EXC_ERR, status 12)";
+pub const RETRY_EXCEEDED: &str = "retry exceeded (IBV_WC_RETRY_EXC_ERR, status 12)";
+pub const RNR_RETRY_EXCEEDED: &str = "RNR retry exceeded (IBV_WC_RNR_RETRY_EXC_ERR, status 13)";
 
 /// The incident's `summary`, `application_error` and `usual_causes`.
 type Sentences = (String, Option<String>, &'static str);
@@ -186,6 +187,8 @@ fn sentences(incident: &Incident, verdict: &Verdict) -> Sentences {
                 "a NIC that has stopped receiving, or a PFC deadlock; a PFC watchdog on the switch would end it",
             )
         }
+        // Only a device shows these, and `device` has their words.
+        Kind::PortDown | Kind::QpError | Kind::NicError => Sentences::default(),
         Kind::Rejected => {
             let (port, reason) = connect_details(verdict);
             (

@@ -1,6 +1,7 @@
 //! Facts from a snapshot, put into words once for every output. A fact with nothing to say is an empty string.
 
 pub mod connection;
+pub mod device;
 mod diagnosis;
 mod findings;
 pub mod heading;
@@ -11,6 +12,7 @@ pub mod tap;
 pub mod traffic;
 pub mod verdict;
 
+use rocemon_engine::devices::DeviceVerdict;
 use rocemon_engine::findings::{Basis, Finding, Headline, Wording};
 use rocemon_engine::verdict::{Evidence, Verdict};
 
@@ -22,6 +24,10 @@ pub struct English;
 impl Wording for English {
     fn incident(&self, incident: &mut Incident, verdict: &Verdict) {
         incident::fill_in(incident, verdict);
+    }
+
+    fn device_incident(&self, incident: &mut Incident, verdict: &DeviceVerdict) {
+        device::fill_in(incident, verdict);
     }
 
     fn evidence(&self, evidence: &Evidence) -> String {

@@ -130,7 +130,14 @@ impl Outputs {
         if self.has_screen || !session.is_live() {
             return;
         }
-        for interface in session.snapshot(Scope::SUMMARY).source.interfaces {
+        let snapshot = session.snapshot(Scope::SUMMARY);
+        for device in &snapshot.devices {
+            console::say(match device.state {
+                Some(_) => format!("listening on {} (counters and QPs)", device.port_name()),
+                None => format!("waiting for {}", device.port_name()),
+            });
+        }
+        for interface in snapshot.source.interfaces {
             let name = interface.name;
             console::say(match (interface.mode, interface.reason) {
                 (Some(mode), Some(reason)) => format!("listening on {name} ({mode}): {reason}"),

@@ -1,10 +1,10 @@
 //! From a failure in a job's log to its connection, and to the incident behind it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use rocemon_engine::job_log::{Alignment, Cause, Conclusion, Failure, LogTime, Party, WcStatus};
 
-use super::report::ConnectionHistory;
 use super::sentences::moment;
 use super::{Host, Subject};
 use crate::model::{Incident, Kind, Severity};
@@ -40,7 +40,9 @@ impl Clue {
     }
 
     fn could_explain(&self, incident: &Incident) -> bool {
-        self.kinds.contains(&incident.kind) && incident.severity > Severity::Info
+        let is_of_its_kind = self.kinds.contains(&incident.kind)
+            || matches!(incident.kind, Kind::QpError | Kind::PortDown) && self.kinds.contains(&Kind::Stall);
+        is_of_its_kind && incident.severity > Severity::Info
     }
 
     /// The time zone in which the log's line could report this incident.
@@ -48,9 +50,8 @@ impl Clue {
         self.time.filter(|_| self.could_explain(incident))?.align_with(incident.time.plus(self.waited))
     }
 
-    /// Whether an incident of these connections is the log's failure. The best fit comes first.
-    pub(super) fn judge(&self, connections: &[ConnectionHistory]) -> String {
-        let all = connections.iter().flat_map(|connection| &connection.incidents);
+    /// Whether an incident among `all` is the log's failure. The best fit comes first.
+    pub(super) fn judge<'a>(&self, all: impl Iterator<Item = &'a Arc<Incident>>) -> String {
         let candidates = Vec::from_iter(all.filter(|incident| self.could_explain(incident)));
         let mut fits = candidates.iter().filter_map(|incident| Some((incident, self.fit(incident)?)));
         if let Some((incident, Alignment { zone_minutes, delay_s })) = fits.next() {

@@ -91,7 +91,7 @@ impl History {
     fn add(&mut self, incident: Arc<Incident>, question: &Question, until: Option<When>) {
         let is_too_late = until.is_some_and(|until| incident.time > until.seen_from(self.now));
         let Question { subject, .. } = question;
-        if is_too_late || subject.label().is_none() && !subject.concerns(End::of_incident(&incident)) {
+        if is_too_late || subject.label().is_none() && !subject.concerns_incident(&incident) {
             return;
         }
         self.incidents.push_back(incident);

@@ -4,6 +4,7 @@ mod clue;
 mod events;
 mod history;
 mod log;
+mod ports;
 mod report;
 mod sentences;
 
@@ -17,7 +18,7 @@ pub use log::LogReport;
 pub use report::Report;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Address, Connection, Qpn, Snapshot, Timestamp, Worker};
+use crate::model::{Address, Connection, Incident, Qpn, Snapshot, Timestamp, Worker};
 use crate::text::{End, values};
 
 pub struct Question {
@@ -67,6 +68,13 @@ impl Subject {
         }
     }
 
+    fn concerns_incident(&self, incident: &Incident) -> bool {
+        match &incident.device {
+            Some(device) => self.concerns_device(incident, device),
+            None => self.concerns(End::of_incident(incident)),
+        }
+    }
+
     fn label(&self) -> Option<(&String, &String)> {
         if let Some(Host::Label(key, value)) = &self.host { Some((key, value)) } else { None }
     }
@@ -87,7 +95,7 @@ impl Subject {
         }
         snapshot.flows.retain(|flow| self.concerns(End::of_flow(flow)));
         snapshot.expired_flows.retain(|flow| self.concerns(End::of_flow(flow)));
-        snapshot.incidents.retain(|incident| self.concerns(End::of_incident(incident)));
+        snapshot.incidents.retain(|incident| self.concerns_incident(incident));
         snapshot.pending.retain(|incident| self.concerns(End::of_incident(incident)));
         // A set-up has addresses but no names, so those come from the workers.
         let mut names = foldhash::HashMap::default();

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::Serialize;
 
+use super::ports::{self, PortHistory};
 use super::{History, LogReport, Question, Subject, ends_of, sentences};
-use crate::model::{Address, Connection, Flow, Incident, Name, Qpn, Severity, Timestamp};
+use crate::model::{Address, Connection, Flow, Incident, Name, Qpn, Severity, Snapshot, Timestamp};
 use crate::text::End;
 
 /// The connections that are described in full; the rest are counted.
@@ -23,6 +24,9 @@ pub struct Report {
     /// Most troubled first.
     pub connections: Vec<ConnectionHistory>,
     pub connections_omitted: usize,
+    /// Those of the monitor's own host, most troubled first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ports: Vec<PortHistory>,
     /// What the report may lack.
     pub notes: Vec<String>,
 }
@@ -84,7 +88,15 @@ impl ConnectionHistory {
 impl Report {
     pub fn of_log(log: LogReport, notes: Vec<String>) -> Self {
         let (schema, headline) = (crate::model::SCHEMA, log.headline.clone());
-        Self { schema, headline, log: Some(log), connections: Vec::new(), connections_omitted: 0, notes }
+        Self {
+            schema,
+            headline,
+            log: Some(log),
+            connections: Vec::new(),
+            connections_omitted: 0,
+            ports: Vec::new(),
+            notes,
+        }
     }
 
     /// Puts what a job's log says in front of what the wire showed.
@@ -120,10 +132,18 @@ impl Report {
         connections.sort_by(|a, b| rank(b).partial_cmp(&rank(a)).unwrap_or(std::cmp::Ordering::Equal));
 
         let mut headline = sentences::headline(subject, &connections, known, lacks_qpn, &history);
-        if let Some(clue) = clue.filter(|_| !connections.is_empty()) {
-            headline = format!("{headline} {}", clue.judge(&connections));
+        let ports = ports::histories(subject, &history, &window);
+        if let Some(of_ports) = ports::headline(&ports) {
+            headline = if connections.is_empty() { of_ports } else { format!("{headline} {of_ports}") };
+        } else if history.snapshot.as_ref().is_some_and(Snapshot::is_of_devices_only) {
+            headline = sentences::not_on_this_host(subject);
         }
-        notes.extend(sentences::not_found(subject).filter(|_| known == 0));
+        if let Some(clue) = clue.filter(|_| !connections.is_empty() || !ports.is_empty()) {
+            let incidents = connections.iter().flat_map(|connection| &connection.incidents);
+            let incidents = incidents.chain(ports.iter().flat_map(|port| &port.incidents));
+            headline = format!("{headline} {}", clue.judge(incidents));
+        }
+        notes.extend(sentences::not_found(subject).filter(|_| known == 0 && ports.is_empty()));
         notes.extend(sentences::caveats(&history, since.map(|_| *window.start())));
         let found = connections.len();
         if connections.iter().any(ConnectionHistory::is_troubled) {
@@ -134,7 +154,15 @@ impl Report {
         for connection in &mut connections {
             connection.sentences = sentences::connection(connection, &history);
         }
-        Self { schema: crate::model::SCHEMA, headline, log: None, connections, connections_omitted, notes }
+        Self {
+            schema: crate::model::SCHEMA,
+            headline,
+            log: None,
+            connections,
+            connections_omitted,
+            ports,
+            notes,
+        }
     }
 }
 
@@ -182,9 +210,10 @@ fn connections(history: &History) -> Vec<ConnectionHistory> {
     let flows = flows.filter(|flow| flow.qpn != Qpn::MANAGEMENT);
     let mut connections = Grouping::default();
     flows.clone().for_each(|flow| connections.learn(flow.vni, End::of_flow(flow)));
-    history.incidents.iter().for_each(|incident| connections.learn(incident.vni, End::of_incident(incident)));
+    let incidents = history.incidents.iter().filter(|incident| incident.device.is_none());
+    incidents.clone().for_each(|incident| connections.learn(incident.vni, End::of_incident(incident)));
 
-    for incident in &history.incidents {
+    for incident in incidents {
         connections.of(incident.vni, End::of_incident(incident)).incidents.push(Arc::clone(incident));
     }
     for flow in flows {

@@ -69,6 +69,13 @@ pub fn headline(
     }
 }
 
+pub fn not_on_this_host(subject: &Subject) -> String {
+    format!(
+        "Nothing is known of {}: the monitor watches only the ports and QPs of its own host.",
+        name_of(subject)
+    )
+}
+
 /// Why a host that the user is sure of may be unknown here.
 pub fn not_found(subject: &Subject) -> Option<String> {
     let hint = match subject.host.as_ref()? {
@@ -104,7 +111,8 @@ pub fn caveats(history: &History, since: Option<Timestamp>) -> Vec<String> {
     let late_start = snapshot.started.filter(|&started| since.is_some_and(|since| since < started));
     let late_start = late_start.map(|started| format!("Nothing is known from before {}.", moment(started)));
     let findings = snapshot.health.findings.iter().filter(|finding| finding.topic != Topic::Congestion);
-    let silence = (snapshot.totals.packets == 0).then(|| snapshot.health.headline.clone());
+    let silence = (snapshot.totals.packets == 0 && snapshot.devices.is_empty())
+        .then(|| snapshot.health.headline.clone());
     late_start.into_iter().chain(silence).chain(findings.map(|finding| finding.text.clone())).collect()
 }
 
@@ -113,12 +121,25 @@ pub fn connection(connection: &ConnectionHistory, history: &History) -> Vec<Stri
         connection.set_up.iter().map(|set_up| describe_set_up(set_up, &connection.ends)).collect();
     sentences.extend(traffic(connection, history.now));
 
-    let mut rows = text::fold_repeats(connection.incidents.iter().map(|incident| &**incident));
+    sentences.extend(incidents(&connection.incidents));
+    if !connection.pending.is_empty() {
+        sentences.push(format!(
+            "A verdict is still awaited on {}.",
+            plural(connection.pending.len() as u64, "PSN gap")
+        ));
+    } else if connection.incidents.is_empty() {
+        sentences.push("No loss, retransmission or error was seen on it in that time.".to_owned());
+    }
+    sentences
+}
+
+pub fn incidents(all: &[Arc<Incident>]) -> Vec<String> {
+    let mut rows = text::fold_repeats(all.iter().map(|incident| &**incident));
     let worst = rows.first().map(|row| row.worst).filter(|worst| worst.severity > Severity::Info);
     let omitted: u64 = rows.iter().skip(MAX_ROWS).map(|row| row.count).sum();
     rows.truncate(MAX_ROWS);
     rows.sort_by_key(|row| row.worst.time);
-    sentences.extend(rows.iter().map(incident));
+    let mut sentences = Vec::from_iter(rows.iter().map(incident));
     if omitted > 0 {
         sentences.push(format!("It had {} besides.", plural(omitted, "lesser incident")));
     }
@@ -127,15 +148,9 @@ pub fn connection(connection: &ConnectionHistory, history: &History) -> Vec<Stri
             [("The application gets", &worst.application_error), ("Usual causes", &worst.usual_causes)];
         let told = parts.into_iter().filter_map(|(label, text)| Some((label, text.as_deref()?)));
         sentences.extend(told.map(|(label, text)| format!("{label}: {}.", text.trim_end_matches('.'))));
-        sentences.push(format!("Wireshark filter: {}", text::wireshark_filter(worst)));
-    }
-    if !connection.pending.is_empty() {
-        sentences.push(format!(
-            "A verdict is still awaited on {}.",
-            plural(connection.pending.len() as u64, "PSN gap")
-        ));
-    } else if connection.incidents.is_empty() {
-        sentences.push("No loss, retransmission or error was seen on it in that time.".to_owned());
+        if worst.device.is_none() {
+            sentences.push(format!("Wireshark filter: {}", text::wireshark_filter(worst)));
+        }
     }
     sentences
 }
@@ -217,6 +232,10 @@ impl fmt::Display for Report {
         for connection in &self.connections {
             writeln!(f, "\n{} <-> {}", connection.ends[0].end(), connection.ends[1].end())?;
             connection.sentences.iter().try_for_each(|sentence| writeln!(f, "  {}", safe(sentence)))?;
+        }
+        for port in &self.ports {
+            writeln!(f, "\n{}", safe(&port.name().to_string()))?;
+            port.sentences.iter().try_for_each(|sentence| writeln!(f, "  {}", safe(sentence)))?;
         }
         if self.connections_omitted > 0 {
             let more = plural(self.connections_omitted as u64, "more connection");

@@ -50,7 +50,7 @@ fn row(row: &Repeats<'_>, is_open: bool, snapshot: &Snapshot) -> Markup {
                 }
             } }
             (blocks(&facts))
-            dl { dt { "Wireshark" } dd { code { (wireshark_filter(worst)) } } }
+            @if worst.device.is_none() { dl { dt { "Wireshark" } dd { code { (wireshark_filter(worst)) } } } }
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::text::page::{BAD, PLAIN, Page, STRONG, WARNING};
 use crate::text::{
     End, Repeats, count, counted, fold_repeats, joined, known, listed_up_to, when, wireshark_filter,
 };
-use crate::wording::{traffic, verdict};
+use crate::wording::{device, traffic, verdict};
 
 const MAX_ROWS: usize = 8;
 /// How many of those rows may have severity `info`.
@@ -23,6 +23,11 @@ pub fn write(snapshot: &Snapshot, page: &mut Page) {
     let mut explained = BTreeSet::new();
     for row in &rows {
         write_row(row, snapshot, page);
+        // Only its summary says what a device counted, and it has no packets to filter.
+        if row.worst.device.is_some() {
+            explain(row, page);
+            continue;
+        }
         if explained.insert((row.worst.kind, row.worst.side, &row.worst.status)) {
             explain(row, page);
         }
@@ -64,8 +69,10 @@ fn write_row(row: &Repeats<'_>, snapshot: &Snapshot, page: &mut Page) {
         Severity::Info => STRONG,
     };
     page.line(style, &format!("  {}", title(row)));
-    let [sender, receiver] = End::of_incident(row.worst);
-    page.line(PLAIN, &format!("{:INDENT$}{sender} -> {receiver}", ""));
+    if row.worst.device.is_none() {
+        let [sender, receiver] = End::of_incident(row.worst);
+        page.line(PLAIN, &format!("{:INDENT$}{sender} -> {receiver}", ""));
+    }
     whereabouts(row, snapshot).iter().for_each(|text| page.paragraph(INDENT, text));
 }
 
@@ -89,6 +96,9 @@ pub fn whereabouts(row: &Repeats<'_>, snapshot: &Snapshot) -> [String; 2] {
         Some(frame) => format!("frame {frame}"),
         None => incident.time.time_of_day(),
     };
+    if let Some(port) = &worst.device {
+        return [device::place(port), listed_up_to(MAX_LISTED, members.map(place))];
+    }
     let with_psn = |incident: &Incident| format!("{} ({})", incident.psn, place(incident));
     let places = match worst.kind {
         Kind::Rejected | Kind::ConnectTimeout => listed_up_to(MAX_LISTED, members.clone().map(place)),

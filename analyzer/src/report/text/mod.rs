@@ -1,6 +1,7 @@
 //! The text report: the conclusion first, then the evidence. Empty sections are left out.
 
 pub(super) mod connections;
+mod devices;
 pub(super) mod incidents;
 pub(super) mod overview;
 mod switchml;
@@ -31,6 +32,10 @@ pub fn render(snapshot: &Snapshot) -> String {
 }
 
 pub(super) fn write_tables(snapshot: &Snapshot, page: &mut Page) {
+    devices::write(snapshot, page);
+    if !snapshot.devices.is_empty() && snapshot.totals.packets == 0 {
+        return;
+    }
     if snapshot.workers.iter().any(|worker| worker.switchml.is_some()) {
         switchml::write(snapshot, page);
     } else {

@@ -22,7 +22,9 @@ pub fn write(snapshot: &Snapshot, page: &mut Page) {
         page.labelled("Traffic", traffic(snapshot));
     }
     page.labelled("Tap", tap(snapshot).into_iter().chain(findings(Topic::Capture)));
-    page.labelled("Monitor", [losses].into_iter().chain(findings(Topic::Monitor)));
+    if !snapshot.is_of_devices_only() {
+        page.labelled("Monitor", [losses].into_iter().chain(findings(Topic::Monitor)));
+    }
     page.labelled("Alerts", [listed([monitor::alert_deliveries(alerts), monitor::alert_failures(alerts)])]);
     page.labelled("Congestion", congestion(snapshot).into_iter().chain(findings(Topic::Congestion)));
     page.labelled("Counters", [nic_counters(snapshot)]);
@@ -30,12 +32,19 @@ pub fn write(snapshot: &Snapshot, page: &mut Page) {
 
 pub fn source(snapshot: &Snapshot) -> String {
     let interfaces = snapshot.source.interfaces.iter().map(monitor::interface);
-    let names = listed_up_to(MAX_LISTED, snapshot.source.files.iter().cloned().chain(interfaces));
+    let ports = snapshot.devices.iter().map(|device| device.port_name().to_string());
+    let names =
+        listed_up_to(MAX_LISTED, snapshot.source.files.iter().cloned().chain(interfaces).chain(ports));
+    let read = if snapshot.is_of_devices_only() {
+        "counters read".to_owned()
+    } else {
+        plural(snapshot.totals.frames, "frame")
+    };
     let span = known(snapshot.started, |started| {
         let length = duration(snapshot.time.since(started).as_secs_f64());
         format!("in {length} from {}Z", started.to_string().split('.').next().unwrap_or_default())
     });
-    joined(": ", [names, joined(" ", [plural(snapshot.totals.frames, "frame"), span])])
+    joined(": ", [names, joined(" ", [read, span])])
 }
 
 fn traffic(Snapshot { totals, rates, latency, .. }: &Snapshot) -> [String; 3] {

@@ -13,6 +13,7 @@ use crate::text::{self, End, counted, known, listed, when};
 use crate::tui::keys::Action;
 use crate::tui::theme::{self, ACCENT, FAINT, PLAIN, STRONG, WARNING};
 use crate::tui::widgets::{Document, Scroll, span};
+use crate::wording::device;
 use crate::wording::traffic::seen;
 use crate::wording::verdict::{UNCERTAIN, cost};
 
@@ -81,6 +82,7 @@ fn describe(incident: &Incident, width: u16) -> Document {
     page.fact("The job sees", incident.application_error.as_deref().unwrap_or_default());
     page.fact("Usual causes", incident.usual_causes.as_deref().unwrap_or_default());
     page.fact("Seen", &seen(&incident.seen, incident.udp_source_port, incident.vni));
+    page.fact("Port", &known(incident.device.as_deref(), device::place));
 
     page.heading("Evidence");
     for (index, evidence) in incident.evidence.iter().enumerate() {
@@ -92,7 +94,9 @@ fn describe(incident: &Incident, width: u16) -> Document {
         let frame = known(evidence.frame, |frame| format!(" (frame {frame})"));
         page.fact(&when, &format!("{}{frame}", evidence.text));
     }
-    page.heading("Wireshark filter");
-    page.prose(&text::wireshark_filter(incident), ACCENT);
+    if incident.device.is_none() {
+        page.heading("Wireshark filter");
+        page.prose(&text::wireshark_filter(incident), ACCENT);
+    }
     page
 }

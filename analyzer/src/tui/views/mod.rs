@@ -4,6 +4,7 @@
 mod adapters;
 mod congestion;
 mod connections;
+mod devices;
 mod flow;
 mod flows;
 mod groups;
@@ -12,6 +13,7 @@ mod help;
 mod incident;
 mod incidents;
 mod overview;
+mod queue_pairs;
 mod switchml;
 mod tap;
 pub mod waiting;
@@ -29,7 +31,7 @@ use self::adapters::{document_view, table_page, table_view};
 use super::baseline::Baseline;
 use super::filter::Filter;
 use super::keys::Action;
-use crate::model::{FlowDetail, FlowId, Incident, Name, Qpn, Snapshot};
+use crate::model::{FlowDetail, FlowId, Incident, Name, PortName, Qpn, Snapshot};
 
 /// The hints of a view that is mostly one table.
 const TABLE_ACTIONS: &[Action] = &[Action::Open, Action::Filter, Action::Sort];
@@ -76,12 +78,24 @@ pub enum Tab {
     Tap,
     #[strum(serialize = "SwitchML")]
     SwitchMl,
+    Devices,
+    #[strum(serialize = "QPs")]
+    QueuePairs,
 }
 
 impl Tab {
-    pub fn offered(snapshot: &Snapshot) -> &'static [Self] {
+    /// In the order of their number keys.
+    pub fn offered(snapshot: &Snapshot) -> Vec<Self> {
+        if snapshot.is_of_devices_only() {
+            return vec![Self::Devices, Self::QueuePairs, Self::Incidents];
+        }
         let has_switchml = snapshot.workers.iter().any(|worker| worker.switchml.is_some());
-        if has_switchml { Self::VARIANTS } else { &Self::VARIANTS[..Self::SwitchMl as usize] }
+        let is_offered = |tab: &Self| match tab {
+            Self::SwitchMl => has_switchml,
+            Self::Devices | Self::QueuePairs => !snapshot.devices.is_empty(),
+            _ => true,
+        };
+        Self::VARIANTS.iter().copied().filter(is_offered).collect()
     }
 
     pub fn title(self) -> &'static str {
@@ -95,6 +109,8 @@ impl Tab {
             Self::Connections => table_view(connections::draw),
             Self::Incidents => table_view(incidents::draw),
             Self::Congestion => table_view(congestion::draw),
+            Self::Devices => table_view(devices::draw),
+            Self::QueuePairs => table_page(None, queue_pairs::draw),
             Self::Map => Box::<heat_map::HeatMap>::default(),
             Self::Tap => document_view(tap::describe),
             Self::SwitchMl => Box::<switchml::SwitchMl>::default(),
@@ -113,6 +129,8 @@ pub enum Link {
     Repeats(Arc<Incident>),
     Incident(Arc<Incident>),
     QueuePairs(u8),
+    /// The QPs of one of this host's ports.
+    Port(PortName),
     Help,
 }
 
@@ -129,6 +147,7 @@ impl Link {
             Self::Repeats(incident) => incidents::verdict(incident),
             Self::Incident(incident) => incident.time.time_of_day(),
             Self::QueuePairs(worker) => format!("worker {worker}"),
+            Self::Port(port) => port.to_string(),
             Self::Help => "Keys".to_owned(),
         }
     }
@@ -142,6 +161,7 @@ impl Link {
             Self::Repeats(incident) => table_page(incident, incidents::draw_repeats),
             Self::Incident(incident) => Box::new(incident::IncidentPage::new(incident)),
             Self::QueuePairs(worker) => table_page(Some(worker), switchml::draw_queue_pairs),
+            Self::Port(port) => table_page(Some(port), queue_pairs::draw),
             Self::Help => document_view(help::describe),
         }
     }

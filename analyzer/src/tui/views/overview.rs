@@ -80,6 +80,7 @@ fn draw_findings(snapshot: &Snapshot, area: &mut Rect, buffer: &mut Buffer) {
         Topic::Job => Some((finding, SLOW)),
         Topic::Monitor => Some((finding, CRITICAL)),
         Topic::Capture => Some((finding, FAINT)),
+        Topic::Device => Some((finding, WARNING)),
         Topic::Congestion => None,
     });
     for (finding, style) in styled.take((area.height / 10).into()) {

@@ -11,12 +11,13 @@ use crate::tui::widgets::Document;
 use crate::wording::tap::frames_by_kind;
 
 const LIVE_ADVICE: &str = "A NIC that does RoCE in hardware handles it below XDP, so its own interface shows \
-                           none. Watch a mirror of the switch port, or on an NVIDIA NIC run:";
-const SNIFFER_COMMAND: &str = "tcpdump -i mlx5_0 -U -w - | rocemon replay --tui -";
+                           none. Watch a mirror of the switch port, or the NIC's counters and QPs:";
+const DEVICE_COMMAND: &str = "rocemon live --device mlx5_0";
 
 pub fn applies(snapshot: &Snapshot) -> bool {
     snapshot.health.status == Status::NoTraffic
         && snapshot.workers.is_empty()
+        && snapshot.devices.is_empty()
         && snapshot.totals.pause_frames == 0
 }
 
@@ -46,7 +47,7 @@ pub fn draw(snapshot: &Snapshot, area: Rect, buffer: &mut Buffer) {
     if let Some(name) = names.first() {
         page.line(Line::default());
         page.prose(LIVE_ADVICE, FAINT);
-        page.fact("", SNIFFER_COMMAND);
+        page.fact("", DEVICE_COMMAND);
         page.prose("To find out what this interface can see:", FAINT);
         page.styled_fact("", &format!("rocemon doctor -i {name}"), PLAIN);
     }

@@ -1,0 +1,48 @@
+//! Who a process is. Its environment holds secrets, so only a rank and a job ID ever leave this file.
+
+use super::Tree;
+use crate::model::Process;
+
+/// The innermost launcher first: torchrun and mpirun often run inside a Slurm step that has a rank of its own.
+const RANK_VARIABLES: [&str; 3] = ["RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"];
+const JOB_VARIABLE: &str = "SLURM_JOB_ID";
+const MAX_FILE_LEN: u64 = 4 << 20;
+const MAX_COMMAND_LEN: usize = 64;
+const UUID_LEN: usize = 36;
+
+/// The kernel names the thread that made a QP. What this user may not read is left out.
+pub fn of_thread(tree: &Tree, thread: u32) -> Process {
+    let read =
+        |pid: u32, name: &str| tree.at(&format!("proc/{pid}/{name}")).bytes(MAX_FILE_LEN).unwrap_or_default();
+    let text = |pid, name| String::from_utf8_lossy(&read(pid, name)).into_owned();
+    let status = text(thread, "status");
+    let pid =
+        status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok()).unwrap_or(thread);
+    let (environment, cgroup) = (read(pid, "environ"), text(pid, "cgroup"));
+    let number = |name: &str| {
+        let mut entries = environment.split(|&byte| byte == 0);
+        let value = entries.find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))?;
+        str::from_utf8(value).ok()?.parse::<u32>().ok()
+    };
+    let command: String = text(pid, "comm").trim_end().chars().take(MAX_COMMAND_LEN).collect();
+    Process {
+        pid: Some(pid),
+        command: Some(command).filter(|command| !command.is_empty()),
+        rank: RANK_VARIABLES.into_iter().find_map(number),
+        job: number(JOB_VARIABLE).or_else(|| slurm_job(&cgroup)).map(|job| job.to_string()),
+        pod: pod(&cgroup),
+    }
+}
+
+/// `/system.slice/slurmstepd.scope/job_4711/step_0`.
+fn slurm_job(cgroup: &str) -> Option<u32> {
+    let paths = cgroup.lines().filter(|line| line.contains("slurm"));
+    paths.flat_map(|path| path.split('/')).find_map(|part| part.strip_prefix("job_")?.parse().ok())
+}
+
+/// `/kubepods/burstable/podUID/...`, or with systemd `kubepods-burstable-podUID.slice` and `_` for `-`.
+fn pod(cgroup: &str) -> Option<String> {
+    let is_uuid = |text: &&str| text.bytes().all(|byte| byte.is_ascii_hexdigit() || b"-_".contains(&byte));
+    let uid = cgroup.split("pod").skip(1).find_map(|rest| rest.get(..UUID_LEN).filter(is_uuid))?;
+    Some(uid.replace('_', "-"))
+}
