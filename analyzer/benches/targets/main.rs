@@ -1,6 +1,7 @@
 //! The table of `docs/performance.md`. `cargo xtask bench` builds the yardsticks and runs this.
 
 mod driver;
+mod endpoint;
 mod footprint;
 mod live;
 mod probe;
@@ -9,11 +10,12 @@ mod traffic;
 
 fn main() {
     let parts: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let all: [(&str, fn()); 5] = [
+    let all: [(&str, fn()); 6] = [
         ("probe", probe::run),
         ("replay", replay::run),
         ("screen", screen),
         ("footprint", footprint::run),
+        ("endpoint", endpoint::run),
         ("live", live::run),
     ];
     println!("| Work | Measured | Against | Result | Target |\n|---|---|---|---|---|");

@@ -11,7 +11,7 @@ fn lines(snapshot: Snapshot, flows: usize, name: &str) -> Vec<String> {
 fn every_kind_is_there_from_the_start_so_that_its_first_incident_is_an_increase() {
     let kinds = [(Kind::Loss, KindTotal { warning: 3, ..KindTotal::default() })].into();
     let found = lines(Snapshot { kinds, ..Snapshot::default() }, 0, "rocemon_incidents_total");
-    assert_eq!(found.len(), 30);
+    assert_eq!(found.len(), 3 * <Kind as strum::VariantArray>::VARIANTS.len());
     assert!(found.contains(&r#"rocemon_incidents_total{kind="loss",severity="warning"} 3"#.into()));
     assert!(found.contains(&r#"rocemon_incidents_total{kind="stall",severity="critical"} 0"#.into()));
 }

@@ -113,6 +113,24 @@ fn reports_of_switchml_the_demo_and_nothing_fit_too() {
 }
 
 #[test]
+fn a_report_of_endpoint_mode_fits_too() {
+    let (folder, mut live) = (tempfile::tempdir().unwrap(), crate::rocemon());
+    let port = folder.path().join("sys/class/infiniband/rxe0/ports/1");
+    fs::create_dir_all(&port).and_then(|()| fs::write(port.join("state"), "4: ACTIVE")).unwrap();
+    crate::save(
+        &folder,
+        "rdma-qp.json",
+        br#"[{"ifname": "rxe0", "lqpn": 17, "type": "RC", "state": "INIT"}]"#,
+    );
+    let report =
+        report(live.args(["live", "--duration", "10ms", "--no-socket", "--root"]).arg(folder.path()));
+    assert_eq!(
+        (Schema::strict("report").check(&report), &report["queue_pairs"][0]["qpn"]),
+        (Ok(()), &json!(17))
+    );
+}
+
+#[test]
 fn what_a_hook_reads_fits_the_event_schema() {
     let folder = tempfile::tempdir().unwrap();
     run(replay(sample("bad-rkey.pcap")).args(["--on-alert", "cat > alert"]).current_dir(&folder));

@@ -1,9 +1,10 @@
-//! `devices`, `doctor` and `check`, on made-up hosts, captures and veth pairs.
+//! `devices`, `doctor`, `check` and endpoint mode, on made-up hosts, captures and veth pairs.
 
 mod azure;
 mod check;
 mod devices;
 mod doctor;
+mod endpoint;
 mod output;
 mod perftest;
 mod traffic;

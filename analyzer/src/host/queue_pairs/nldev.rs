@@ -164,7 +164,9 @@ mod tests {
         let cm_id = vec![number(QPN, 17), attribute(STATE, &[6]), attribute(PEER_ADDRESS, &peer)];
         let (qps, cm_ids) = (reply(QP_TABLE, &[user, kernel]), [reply(CM_ID_TABLE, &[cm_id])]);
 
-        let [(user, Some(812)), (kernel, None)] = &parse(&"rxe0".into(), &[qps.clone()], &cm_ids)[..] else {
+        let [(user, Some(812)), (kernel, None)] =
+            &parse(&"rxe0".into(), std::slice::from_ref(&qps), &cm_ids)[..]
+        else {
             panic!()
         };
         assert_eq!((&*user.transport, user.state, user.disconnected), ("RC", QpState::Err, true));

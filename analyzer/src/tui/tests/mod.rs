@@ -1,5 +1,6 @@
 //! The screen on made-up snapshots, driven by keys.
 
+mod endpoint;
 mod job;
 mod keys;
 mod views;

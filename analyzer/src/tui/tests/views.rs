@@ -4,14 +4,14 @@ use ratatui::layout::Rect;
 use ratatui::style::{Color, Modifier};
 use rocemon_testkit::screen::cluster;
 
-use super::{SMALL, User, WIDE, job};
+use super::{SMALL, User, WIDE, endpoint, job};
 use crate::model::{Kind, Snapshot};
 use crate::tui::theme::Look;
 
 type Case = (&'static str, fn() -> Snapshot, &'static str);
 
 /// Each view's name, its snapshot, and the keys that lead to it.
-const VIEWS: [Case; 21] = [
+const VIEWS: [Case; 24] = [
     ("overview", job::troubled, ""),
     ("overview_by_leaf", job::troubled, "b"),
     ("overview_overwhelmed", overwhelmed, ""),
@@ -31,6 +31,9 @@ const VIEWS: [Case; 21] = [
     ("tap", overwhelmed, "7"),
     ("switchml", job::switchml, "8jjj"),
     ("switchml_range", job::switchml, "8/512-1600⏎"),
+    ("devices", endpoint::troubled, ""),
+    ("queue_pairs", endpoint::troubled, "⇥"),
+    ("device_incident", endpoint::troubled, "3⏎"),
     ("help", job::troubled, "?"),
     ("waiting", job::waiting, ""),
 ];
