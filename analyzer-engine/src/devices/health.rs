@@ -15,6 +15,8 @@ pub enum DeviceHeadline {
     },
     Healthy {
         is_whole_run: bool,
+        /// Of a whole run: when the traffic ceased, if it did.
+        stopped: Option<Timestamp>,
         has_rnr_waits: bool,
     },
 }
@@ -70,12 +72,13 @@ impl Devices {
             _ => true,
         };
         let last_traffic = self.ports.iter().filter_map(|port| port.last_traffic).max();
+        let stopped = last_traffic.filter(|&time| self.last_reading.since(time) >= SILENCE);
         if let Some(doubt) = findings.iter().find(casts_doubt) {
             (Status::Unsure, DeviceHeadline::Unsure(doubt.clone()))
         } else if self.ports.iter().all(|port| port.comparisons == 0) {
             (Status::NoTraffic, DeviceHeadline::Starting)
-        } else if last_traffic.is_some_and(|time| is_final || self.last_reading.since(time) < SILENCE) {
-            (Status::Healthy, DeviceHeadline::Healthy { is_whole_run: is_final, has_rnr_waits })
+        } else if last_traffic.is_some() && (is_final || stopped.is_none()) {
+            (Status::Healthy, DeviceHeadline::Healthy { is_whole_run: is_final, stopped, has_rnr_waits })
         } else {
             (Status::NoTraffic, DeviceHeadline::NoTraffic { since: last_traffic })
         }

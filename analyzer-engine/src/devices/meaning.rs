@@ -111,7 +111,8 @@ impl Meaning {
     pub(super) fn follows_from(self) -> &'static [Self] {
         match self {
             // The packets behind one that got an RNR NAK are out of sequence, and all are sent again.
-            OutOfSequence | DuplicateRequest => &[RnrNakSent],
+            OutOfSequence => &[RnrNakSent],
+            DuplicateRequest => &[RnrNakSent, OutOfSequence],
             Retransmission => &[RnrNakReceived, SequenceNakReceived],
             CompletionError => &[Flush],
             _ => &[],

@@ -8,8 +8,20 @@ use xshell::{Shell, cmd};
 use crate::tools;
 
 /// For the shared folders, then for the tests.
-const MODULES: [&str; 9] =
-    ["virtio_pci", "9pnet_virtio", "9p", "veth", "tun", "bridge", "macvlan", "sch_ingress", "cls_bpf"];
+const MODULES: [&str; 12] = [
+    "virtio_pci",
+    "9pnet_virtio",
+    "9p",
+    "veth",
+    "tun",
+    "bridge",
+    "macvlan",
+    "sch_ingress",
+    "cls_bpf",
+    "crc32_generic",
+    "ib_uverbs",
+    "rdma_rxe",
+];
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Kernel {

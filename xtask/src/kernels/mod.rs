@@ -13,8 +13,17 @@ use self::guest::Guest;
 use self::image::Kernel;
 use crate::{artifacts, tools};
 
-const PACKAGES: [&str; 7] =
-    ["qemu-system-x86", "busybox-static", "cpio", "kmod", "xz-utils", "iproute2", "bpftool"];
+const PACKAGES: [&str; 9] = [
+    "qemu-system-x86",
+    "busybox-static",
+    "cpio",
+    "kmod",
+    "xz-utils",
+    "iproute2",
+    "bpftool",
+    "perftest",
+    "ibverbs-providers",
+];
 const TESTS: [&str; 2] = ["engine", "live"];
 /// Only a bound on hangs.
 const TIME_LIMIT: Duration = Duration::from_secs(40 * 60);
@@ -48,6 +57,9 @@ pub fn run(shell: &Shell, args: &Args) -> Result<()> {
             let (path, only) = (quote(&test.to_string_lossy()), quote(&args.only));
             script += &format!("(cd analyzer && {path} --ignored {only}) || status=1\n");
             programs.push(test);
+        }
+        if "endpoint".contains(&args.only) {
+            script += "sh xtask/src/kernels/endpoint.sh || status=1\n";
         }
         script += "exit $status";
     } else {
