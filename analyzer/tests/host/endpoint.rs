@@ -4,6 +4,8 @@ use std::fs;
 
 use rocemon_testkit::monitor::Monitor;
 use rocemon_testkit::process::{eventually, rocemon};
+use rocemon_testkit::traffic::{Connection, send};
+use rocemon_testkit::wire::{enter_namespace, mirror};
 use serde_json::{Value, json};
 
 use crate::tree::{PORT_0, PORT_1, Tree};
@@ -164,4 +166,19 @@ fn a_quiet_port_is_not_called_healthy_and_the_report_says_what_is_unknown() {
     for part in ["No RDMA traffic counted on mlx5_0:1: idle or stuck", "rdma-qp.json", "DEVX"] {
         assert!(text.contains(&part.replace(' ', "")), "{text}");
     }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn with_an_interface_too_flows_are_named_by_their_process() {
+    enter_namespace();
+    let (wire, tree) = (mirror(0), Tree::mlx5(1));
+    start_job(&tree, "RTS");
+    let monitor = watch(&tree, "--device mlx5_0 -i mirror0", "listening on mirror0");
+    monitor.wait_until(r#"rocemon_device_queue_pairs{device="mlx5_0",port="1"}"#, 2);
+    let mut link = Connection::new([10, 0, 0, 2].into(), [10, 0, 0, 1].into(), 17);
+    let sent = send(&wire, (0..10).flat_map(|_| link.exchange(3)));
+    let report = monitor.report(sent);
+    let flow = report["flows"].as_array().unwrap().iter().find(|flow| flow["qpn"] == 17).unwrap();
+    assert_eq!([&flow["worker"], &flow["peer_worker"]], ["10.0.0.2", "python[812] rank 3"]);
 }
