@@ -117,6 +117,7 @@ pub enum Finding {
         depth: u16,
     },
     ReorderedTooDeep,
+    UnmatchedNaks(u64),
     MarksWithoutCnps(Vec<Name>),
     OddClass {
         class: Class,
@@ -147,6 +148,7 @@ impl Finding {
             Self::HeadersRewritten
             | Self::CorruptPackets
             | Self::OneDirection
+            | Self::UnmatchedNaks(_)
             | Self::NotSequenced(..)
             | Self::UnknownEncapsulation(_)
             | Self::ShortSnapLength(_)

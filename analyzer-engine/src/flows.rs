@@ -8,9 +8,12 @@ use hashbrown::HashTable;
 use rocemon_common::flow::{Signal, Slot};
 use rocemon_common::wire::FlowKey;
 
-use crate::model::{FlowId, PairedBy, Qpn};
+use crate::bounded::RecentMap;
+use crate::model::{Address, FlowId, PairedBy, Qpn};
 use crate::table::{Digest, FlowTable, PerSlot, SlotId};
 use crate::taps::TapId;
+
+const MAX_SENDERS: usize = 65_536;
 
 /// A hash of two hosts and their tenant, the same for both directions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,7 +38,7 @@ pub struct TrackedFlow {
     pub peer_qpn: Option<(Qpn, PairedBy)>,
     /// From its set-up; 0 if unknown.
     pub path_mtu: u16,
-    /// No flow was found whose requests its responses could belong to.
+    /// The requests that it responds to are known not to be another flow's, so its NAKs are judged on their own.
     pub has_no_requester: bool,
     /// RDMA CM has closed its connection.
     pub is_closed: bool,
@@ -56,12 +59,19 @@ impl TrackedFlow {
     }
 }
 
-#[derive(Default)]
 pub struct Flows {
     slots: PerSlot<TrackedFlow>,
     by_key: HashTable<SlotId>,
     hasher: RandomState,
+    senders: RecentMap<Address, ()>,
     ever: u64,
+}
+
+impl Default for Flows {
+    fn default() -> Self {
+        let (slots, by_key, hasher) = Default::default();
+        Self { slots, by_key, hasher, senders: RecentMap::new(MAX_SENDERS), ever: 0 }
+    }
 }
 
 impl Flows {
@@ -74,6 +84,11 @@ impl Flows {
         self.ever
     }
 
+    /// Whether any flow has come from this host.
+    pub fn has_sender(&self, host: Address) -> bool {
+        self.senders.get(&host).is_some()
+    }
+
     pub fn get(&self, slot: SlotId) -> Option<&TrackedFlow> {
         self.slots.get(slot).filter(|flow| flow.id != FlowId(0))
     }
@@ -84,6 +99,7 @@ impl Flows {
 
     pub fn add(&mut self, slot: SlotId, contents: &Slot, tap: TapId) {
         self.ever += 1;
+        self.senders.insert(contents.key.src, ());
         let key_hash = Digest(self.hasher.hash_one(contents.key) as u32);
         let flow = TrackedFlow {
             id: FlowId(self.ever),

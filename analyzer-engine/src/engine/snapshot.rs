@@ -14,6 +14,7 @@ use crate::model::{
     Capture, Congestion, Finding, Health, Icrc, Incident, Monitor, SCHEMA, Scope, Snapshot, Timestamp,
     Totals, WorkerState,
 };
+use crate::statistics::Sequenced;
 use crate::table::{FlowTable, SlotId};
 use crate::taps::counters::{self, sum};
 
@@ -117,6 +118,7 @@ impl Engine {
             truncated_packets: capture.truncated_packets + self.statistics.truncated_packets(),
             one_way: self.statistics.fabric().one_way(),
             sampled_one_in,
+            unmatched_naks: self.judge.shortfalls().unmatched_naks,
             unjudged_holes: unjudged.gaps,
             ..capture
         }
@@ -158,6 +160,7 @@ impl Engine {
             .filter_map(|slot| self.statistics.find_workers(slot, &self.flows, table))
             .collect();
         let since = if self.clock.is_finished() { Timestamp(0) } else { self.clock.now().minus(RECENT) };
+        let has_unmatched_naks = self.judge.shortfalls().last_unmatched_nak >= Some(since);
         let mut workers = self.statistics.workers().rows(since);
         retrying.into_iter().for_each(|[sender, _]| workers[sender.index()].0.state = WorkerState::Retrying);
         workers.sort_by_cached_key(|(it, _)| (it.addresses.first().copied(), it.name.len(), it.name.clone()));
@@ -167,7 +170,7 @@ impl Engine {
             &mut workers,
             self.incidents.current(&self.clock),
             &self.clock,
-            self.statistics.fabric().sequenced(),
+            Sequenced { has_unmatched_naks, ..self.statistics.fabric().sequenced() },
             || self.is_all_acknowledged(table),
         );
         snapshot.workers = workers.into_iter().map(|(worker, _)| worker).collect();

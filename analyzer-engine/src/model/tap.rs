@@ -28,6 +28,8 @@ pub struct Capture {
     /// The mirror seems to keep one packet in this many, so PSN gaps are counted but not judged.
     pub sampled_one_in: Option<u32>,
     pub unjudged_holes: u64,
+    /// Sequence NAKs for requests that this tap does not show, as on a spine. They raise no incident.
+    pub unmatched_naks: u64,
     /// Packets that are counted and not sequenced, by transport: `mrc`, `dc`, `ultra-ethernet`, `unknown-opcode`.
     pub not_sequenced: BTreeMap<String, u64>,
     /// Present when there is MRC traffic.

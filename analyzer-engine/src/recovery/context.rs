@@ -60,6 +60,9 @@ pub enum Outcome {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Shortfalls {
     pub gaps_settled_early: u64,
+    /// Sequence NAKs for which no requests were found.
+    pub unmatched_naks: u64,
+    pub last_unmatched_nak: Option<Timestamp>,
     /// A late packet filled a gap that its slot had forgotten.
     pub has_missed_messages: bool,
     /// A packet was overtaken by more than a reorder window holds.

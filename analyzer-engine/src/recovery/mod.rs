@@ -36,6 +36,7 @@ const MIN_TIMEOUT: Duration = Duration::from_millis(1);
 const MAX_GAPS: usize = 200_000;
 /// Past this, a PSN space is dropped as soon as it is settled.
 const MANY_PSN_SPACES: usize = 16_384;
+const MAX_SPRAYED_HOST_PAIRS: usize = 65_536;
 const MAX_UNCLAIMED_NAKS: usize = 16_384;
 /// A mirror may miss this many PSNs at either end of what a young flow has sent.
 const UNSEEN_PSNS: u32 = 4096;
@@ -67,6 +68,8 @@ pub struct Judge {
     /// The latest sequence NAK between two hosts, until a retransmission follows it.
     stray_naks: RecentMap<HostPair, (Psn, Timestamp)>,
     windows: Windows,
+    /// Hosts between which some flow is constantly reordered.
+    sprayed: RecentMap<HostPair, ()>,
     open_messages: OpenMessages,
     /// They wait for the ring to be drained, since a signal may explain them.
     interruptions: Vec<(SlotId, Interruption)>,
@@ -78,13 +81,14 @@ impl Judge {
     pub fn new(gap_wait: Duration, clock_resolution: Duration) -> Self {
         let shared = Shared { gap_wait, min_timeout: MIN_TIMEOUT + clock_resolution, ..Shared::default() };
         let (spaces, unclaimed_naks, windows, open_messages, interruptions) = Default::default();
-        let stray_naks = RecentMap::new(MAX_UNCLAIMED_NAKS);
+        let (stray_naks, sprayed) = (RecentMap::new(MAX_UNCLAIMED_NAKS), RecentMap::new(MAX_SPRAYED_HOST_PAIRS));
         Self {
             shared,
             spaces,
             unclaimed_naks,
             stray_naks,
             windows,
+            sprayed,
             open_messages,
             interruptions,
             gap_count: 0,
@@ -250,6 +254,7 @@ impl Judge {
         space.take(signal, context);
         if signal.event == Event::Reordered {
             self.windows.watch(SlotId(signal.slot), signal.role, space.give_gaps_to_window(signal));
+            self.sprayed.insert(view.flows[SlotId(signal.slot)].hosts, ());
             context.taps.sampling.take_back(qps.tap, SlotId(signal.slot));
         }
         if self.gap_count >= MAX_GAPS && space.gap_count() > gaps_before {
@@ -325,6 +330,7 @@ impl Judge {
         for (&(slot, role), space) in &mut self.spaces {
             if view.clock.is_finished() || space.is_due_for_review(view.clock.now()) {
                 space.qps = qps_of(slot, role, view.flows);
+                space.is_sprayed = self.sprayed.get(&view.flows[slot].hosts).is_some();
                 let stray_nak = self.stray_naks.get(&view.flows[slot].hosts).copied();
                 space.read_slots(|slot| view.table.read(slot), last_heard, stray_nak);
                 is_any_due = true;
@@ -334,17 +340,23 @@ impl Judge {
     }
 
     /// A NAK is judged once its flow is paired, or is known to have no requester at this tap. One that several
-    /// flows could own is left to the retransmission that shows which, and is dropped if none comes.
+    /// flows could own is left to the retransmission that shows which, and is only counted if none comes.
     fn release_unclaimed_naks(&mut self, view: &mut View<'_>) {
-        let (flows, oldest) = (view.flows, view.clock.now().minus(self.shared.gap_wait));
+        let wait = if view.clock.is_finished() { Duration::ZERO } else { self.shared.gap_wait };
+        let (flows, oldest) = (view.flows, view.clock.now().minus(wait));
         let flow_of = |nak: &Signal| flows.get(SlotId(nak.slot)).filter(|flow| flow.is_current(nak));
         let is_decided = |flow: &TrackedFlow| flow.peer.is_some() || flow.has_no_requester;
         let is_due = |_: &(HostPair, u32), naks: &mut Vec<Signal>| {
             naks.iter().any(|nak| flow_of(nak).is_none_or(is_decided) || Timestamp(nak.time) <= oldest)
         };
         let due: Vec<_> = self.unclaimed_naks.extract_if(.., is_due).flat_map(|(_, naks)| naks).collect();
-        for nak in due.iter().filter(|nak| flow_of(nak).is_some_and(is_decided)) {
-            self.deliver(nak, qps_of(SlotId(nak.slot), Role::Response, flows), view);
+        for nak in &due {
+            if flow_of(nak).is_some_and(is_decided) {
+                self.deliver(nak, qps_of(SlotId(nak.slot), Role::Response, flows), view);
+            } else if nak.syndrome == Syndrome::SEQUENCE_ERROR {
+                self.shared.shortfalls.unmatched_naks += 1;
+                self.shared.shortfalls.last_unmatched_nak = Some(Timestamp(nak.time));
+            }
         }
     }
 

@@ -42,6 +42,8 @@ pub struct Fabric {
 /// What the flows have shown that sequence analysis can work on.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sequenced {
+    /// Lately, or at the end in the whole run.
+    pub has_unmatched_naks: bool,
     pub has_requests: bool,
     pub has_reliable_requests: bool,
     pub has_responses: bool,

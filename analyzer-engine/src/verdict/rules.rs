@@ -28,6 +28,8 @@ pub enum Sighting {
     Seen,
     /// There was a PSN gap in its place.
     Missing,
+    /// It lies in a gap that begins with several packets which the receiver did get.
+    AmongMirrorMisses,
     /// There was a gap, which it filled before anyone asked for it.
     Late,
     /// It came late, on a flow where that is usual.
@@ -156,6 +158,7 @@ static RULES: &[Rule] = &[
         .cause(Cause::Trimmed),
     Rule::new("tail-of-message", Kind::Loss, |it| it.sighting == Sighting::AfterSilence)
         .side(Side::BeforeTap),
+    Rule::new("nak-among-mirror-misses", Kind::Loss, |it| it.sighting == Sighting::AmongMirrorMisses),
     // 9.7.5.2: a sequence error NAK names the PSN that the responder expects.
     Rule::new("gap-then-nak", Kind::Loss, |it| it.sighting == Sighting::Missing && it.nak().is_some())
         .side(Side::BeforeTap),
@@ -271,6 +274,7 @@ mod tests {
                 "sprayed-to-go-back-n",
             ),
             (Facts::new(Overtaken, SEQUENCE_NAK), "seen-then-nak"),
+            (Facts::new(Sighting::AmongMirrorMisses, SEQUENCE_NAK), "nak-among-mirror-misses"),
             (Facts::new(Missing, SEQUENCE_NAK), "gap-then-nak"),
             (Facts::new(Missing, TimerRetransmission), "gap-then-retransmission"),
             (Facts::new(Missing, ReadReissued), "gap-then-retransmission"),

@@ -48,6 +48,11 @@ pub fn text(finding: &Finding) -> String {
         Finding::OneDirection => {
             "Where only one direction is seen, verdicts rest on retransmissions alone and take longer.".into()
         }
+        Finding::UnmatchedNaks(naks) => format!(
+            "{} asked for packets that this tap does not show: they were lost on another path. A tap at the hosts' \
+             own ports shows both directions.",
+            plural(*naks, "NAK")
+        ),
         Finding::NotSequenced(packets, mrc) => not_sequenced(packets, mrc.as_ref()),
         Finding::UnknownEncapsulation(frames) => {
             format!("rocemon does not look inside {}.", encapsulations(frames))

@@ -170,10 +170,10 @@ impl Candidates {
                     let rivals = equal_range(&sides[0], responder_key(&group[0]), requester_key);
                     for responder in group {
                         let [nearest, _] = nearest_two(rivals, responder.psn, |it| distance(it, responder));
-                        flows.set_has_no_requester(
-                            responder.slot,
-                            nearest.is_none_or(|(far, _)| far >= WINDOW),
-                        );
+                        // A tap that shows the sender's other flows is on one of several paths. A NAK for requests
+                        // that took another says nothing of this one.
+                        let has_none = nearest.is_none_or(|(far, _)| far >= WINDOW);
+                        flows.set_has_no_requester(responder.slot, has_none && !flows.has_sender(responder.hosts.0));
                         let by_psn = || {
                             by_psn(rivals, group, responder, best_fits)
                                 .filter(|it| self.is_sole_fit(it, responder))

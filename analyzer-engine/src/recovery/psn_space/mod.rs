@@ -72,6 +72,8 @@ pub struct PsnSpace {
     pub qps: QpPair,
     /// By [`Role`]: whether the probe's window keeps the gaps, so that the lack of one here proves nothing.
     pub is_reordered: [bool; 2],
+    /// Its hosts' packets are constantly reordered, so a late packet that draws no NAK is nothing to report.
+    pub is_sprayed: bool,
     /// By [`Role`].
     directions: [Direction; 2],
     /// Oldest first. The newest stays after it is settled, to own the NAKs and retransmissions still to come.
@@ -95,6 +97,7 @@ impl PsnSpace {
         Self {
             qps,
             is_reordered: [false; 2],
+            is_sprayed: false,
             directions: Default::default(),
             episodes: Vec::new(),
             last_episode_id: EpisodeId::default(),
@@ -260,6 +263,7 @@ impl PsnSpace {
             let is_near = |gap: &Gap| psn.within(gap.range.start, gap.range.count() + NAK_SLACK + 1);
             gaps.0.get(at).is_some_and(|gap| gap.fills.is_some() && is_near(gap))
         };
+        let gap_start = if is_missing { gaps.0.get(at).map(|gap| gap.range.start) } else { None };
         let gap = match [at, at.wrapping_sub(1)].into_iter().find(came_late) {
             _ if is_missing => gaps.split_off(at, psn),
             late => late.and_then(|at| gaps.0.remove(at)),
@@ -268,6 +272,11 @@ impl PsnSpace {
             episode.take_gap(Role::Request, &gap, !is_missing);
         } else if let Some(skipped) = requests.skipped_at(psn) {
             episode.take_skipped(skipped);
+        }
+        // The receiver has the packets before the one that it asks for, so those are what the mirror missed.
+        let start = gap_start.or(requests.skipped_at(psn).map(|skipped| skipped.start));
+        if episode.facts().sighting == Sighting::Missing && start.is_some_and(|start| psn.ahead_of(start) > 1) {
+            episode.learn(|facts| facts.sighting = Sighting::AmongMirrorMisses);
         }
         episode
     }

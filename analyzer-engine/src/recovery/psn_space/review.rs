@@ -257,7 +257,7 @@ impl PsnSpace {
         let Some(gap) = self.directions[role as usize].gaps.0.pop_front() else { return };
         if gap.was_unwatched || context.is_sampled(self.qps) {
             return context.count_unjudged(self.qps, role, gap.range);
-        } else if self.is_reordered[role as usize] && gap.filled().is_some() {
+        } else if (self.is_reordered[role as usize] || self.is_sprayed) && gap.filled().is_some() {
             return;
         }
         let reaction = match evidence {
