@@ -3,20 +3,18 @@
 mod driver;
 mod endpoint;
 mod footprint;
-mod live;
 mod probe;
 mod replay;
 mod traffic;
 
 fn main() {
     let parts: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let all: [(&str, fn()); 6] = [
+    let all: [(&str, fn()); 5] = [
         ("probe", probe::run),
         ("replay", replay::run),
         ("screen", screen),
         ("footprint", footprint::run),
         ("endpoint", endpoint::run),
-        ("live", live::run),
     ];
     println!("| Work | Measured | Against | Result | Target |\n|---|---|---|---|---|");
     all.iter()

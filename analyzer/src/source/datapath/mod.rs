@@ -38,6 +38,11 @@ pub trait ReplayTable {
     /// True if the frame held a set-up message, which the analysis should take before the next.
     fn feed(&mut self, frame: &Numbered<'_>) -> Result<bool>;
 
+    /// Takes an Ethernet frame only if the fast path can, and says whether it has.
+    fn feed_if_predicted(&mut self, _: &Numbered<'_>) -> bool {
+        false
+    }
+
     /// Counts a frame that is not fed.
     fn skip(&mut self, class: Class);
 }

@@ -242,12 +242,14 @@ impl Userspace {
 }
 
 impl ReplayTable for Userspace {
-    #[inline(always)]
     fn feed(&mut self, frame: &Numbered<'_>) -> Result<bool> {
-        let is_done = frame.link == Link::Ethernet
-            && self.uses_fast_path
-            && fast_path::<false>(frame.data, &mut FastPath { table: self, frame }) == Outcome::Done;
+        let is_done = frame.link == Link::Ethernet && self.feed_if_predicted(frame);
         Ok(!is_done && self.slow_path(*frame))
+    }
+
+    #[inline(always)]
+    fn feed_if_predicted(&mut self, frame: &Numbered<'_>) -> bool {
+        self.uses_fast_path && fast_path::<false>(frame.data, &mut FastPath { table: self, frame }) == Outcome::Done
     }
 
     fn skip(&mut self, class: Class) {

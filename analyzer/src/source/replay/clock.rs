@@ -40,6 +40,11 @@ impl Clock {
         is_little
     }
 
+    /// What to add to a frame's time, unless the clock is in doubt about a step.
+    pub fn steady_skew(&self) -> Option<u64> {
+        (self.frames_behind == 0).then_some(self.skew)
+    }
+
     /// Whether a frame's time is to be ignored. `next` is that of the next frame, if it is at hand.
     pub fn is_absurd(&mut self, recorded: Timestamp, next: Option<Timestamp>) -> bool {
         let last = Timestamp(self.now.0.saturating_sub(self.skew));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use rocemon_common::wire::Class;
+use rocemon_common::wire::{Class, Link};
 
 use super::clock::Clock;
 use super::icrc::Checker;
@@ -52,14 +52,33 @@ impl<D: ReplayTable> Feeder<D> {
 
     pub fn feed(&mut self, frames: &[Frame<'_>]) -> Result<()> {
         let mut rest = frames;
-        while let [frame, later @ ..] = rest {
+        while let [frame, later @ ..] = &rest[self.feed_predicted(rest)..] {
             self.feed_one(frame, later)?;
             rest = later;
         }
         Ok(())
     }
 
-    #[inline(always)]
+    /// Feeds frames for as long as all they need is the fast path, and returns how many that were.
+    #[inline(never)]
+    fn feed_predicted(&mut self, frames: &[Frame<'_>]) -> usize {
+        let Some(skew) = self.clock.steady_skew().filter(|_| self.range.is_none() && self.icrc.is_none()) else { return 0 };
+        let before_tick = (self.frames_at_tick + FRAMES_PER_TICK - 1).saturating_sub(self.frames);
+        let (mut now, next_tick) = (self.clock.now, self.next_tick);
+        let is_fed = |&&Frame { time, link, data, interface }: &&Frame<'_>| {
+            let (Some(time), Some(link @ Link::Ethernet)) = (time, link) else { return false };
+            let time = Timestamp(time.0.wrapping_add(skew));
+            // The fast path sends no signal, and so needs no frame number.
+            let is_fed = (now..next_tick).contains(&time)
+                && self.datapath.feed_if_predicted(&Numbered { data, link, interface, time, number: 0 });
+            now = if is_fed { time } else { now };
+            is_fed
+        };
+        let count = frames[..frames.len().min(before_tick as usize)].iter().take_while(is_fed).count();
+        (self.clock.now, self.frames) = (now, self.frames + count as u64);
+        count
+    }
+
     fn feed_one(&mut self, frame: &Frame<'_>, later: &[Frame<'_>]) -> Result<()> {
         self.frames += 1;
         if self.range.is_some() && !self.is_in_range(frame.time) {
