@@ -7,6 +7,7 @@ pub mod monitor;
 pub mod probe;
 pub mod process;
 pub mod screen;
+pub mod spraying;
 pub mod traffic;
 pub mod tunnel;
 pub mod wire;

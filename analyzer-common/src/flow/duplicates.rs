@@ -109,13 +109,17 @@ impl FlowState {
     fn compare(&mut self, packet: &Headers, role: Role, behind: i32, lookup: Lookup, silence: u64) -> Match {
         let [latest_id, id_before, id] = [self.ip_ids[0], self.ip_ids[1], packet.ip_id].map(u16::from_be);
         let ids_vary = latest_id != id_before;
-        let id_age = latest_id.wrapping_sub(id);
+        // The latest packet may itself have come late.
+        let newest_id =
+            if id_before.wrapping_sub(latest_id) < MAX_IP_ID_STEP { id_before } else { latest_id };
+        let id_age = newest_id.wrapping_sub(id);
         let is_newer = id_age > u16::MAX / 2;
         let is_recent = silence <= RECENT_NS;
         let is_remembered = |seen: &u64| seen & !COPIED == fingerprint(packet);
         let remembered = self.recent.unusual.iter().position(is_remembered);
         // The last few READs may take any number of PSNs.
-        let is_near = behind <= RECENT_PACKETS || ids_vary || self.last_read.exists();
+        let is_near = (behind <= RECENT_PACKETS || ids_vary || self.last_read.exists())
+            && !self.asks_for_rest_of_read(packet);
         let is_identical =
             remembered.is_some() || behind > 0 && is_near && (id == latest_id || id == id_before);
 

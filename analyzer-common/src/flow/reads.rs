@@ -83,6 +83,14 @@ impl FlowState {
         }
     }
 
+    /// Whether it is a READ that starts inside the last one, and so is no copy of an earlier request.
+    #[inline(always)]
+    pub(super) fn asks_for_rest_of_read(&self, packet: &Headers) -> bool {
+        let read = self.last_read;
+        packet.info.is(Operation::Read)
+            && packet.psn.within(read.psn.plus(1), span(read.length, self.mtu_shifts().0) - 1)
+    }
+
     /// Notes a new READ, and returns the fewest PSNs it can take.
     #[inline(always)]
     pub(super) fn note_read(&mut self, packet: &Headers) -> u32 {

@@ -16,8 +16,8 @@ impl FlowState {
         }
         if packet.info.is(Operation::ReadResponse) {
             self.expected[1] = Expected::after(packet.psn.plus(1), packet.info);
-            self.goodput += u64::from(packet.payload);
         }
+        self.goodput += u64::from(packet.payload);
     }
 
     #[inline(always)]

@@ -191,6 +191,10 @@ impl Engine {
         std::mem::take(&mut self.events)
     }
 
+    pub fn signal_count(&self) -> u64 {
+        self.monitor.counts().0
+    }
+
     pub fn event_count(&self) -> usize {
         self.events.len()
     }

@@ -50,7 +50,9 @@ pub fn doubt(Snapshot { capture, monitor, totals, .. }: &Snapshot, sequenced: Se
         (monitor.untracked_packets > 0).then_some(Doubt::UntrackedPackets(monitor.untracked_packets)),
         (monitor.signals_dropped > 0).then_some(Doubt::SignalsDropped(monitor.signals_dropped)),
         unjudged(capture).find(is_much).map(|(_, finding)| Doubt::Unjudged(finding)),
-        sequenced.has_unmatched_naks.then_some(Doubt::Unjudged(Finding::UnmatchedNaks(capture.unmatched_naks))),
+        sequenced
+            .has_unmatched_naks
+            .then_some(Doubt::Unjudged(Finding::UnmatchedNaks(capture.unmatched_naks))),
         monitor.reordering_too_deep.then_some(Doubt::Unjudged(Finding::ReorderedTooDeep)),
         capture.completeness.filter(|&share| share < 0.5).map(|share| Doubt::Incomplete { share }),
         (!sequenced.has_requests && !sequenced.has_responses).then_some(Doubt::NothingSequenced),

@@ -43,7 +43,10 @@ pub fn assess(
     let has = |state| snapshot.connections.iter().any(|connection| connection.state == state);
     let ending = match &stop {
         _ if has(ConnectionState::Closed) && !has(ConnectionState::Established) => Ending::Closed,
-        Some(stop) if stop.retrying.is_empty() && is_all_acknowledged() => Ending::NothingOutstanding,
+        // A worker that went quiet before the rest may have died, and left them waiting.
+        Some(stop) if stop.retrying.is_empty() && stop.first_quiet.is_none() && is_all_acknowledged() => {
+            Ending::NothingOutstanding
+        }
         _ => Ending::Unknown,
     };
     let stopped = stop.clone().map(|stop| Finding::Stopped { stop, ending });

@@ -81,7 +81,8 @@ impl Judge {
     pub fn new(gap_wait: Duration, clock_resolution: Duration) -> Self {
         let shared = Shared { gap_wait, min_timeout: MIN_TIMEOUT + clock_resolution, ..Shared::default() };
         let (spaces, unclaimed_naks, windows, open_messages, interruptions) = Default::default();
-        let (stray_naks, sprayed) = (RecentMap::new(MAX_UNCLAIMED_NAKS), RecentMap::new(MAX_SPRAYED_HOST_PAIRS));
+        let (stray_naks, sprayed) =
+            (RecentMap::new(MAX_UNCLAIMED_NAKS), RecentMap::new(MAX_SPRAYED_HOST_PAIRS));
         Self {
             shared,
             spaces,

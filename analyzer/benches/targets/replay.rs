@@ -22,7 +22,10 @@ fn capture(kind: Script, packets: u32, connections: u32, kept: usize) -> NamedTe
     }
     writer.into_inner().into_inner().unwrap().sync_all().unwrap();
     let totals = &json_of(rocemon().args(["replay", "--format", "json"]).arg(file.path()))["totals"];
-    assert!(totals["packets"] == packets && (totals["resent_packets"] != 0) == (kind == Script::Lossy), "{totals}");
+    assert!(
+        totals["packets"] == packets && (totals["resent_packets"] != 0) == (kind == Script::Lossy),
+        "{totals}"
+    );
     file
 }
 
@@ -54,7 +57,15 @@ pub fn run() {
     let healthy = of(Script::Writes, PACKETS, 1024);
     let work = "Replay, 5 million packets cut to 128 bytes";
     for (name, target, theirs) in [
-        ("tcpdump", "at least 3.5", &mut (|| seconds(Command::new("tcpdump").args(["-nr", "-", "udp port 1"]).stdin(healthy.reopen().unwrap()))) as &mut dyn FnMut() -> f64),
+        (
+            "tcpdump",
+            "at least 3.5",
+            &mut (|| {
+                seconds(
+                    Command::new("tcpdump").args(["-nr", "-", "udp port 1"]).stdin(healthy.reopen().unwrap()),
+                )
+            }) as &mut dyn FnMut() -> f64,
+        ),
         ("cat", "", &mut || cat(&healthy)),
     ] {
         let rounds = Rounds::of(ROUNDS, [&mut || replay(&healthy, &[]), theirs]);

@@ -13,7 +13,7 @@ use crate::model::{EngineKind, Interface, Scope, Snapshot, Source, Timestamp};
 use crate::names::WorkerRules;
 use crate::privilege::{self, Capabilities};
 
-/// How often the ring is drained.
+/// How often the ring is drained while the probe sends signals. Otherwise once a tick is enough.
 const DRAIN_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Returns once no packet can be missed on the interfaces that are present.
@@ -38,6 +38,7 @@ pub fn open_live(options: &AnalysisOptions, live: &LiveOptions) -> Result<Box<dy
         next_tick: clock().plus(TICK),
         clock,
         port: options.port,
+        signals: 0,
     };
     watch.name_interfaces();
     Ok(Box::new(watch))
@@ -51,6 +52,8 @@ struct Watch {
     workers: WorkerRules,
     port: u16,
     next_tick: Timestamp,
+    /// The engine's count, as of the last advance.
+    signals: u64,
     clock: Box<dyn Fn() -> Timestamp>,
 }
 
@@ -103,7 +106,8 @@ impl Session for Watch {
         }
         changes.notices.extend(self.read_devices());
         // The runtime's timers run about a millisecond late.
-        let wait = DRAIN_INTERVAL - Duration::from_millis(1);
+        let is_busy = std::mem::replace(&mut self.signals, self.engine.signal_count()) != self.signals;
+        let wait = if is_busy { DRAIN_INTERVAL } else { TICK } - Duration::from_millis(1);
         Ok(Advance {
             settled: super::recording::take_settled(&mut self.engine, self.port),
             notices: changes.notices,

@@ -22,7 +22,7 @@ fn tagged(frame: &[u8], vlan: u8) -> Vec<u8> {
     [&frame[..12], &[0x81, 0, 0x60, vlan], &frame[12..]].concat()
 }
 
-fn mutated_traffic() -> Vec<Timed> {
+pub fn mutated_traffic() -> Vec<Timed> {
     let faults = Faults { drop: 0.02, reorder: 0.02, duplicate: 0.02 };
     let (mut random, mut frames) = (SmallRng::seed_from_u64(9), Vec::new());
     let (v4, v6) = ((host(1), host(2)), ("fd00::1".parse().unwrap(), "fd00::2".parse().unwrap()));

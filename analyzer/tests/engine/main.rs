@@ -1,6 +1,7 @@
 //! The parser, `step` and the judge, through the real program.
 
 mod differential;
+mod fast_path;
 mod mirrors;
 mod parser;
 mod replay;

@@ -87,15 +87,15 @@ fn a_straggler_is_marked_only_among_peers_that_keep_one_pace() {
 }
 
 #[test]
-fn a_job_that_stops_never_reads_as_healthy() {
+fn a_job_that_stops_after_one_worker_has_never_reads_as_healthy() {
     let health = &job(|worker, round| round < if worker == 2 { 40 } else { 50 })["health"];
     assert_eq!((&health["status"], &health["stop"]["first_quiet"]), (&json!("stopped"), &json!("10.0.0.2")));
-    assert!(
-        job(|_, round| round < 50)["health"]["headline"]
-            .as_str()
-            .unwrap()
-            .contains("a cause this tap cannot see")
-    );
+}
+
+#[test]
+fn a_job_that_stops_all_at_once_with_nothing_outstanding_has_ended() {
+    let health = job(|_, round| round < 50)["health"].to_string();
+    assert!(health.contains("with every request acknowledged") && !health.contains("died"), "{health}");
 }
 
 #[test]

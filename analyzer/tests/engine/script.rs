@@ -3,7 +3,7 @@
 //! ```text
 //! # A scenario's name
 //! > write-first 10        A sends to B's queue pair; `<` is B to A's
-//! > read 11 len=3000      also: payload=N msn=N addr=N id=N ttl=N cut=N qp=N
+//! > read 11 len=3000      also: payload=N msn=N addr=N id=N ttl=N tos=N cut=N qp=N
 //! wait 70ms
 //! = loss before-tap 11+1  an incident, in order of time; there may be no others
 //! = rule gap-then-nak     a field of that incident; also severity, cause, status, and `says` for its summary
@@ -130,6 +130,7 @@ fn frame(mut packet: Packet, name: &str, options: &[&str]) -> Vec<u8> {
             "msn" => packet.msn = value,
             "id" => packet.ip_id = value as u16,
             "ttl" => packet.ttl = value as u8,
+            "tos" => packet.tos = value as u8,
             "qp" => packet.qpn = value.into(),
             "cut" => kept = value as usize,
             _ => panic!("no option is called {option}"),

@@ -25,12 +25,17 @@ fn past_200_000_psn_gaps_the_oldest_are_settled_early_and_totals_stay_exact() {
 }
 
 #[test]
-fn a_slot_remembers_4_psn_gaps_and_the_report_says_when_that_was_too_few() {
-    for (gaps, may_be_short) in [(4, false), (5, true)] {
+fn late_packets_count_exactly_as_deep_as_the_window_and_the_report_says_when_they_were_deeper() {
+    for (gaps, is_exact) in [(4, true), (700, true), (3000, false)] {
         let (early, late) = ((0..=gaps).map(|index| 2 * index), (0..gaps).map(|index| 2 * index + 1));
         let report = Cap::SMALL.report(paced(early.chain(late).map(|psn| write(5, psn))));
-        assert_eq!(report["monitor"]["messages_may_be_short"], may_be_short);
-        assert_eq!(report["totals"]["messages"] == 2 * gaps + 1, !may_be_short);
+        let monitor = &report["monitor"];
+        assert_eq!(
+            monitor["messages_may_be_short"] == false && monitor["reordering_too_deep"] == false,
+            is_exact,
+            "{gaps}"
+        );
+        assert_eq!(report["totals"]["messages"] == 2 * gaps + 1, is_exact, "{gaps}");
     }
 }
 

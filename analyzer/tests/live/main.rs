@@ -2,6 +2,7 @@
 
 mod attaching;
 mod devices;
+mod fabrics;
 mod foreign;
 mod harmless;
 mod outages;

@@ -22,23 +22,23 @@ const EARLIER_PACKETS: u32 = 5000;
 type Case = (&'static str, usize, fn(u32) -> Vec<u8>);
 
 const CASES: [Case; 7] = [
-    ("a WRITE", 999, |psn| ipv4(&transport(WRITE_ONLY, psn))),
-    ("an ACK", 999, |psn| ipv4(&transport(ACK, psn))),
-    ("a READ request", 999, |psn| ipv4(&transport(READ_REQUEST, psn))),
-    ("a WRITE with a VLAN tag", 999, |psn| {
+    ("a WRITE", 161, |psn| ipv4(&transport(WRITE_ONLY, psn))),
+    ("an ACK", 175, |psn| ipv4(&transport(ACK, psn))),
+    ("a READ request", 331, |psn| ipv4(&transport(READ_REQUEST, psn))),
+    ("a WRITE with a VLAN tag", 168, |psn| {
         let untagged = ipv4(&transport(WRITE_ONLY, psn));
         [&untagged[..12], &[0x81, 0, 0, 5], &untagged[12..]].concat()
     }),
-    ("a WRITE over IPv6", 999, |psn| {
+    ("a WRITE over IPv6", 262, |psn| {
         let ip = [0x86, 0xdd, 0x60, 0, 0, 0, 0x10, 0x28, 17, 64];
         [&[2; 12][..], &ip, &[1; 16], &[2; 16], &transport(WRITE_ONLY, psn)].concat()
     }),
-    ("a WRITE in ERSPAN III", 999, |psn| {
+    ("a WRITE in ERSPAN III", 365, |psn| {
         let mut frame = ipv4(&[&[0x10, 0, 0x22, 0xeb], &psn.to_be_bytes(), &[0; 12][..]].concat());
         frame[PROTOCOL_AT] = 47;
         [frame, ipv4(&transport(WRITE_ONLY, psn))].concat()
     }),
-    ("a frame that is not RoCE", 999, |_| {
+    ("a frame that is not RoCE", 54, |_| {
         let mut frame = ipv4(&[0; 94]);
         frame[PROTOCOL_AT] = 6;
         frame

@@ -173,7 +173,10 @@ impl Candidates {
                         // A tap that shows the sender's other flows is on one of several paths. A NAK for requests
                         // that took another says nothing of this one.
                         let has_none = nearest.is_none_or(|(far, _)| far >= WINDOW);
-                        flows.set_has_no_requester(responder.slot, has_none && !flows.has_sender(responder.hosts.0));
+                        flows.set_has_no_requester(
+                            responder.slot,
+                            has_none && !flows.has_sender(responder.hosts.0),
+                        );
                         let by_psn = || {
                             by_psn(rivals, group, responder, best_fits)
                                 .filter(|it| self.is_sole_fit(it, responder))

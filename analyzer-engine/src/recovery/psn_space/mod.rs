@@ -275,7 +275,8 @@ impl PsnSpace {
         }
         // The receiver has the packets before the one that it asks for, so those are what the mirror missed.
         let start = gap_start.or(requests.skipped_at(psn).map(|skipped| skipped.start));
-        if episode.facts().sighting == Sighting::Missing && start.is_some_and(|start| psn.ahead_of(start) > 1) {
+        if episode.facts().sighting == Sighting::Missing && start.is_some_and(|start| psn.ahead_of(start) > 1)
+        {
             episode.learn(|facts| facts.sighting = Sighting::AmongMirrorMisses);
         }
         episode

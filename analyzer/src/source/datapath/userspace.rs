@@ -249,7 +249,8 @@ impl ReplayTable for Userspace {
 
     #[inline(always)]
     fn feed_if_predicted(&mut self, frame: &Numbered<'_>) -> bool {
-        self.uses_fast_path && fast_path::<false>(frame.data, &mut FastPath { table: self, frame }) == Outcome::Done
+        self.uses_fast_path
+            && fast_path::<false>(frame.data, &mut FastPath { table: self, frame }) == Outcome::Done
     }
 
     fn skip(&mut self, class: Class) {

@@ -35,13 +35,15 @@ pub struct Mapping {
 impl Mapping {
     /// `None` if the file cannot be mapped, or too many are.
     pub fn new(file: &File, offset: u64, len: usize) -> Option<Self> {
-        let action = SigAction::new(SigHandler::SigAction(on_bus_error), SaFlags::SA_ONSTACK, SigSet::empty());
+        let action =
+            SigAction::new(SigHandler::SigAction(on_bus_error), SaFlags::SA_ONSTACK, SigSet::empty());
         // SAFETY: the handler only uses atomics and makes system calls.
         EARLIER_ACTION.get_or_init(|| unsafe { sigaction(Signal::SIGBUS, &action) }.ok()).as_ref()?;
         // SAFETY: another process may change these bytes. They are only parsed, with checked bounds, as any input is.
         let memory = unsafe { MmapOptions::new().offset(offset).len(len).populate().map(file) }.ok()?;
         let start = memory.as_ptr() as usize;
-        let guard = GUARDS.iter().find(|guard| guard.start.compare_exchange(0, start, SeqCst, SeqCst).is_ok())?;
+        let guard =
+            GUARDS.iter().find(|guard| guard.start.compare_exchange(0, start, SeqCst, SeqCst).is_ok())?;
         guard.has_shrunk.store(false, SeqCst);
         guard.len.store(len, SeqCst);
         Some(Self { memory, guard })
@@ -79,7 +81,11 @@ extern "C" fn on_bus_error(_: c_int, info: *mut libc::siginfo_t, _: *mut c_void)
             let first_page = start - start % rustix::param::page_size();
             let flags = MapFlags::PRIVATE | MapFlags::FIXED;
             // SAFETY: these are the pages of a `Mapping`, which the thread that has faulted is borrowing.
-            if unsafe { mmap_anonymous(first_page as *mut c_void, start + len - first_page, ProtFlags::READ, flags) }.is_ok() {
+            if unsafe {
+                mmap_anonymous(first_page as *mut c_void, start + len - first_page, ProtFlags::READ, flags)
+            }
+            .is_ok()
+            {
                 return;
             }
         }

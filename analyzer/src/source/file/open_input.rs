@@ -97,7 +97,10 @@ impl OpenInput {
     pub fn check_for_shrinking(&self) -> Option<Ending> {
         let message = "it shrank while it was read; the report covers the frames before that. Analyse a copy";
         let has_shrunk = self.chunk.mapping.as_ref().is_some_and(Mapping::has_shrunk);
-        has_shrunk.then(|| Ending { problems: vec![Problem { message: message.to_owned(), damage: false }], unreadable: false })
+        has_shrunk.then(|| Ending {
+            problems: vec![Problem { message: message.to_owned(), damage: false }],
+            unreadable: false,
+        })
     }
 
     /// Swaps a drained chunk for the next, if one comes within `timeout`. The new chunk may be empty too.

@@ -62,7 +62,10 @@ impl<D: ReplayTable> Feeder<D> {
     /// Feeds frames for as long as all they need is the fast path, and returns how many that were.
     #[inline(never)]
     fn feed_predicted(&mut self, frames: &[Frame<'_>]) -> usize {
-        let Some(skew) = self.clock.steady_skew().filter(|_| self.range.is_none() && self.icrc.is_none()) else { return 0 };
+        let Some(skew) = self.clock.steady_skew().filter(|_| self.range.is_none() && self.icrc.is_none())
+        else {
+            return 0;
+        };
         let before_tick = (self.frames_at_tick + FRAMES_PER_TICK - 1).saturating_sub(self.frames);
         let (mut now, next_tick) = (self.clock.now, self.next_tick);
         let is_fed = |&&Frame { time, link, data, interface }: &&Frame<'_>| {

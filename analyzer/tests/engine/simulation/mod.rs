@@ -2,6 +2,7 @@
 
 mod endpoints;
 pub mod network;
+mod spraying;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
