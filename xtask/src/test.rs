@@ -18,6 +18,14 @@ const PACKAGES: [&str; 10] = [
     "util-linux",
 ];
 const CONFORMANCE: &str = "../shared/conformance/check.py";
+const FABRIC: &str = "../shared/fabric/grade.py";
+
+/// Each script, its arguments, and the routes by which it is run. All but replay need root.
+const CHECKS: [(&str, &[&str], &[&str]); 3] = [
+    (CONFORMANCE, &[], &["replay", "kernel", "live"]),
+    (CONFORMANCE, &["--group", "field"], &["replay", "kernel"]),
+    (FABRIC, &["--seed", "1", "--group", "verdicts"], &["replay", "kernel"]),
+];
 
 #[derive(clap::Args)]
 pub struct Args {}
@@ -41,19 +49,24 @@ pub fn run(shell: &Shell, _: &Args) -> Result<()> {
         .run()?;
 
     if shell.path_exists(CONFORMANCE) {
-        let rocemon = artifacts::rocemon(shell, None)?;
-        for route in if is_root { &["replay", "kernel", "live"][..] } else { &["replay"] } {
-            cmd!(shell, "python3 {CONFORMANCE} {rocemon} --via {route}")
-                .env("PYTHONDONTWRITEBYTECODE", "1")
-                .run()?;
-        }
+        check_conformance(shell, is_root)?;
     } else {
-        eprintln!("skipped: the conformance check, since there is no {CONFORMANCE}");
+        eprintln!("skipped: the conformance check and the fabric's graders, since there is no {CONFORMANCE}");
     }
     if !is_root {
         eprintln!(
             "skipped: every test that needs root or a Debian package; run this as root to include them"
         );
+    }
+    Ok(())
+}
+
+fn check_conformance(shell: &Shell, is_root: bool) -> Result<()> {
+    let rocemon = artifacts::rocemon(shell, None)?;
+    for (script, arguments, routes) in CHECKS {
+        for route in routes.iter().filter(|&&route| is_root || route == "replay") {
+            cmd!(shell, "python3 -B {script} {rocemon} {arguments...} --via {route}").run()?;
+        }
     }
     Ok(())
 }

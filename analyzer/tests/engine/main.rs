@@ -1,5 +1,6 @@
 //! The parser, `step` and the judge, through the real program.
 
+mod coverage;
 mod differential;
 mod fast_path;
 mod mirrors;
