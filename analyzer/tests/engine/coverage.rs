@@ -31,7 +31,7 @@ fn assert_is_unsure_and_says(report: &Value, text: &str) {
 fn other_transports_are_named_and_not_sequenced() {
     let with = |opcode, port| {
         let packet =
-            |psn| Packet { port, payload_len: 64, ..Packet::new(host(1), host(2), opcode, 5, 7 * psn) };
+            |psn: u32| Packet { port, payload_len: 64, ..Packet::new(host(1), host(2), opcode, 5, 7 * psn) };
         analysed(paced((0..100).map(|psn| packet(psn).headers())))
     };
     assert_is_unsure_and_says(&with(0xc6, 4791), "MRC");
