@@ -13,10 +13,10 @@ pub enum DeviceHeadline {
     NoTraffic {
         since: Option<Timestamp>,
     },
+    /// Of a whole run. A program may fail and end between two readings, with no counter to show it.
+    Stopped(Timestamp),
     Healthy {
         is_whole_run: bool,
-        /// Of a whole run: when the traffic ceased, if it did.
-        stopped: Option<Timestamp>,
         has_rnr_waits: bool,
     },
 }
@@ -77,8 +77,10 @@ impl Devices {
             (Status::Unsure, DeviceHeadline::Unsure(doubt.clone()))
         } else if self.ports.iter().all(|port| port.comparisons == 0) {
             (Status::NoTraffic, DeviceHeadline::Starting)
-        } else if last_traffic.is_some() && (is_final || stopped.is_none()) {
-            (Status::Healthy, DeviceHeadline::Healthy { is_whole_run: is_final, stopped, has_rnr_waits })
+        } else if let Some(time) = stopped.filter(|_| is_final) {
+            (Status::Stopped, DeviceHeadline::Stopped(time))
+        } else if last_traffic.is_some() && stopped.is_none() {
+            (Status::Healthy, DeviceHeadline::Healthy { is_whole_run: is_final, has_rnr_waits })
         } else {
             (Status::NoTraffic, DeviceHeadline::NoTraffic { since: last_traffic })
         }

@@ -193,6 +193,7 @@ fn healthy_takes_traffic_and_error_counters() {
     assert_eq!(host.rises(&[]).status(), Status::NoTraffic);
     assert_eq!(host.rises(&[("rcvd_pkts", 1)]).status(), Status::Healthy);
     assert_eq!(host.repeats(3, &[]).status(), Status::NoTraffic);
+    assert_eq!(host.devices.headline(&[], false, true).0, Status::Stopped);
     assert_eq!(Host::with(&[]).rises(&[("rcvd_pkts", 1)]).status(), Status::Unsure);
 }
 

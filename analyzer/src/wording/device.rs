@@ -160,14 +160,14 @@ pub fn headline(headline: &DeviceHeadline, snapshot: &Snapshot) -> String {
             "No RDMA traffic counted on {ports}{}: idle or stuck, which one host cannot tell apart.",
             known(*since, |time| format!(" since {}", time.time_of_day()))
         ),
-        &DeviceHeadline::Healthy { is_whole_run, stopped, has_rnr_waits } => format!(
-            "Healthy: traffic on {ports}, and no fault counted {}{}{}.",
+        DeviceHeadline::Stopped(time) => format!(
+            "No fault counted on {ports}. Traffic stopped at {}: the job ended, or died of a cause that no counter shows.",
+            time.time_of_day()
+        ),
+        &DeviceHeadline::Healthy { is_whole_run, has_rnr_waits } => format!(
+            "Healthy: traffic on {ports}, and no fault counted {}{}.",
             if is_whole_run { "during the run" } else { "in the last minute" },
-            when(has_rnr_waits, "; brief RNR waits"),
-            known(stopped, |time| format!(
-                "; it stopped at {}, and counters do not show why",
-                time.time_of_day()
-            ))
+            when(has_rnr_waits, "; brief RNR waits")
         ),
     }
 }
