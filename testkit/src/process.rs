@@ -87,8 +87,13 @@ impl Running {
         kill(Pid::from_raw(self.pid() as i32), signal).unwrap();
     }
 
-    pub fn end(mut self, signal: Signal) -> Ended {
+    pub fn end(self, signal: Signal) -> Ended {
         self.signal(signal);
+        self.wait()
+    }
+
+    /// For a run that ends by itself. Fails if it does not.
+    pub fn wait(mut self) -> Ended {
         eventually("rocemon ends", || self.child.try_wait().unwrap().is_some());
         let mut stdout = String::new();
         self.stdout.rewind().unwrap();

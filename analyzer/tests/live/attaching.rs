@@ -5,6 +5,7 @@ use std::net::UdpSocket;
 use std::process::Command;
 
 use rocemon_testkit::monitor::Monitor;
+use rocemon_testkit::process::Running;
 use rocemon_testkit::process::rocemon;
 use rocemon_testkit::traffic::{Connection, send, send_frame};
 use rocemon_testkit::wire::{RawSocket, enter_namespace, ip};
@@ -19,10 +20,9 @@ const UDP_PAYLOAD: usize = 42;
 
 /// The diagnostics of a run that must end at once with status 2.
 fn trouble(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    let said = String::from_utf8(output.stderr).unwrap();
-    assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0), "{said}");
-    said
+    let ended = Running::start(command).wait();
+    assert_eq!((ended.status.code(), ended.stdout.len()), (Some(2), 0), "{}", ended.stderr);
+    ended.stderr
 }
 
 /// This rocemon under `setpriv`, as a user who is not root.
@@ -123,7 +123,9 @@ fn a_driver_without_xdp_falls_back_to_tc_unless_xdp_was_demanded() {
 #[ignore = "needs root"]
 fn a_refusal_gives_the_drivers_own_reason() {
     enter_namespace();
-    ip("link add name mirror0 numrxqueues 1 type veth peer name switch0 numtxqueues 2");
+    ip(
+        "link add name switch0 numtxqueues 2 numrxqueues 2 type veth peer name mirror0 numtxqueues 1 numrxqueues 1",
+    );
     let said = trouble(&mut Monitor::command("-i mirror0 --attach-mode xdp"));
     assert!(said.contains("the driver refused XDP: veth: XDP expects number of rx queues"), "{said}");
     assert!(describe("mirror0")["xdp"].is_null());
