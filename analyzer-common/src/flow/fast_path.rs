@@ -115,6 +115,7 @@ struct Entry {
     handling: Handling,
     /// Bits of the AETH's syndrome that make it a NAK.
     nak_bits: u8,
+    starts: bool,
 }
 
 impl Entry {
@@ -144,6 +145,7 @@ impl Entry {
                 (false, _, false) => Handling::Request,
             },
             nak_bits: if is_ack { Syndrome::NOT_ACK_BITS } else { 0 },
+            starts: info.starts(),
         }
     }
 }
@@ -195,15 +197,24 @@ pub fn fast_step<const IS_MINIMAL: bool>(
         overhead += 1 << count::SHORT_SHIFT;
     }
 
-    let count = |role| count(line, role, (entry, payload, overhead), packet, around);
+    let ticks = around.ticks();
+    let count = |role| count(line, role, (entry, payload, overhead), packet, ticks);
     let reordered = |role| !IS_MINIMAL && step_reordered(line, entry, role, packet, around);
     if entry.handling == Handling::Request {
-        (step_request(line, entry, packet.psn().get(), 1) || reordered(Role::Request)) && count(Role::Request)
+        !(entry.starts && follows_pause(line, ticks))
+            && (step_request(line, entry, packet.psn().get(), 1)
+                || !IS_MINIMAL && !follows_pause(line, ticks) && reordered(Role::Request))
+            && count(Role::Request)
     } else if entry.handling == Handling::Read {
-        !IS_MINIMAL && step_read(line, entry, packet) && count(Role::Request)
+        !IS_MINIMAL && !follows_pause(line, ticks) && step_read(line, entry, packet) && count(Role::Request)
     } else {
         (step_response(line, entry, packet) || reordered(Role::Response)) && count(Role::Response)
     }
+}
+
+#[inline(always)]
+fn follows_pause(line: &HotLine, ticks: u64) -> bool {
+    ticks.wrapping_sub(line.last_seen[Role::Request as usize].get()) >> (line.pause_shift.get() & 63) != 0
 }
 
 /// Always true.
@@ -213,7 +224,7 @@ fn count(
     role: Role,
     (entry, payload, overhead): (&Entry, u32, u32),
     packet: &impl PacketFields,
-    around: &impl Surroundings,
+    ticks: u64,
 ) -> bool {
     line.overhead.set(line.overhead.get() + overhead);
     line.counts.set(line.counts.get() + entry.counts + (u64::from(payload) << count::PAYLOAD_SHIFT));
@@ -223,7 +234,7 @@ fn count(
     }
     line.ip_ids[1].set(line.ip_ids[0].get());
     line.ip_ids[0].set(packet.ip_id());
-    line.last_seen[role as usize].set(around.ticks());
+    line.last_seen[role as usize].set(ticks);
     true
 }
 

@@ -43,7 +43,8 @@ pub struct HotLine {
     pub(super) response_shift: Shared<u8>,
     /// The path MTU, as a power of two.
     pub(super) mtu_shift: Shared<u8>,
-    padding: Shared<u8>,
+    /// A request that comes two to this power ticks after the last has ended a pause.
+    pub(super) pause_shift: Shared<u8>,
 }
 
 const _: () = assert!(size_of::<HotLine>() == 64);

@@ -15,6 +15,7 @@ mod signal;
 mod slow_path;
 mod state;
 mod switchml;
+mod timing;
 mod window;
 
 pub(crate) use fast_path::inlined;
@@ -26,4 +27,5 @@ pub use reordering::{MIN_TIMEOUT_NS, WindowStep};
 pub use signal::{Event, Marks, Role, Run, Signal};
 pub use slow_path::{Now, Urgency, slow_step};
 pub use state::{FlowState, Origin, Slot};
+pub use timing::{PAUSE_NS, TIMED_FLOWS};
 pub use window::{AskedFor, Lookup, WINDOW_DEPTH, Window, WindowCopy};

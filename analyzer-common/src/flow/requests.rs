@@ -116,5 +116,6 @@ impl FlowState {
             self.flags &= !(flag::AWAITS_MESSAGE | flag::IN_SAMPLED_MESSAGE);
         }
         self.sample_rtt(Role::Request, packet, signal);
+        self.time_message(flags, signal);
     }
 }

@@ -41,7 +41,7 @@ pub struct Now {
     pub has_contended: bool,
 }
 
-/// Takes a flow over its next packet. The caller completes `signal` with the slot and the frame.
+/// Takes a flow over its next packet. The caller has put the slot and the frame in `signal`.
 #[inline(always)]
 pub fn slow_step(
     slot: &mut Slot,
@@ -60,6 +60,7 @@ pub fn slow_step(
         && flow.has(flag::CAN_PREDICT)
     {
         flow.flags |= flag::OWNED;
+        line.pause_shift.set(now.clock.pause_shift(signal.slot));
         flow.predict(line, packet, role, now.ticks, now.cpu);
     }
 
@@ -69,7 +70,7 @@ pub fn slow_step(
     }
     match signal.event {
         Event::None if !signal.marks.has(Marks::FIRST) => Urgency::NoSignal,
-        Event::None | Event::Sample | Event::RepeatedAck => Urgency::Optional,
+        Event::None | Event::Sample | Event::RepeatedAck | Event::Resumed | Event::Timed => Urgency::Optional,
         _ => Urgency::Needed,
     }
 }
@@ -143,6 +144,7 @@ impl FlowState {
         window.is_merely_late = Self::is_merely_late(packet, signal, window.lookup, min_timeout);
         if is_request {
             self.step_request(packet, silence, window, signal);
+            self.time_burst(packet, signal);
         } else if is_response {
             self.step_response(packet, silence, window, signal);
         } else {

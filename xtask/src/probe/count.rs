@@ -21,19 +21,20 @@ const EARLIER_PACKETS: u32 = 5000;
 /// What is counted, the most instructions that it may take, and a flow's frame by its number.
 type Case = (&'static str, usize, fn(u32) -> Vec<u8>);
 
-const CASES: [Case; 7] = [
-    ("a WRITE", 161, |psn| ipv4(&transport(WRITE_ONLY, psn))),
-    ("an ACK", 175, |psn| ipv4(&transport(ACK, psn))),
-    ("a READ request", 331, |psn| ipv4(&transport(READ_REQUEST, psn))),
-    ("a WRITE with a VLAN tag", 168, |psn| {
+const CASES: [Case; 8] = [
+    ("a WRITE", 169, |psn| ipv4(&transport(WRITE_ONLY, psn))),
+    ("the middle of a WRITE", 162, |psn| ipv4(&transport(WRITE_MIDDLE, psn))),
+    ("an ACK", 172, |psn| ipv4(&transport(ACK, psn))),
+    ("a READ request", 343, |psn| ipv4(&transport(READ_REQUEST, psn))),
+    ("a WRITE with a VLAN tag", 178, |psn| {
         let untagged = ipv4(&transport(WRITE_ONLY, psn));
         [&untagged[..12], &[0x81, 0, 0, 5], &untagged[12..]].concat()
     }),
-    ("a WRITE over IPv6", 262, |psn| {
+    ("a WRITE over IPv6", 276, |psn| {
         let ip = [0x86, 0xdd, 0x60, 0, 0, 0, 0x10, 0x28, 17, 64];
         [&[2; 12][..], &ip, &[1; 16], &[2; 16], &transport(WRITE_ONLY, psn)].concat()
     }),
-    ("a WRITE in ERSPAN III", 365, |psn| {
+    ("a WRITE in ERSPAN III", 377, |psn| {
         let mut frame = ipv4(&[&[0x10, 0, 0x22, 0xeb], &psn.to_be_bytes(), &[0; 12][..]].concat());
         frame[PROTOCOL_AT] = 47;
         [frame, ipv4(&transport(WRITE_ONLY, psn))].concat()
@@ -45,6 +46,7 @@ const CASES: [Case; 7] = [
     }),
 ];
 
+const WRITE_MIDDLE: u8 = 0x07;
 const WRITE_ONLY: u8 = 0x0a;
 const READ_REQUEST: u8 = 0x0c;
 const ACK: u8 = 0x11;
@@ -61,6 +63,7 @@ fn transport(opcode: u8, psn: u32) -> Vec<u8> {
     let length: u16 = match opcode {
         ACK => 28,
         READ_REQUEST => 40,
+        WRITE_MIDDLE => 24 + 4096,
         _ => 40 + 4096,
     };
     let udp = [0xc000, PORTS.roce, length, 0].map(u16::to_be_bytes).concat();

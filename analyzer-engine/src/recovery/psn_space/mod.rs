@@ -171,6 +171,7 @@ impl PsnSpace {
                 self.trimmed.push((signal.psn, signal.into()));
             }
             Event::None | Event::Sample | Event::Reordered | Event::RepeatedAck => {}
+            Event::Resumed | Event::Timed => {}
         }
     }
 
