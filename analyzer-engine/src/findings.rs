@@ -6,7 +6,10 @@ use std::sync::Arc;
 use rocemon_common::wire::FlowKey;
 
 use crate::devices::{DeviceFinding, DeviceHeadline, DeviceVerdict};
-use crate::model::{Address, Class, Diagnosis, Incident, Kind, KindTotal, Mrc, Name, Snapshot, Stop, Topic};
+use crate::model::{
+    Address, Class, Diagnosis, Incident, Kind, KindTotal, Mrc, Name, Snapshot, Stop, Timestamp, Topic,
+};
+pub use crate::verdict::HangFacts;
 use crate::verdict::{Evidence, Verdict};
 
 pub trait Wording {
@@ -71,7 +74,30 @@ pub enum Doubt {
 /// What a diagnosis rests on, beyond its own fields.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Basis {
+    Job(JobBasis),
     Unreachable { peers: u64 },
+}
+
+/// `until` is `None` while it lasts.
+#[derive(Clone, Debug, PartialEq)]
+pub enum JobBasis {
+    Hang(HangFacts),
+    SlowRank {
+        lateness_s: f64,
+        step_time_s: f64,
+        steps: u64,
+        late_steps: u64,
+        since: Timestamp,
+        until: Option<Timestamp>,
+        is_network_clean: bool,
+    },
+    SlowLink {
+        bytes_per_s: f64,
+        peers_bytes_per_s: f64,
+        messages: u64,
+        since: Timestamp,
+        until: Option<Timestamp>,
+    },
 }
 
 /// What the connections had come to when traffic stopped.
@@ -91,11 +117,6 @@ pub enum Finding {
     },
     Retrying(Vec<String>),
     Quiet(Vec<String>),
-    Straggler {
-        worker: Name,
-        share_of_peers_rate: f32,
-        others: usize,
-    },
     Devices(DeviceFinding),
     TableOverflow,
     RingOverflow,
@@ -139,7 +160,7 @@ impl Finding {
     pub fn topic(&self) -> Topic {
         match self {
             Self::Devices(_) => Topic::Device,
-            Self::Stopped { .. } | Self::Retrying(_) | Self::Quiet(_) | Self::Straggler { .. } => Topic::Job,
+            Self::Stopped { .. } | Self::Retrying(_) | Self::Quiet(_) => Topic::Job,
             Self::TableOverflow
             | Self::RingOverflow
             | Self::DeviceDrops

@@ -14,6 +14,7 @@
 //! | `recovery` | PSN gaps, NAKs and retransmissions, gathered into episodes |
 //! | `pause_storms` | Priorities that are held paused |
 //! | `statistics` | Totals, rates and RTT by flow and by worker |
+//! | `jobs` | Steps, and the rank or link that holds a job up |
 //! | `incidents`, `diagnosis`, `health` | Settled verdicts, their common cause, and what they add up to |
 //! | [`devices`] | What the counters and QPs of this host's RDMA devices show |
 //! | `monitor`, [`recorder`] | When flows expire; the headers around an incident |
@@ -36,6 +37,7 @@ mod flows;
 mod health;
 mod incidents;
 pub mod job_log;
+mod jobs;
 pub mod model;
 mod monitor;
 mod names;

@@ -5,6 +5,7 @@
 
 mod alert;
 mod cli;
+mod compare;
 mod config;
 mod demo;
 mod extract;

@@ -65,6 +65,30 @@ tests:
           - exp_labels: { severity: info, instance: a, sender: "02:00:00:00:00:01", priority: "3" }
             exp_annotations: { summary: "02:00:00:00:00:01 keeps pausing priority 3, as a saw." }
 
+  - name: a slow rank and a hung one are named, and a rank that is only late is not
+    interval: 1m
+    input_series:
+      - { series: 'rocemon_worker_lateness_seconds{instance="a",worker="gpu-5",first_worker="gpu-0"}', values: 0.31x10 }
+      - { series: 'rocemon_worker_lateness_seconds{instance="a",worker="gpu-4",first_worker="gpu-0"}', values: 0.31x10 }
+      - { series: 'rocemon_worker_state{instance="a",worker="gpu-5",state="straggler"}', values: 1x10 }
+      - { series: 'rocemon_worker_state{instance="a",worker="gpu-4",state="degraded"}', values: 1x10 }
+      - { series: 'rocemon_incidents_total{instance="a",kind="hang",severity="critical"}', values: 0x7 1x3 }
+      - { series: 'rocemon_worker_incidents_total{instance="a",worker="gpu-2"}', values: 0x7 1x3 }
+      - { series: 'rocemon_worker_faults_total{instance="a",worker="gpu-2",kind="hang",severity="critical"}', values: _x8 1x3 }
+    alert_rule_test:
+      - alertname: RoceSlowRank
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, worker: gpu-5 }
+            exp_annotations: { summary: "gpu-5 arrives 310ms late at each step of its job, as a saw." }
+      - alertname: RoceHungRank
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a, worker: gpu-2 }
+            exp_annotations:
+              summary: "A job hangs: gpu-2 has not joined a step that its peers began. Run `rocemon why` on a."
+      - { alertname: RoceCriticalIncident, eval_time: 10m, exp_alerts: [] }
+
   - name: a collector that cannot be relied on is named
     interval: 1m
     input_series:

@@ -35,13 +35,35 @@ groups:
 
       - alert: RoceCriticalIncident
         expr: |
-          sum by (instance, worker, kind) (worker:roce_faults:increase5m{severity="critical"})
-          or on (instance, kind) sum by (instance, kind) (increase(rocemon_incidents_total{severity="critical"}[5m])) > 0
+          sum by (instance, worker, kind) (worker:roce_faults:increase5m{severity="critical", kind!="hang"})
+          or on (instance, kind) sum by (instance, kind) (increase(rocemon_incidents_total{severity="critical", kind!="hang"}[5m])) > 0
         labels: { severity: critical }
         annotations:
           summary: >-
             A connection of {{ or $labels.worker "an unnamed worker" | reReplaceAll "[<>@]" "_" }}
             is dying or keeps losing packets ({{ $labels.kind }}). Run `rocemon why` on {{ $labels.instance }}.
+
+      - alert: RoceHungRank
+        expr: |
+          sum by (instance, worker) (worker:roce_faults:increase5m{kind="hang"})
+          or on (instance) sum by (instance) (increase(rocemon_incidents_total{kind="hang"}[5m])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: >-
+            A job hangs: {{ or $labels.worker "an unnamed worker" | reReplaceAll "[<>@]" "_" }}
+            has not joined a step that its peers began. Run `rocemon why` on {{ $labels.instance }}.
+
+      # Lateness alone blames nobody. A straggler is late step after step, and loss does not explain it.
+      - alert: RoceSlowRank
+        expr: |
+          max by (instance, worker) (rocemon_worker_lateness_seconds)
+          and on (instance, worker) rocemon_worker_state{state="straggler"}
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            {{ $labels.worker | reReplaceAll "[<>@]" "_" }} arrives {{ $value | humanizeDuration }} late
+            at each step of its job, as {{ $labels.instance }} saw.
 
       - alert: RoceWorkerLosingTime
         expr: sum by (instance, worker) (rate(rocemon_worker_time_lost_seconds_total[5m])) > 0.05

@@ -9,6 +9,7 @@ pub mod process;
 pub mod screen;
 pub mod spraying;
 pub mod traffic;
+pub mod training;
 pub mod tunnel;
 pub mod wire;
 

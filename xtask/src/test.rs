@@ -24,7 +24,7 @@ const FABRIC: &str = "../shared/fabric/grade.py";
 const CHECKS: [(&str, &[&str], &[&str]); 3] = [
     (CONFORMANCE, &[], &["replay", "kernel", "live"]),
     (CONFORMANCE, &["--group", "field"], &["replay", "kernel"]),
-    (FABRIC, &["--seed", "1", "--group", "verdicts"], &["replay", "kernel"]),
+    (FABRIC, &["--seed", "1", "--group", "verdicts", "job"], &["replay", "kernel"]),
 ];
 
 #[derive(clap::Args)]

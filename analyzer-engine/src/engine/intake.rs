@@ -18,6 +18,7 @@ impl Engine {
         table.drain(&mut records);
         if self.monitor.has_ring_overflowed(table.signals_dropped()) {
             self.judge.note_ring_overflow(self.clock.now());
+            self.jobs.note_blindness(self.clock.now());
         }
 
         // Signals wait until every flow of the batch has had its chance to pair, unless their connection ends.
@@ -82,6 +83,9 @@ impl Engine {
         }
         for signal in waiting.drain(..) {
             self.statistics.take_signal(&signal, &self.flows, table);
+            let slot = SlotId(signal.slot);
+            let workers = || self.statistics.find_workers(slot, &self.flows, table);
+            self.jobs.take_signal(&signal, self.flows[slot].id, workers);
             if signal.is_for_the_judge() {
                 self.judge.take(&signal, view!(self, table));
             } else if signal.event == Event::RepeatedAck {

@@ -1,9 +1,10 @@
 //! The engine's interface, and the order in which its parts run. `intake` takes the ring's records in, `direct`
-//! raises the incidents that need no judge, and `snapshot` puts the report together.
+//! raises the incidents that need no judge, `jobs` those of a job, and `snapshot` puts the report together.
 
 mod devices;
 mod direct;
 mod intake;
+mod jobs;
 mod snapshot;
 
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use crate::devices::Devices;
 use crate::findings::Wording;
 use crate::flows::Flows;
 use crate::incidents::{Incidents, Subject};
+use crate::jobs::Jobs;
 use crate::model::{Incident, Timestamp};
 use crate::monitor::{Monitor, Scan};
 use crate::names::Names;
@@ -84,6 +86,7 @@ pub struct Engine {
     pause_storms: PauseStorms,
     devices: Devices,
     statistics: Statistics,
+    jobs: Jobs,
     incidents: Incidents,
     recorder: Option<Recorder>,
     wording: &'static dyn Wording,
@@ -117,6 +120,7 @@ impl Engine {
             pause_storms: PauseStorms::default(),
             devices: Devices::default(),
             statistics: Statistics::new(settings.names),
+            jobs: Jobs::default(),
             incidents: Incidents::default(),
             recorder: settings.record.then(Recorder::new),
             wording: settings.wording,
@@ -135,6 +139,7 @@ impl Engine {
             Observation::Interface { index, name } => self.taps.name_interface(index, name),
             Observation::Outage { interface } => {
                 self.taps.note_outage(interface, now);
+                self.jobs.note_blindness(now);
                 // The source learns of an outage a little after it has made its first gaps.
                 self.judge.note_outage(|tap| self.taps.is_on_interface(tap, interface), now.minus(5 * TICK));
             }
@@ -169,6 +174,9 @@ impl Engine {
         }
         self.statistics.extend_timeline(frames, view!(self, table));
         self.review(table);
+        if self.jobs.is_due(&self.clock) {
+            self.analyse_jobs(table);
+        }
     }
 
     /// Settles everything. Snapshots are final from here on.
@@ -184,6 +192,7 @@ impl Engine {
         self.report_unanswered_connects();
         self.review(table);
         self.take_outcomes(table);
+        self.analyse_jobs(table);
         self.statistics.average_over(self.statistics.traffic_span().max(self.clock.resolution()));
     }
 
@@ -203,6 +212,7 @@ impl Engine {
     pub fn set_names(&mut self, names: Box<dyn Names>, table: &dyn FlowTable) {
         self.scan(table);
         self.statistics.set_names(names, &self.flows);
+        self.jobs.note_blindness(self.clock.now());
     }
 
     /// Reads the slots, drains the ring, and then decides.
@@ -329,6 +339,7 @@ impl Engine {
         self.statistics.charge(&incident, charged, self.clock.now());
         self.statistics.charge_time(charged, verdict.period());
         self.statistics.chart(&incident, verdict, true, &self.clock);
+        self.jobs.note_incident(&incident, charged.workers, verdict.period());
         self.incidents.add(incident.clone(), verdict.period(), self.clock.now());
         self.events.push(Event { incident, recording });
     }

@@ -51,6 +51,7 @@ impl Engine {
             schema: SCHEMA,
             started,
             time: self.clock.capture_time(now),
+            jobs: self.jobs.rows(self.statistics.workers(), &self.clock),
             totals,
             rates,
             kinds: self.incidents.whole_run().kinds.clone(),
@@ -86,7 +87,7 @@ impl Engine {
 
     /// Gathers the diagnoses of every part, in any order.
     fn diagnoses(&self) -> Vec<Unworded> {
-        Vec::new()
+        self.jobs.diagnoses(self.statistics.workers(), &self.clock)
     }
 
     fn pending(&mut self, table: &dyn FlowTable) -> (Vec<Incident>, u64) {
@@ -162,8 +163,8 @@ impl Engine {
         let since = if self.clock.is_finished() { Timestamp(0) } else { self.clock.now().minus(RECENT) };
         let has_unmatched_naks = self.judge.shortfalls().last_unmatched_nak >= Some(since);
         let mut workers = self.statistics.workers().rows(since);
-        retrying.into_iter().for_each(|[sender, _]| workers[sender.index()].0.state = WorkerState::Retrying);
-        workers.sort_by_cached_key(|(it, _)| (it.addresses.first().copied(), it.name.len(), it.name.clone()));
+        retrying.into_iter().for_each(|[sender, _]| workers[sender.index()].state = WorkerState::Retrying);
+        workers.sort_by_cached_key(|it| (it.addresses.first().copied(), it.name.len(), it.name.clone()));
 
         let mut health = health::assess(
             snapshot,
@@ -173,7 +174,7 @@ impl Engine {
             Sequenced { has_unmatched_naks, ..self.statistics.fabric().sequenced() },
             || self.is_all_acknowledged(table),
         );
-        snapshot.workers = workers.into_iter().map(|(worker, _)| worker).collect();
+        snapshot.workers = workers;
         snapshot.workers.sort_by_key(|it| Reverse((it.state, (it.time_lost_s * 1e6) as u64, it.violations)));
         diagnosis::put_suspects_first(&mut snapshot.workers, &snapshot.diagnoses);
         for worker in &mut snapshot.workers {

@@ -19,11 +19,11 @@ pub struct Assessment {
     pub stop: Option<Stop>,
 }
 
-/// Also marks the workers that are quiet or straggling. Each comes with its smoothed message rate.
+/// Also marks the workers that are quiet or straggling.
 /// `is_all_acknowledged` is asked only once traffic has stopped.
 pub fn assess(
     snapshot: &Snapshot,
-    workers: &mut [(Worker, f32)],
+    workers: &mut [Worker],
     incidents: Summary,
     clock: &Clock,
     sequenced: Sequenced,
@@ -49,9 +49,11 @@ pub fn assess(
         }
         _ => Ending::Unknown,
     };
-    let stopped = stop.clone().map(|stop| Finding::Stopped { stop, ending });
-    let has_traffic_stopped = stop.is_some() && ending == Ending::Unknown;
-    let straggler = mark_stragglers(workers, now, is_final).filter(|_| stop.is_none() || is_final);
+    // A hung job's traffic ends too, with every request acknowledged.
+    let is_hung = snapshot.jobs.iter().any(|job| !job.waiting_for.is_empty());
+    let stopped = stop.clone().filter(|_| !is_hung).map(|stop| Finding::Stopped { stop, ending });
+    let has_traffic_stopped = stopped.is_some() && ending == Ending::Unknown;
+    mark_stragglers(workers, &snapshot.diagnoses);
     let quiet = mark_quiet(workers, now).filter(|_| stop.is_none());
     let retrying = names(workers, |worker| worker.state == WorkerState::Retrying);
     let retrying = (stop.is_none() && !retrying.is_empty()).then_some(Finding::Retrying(retrying));
@@ -69,8 +71,6 @@ pub fn assess(
         (status_of(worst.severity), Headline::Incident { worst, period, has_traffic_stopped })
     } else if let Some(stopped) = stopped.clone().filter(|_| has_traffic_stopped) {
         (Status::Stopped, Headline::Finding(stopped))
-    } else if let Some(straggler) = straggler.clone() {
-        (Status::Degraded, Headline::Finding(straggler))
     } else if let Some(doubt) = coverage::doubt(snapshot, sequenced) {
         (Status::Unsure, Headline::Unsure(doubt))
     } else {
@@ -78,7 +78,7 @@ pub fn assess(
     };
     let is_not_headline = |finding: &Finding| !matches!(&headline, Headline::Finding(it) | Headline::Unsure(Doubt::Unjudged(it)) if it == finding);
     let reordered = sequenced.reorder_depth.map(|depth| Finding::Reordered { depth });
-    let findings = [retrying, stopped, straggler, quiet, reordered].into_iter().flatten();
+    let findings = [retrying, stopped, quiet, reordered].into_iter().flatten();
     let findings = findings.chain(coverage::findings(snapshot)).filter(is_not_headline).collect();
     Assessment { status, headline, findings, stop }
 }

@@ -40,7 +40,7 @@ pub struct Finding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Topic {
-    /// Stragglers, and how a job stopped.
+    /// Workers that are quiet, and how a job stopped.
     Job,
     /// How complete the tap is.
     Capture,

@@ -109,6 +109,7 @@ pub enum Kind {
     Protocol,
     ConnectTimeout,
     PauseStorm,
+    Hang,
     PortDown,
     QpError,
     NicError,

@@ -7,7 +7,7 @@ use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::{
     Capture, Congestion, Connection, Device, Diagnosis, Flow, FlowDetail, FlowId, Health, Histogram,
-    Incident, IncidentTrace, Interval, Kind, Monitor, MulticastGroup, Pair, QueuePair, Rates, Severity,
+    Incident, IncidentTrace, Interval, Job, Kind, Monitor, MulticastGroup, Pair, QueuePair, Rates, Severity,
     Timestamp, Worker,
 };
 
@@ -26,6 +26,8 @@ pub struct Snapshot {
     pub health: Health,
     /// What to go and fix, worst first. Empty on a healthy fabric.
     pub diagnoses: Vec<Diagnosis>,
+    /// The largest first.
+    pub jobs: Vec<Job>,
     pub totals: Totals,
     pub rates: Rates,
     /// Exact, even when `incidents` is capped. Kinds that never occurred are absent.

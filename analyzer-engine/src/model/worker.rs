@@ -57,7 +57,7 @@ pub enum WorkerState {
     Ok,
     /// It has sent nothing for a while.
     Quiet,
-    /// Its message rate is well below its peers'.
+    /// It arrives late at its job's steps.
     Straggler,
     /// It had a recent incident of severity `warning`.
     Degraded,

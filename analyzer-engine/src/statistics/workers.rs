@@ -15,8 +15,6 @@ use crate::names::{FlowEnds, Identity, Names};
 /// Past this, a flood of made-up addresses shares one worker.
 const MAX_WORKERS: usize = 16_384;
 const MAX_ADDRESSES: usize = 32;
-/// About how far back a worker's message rate is averaged.
-const MESSAGE_RATE_WINDOW_S: f32 = 4.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WorkerId(NonZeroU16);
@@ -38,9 +36,8 @@ pub(super) struct Account {
     pub classes: BTreeMap<(u8, Option<u8>), u64>,
     pub last_warning: Option<Timestamp>,
     pub last_critical: Option<Timestamp>,
-    /// Flows have been renamed to it or from it, so its totals cover only a part of what its host did.
+    /// Flows have been renamed to it or from it.
     pub is_renamed: bool,
-    message_rate: f32,
     /// Sent and received when the rates were last worked out.
     at_last_interval: [Counts; 2],
 }
@@ -79,6 +76,10 @@ impl Workers {
         self.accounts[id.index()].labels.clone()
     }
 
+    pub fn cnps(&self, id: WorkerId) -> u64 {
+        self.accounts[id.index()].worker.cnps
+    }
+
     pub(super) fn pair(&mut self, workers: [WorkerId; 2]) -> Option<&mut PairAccount> {
         if self.pairs.len() < Pair::MAX {
             Some(self.pairs.entry(workers).or_default())
@@ -115,25 +116,22 @@ impl Workers {
         id
     }
 
-    /// A flow's end has got another name. That must make neither the old one look silent, nor the new one slow.
+    /// A flow's end has got another name. That must not make the old one look silent.
     pub(super) fn hand_over(&mut self, old: WorkerId, new: WorkerId) {
         if old == new {
             return;
         }
         let old = self.account(old);
         (old.is_renamed, old.worker.last_sent) = (true, None);
-        let (rate, new) = (old.message_rate, self.account(new));
-        (new.is_renamed, new.message_rate) = (true, new.message_rate.max(rate));
+        self.account(new).is_renamed = true;
     }
 
     /// Works out the rates over the `interval` that has just ended.
     pub(super) fn close_interval(&mut self, interval: Duration) {
         let seconds = interval.as_secs_f32();
-        for Account { worker, at_last_interval: [sent, received], message_rate, .. } in &mut self.accounts {
+        for Account { worker, at_last_interval: [sent, received], .. } in &mut self.accounts {
             sent.close_interval(&mut worker.sent, interval);
             received.close_interval(&mut worker.received, interval);
-            let weight = (seconds / MESSAGE_RATE_WINDOW_S).min(1.0);
-            *message_rate += (worker.sent.rates.messages_per_s - *message_rate) * weight;
         }
         for pair in self.pairs.values_mut() {
             let before = std::mem::replace(&mut pair.bytes_at_last_interval, pair.bytes);
@@ -143,19 +141,17 @@ impl Workers {
 
     /// Makes every rate the average over the whole run.
     pub(super) fn average_over(&mut self, run: Duration) {
-        for Account { worker, message_rate, is_renamed, .. } in &mut self.accounts {
+        for Account { worker, .. } in &mut self.accounts {
             Counts::default().close_interval(&mut worker.sent, run);
             Counts::default().close_interval(&mut worker.received, run);
-            // With no rate, it is not compared with its peers.
-            *message_rate = if *is_renamed { 0.0 } else { worker.sent.rates.messages_per_s };
         }
         for pair in self.pairs.values_mut() {
             pair.bytes_per_s = Counts { bytes: pair.bytes, ..Counts::default() }.over(run).bytes_per_s;
         }
     }
 
-    /// By [`WorkerId::index`], each with its smoothed message rate. Incidents from `since` on set its state.
-    pub fn rows(&self, since: Timestamp) -> Vec<(Worker, f32)> {
+    /// By [`WorkerId::index`]. Incidents from `since` on set its state.
+    pub fn rows(&self, since: Timestamp) -> Vec<Worker> {
         let row = |account: &Account| {
             let class = account.classes.iter().max_by_key(|&(_, &bytes)| bytes).map(|(&class, _)| class);
             let state = match () {
@@ -163,15 +159,14 @@ impl Workers {
                 _ if account.last_warning >= Some(since) => WorkerState::Degraded,
                 _ => WorkerState::Ok,
             };
-            let worker = Worker {
+            Worker {
                 state,
                 labels: Labels::clone(&account.labels),
                 dscp: class.map(|(dscp, _)| dscp),
                 priority: class.and_then(|(_, priority)| priority),
                 latency: account.latencies.summary(),
                 ..account.worker.clone()
-            };
-            (worker, account.message_rate)
+            }
         };
         self.accounts.iter().map(row).collect()
     }

@@ -104,10 +104,25 @@ pub enum Detail {
         sender: Mac,
         priority: Option<u8>,
     },
+    Hang(HangFacts),
     Connect {
         service_port: Option<u16>,
         reject_reason: Option<String>,
     },
+}
+
+/// A step that some ranks have not joined.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct HangFacts {
+    /// Counting from the first that the tap saw.
+    pub step: u64,
+    pub began: Timestamp,
+    /// How many workers began it.
+    pub peers: u64,
+    pub step_time_s: f64,
+    /// The absent ranks' NICs acknowledged requests of this step.
+    pub is_nic_answering: bool,
+    pub is_over: bool,
 }
 
 /// What the engine concludes, before names and words are put to it.

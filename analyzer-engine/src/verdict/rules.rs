@@ -188,13 +188,14 @@ static GAP_UNEXPLAINED: Rule = Rule::direct("gap-unexplained", Kind::Gap);
 pub static CM_REJECT: Rule = Rule::direct("cm-reject", Kind::Rejected);
 pub static CM_UNANSWERED: Rule = Rule::direct("cm-unanswered", Kind::ConnectTimeout);
 pub static PAUSE_STORM: Rule = Rule::direct("pause-storm", Kind::PauseStorm);
+pub static ABSENT_RANK: Rule = Rule::direct("absent-rank", Kind::Hang);
 
 pub fn classify(facts: &Facts) -> &'static Rule {
     RULES.iter().find(|rule| (rule.condition)(facts)).unwrap_or(&GAP_UNEXPLAINED)
 }
 
 pub fn all_rules() -> impl Iterator<Item = &'static Rule> {
-    RULES.iter().chain([&GAP_UNEXPLAINED, &CM_REJECT, &CM_UNANSWERED, &PAUSE_STORM])
+    RULES.iter().chain([&GAP_UNEXPLAINED, &CM_REJECT, &CM_UNANSWERED, &PAUSE_STORM, &ABSENT_RANK])
 }
 
 impl Facts {

@@ -13,7 +13,7 @@ pub fn severity(verdict: &Verdict) -> Severity {
     // A NAK or a retransmission is proof that does not depend on what the monitor missed.
     let is_unproven = verdict.is_uncertain && verdict.naks == 0 && verdict.retransmitted_packets < 2;
     match verdict.rule.kind {
-        Kind::Stall | Kind::FatalNak | Kind::PauseStorm => Severity::Critical,
+        Kind::Stall | Kind::FatalNak | Kind::PauseStorm | Kind::Hang => Severity::Critical,
         Kind::Rnr if verdict.rule.ends_the_connection => Severity::Critical,
         Kind::Loss | Kind::Timeout if verdict.sustained.is_some() => Severity::Critical,
         Kind::Rnr if verdict.time_lost >= LASTING_RNR => Severity::Critical,

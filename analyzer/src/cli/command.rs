@@ -1,7 +1,7 @@
 use clap::{Parser, Subcommand};
 
 use super::flags::Common;
-use super::{alert_test, attach, demo, extract, host, live, replay, why};
+use super::{alert_test, attach, compare, demo, extract, host, live, replay, why};
 
 /// Watches RoCEv2 traffic, and says which worker, which queue pair, and whether the network lost the packets,
 /// reordered them, or only the mirror did.
@@ -42,6 +42,8 @@ pub enum Command {
     Why(why::Why),
     /// Write one connection, host or incident of a capture as pcapng, with verdicts as comments
     Extract(extract::Extract),
+    /// Say what changed between two captures or saved JSON reports
+    Compare(compare::Compare),
     #[command(flatten)]
     Host(host::Command),
     /// Send a sample alert to the hook, webhook, events file and recorder

@@ -3,6 +3,7 @@
 mod alert_test;
 mod attach;
 mod command;
+mod compare;
 mod console;
 mod demo;
 mod extract;
@@ -68,6 +69,7 @@ fn dispatch(command: Command, invocation: Invocation) -> Result<ExitCode> {
         Command::Attach(attach) => attach.run(),
         Command::Why(why) => why.run(),
         Command::Extract(extract) => extract.run(),
+        Command::Compare(compare) => compare.run(),
         Command::Host(command) => command.run(),
         Command::AlertTest(test) => crate::runtime::block_on(test.run()),
         Command::Man => manual::man_page(),

@@ -23,6 +23,11 @@ pub fn to_stdout(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result
     buffered(io::stdout().lock(), write)
 }
 
+/// Its colours are dropped unless stdout is a terminal.
+pub fn coloured(text: &str) -> Result<()> {
+    buffered(AutoStream::auto(io::stdout().lock()), |out| out.write_all(text.as_bytes()))
+}
+
 fn buffered(out: impl Write, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, out);
     match write(&mut out).and_then(|()| out.flush()) {

@@ -38,6 +38,7 @@ pub struct Connection {
     server: End,
     psn: Psn,
     messages: u32,
+    clear_to_sends: u32,
     /// The IPv4 IDs of the client and the server.
     ip_ids: [u16; 2],
     /// When it will have done all it was asked so far.
@@ -50,7 +51,8 @@ impl Connection {
     pub fn open(client: End, server: End, clock: Duration) -> Self {
         let (psn, seen) = (server.first_psn, Vec::new());
         let ip_ids = [client, server].map(|end| end.first_psn.get() as u16);
-        let mut connection = Self { client, server, psn, messages: 0, ip_ids, clock, seen };
+        let mut connection =
+            Self { client, server, psn, messages: 0, clear_to_sends: 0, ip_ids, clock, seen };
         connection.exchange(&[Message::Req, Message::Rep, Message::Rtu]);
         connection
     }
@@ -87,11 +89,13 @@ impl Connection {
         self.complete(packets);
     }
 
-    /// The short SEND that tells the receiver its data has arrived.
-    pub fn signal(&mut self) {
-        let send = self.request(op::SEND_ONLY, self.psn);
-        self.emit(PACKET_TIME, Packet { payload_len: 64, ack_request: true, ..send });
-        self.complete(1);
+    /// The short WRITE with which the server says that it is ready for a message.
+    pub fn clear_to_send(&mut self) {
+        let psn = self.client.first_psn.plus(self.clear_to_sends);
+        let write = between(self.server, self.client, op::WRITE_ONLY, psn);
+        self.emit(PACKET_TIME, Packet { payload_len: 64, length: 64, ack_request: true, ..write });
+        self.clear_to_sends += 1;
+        self.emit(ROUND_TRIP, Packet { msn: self.clear_to_sends, ..self.request(op::ACK, psn) });
     }
 
     fn write_packet(&self, index: u32, packets: u32) -> Packet {

@@ -1,5 +1,5 @@
-//! The demo's job: eight workers in an all-reduce, one lossy link, one straggler, an incast at every checkpoint, and
-//! a mirror that drops a little. The same on every run.
+//! The demo's job: eight workers in a lockstep ring all-reduce, one of which is late at every step. There is also one
+//! lossy link, an incast at every checkpoint, and a mirror that drops a little. The same on every run.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -16,19 +16,26 @@ use crate::model::{Psn, Qpn};
 type Rank = u8;
 
 const WORKERS: Rank = 8;
-/// The all-reduce runs two rings: each worker sends to the ones this many ranks on.
-const RING_STRIDES: [Rank; 2] = [1, 3];
-const LOSSY_LINK: (Rank, Rank) = (3, 4);
-const STRAGGLER: Rank = 6;
-const CHECKPOINT_STORE: Rank = 0;
+/// Connections from each worker to the next.
+const CHANNELS: usize = 2;
+const LOSSY_SENDER: Rank = 3;
+const SLOW_RANK: Rank = 6;
+const STORE: Rank = WORKERS;
 const CHECKPOINT_SENDERS: [Rank; 5] = [1, 2, 4, 5, 7];
 const FIRST_QPN: u32 = 0x120;
 
-const STEP: Duration = Duration::from_millis(25);
-const CHUNK_PACKETS: [u32; 5] = [4, 16, 16, 16, 32];
+const COMPUTE: Duration = Duration::from_millis(330);
+const LATENESS: Duration = Duration::from_millis(310);
+/// A reduce-scatter and an all-gather, with two slices to a chunk.
+const SLICES: u32 = 4 * (WORKERS as u32 - 1);
+const SLICE_PACKETS: u32 = 24;
+/// Far longer than on a GPU, so that any machine can send the frames in time.
+const REDUCE: Duration = Duration::from_micros(3500);
+
 const FIRST_CHECKPOINT: Duration = Duration::from_millis(1500);
 const CHECKPOINT_PERIOD: Duration = Duration::from_secs(12);
-const CHECKPOINT_STEPS: u32 = 180;
+const CHECKPOINT_WRITES: u32 = 180;
+const CHECKPOINT_PACE: Duration = Duration::from_millis(25);
 
 fn address(rank: Rank) -> Ipv4Addr {
     Ipv4Addr::new(10, 0, 1 + rank / 4, 10 + rank)
@@ -44,23 +51,27 @@ pub fn workers_file() -> String {
             rank % 2
         )
     };
-    (0..WORKERS).map(entry).collect()
-}
-
-struct Stream {
-    ranks: (Rank, Rank),
-    connection: Connection,
-    steps: u32,
-    is_checkpoint: bool,
+    let store = format!(
+        "[[worker]]\nname = 'store'\naddresses = ['{}']\nlabels = {{ leaf = 'leaf-3' }}\n",
+        address(STORE)
+    );
+    (0..WORKERS).map(entry).chain([store]).collect()
 }
 
 /// Yields each frame with its time since the start, in order.
 pub struct Job {
-    streams: Vec<Stream>,
+    /// By sending rank.
+    ring: Vec<[Connection; CHANNELS]>,
+    /// When each rank left the last step, and how many steps there have been.
+    left: Vec<Duration>,
+    steps: u32,
+    /// Each with the number of WRITEs that it has yet to make.
+    checkpoints: Vec<(Connection, u32)>,
+    next_checkpoint: Duration,
+    is_winding_down: bool,
     /// By time, and then by order of making.
     frames: BinaryHeap<Reverse<(Duration, u64, Vec<u8>)>>,
     frames_made: u64,
-    next_checkpoint: Duration,
     queue_pairs: u16,
     random: SmallRng,
 }
@@ -68,93 +79,118 @@ pub struct Job {
 impl Job {
     pub fn new() -> Self {
         let mut job = Self {
-            streams: Vec::new(),
+            ring: Vec::new(),
+            left: vec![Duration::ZERO; WORKERS.into()],
+            steps: 0,
+            checkpoints: Vec::new(),
+            next_checkpoint: FIRST_CHECKPOINT,
+            is_winding_down: false,
             frames: BinaryHeap::new(),
             frames_made: 0,
-            next_checkpoint: FIRST_CHECKPOINT,
             queue_pairs: 0,
             random: SmallRng::seed_from_u64(4791),
         };
         for rank in 0..WORKERS {
-            for stride in RING_STRIDES {
-                job.connect((rank, (rank + stride) % WORKERS), Duration::ZERO, false);
-            }
+            let channels = [(); CHANNELS].map(|()| job.connect([rank, (rank + 1) % WORKERS], Duration::ZERO));
+            job.ring.push(channels);
         }
         job
     }
 
-    /// Only the frames of transfers under way are still to come.
+    /// Only the frames of the step under way are still to come.
     pub fn wind_down(&mut self) {
-        self.streams.clear();
+        self.is_winding_down = true;
     }
 
-    fn connect(&mut self, ranks: (Rank, Rank), after: Duration, is_checkpoint: bool) {
-        let [client, server] = [ranks.0, ranks.1].map(|rank| {
+    fn connect(&mut self, ranks: [Rank; 2], after: Duration) -> Connection {
+        let [client, server] = ranks.map(|rank| {
             self.queue_pairs = self.queue_pairs.wrapping_add(1);
             let qpn = Qpn::new(FIRST_QPN + u32::from(self.queue_pairs));
-            let first_psn = Psn::new(self.random.random());
-            End { address: address(rank), qpn, first_psn }
+            End { address: address(rank), qpn, first_psn: Psn::new(self.random.random()) }
         });
-        let mut connection = Connection::open(client, server, after + STEP.mul_f32(self.random.random()));
+        let mut connection =
+            Connection::open(client, server, after + CHECKPOINT_PACE.mul_f32(self.random.random()));
         self.take_frames(&mut connection);
-        self.streams.push(Stream { ranks, connection, steps: 0, is_checkpoint });
+        connection
     }
 
-    /// Moves the stream that is furthest behind on by one step, unless a frame is due before that.
-    fn step(&mut self) -> Option<()> {
-        let clocks = self.streams.iter().map(|stream| stream.connection.clock);
-        let (index, now) = clocks.enumerate().min_by_key(|&(_, at)| at)?;
-        if now >= self.next_checkpoint {
-            for sender in CHECKPOINT_SENDERS {
-                self.connect((sender, CHECKPOINT_STORE), now, true);
-            }
-            self.next_checkpoint += CHECKPOINT_PERIOD;
-        }
-        if self.frames.peek().is_some_and(|Reverse((due, ..))| *due < now) {
+    /// Makes the frames of whatever comes next, unless a frame is due before that.
+    fn advance(&mut self) -> Option<()> {
+        let step = self.left.iter().copied().min()?;
+        let write = self.checkpoints.iter().map(|(connection, _)| connection.clock).zip(0..).min();
+        let now = step.min(self.next_checkpoint).min(write.map_or(Duration::MAX, |(time, _)| time));
+        if self.is_winding_down || self.frames.peek().is_some_and(|Reverse((due, ..))| *due < now) {
             return None;
         }
-
-        let mut stream = self.streams.swap_remove(index);
-        stream.steps += 1;
-        let is_over = stream.is_checkpoint && stream.steps > CHECKPOINT_STEPS;
-        if is_over {
-            stream.connection.close();
-        } else if stream.is_checkpoint {
-            self.save_checkpoint(&mut stream);
+        if let Some((_, index)) = write.filter(|&(time, _)| time == now) {
+            self.write_checkpoint(index);
+        } else if now == step {
+            self.all_reduce();
         } else {
-            self.reduce(&mut stream);
-        }
-        self.take_frames(&mut stream.connection);
-        let pace = if stream.ranks.0 == STRAGGLER { 4.0 } else { 1.0 };
-        stream.connection.clock += STEP.mul_f32(pace * self.random.random_range(0.7..1.3));
-        if !is_over {
-            self.streams.push(stream);
+            for sender in CHECKPOINT_SENDERS {
+                let connection = self.connect([sender, STORE], now);
+                self.checkpoints.push((connection, CHECKPOINT_WRITES));
+            }
+            self.next_checkpoint += CHECKPOINT_PERIOD;
         }
         Some(())
     }
 
-    fn reduce(&mut self, stream: &mut Stream) {
-        let packets = CHUNK_PACKETS[self.random.random_range(0..CHUNK_PACKETS.len())];
-        let middle = self.random.random_range(1..packets - 1);
-        let store_is_busy = self.streams.iter().any(|other| other.is_checkpoint);
-        let outcome = match stream.ranks {
-            LOSSY_LINK if stream.steps % 800 == 90 => Outcome::LastLost,
-            LOSSY_LINK if stream.steps == 20 || self.random.random_ratio(1, 90) => Outcome::Lost(middle),
-            (_, CHECKPOINT_STORE) if store_is_busy => Outcome::Congested,
-            _ if self.random.random_ratio(1, 1200) => Outcome::Unmirrored(middle),
-            _ => Outcome::Delivered,
-        };
-        stream.connection.write(packets, outcome);
-        stream.connection.signal();
+    /// Each rank computes. It then passes a slice on once it has got the one before, and the next rank is ready.
+    fn all_reduce(&mut self) {
+        let (mut ring, mut ready) = (std::mem::take(&mut self.ring), std::mem::take(&mut self.left));
+        for (rank, ready) in (0..).zip(&mut ready) {
+            let compute = if rank == SLOW_RANK { COMPUTE + LATENESS } else { COMPUTE };
+            *ready += compute.mul_f32(self.random.random_range(0.98..1.02));
+        }
+        for slice in 0..SLICES {
+            let mut done = ready.clone();
+            for (sender, channels) in ring.iter_mut().enumerate() {
+                let receiver = (sender + 1) % ready.len();
+                let mut link_free = ready[sender];
+                for (channel, connection) in channels.iter_mut().enumerate() {
+                    connection.clock = connection.clock.max(ready[receiver]);
+                    connection.clear_to_send();
+                    connection.clock = connection.clock.max(link_free);
+                    let is_lossy = sender == usize::from(LOSSY_SENDER) && channel == 0;
+                    connection.write(SLICE_PACKETS, self.outcome(is_lossy, slice));
+                    link_free = connection.clock;
+                    self.take_frames(connection);
+                }
+                for rank in [sender, receiver] {
+                    done[rank] = done[rank].max(link_free + REDUCE);
+                }
+            }
+            ready = done;
+        }
+        (self.ring, self.left, self.steps) = (ring, ready, self.steps + 1);
     }
 
-    fn save_checkpoint(&mut self, stream: &mut Stream) {
-        let connection = &mut stream.connection;
+    fn outcome(&mut self, is_lossy: bool, slice: u32) -> Outcome {
+        let middle = self.random.random_range(1..SLICE_PACKETS - 1);
+        match (self.steps, slice) {
+            (step, 20) if is_lossy && step % 27 == 3 => Outcome::LastLost,
+            (0, 20) if is_lossy => Outcome::Lost(middle),
+            _ if is_lossy && self.random.random_ratio(1, 70) => Outcome::Lost(middle),
+            _ if !is_lossy && self.random.random_ratio(1, 1200) => Outcome::Unmirrored(middle),
+            _ => Outcome::Delivered,
+        }
+    }
+
+    fn write_checkpoint(&mut self, index: usize) {
+        let (mut connection, writes) = self.checkpoints.swap_remove(index);
+        if writes == 0 {
+            connection.close();
+            return self.take_frames(&mut connection);
+        }
         connection.write(32, Outcome::Congested);
         if self.random.random_ratio(1, 20) {
             connection.seen.push((connection.clock, pause_frame(u16::MAX)));
             connection.seen.push((connection.clock + Duration::from_micros(90), pause_frame(0)));
         }
+        self.take_frames(&mut connection);
+        connection.clock += CHECKPOINT_PACE.mul_f32(self.random.random_range(0.7..1.3));
+        self.checkpoints.push((connection, writes - 1));
     }
 
     fn take_frames(&mut self, connection: &mut Connection) {
@@ -169,7 +205,7 @@ impl Iterator for Job {
     type Item = (Duration, Vec<u8>);
 
     fn next(&mut self) -> Option<Self::Item> {
-        while self.step().is_some() {}
+        while self.advance().is_some() {}
         self.frames.pop().map(|Reverse((at, _, frame))| (at, frame))
     }
 }

@@ -1,6 +1,7 @@
 //! Prometheus metrics.
 
 mod devices;
+mod jobs;
 mod page;
 mod series;
 mod server;

@@ -51,6 +51,7 @@ fn write(page: &mut Page, snapshot: &Snapshot, limits: Limits) -> Result {
         &snapshot.latency,
     )?;
     workers(page, &snapshot.workers, limits.workers)?;
+    super::jobs::write(page, &snapshot.jobs, limits.workers)?;
     congestion(page, &snapshot.congestion)?;
     capture(page, &snapshot.capture)?;
     interfaces(page, &snapshot.source.interfaces)?;

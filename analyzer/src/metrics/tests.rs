@@ -1,6 +1,8 @@
+use strum::VariantArray;
+
 use super::series::render;
 use super::{Limits, parse_address};
-use crate::model::{Bucket, Flow, FlowId, Kind, KindTotal, Snapshot, Worker, WorkerState};
+use crate::model::{Bucket, Flow, FlowId, Job, Kind, KindTotal, Snapshot, Worker, WorkerState};
 
 fn lines(snapshot: Snapshot, flows: usize, name: &str) -> Vec<String> {
     let text = render(snapshot, Limits { flows, ..Limits::default() }).unwrap();
@@ -11,9 +13,24 @@ fn lines(snapshot: Snapshot, flows: usize, name: &str) -> Vec<String> {
 fn every_kind_is_there_from_the_start_so_that_its_first_incident_is_an_increase() {
     let kinds = [(Kind::Loss, KindTotal { warning: 3, ..KindTotal::default() })].into();
     let found = lines(Snapshot { kinds, ..Snapshot::default() }, 0, "rocemon_incidents_total");
-    assert_eq!(found.len(), 3 * <Kind as strum::VariantArray>::VARIANTS.len());
+    assert_eq!(found.len(), 3 * Kind::VARIANTS.len());
     assert!(found.contains(&r#"rocemon_incidents_total{kind="loss",severity="warning"} 3"#.into()));
     assert!(found.contains(&r#"rocemon_incidents_total{kind="stall",severity="critical"} 0"#.into()));
+}
+
+#[test]
+fn a_job_has_its_step_time_and_past_the_cap_its_latest_workers() {
+    let job = Job {
+        workers: ["c", "a", "b"].map(Into::into).into(),
+        lateness_s: vec![Some(0.25), Some(0.0), None],
+        step_time_s: Some(0.75),
+        ..Job::default()
+    };
+    let page =
+        render(Snapshot { jobs: vec![job], ..Snapshot::default() }, Limits { workers: 1, flows: 0 }).unwrap();
+    let series = |name| Vec::from_iter(page.lines().filter_map(|line| line.strip_prefix(name)));
+    assert_eq!(series("rocemon_job_step_seconds"), [r#"{first_worker="a"} 0.75"#]);
+    assert_eq!(series("rocemon_worker_lateness_seconds"), [r#"{worker="c",first_worker="a"} 0.25"#]);
 }
 
 #[test]

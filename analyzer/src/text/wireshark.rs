@@ -13,7 +13,7 @@ pub fn wireshark_filter(incident: &Incident) -> String {
     let mut terms = vec![hosts(incident.src, incident.dst)];
     if matches!(incident.kind, Kind::Rejected | Kind::ConnectTimeout) {
         terms.push("infiniband.mad".to_owned());
-    } else {
+    } else if incident.kind != Kind::Hang {
         // With one QPN unknown, naming the other would hide the responses.
         if let (Some(qpn), Some(peer)) = (incident.qpn, incident.peer_qpn) {
             terms.push(format!("infiniband.bth.destqp in {{{qpn:#x}, {peer:#x}}}"));

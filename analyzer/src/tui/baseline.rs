@@ -157,6 +157,7 @@ fn traffic_of(&Flow { packets, bytes, goodput_bytes, messages, rates, .. }: &Flo
 
 fn without_flows_or_pairs(whole: &Snapshot) -> Snapshot {
     Snapshot {
+        jobs: whole.jobs.clone(),
         diagnoses: whole.diagnoses.clone(),
         flows: Vec::new(),
         expired_flows: Vec::new(),

@@ -57,8 +57,8 @@ const fn bind(action: Action, keys: &'static [Key], hint: &'static str, help: &'
 pub const BINDINGS: &[Binding] = &[
     bind(Action::Up, &[Named(KeyCode::Up, "↑"), Char('k')], "up", "up"),
     bind(Action::Down, &[Named(KeyCode::Down, "↓"), Char('j')], "down", "down"),
-    bind(Action::Left, &[Named(KeyCode::Left, "←"), Char('h')], "left", "left: sort column, map"),
-    bind(Action::Right, &[Named(KeyCode::Right, "→"), Char('l')], "right", "right: sort column, map"),
+    bind(Action::Left, &[Named(KeyCode::Left, "←"), Char('h')], "left", "left: sort, map, job"),
+    bind(Action::Right, &[Named(KeyCode::Right, "→"), Char('l')], "right", "right: sort, map, job"),
     bind(Action::PageUp, &[Named(KeyCode::PageUp, "PgUp"), Ctrl('u'), Ctrl('b')], "page", "a page up"),
     bind(Action::PageDown, &[Named(KeyCode::PageDown, "PgDn"), Ctrl('d'), Ctrl('f')], "page", "a page down"),
     bind(Action::Top, &[Named(KeyCode::Home, "Home"), Char('g')], "top", "follow the first row"),
@@ -101,7 +101,7 @@ impl Binding {
             Char(' ') => "Space".to_owned(),
             Char(character) => character.to_string(),
             Ctrl(character) => format!("^{}", character.to_ascii_uppercase()),
-            Digit => "1-8".to_owned(),
+            Digit => "1-9".to_owned(),
             Named(_, name) => (*name).to_owned(),
         })
     }
@@ -113,7 +113,7 @@ impl Key {
         match self {
             Char(character) => !control && event.code == KeyCode::Char(character),
             Ctrl(character) => control && event.code == KeyCode::Char(character),
-            Digit => !control && matches!(event.code, KeyCode::Char('1'..='8')),
+            Digit => !control && matches!(event.code, KeyCode::Char('1'..='9')),
             Named(code, _) => event.code == code,
         }
     }

@@ -7,6 +7,7 @@ use crate::text::{listed_up_to, plural};
 
 pub fn fill_in(diagnosis: &mut Diagnosis, basis: &Basis) {
     match *basis {
+        Basis::Job(ref basis) => super::job::fill_in(diagnosis, basis),
         Basis::Unreachable { peers } => unreachable(diagnosis, peers),
     }
 }

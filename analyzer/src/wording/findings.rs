@@ -13,17 +13,6 @@ pub fn text(finding: &Finding) -> String {
         Finding::Stopped { stop, ending } => stopped(stop, *ending),
         Finding::Retrying(names) => format!("Retransmitting with no response: {}.", listed_up_to(3, names)),
         Finding::Quiet(names) => format!("Quiet while others go on: {}.", listed_up_to(3, names)),
-        Finding::Straggler { worker, share_of_peers_rate, others } => {
-            let others = if *others > 0 {
-                format!(", and so do {}", plural(*others as u64, "other"))
-            } else {
-                String::new()
-            };
-            format!(
-                "{worker} is a straggler: it sends {:.0}% as many messages as its peers{others}.",
-                100.0 * share_of_peers_rate
-            )
-        }
         Finding::Devices(finding) => super::device::finding(finding),
         Finding::TableOverflow => {
             "The flow table overflowed, so some flows were not analysed: raise --max-flows, or filter.".into()

@@ -126,6 +126,7 @@ fn in_brief(incident: &Incident) -> String {
             format!("{from} spends most of its time on RNR waits for {to}")
         }
         (Kind::ConnectTimeout, _) => format!("{to} does not answer connection requests from {from}"),
+        (Kind::Hang, _) => format!("{from} kept its job waiting for {time_lost}"),
         (Kind::PauseStorm, _) => {
             format!("A pause storm has held the traffic from {from} to {to} for {time_lost}")
         }

@@ -172,6 +172,14 @@ fn sentences(incident: &Incident, verdict: &Verdict) -> Sentences {
             Some("unreachable (RDMA_CM_EVENT_UNREACHABLE)".to_owned()),
             "the server is down or has no RDMA on that address; a wrong route, VLAN, GID index or partition key",
         ),
+        Kind::Hang => (
+            match &verdict.detail {
+                Detail::Hang(facts) => super::job::hang_summary(incident, facts),
+                _ => String::new(),
+            },
+            Some("none until the collective's own timeout, if it has one".to_owned()),
+            super::job::HANG_CAUSES,
+        ),
         Kind::PauseStorm => {
             let (sender, priority) = match verdict.detail {
                 Detail::Pause { sender, priority } => (sender, priority),

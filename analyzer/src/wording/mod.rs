@@ -7,6 +7,7 @@ mod findings;
 pub mod heading;
 mod health;
 mod incident;
+pub mod job;
 pub mod monitor;
 pub mod tap;
 pub mod traffic;

@@ -3,6 +3,7 @@
 mod coverage;
 mod differential;
 mod fast_path;
+mod jobs;
 mod mirrors;
 mod parser;
 mod replay;

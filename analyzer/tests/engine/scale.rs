@@ -76,14 +76,8 @@ fn job(sends: impl Fn(u8, u64) -> bool) -> Value {
 }
 
 #[test]
-fn a_straggler_is_marked_only_among_peers_that_keep_one_pace() {
-    let report = job(|worker, round| worker != 3 || round % 4 == 0);
-    assert_eq!(
-        (&report["workers"][0]["name"], &report["workers"][0]["state"]),
-        (&json!("10.0.0.3"), &json!("straggler"))
-    );
-    assert_eq!(report["totals"]["incidents"], 0);
-    assert_eq!(job(|worker, round| round % u64::from(worker) == 0)["health"]["status"], "healthy");
+fn a_worker_that_sends_fewer_messages_is_no_straggler() {
+    assert_eq!(job(|worker, round| worker != 3 || round % 4 == 0)["health"]["status"], "healthy");
 }
 
 #[test]

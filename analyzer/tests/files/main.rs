@@ -1,6 +1,7 @@
 //! What goes into `rocemon replay` and what comes out: captures, worker files, reports and their schemas.
 
 mod captures;
+mod compare;
 mod compatibility;
 mod html;
 mod reports;

@@ -91,10 +91,11 @@ fn prometheus_joins_two_collectors_and_the_loss_rule_fires() {
     let queries = dashboard_queries();
     assert!(queries.len() >= 20);
     for (title, query) in queries {
-        // No pause frame was sent, so only that panel has nothing to show. A scrape that times out blanks
-        // the others until the next.
+        // There was no pause frame and no job, so only their panels have nothing to show. A scrape that times out
+        // blanks the others until the next.
+        let is_empty = ["Pauses", "Step time", "Latest ranks"].contains(&&*title);
         eventually(&format!("{title} shows what it should: {query}"), || {
-            prometheus.values(&query).iter().any(|value| value.is_finite()) == (title != "Pauses")
+            prometheus.values(&query).iter().any(|value| value.is_finite()) != is_empty
         });
     }
 }

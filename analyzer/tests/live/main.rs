@@ -5,6 +5,7 @@ mod devices;
 mod fabrics;
 mod foreign;
 mod harmless;
+mod jobs;
 mod outages;
 mod overload;
 

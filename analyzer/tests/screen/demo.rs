@@ -6,18 +6,25 @@ use std::process::Command;
 use nix::unistd::Uid;
 use rocemon_testkit::process::{Running, json_of, rocemon};
 use rustix::thread::CapabilitySet as Capabilities;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::terminal::Terminal;
 
 const NOBODY: u32 = 65534;
 
 fn assert_faults(command: &mut Command, engine: &str, note: &str) {
-    let report = json_of(command.args(["demo", "--duration", "5s", "--format", "json"]));
+    let report = json_of(command.args(["demo", "--duration", "6s", "--format", "json"]));
     let list = |name: &str| report[name].as_array().unwrap();
     assert_eq!(report["source"]["engine"], engine);
     assert!(report["source"]["notes"].to_string().contains(note), "{}", report["source"]);
-    assert_eq!(list("workers").len(), 8);
+    assert_eq!(list("workers").len(), 9);
+    let ring = Vec::from_iter((0..8).map(|rank| format!("gpu-{rank}")));
+    assert_eq!((list("jobs").len(), &report["jobs"][0]["workers"]), (1, &json!(ring)));
+    let slow = list("diagnoses").iter().filter(|it| it["kind"].as_str().unwrap().starts_with("slow-"));
+    assert_eq!(
+        Vec::from_iter(slow.map(|it| json!([it["kind"], it["workers"]]))),
+        [json!(["slow-rank", ["gpu-6"]])]
+    );
     assert!(list("flows").iter().all(|flow| flow["seen"]["interface"] == "demo0"));
     assert_eq!(report["totals"]["mirror_duplicates"], 0);
     assert!(list("workers").iter().all(|worker| worker["labels"]["leaf"].is_string()));
@@ -86,10 +93,11 @@ fn only_the_probes_thread_keeps_capabilities() {
 #[test]
 fn every_part_of_the_demo_reaches_the_screen() {
     let mut terminal = Terminal::run(rocemon().arg("demo"));
-    terminal.shows("›gpu-3").shows("loss before tap").shows("straggler");
+    terminal.shows("straggler").shows("gpu-6 arrives").shows("loss before tap");
+    terminal.types("8").shows("ring of 8 workers").shows("›gpu-0").types("1/gpu-3\r").shows("›gpu-3");
     terminal.types("\r").shows("leaf=leaf-1").types("\r").shows("PSN against time").shows("WRITE");
     terminal.types("\r").shows("Evidence").types("\x1b").shows("PSN against time");
-    terminal.types("3").shows("established").types("4").shows("mirror missed");
+    terminal.types("1\x1b").shows("gpu-0").types("3").shows("established").types("4").shows("mirror missed");
     terminal.types("5").shows("02:00:00:00:1e:01").types("6").shows("gpu-3 → gpu-4: ");
     terminal.types("1b").shows("Workers by leaf").types("r").shows("reset ").types(" ").shows("FROZEN");
 }

@@ -15,7 +15,7 @@ use nix::pty::{Winsize, openpty};
 use xshell::{Shell, cmd};
 
 /// Each view's name, and the keys that lead to it from the one before.
-const TOUR: [(&str, &str); 13] = [
+const TOUR: [(&str, &str); 14] = [
     ("overview", "1"),
     ("worker", "\r"),
     ("flow", "\r"),
@@ -28,6 +28,7 @@ const TOUR: [(&str, &str); 13] = [
     ("map", "6"),
     ("marks", "mmm"),
     ("tap", "7"),
+    ("job", "8"),
     ("help", "?"),
 ];
 

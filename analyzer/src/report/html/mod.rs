@@ -13,10 +13,9 @@ use maud::{Markup, html};
 
 pub use self::blocks::blocks;
 pub use self::document::{document, section};
-use super::text::{self, connections, overview};
-use crate::model::{Snapshot, Status, Topic};
+use super::text::{self, connections, jobs, overview};
+use crate::model::{Snapshot, Status};
 use crate::text::page::Page;
-use crate::wording::findings_on;
 
 pub fn render(snapshot: &Snapshot) -> String {
     let of_text = |write: fn(&Snapshot, &mut Page)| -> Markup {
@@ -30,7 +29,7 @@ pub fn render(snapshot: &Snapshot) -> String {
         Status::NoTraffic | Status::Unsure | Status::Stopped | Status::Degraded => "warning",
     };
     let body = html! {
-        (of_text(|snapshot, page| page.labelled("Job", findings_on(snapshot, Topic::Job))))
+        (of_text(jobs::write))
         (section("Diagnosis", diagnoses::render(snapshot)))
         (section("Over time", timeline::render(snapshot)))
         (section("Who sends to whom", map::render(&snapshot.pairs)))

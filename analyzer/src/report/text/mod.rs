@@ -3,13 +3,13 @@
 pub(super) mod connections;
 mod devices;
 pub(super) mod incidents;
+pub(super) mod jobs;
 pub(super) mod overview;
 mod switchml;
 mod traffic;
 
-use crate::model::{Snapshot, Status, Topic};
+use crate::model::{Snapshot, Status};
 use crate::text::page::{BAD, GOOD, Page, WARNING};
-use crate::wording::findings_on;
 
 /// How many items a list within a line shows.
 const MAX_LISTED: usize = 3;
@@ -23,7 +23,7 @@ pub fn render(snapshot: &Snapshot) -> String {
     };
     page.line(style, &snapshot.health.headline);
     page.blank_line();
-    page.labelled("Job", findings_on(snapshot, Topic::Job));
+    jobs::write(snapshot, &mut page);
     incidents::write(snapshot, &mut page);
     overview::write(snapshot, &mut page);
     write_tables(snapshot, &mut page);

@@ -16,7 +16,7 @@ use encoding_rs_io::DecodeReaderBytes;
 use flate2::read::MultiGzDecoder;
 use memchr::{memchr_iter, memchr2, memrchr2};
 use rocemon_engine::job_log::{JobLog, Place};
-pub use sniff::{Content, content};
+pub use sniff::{Content, content, starts_as_json};
 
 /// A longer line is taken as several.
 const BUFFER_LEN: usize = 1 << 20;
@@ -25,13 +25,13 @@ const MAX_LINE_LEN: usize = 64 << 10;
 /// After an error, `log` has all that came before it.
 pub fn read_file(path: &Path, log: &mut JobLog) -> Result<()> {
     let name = if path == "-" { "stdin".into() } else { path.to_string_lossy() };
-    let input: io::Result<Box<dyn Read>> = if path == "-" {
-        Ok(Box::new(io::stdin()))
-    } else {
-        File::open(path).map(|file| Box::new(file) as _)
-    };
-    let text = input.and_then(as_text).with_context(|| format!("cannot read {name}"))?;
-    read(text, &name, log)
+    read(open_text(path).with_context(|| format!("cannot read {name}"))?, &name, log)
+}
+
+/// A file or stdin as UTF-8, even if it is gzipped or in UTF-16.
+pub fn open_text(path: &Path) -> io::Result<impl Read + use<>> {
+    let input: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    as_text(input)
 }
 
 fn as_text<'a>(mut input: impl Read + 'a) -> io::Result<impl Read + 'a> {

@@ -26,13 +26,7 @@ pub enum Content {
 
 /// What a file or a pipe from the shell holds, compressed or not. Nothing is taken from a pipe.
 pub fn content(path: &Path) -> Content {
-    let mut start = Vec::new();
-    if let Ok(bytes) = peek(path)
-        && let Ok(text) = super::as_text(&bytes[..])
-    {
-        // Compressed data is cut short here, and what comes before the error is enough.
-        let _ = text.take(PEEK_LEN as u64).read_to_end(&mut start);
-    }
+    let start = start_of(path);
     // A log that was truncated while it was being written begins with zeros.
     let start = start[start.iter().take_while(|&&byte| byte == 0).count()..].trim_ascii();
     let is_printable = |byte: &u8| !byte.is_ascii_control() || b"\x07\x08\t\n\x0c\r\x1b".contains(byte);
@@ -44,6 +38,22 @@ pub fn content(path: &Path) -> Content {
     } else {
         Content::Other
     }
+}
+
+pub fn starts_as_json(path: &Path) -> bool {
+    let start = start_of(path);
+    start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&start).trim_ascii().starts_with(b"{")
+}
+
+fn start_of(path: &Path) -> Vec<u8> {
+    let mut start = Vec::new();
+    if let Ok(bytes) = peek(path)
+        && let Ok(text) = super::as_text(&bytes[..])
+    {
+        // Compressed data is cut short here, and what comes before the error is enough.
+        let _ = text.take(PEEK_LEN as u64).read_to_end(&mut start);
+    }
+    start
 }
 
 /// A log may begin with JSON too: a program's settings, or every line if a log collector wrapped it.

@@ -2,7 +2,9 @@
 
 use ratatui::layout::Rect;
 use ratatui::style::{Color, Modifier};
+use rocemon_testkit::analysis::analyse;
 use rocemon_testkit::screen::cluster;
+use rocemon_testkit::training::{Collective, MS, Training};
 
 use super::{SMALL, User, WIDE, endpoint, job};
 use crate::model::{Kind, Snapshot};
@@ -11,7 +13,7 @@ use crate::tui::theme::Look;
 type Case = (&'static str, fn() -> Snapshot, &'static str);
 
 /// Each view's name, its snapshot, and the keys that lead to it.
-const VIEWS: [Case; 24] = [
+const VIEWS: [Case; 26] = [
     ("overview", job::troubled, ""),
     ("overview_by_leaf", job::troubled, "b"),
     ("overview_overwhelmed", overwhelmed, ""),
@@ -34,9 +36,25 @@ const VIEWS: [Case; 24] = [
     ("devices", endpoint::troubled, ""),
     ("queue_pairs", endpoint::troubled, "⇥"),
     ("device_incident", endpoint::troubled, "3⏎"),
+    ("job", || training(None), "8"),
+    ("job_hung", || training(Some(40)), "8"),
     ("help", job::troubled, "?"),
     ("waiting", job::waiting, ""),
 ];
+
+/// From step 25 on, one rank of a ring is late. Another may hang.
+fn training(hangs_at: Option<u64>) -> Snapshot {
+    let compute = move |step, rank| match rank {
+        1 if Some(step) == hangs_at => None,
+        3 if step >= 25 && hangs_at.is_none() => Some(740),
+        4 if step == 12 => Some(520),
+        _ => Some(430),
+    };
+    let ring = Training { steps: 48, collective: Collective::Ring(4), ..Training::ring(0) };
+    let mut frames = ring.computing(compute).frames();
+    frames.extend(hangs_at.map(|_| (30_000 * MS, vec![0; 60])));
+    analyse(frames)
+}
 
 fn overwhelmed() -> Snapshot {
     let mut job = job::troubled();

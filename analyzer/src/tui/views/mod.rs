@@ -12,6 +12,7 @@ mod heat_map;
 mod help;
 mod incident;
 mod incidents;
+mod job;
 mod overview;
 mod queue_pairs;
 mod switchml;
@@ -81,6 +82,7 @@ pub enum Tab {
     Devices,
     #[strum(serialize = "QPs")]
     QueuePairs,
+    Job,
 }
 
 impl Tab {
@@ -93,6 +95,7 @@ impl Tab {
         let is_offered = |tab: &Self| match tab {
             Self::SwitchMl => has_switchml,
             Self::Devices | Self::QueuePairs => !snapshot.devices.is_empty(),
+            Self::Job => !snapshot.jobs.is_empty(),
             _ => true,
         };
         Self::VARIANTS.iter().copied().filter(is_offered).collect()
@@ -112,6 +115,7 @@ impl Tab {
             Self::Devices => table_view(devices::draw),
             Self::QueuePairs => table_page(None, queue_pairs::draw),
             Self::Map => Box::<heat_map::HeatMap>::default(),
+            Self::Job => Box::<job::JobView>::default(),
             Self::Tap => document_view(tap::describe),
             Self::SwitchMl => Box::<switchml::SwitchMl>::default(),
         }

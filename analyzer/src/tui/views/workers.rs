@@ -80,7 +80,7 @@ impl<'a> Reasons<'a> {
 
     fn of(&self, worker: &Worker) -> Span<'static> {
         match (worker.state, self.0.get(&*worker.name)) {
-            (WorkerState::Straggler, _) => span("slower than its peers", SLOW),
+            (WorkerState::Straggler, _) => span("late at each step", SLOW),
             (state, Some(incident)) => {
                 let style = if state == WorkerState::Ok { FAINT } else { theme::severity(incident.severity) };
                 span(format!("{} → {}", incidents::verdict(incident), incident.peer_worker), style)

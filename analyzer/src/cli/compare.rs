@@ -1,0 +1,49 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::ValueHint;
+
+use super::flags::{Analysis, ConfigFlag};
+use super::output::{self, AnswerFormat};
+use crate::compare::{Comparison, Run};
+
+const EXAMPLES: &str = "\
+Examples:
+  rocemon compare yesterday.pcap today.pcap
+  rocemon compare baseline.json today.pcap --workers hosts.csv --format json";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Compare {
+    /// A capture or a saved JSON report of a run that went well; - is stdin
+    #[arg(value_hint = ValueHint::FilePath)]
+    good: PathBuf,
+    /// The same of the run in question
+    #[arg(value_hint = ValueHint::FilePath)]
+    bad: PathBuf,
+    #[command(flatten)]
+    config: ConfigFlag,
+    /// The form of the report
+    #[arg(long, value_enum, default_value_t, ignore_case = true, help_heading = super::why::QUESTION)]
+    format: AnswerFormat,
+    #[command(flatten)]
+    analysis: Analysis,
+}
+
+impl Compare {
+    pub fn run(self) -> Result<ExitCode> {
+        ensure!([&self.good, &self.bad].iter().any(|&path| path != "-"), "only one of the two can be stdin");
+        let options = self.analysis.options()?;
+        let (good, bad) = (Run::read(&self.good, &options)?, Run::read(&self.bad, &options)?);
+        let comparison = Comparison::of([&good, &bad]);
+        match self.format {
+            AnswerFormat::Text => output::coloured(&comparison.text())?,
+            AnswerFormat::Json => output::to_stdout(|out| {
+                serde_json::to_writer(&mut *out, &comparison)?;
+                writeln!(out)
+            })?,
+        }
+        Ok(if good.is_damaged || bad.is_damaged { super::TROUBLE.into() } else { ExitCode::SUCCESS })
+    }
+}
