@@ -11,6 +11,9 @@ use crate::model::{Address, Name, PortName};
 
 /// A port has hundreds of GID slots, and they seldom change.
 const SURVEY_INTERVAL: Duration = Duration::from_secs(60);
+/// Where reading them is slow, they are read less often still.
+const INTERVAL_PER_SURVEY_TIME: u32 = 5000;
+const MAX_SURVEY_INTERVAL: Duration = Duration::from_secs(900);
 const MAX_ADDRESSES: usize = 16;
 /// These lie among the counters, and are settings or levels.
 const NOT_COUNTERS: [&str; 3] = ["lifespan", "active_", "watermark_"];
@@ -24,7 +27,7 @@ pub struct PortReader {
 
 /// What is read only now and then.
 struct Survey {
-    time: Instant,
+    valid_until: Instant,
     state: Name,
     interface: Option<Name>,
     addresses: Vec<Address>,
@@ -48,7 +51,7 @@ impl PortReader {
             self.survey = None;
             return absent;
         };
-        let is_current = |it: &Survey| it.state == state && it.time.elapsed() < SURVEY_INTERVAL;
+        let is_current = |it: &Survey| it.state == state && Instant::now() < it.valid_until;
         let survey = self.survey.take().filter(is_current).unwrap_or_else(|| self.survey(state.clone()));
         let value = |(name, file): &(Name, Node)| Some((name.clone(), file.number()?));
         let mut counters = Vec::from_iter(survey.counters.iter().filter_map(value));
@@ -66,6 +69,7 @@ impl PortReader {
     }
 
     fn survey(&self, state: Name) -> Survey {
+        let started = Instant::now();
         let gids = rdma::gids(&self.node);
         let interface = gids.iter().find_map(|gid| gid.interface.as_deref());
         let mut addresses = Vec::from_iter(gids.iter().map(|gid| gid.address));
@@ -88,7 +92,8 @@ impl PortReader {
         let pauses = names.iter().enumerate().filter(|(_, name)| is_pause(name));
         let pause_counters = Vec::from_iter(pauses.map(|(index, name)| (index, name.as_str().into())));
         Survey {
-            time: Instant::now(),
+            valid_until: started
+                + (started.elapsed() * INTERVAL_PER_SURVEY_TIME).clamp(SURVEY_INTERVAL, MAX_SURVEY_INTERVAL),
             state,
             interface: interface.map(Name::from),
             addresses: addresses.into_iter().take(MAX_ADDRESSES).map(Address::from).collect(),

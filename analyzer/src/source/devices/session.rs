@@ -13,7 +13,7 @@ use crate::source::datapath::Userspace;
 use crate::source::recording::take_settled;
 use crate::source::{Advance, AnalysisOptions, Session};
 
-const STEP: Duration = Duration::from_millis(200);
+const STEP: Duration = Duration::from_millis(500);
 
 /// Returns once the counters have been read for the first time.
 pub fn open_devices(options: &AnalysisOptions, devices: &DeviceOptions) -> Result<Box<dyn Session>> {
