@@ -7,7 +7,7 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 use crate::Shared;
 use crate::flow::{CoarseClock, HotLine, Signal, Slot, WindowCopy};
 use crate::tap::Rules;
-use crate::wire::Headers;
+use crate::wire::{Headers, Psn};
 
 /// Entries in one line of the flow index, which is one cache line.
 pub const INDEX_LINE: usize = 16;
@@ -197,6 +197,20 @@ impl RecordKind {
     pub const SETUP: Self = Self(2);
     pub const HEADERS: Self = Self(3);
     pub const WINDOW: Self = Self(4);
+    pub const COPY: Self = Self(5);
+    pub const DROPPED: Self = Self(6);
+}
+
+/// A packet that is not sequenced, but shows where packets are lost: a further tap's [`RecordKind::COPY`] that is its
+/// first or follows a gap, or one that a switch has [`RecordKind::DROPPED`].
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Sighting {
+    pub kind: RecordKind,
+    /// Of a copy: the PSN that its tap should have delivered next.
+    pub expected: Psn,
+    pub time: u64,
+    pub packet: Headers,
 }
 
 /// PSNs have left a flow's window without having come, at the packet of `signal`.

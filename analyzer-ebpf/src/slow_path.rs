@@ -3,7 +3,7 @@
 use rocemon_common::flow::{Now, Parsed, Urgency, fast_step, slow_step};
 use rocemon_common::probe::{LockedSlot, RecordKind};
 use rocemon_common::tap::{self, setup_message};
-use rocemon_common::wire::{Arrival, Class, HEADER_BYTES, Headers, Link, Vlan};
+use rocemon_common::wire::{Arrival, Class, HEADER_BYTES, Headers, Link, Psn, Vlan};
 
 use crate::datapath::{Around, cpu_number, ticks};
 use crate::frame::Copied;
@@ -28,6 +28,9 @@ pub fn take(cpu: &mut Cpu, hook: &impl Hook, link: u32, arrival: Arrival, frame_
             slot = table::insert(cpu);
         }
         step(cpu, slot);
+    } else if class == Class::Dropped as u32 {
+        report_sighting(cpu, RecordKind::DROPPED.0, 0);
+        return Some(());
     } else if class != Class::TcpSetup as u32 {
         return Some(());
     }
@@ -84,6 +87,9 @@ global! {
         if cpu.scratch.get().is_some_and(|scratch| slot.flow.needs_window(&scratch.packet, &scratch.window)) {
             window::update(cpu, &mut slot, index);
         }
+        if cpu.scratch.get().is_some_and(|scratch| scratch.window.is_duplicate) {
+            follow_copy(cpu, &mut slot, index);
+        }
         // Under the lock, so that a flow's signals stay in order.
         if urgency != Urgency::NoSignal as u32 || settings().record != 0 {
             report(cpu, index, urgency);
@@ -106,6 +112,37 @@ global! {
         let signal = &mut scratch.news.signal;
         (signal.kind, signal.slot, signal.frame) = (RecordKind::SIGNAL, index, control.frame.get());
         slow_step(&mut slot, line, &scratch.packet, &now, &mut scratch.window, signal) as u32
+    }
+}
+
+#[inline(always)]
+fn follow_copy(cpu: &mut Cpu, _: &mut SlotGuard, index: u32) {
+    let expected = expected_of_copy(cpu, index);
+    if expected != u32::MAX {
+        report_sighting(cpu, RecordKind::COPY.0, expected);
+    }
+}
+
+global! {
+    /// For the duplicate in the scratch: see `Slot::follow_copy`. All ones stand for `None`.
+    fn expected_of_copy as rocemon_expected_of_copy(cpu, index: u32) -> u32 {
+        // SAFETY: `follow_copy` has borrowed the guard.
+        let (Some(mut slot), Some(scratch)) = (unsafe { SlotGuard::lent(index) }, cpu.scratch.get()) else { return u32::MAX };
+        slot.follow_copy(&scratch.packet).map_or(u32::MAX, Psn::get)
+    }
+}
+
+global! {
+    /// Sends the packet in the scratch, unless that would crowd out the judge's signals.
+    fn report_sighting as rocemon_report_sighting(cpu, kind: u32, expected: u32) -> u32 {
+        let time = ring::precise_time();
+        if let Some(scratch) = cpu.scratch.get().filter(|_| ring::has_room_to_spare()) {
+            let sighting = &mut scratch.sighting;
+            (sighting.kind, sighting.expected, sighting.time) = (RecordKind(kind), Psn::new(expected), time);
+            sighting.packet = scratch.packet;
+            ring::send(sighting, size_of_val(sighting));
+        }
+        0
     }
 }
 

@@ -1,14 +1,16 @@
 //! What the engine has to say, as types. The program puts them into words through [`Wording`].
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rocemon_common::wire::FlowKey;
 
 use crate::devices::{DeviceFinding, DeviceHeadline, DeviceVerdict};
 use crate::model::{
-    Address, Class, Diagnosis, Incident, Kind, KindTotal, Mrc, Name, Snapshot, Stop, Timestamp, Topic,
+    Address, Class, Diagnosis, DropReport, Incident, Kind, KindTotal, Label, LinkDirection, Mrc, Name, Side,
+    Snapshot, Stop, Timestamp, Topic,
 };
+pub use crate::taps::Place;
 pub use crate::verdict::HangFacts;
 use crate::verdict::{Evidence, Verdict};
 
@@ -45,6 +47,8 @@ pub enum Headline {
     Devices(DeviceHeadline),
     /// The first of the snapshot's diagnoses.
     Diagnosis {
+        /// The worst incident, if it has cost far more than all that the diagnosis accounts for.
+        costlier: Option<Arc<Incident>>,
         has_traffic_stopped: bool,
     },
     Incident {
@@ -61,6 +65,8 @@ pub enum Doubt {
     /// There were only datagrams or CNPs.
     NothingSequenced,
     NeverAcknowledged,
+    /// There is no mirror, and only samples of the traffic.
+    OnlySflow,
     Sampled {
         one_in: u32,
     },
@@ -75,7 +81,87 @@ pub enum Doubt {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Basis {
     Job(JobBasis),
-    Unreachable { peers: u64 },
+    Unreachable {
+        silence: Silence,
+        peers: Vec<Name>,
+        /// How many routes have stalled.
+        stalls: u64,
+    },
+    Loss(Box<Loss>),
+    /// A switch reports drops that no loss on the wire accounts for.
+    Drops(DropReport),
+    Congestion {
+        senders: u64,
+        marks: u64,
+        cnps: u64,
+        packets: u64,
+        /// Marks or CNPs for each packet, at the median receiver.
+        usual_share: f64,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Silence {
+    /// The suspects have sent nothing since.
+    OfHost,
+    /// The first suspect calls, and all the others are silent.
+    OfAllPeers,
+    /// The suspect is still heard, but its connections make no progress.
+    OfPath,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Loss {
+    pub pattern: LossPattern,
+    pub losses: u64,
+    /// Of UC packets, between two taps.
+    pub gaps: u64,
+    pub timeouts: u64,
+    /// That crossed the suspect.
+    pub packets: u64,
+    /// How many pairs of workers suffer, and the sender and the receiver that suffer most.
+    pub pairs: usize,
+    pub main_pair: [Name; 2],
+    /// Nearly all the faults are of `main_pair`.
+    pub is_one_way: bool,
+    /// Each sender and receiver that suffers.
+    pub troubled: Arc<BTreeSet<[Name; 2]>>,
+    /// The faults and the packets of the traffic that crosses no suspect, if there is any.
+    pub elsewhere: Option<(u64, u64)>,
+    /// Of most losses.
+    pub side: Option<Side>,
+    /// Where several taps place most losses, and how many.
+    pub place: Option<(Place, u64)>,
+    /// How many other pairs of workers have a diagnosis like this one.
+    pub alike: usize,
+    /// The receiver is diagnosed with congestion too.
+    pub is_congested: bool,
+    pub drops: Option<DropReport>,
+}
+
+/// What the troubled connections share.
+#[derive(Clone, Debug, PartialEq)]
+pub enum LossPattern {
+    Host,
+    /// One pair of hosts, of which the wire shows neither to be the one at fault.
+    EitherEnd,
+    /// Only the two taps between which they lose.
+    Segment,
+    /// A label. `rivals` fit about as well.
+    Group {
+        rivals: Vec<(Label, LinkDirection)>,
+    },
+    NextHop {
+        rivals: Vec<(Label, LinkDirection)>,
+    },
+    /// So many routes lose, and so many do not, between the `same_hosts` or others.
+    Ports {
+        lossy: u64,
+        clean: u64,
+        same_hosts: bool,
+    },
+    /// Nothing.
+    Spread,
 }
 
 /// `until` is `None` while it lasts.

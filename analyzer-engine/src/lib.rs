@@ -15,6 +15,7 @@
 //! | `pause_storms` | Priorities that are held paused |
 //! | `statistics` | Totals, rates and RTT by flow and by worker |
 //! | `jobs` | Steps, and the rank or link that holds a job up |
+//! | [`sflow`], `drops` | What switches report: samples, PFC counters and dropped packets |
 //! | `incidents`, `diagnosis`, `health` | Settled verdicts, their common cause, and what they add up to |
 //! | [`devices`] | What the counters and QPs of this host's RDMA devices show |
 //! | `monitor`, [`recorder`] | When flows expire; the headers around an incident |
@@ -31,6 +32,7 @@ mod closed_flows;
 mod connections;
 pub mod devices;
 mod diagnosis;
+mod drops;
 mod engine;
 pub mod findings;
 mod flows;
@@ -44,13 +46,16 @@ mod names;
 mod pause_storms;
 pub mod recorder;
 mod recovery;
+pub mod sflow;
 mod statistics;
 pub mod table;
 mod taps;
 pub mod verdict;
 mod view;
 mod wall_time;
+mod windowed;
 
-pub use engine::{Engine, Event, Observation, Settings, TICK};
+pub use engine::{Engine, Event, Match, Missing, Observation, Settings, TICK};
 pub use health::SILENCE;
 pub use names::{FlowEnds, Identity, Names};
+pub use taps::Matched;

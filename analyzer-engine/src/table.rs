@@ -3,7 +3,7 @@
 use std::ops::{Index, IndexMut};
 
 use rocemon_common::flow::{HeaderRing, Signal, Slot, WindowCopy};
-use rocemon_common::probe::{Expired, SetupHeader};
+use rocemon_common::probe::{Expired, SetupHeader, Sighting};
 use rocemon_common::tap::Counters;
 
 /// A place in the flow table. It is used again once its flow has expired.
@@ -69,6 +69,7 @@ pub enum Record {
     Expired(Box<Expired>),
     Setup(Box<(SetupHeader, Vec<u8>)>),
     Headers(Box<HeaderRing>),
+    Sighting(Box<Sighting>),
 }
 
 pub trait FlowTable {

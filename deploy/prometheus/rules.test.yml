@@ -35,7 +35,13 @@ tests:
       - { series: 'rocemon_worker_time_lost_seconds_total{instance="a",worker="gpu-3"}', values: 0+3.75x20 }
       - { series: 'rocemon_worker_time_lost_seconds_total{instance="a",worker="gpu-4"}', values: 0+1.875x20 }
       - { series: 'rocemon_pauses_total{instance="a",sender="02:00:00:00:00:01",priority="3"}', values: 0+90000x20 }
+      - { series: 'rocemon_diagnosis{instance="a",kind="lossy-link",severity="warning",worker="gpu-4",place="downlink"}', values: 1x20 }
     alert_rule_test:
+      - alertname: RoceFaultLocated
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, kind: lossy-link, worker: gpu-4, place: downlink }
+            exp_annotations: { summary: "a has found the cause of some trouble, lossy-link: gpu-4. `rocemon why` has the next step." }
       - alertname: RoceLoss
         eval_time: 10m
         exp_alerts:

@@ -23,6 +23,16 @@ groups:
             The network lost packets from {{ or $labels.worker "an unnamed worker" | reReplaceAll "[<>@]" "_" }}
             about {{ $value | printf "%.0f" }} times in five minutes, as {{ $labels.instance }} saw.
 
+      # Here `worker` is a suspect.
+      - alert: RoceFaultLocated
+        expr: max by (instance, kind, worker, place) (rocemon_diagnosis{kind=~"unreachable|lossy-.*|congestion"})
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            {{ $labels.instance }} has found the cause of some trouble, {{ $labels.kind }}:
+            {{ or $labels.worker $labels.place "no one host" | reReplaceAll "[<>@]" "_" }}. `rocemon why` has the next step.
+
       - alert: RoceTimeouts
         expr: |
           sum by (instance, worker) (worker:roce_faults:increase5m{kind="timeout"})

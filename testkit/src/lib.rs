@@ -2,11 +2,13 @@
 
 pub mod analysis;
 pub mod capture;
+pub mod fabric;
 pub mod fuzz;
 pub mod monitor;
 pub mod probe;
 pub mod process;
 pub mod screen;
+pub mod sflow;
 pub mod spraying;
 pub mod traffic;
 pub mod training;

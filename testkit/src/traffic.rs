@@ -70,6 +70,13 @@ impl Connection {
         [vec![early, nak], self.exchange(2)].concat()
     }
 
+    /// The same, but the tap sees the request before it is lost. That is the first of these packets.
+    pub fn loss_after_tap(&mut self) -> Vec<Packet> {
+        let lost = self.write();
+        self.psn = self.psn.wrapping_sub(1);
+        [vec![lost], self.loss()].concat()
+    }
+
     /// RDMA CM's REQ, REP and RTU.
     pub fn open(&mut self) -> [Packet; 3] {
         let (client_id, server_id) = self.communication_ids();

@@ -29,11 +29,13 @@ enum Target {
     TextFiles,
     /// NCCL's, UCX's and PyTorch's logs, through to the words of `why`
     JobLogs,
+    /// sFlow datagrams, through to the reports
+    Sflow,
 }
 
 impl Target {
     fn name(self) -> &'static str {
-        ["frames", "setup", "captures", "text_files", "job_logs"][self as usize]
+        ["frames", "setup", "captures", "text_files", "job_logs", "sflow"][self as usize]
     }
 }
 

@@ -5,11 +5,12 @@ use xshell::{Shell, cmd};
 
 use crate::{artifacts, fuzz, probe, tools};
 
-const PACKAGES: [&str; 10] = [
+const PACKAGES: [&str; 11] = [
     "bpftool",
     "chromium",
     "ethtool",
     "iproute2",
+    "pmacct",
     "prometheus",
     "prometheus-alertmanager",
     "python3",
@@ -21,10 +22,16 @@ const CONFORMANCE: &str = "../shared/conformance/check.py";
 const FABRIC: &str = "../shared/fabric/grade.py";
 
 /// Each script, its arguments, and the routes by which it is run. All but replay need root.
-const CHECKS: [(&str, &[&str], &[&str]); 3] = [
+const CHECKS: [(&str, &[&str], &[&str]); 9] = [
     (CONFORMANCE, &[], &["replay", "kernel", "live"]),
     (CONFORMANCE, &["--group", "field"], &["replay", "kernel"]),
     (FABRIC, &["--seed", "1", "--group", "verdicts", "job"], &["replay", "kernel"]),
+    (CONFORMANCE, &["--group", "location"], &["replay", "kernel"]),
+    (FABRIC, &["--seed", "1", "--group", "location"], &["replay", "kernel"]),
+    (FABRIC, &["--seed", "2", "--group", "location"], &["replay"]),
+    (FABRIC, &["--seed", "3", "--group", "location"], &["replay"]),
+    (FABRIC, &["--seed", "4", "--group", "location"], &["replay"]),
+    (FABRIC, &["--seed", "5", "--group", "location"], &["replay"]),
 ];
 
 #[derive(clap::Args)]

@@ -2,6 +2,7 @@
 
 mod duplicates;
 mod fast_path;
+mod further_taps;
 mod gaps;
 mod hot;
 mod profile;

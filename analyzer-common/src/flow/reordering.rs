@@ -19,7 +19,7 @@ pub struct WindowStep {
     /// The packets before this PSN that the window does not know of came in order.
     pub(super) in_order_until: Psn,
     pub(super) is_merely_late: bool,
-    pub(super) is_duplicate: bool,
+    pub is_duplicate: bool,
 }
 
 impl FlowState {

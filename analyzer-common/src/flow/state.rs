@@ -3,6 +3,7 @@
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::duplicates::Recent;
+use super::further_taps::FurtherTap;
 use super::gaps::Gaps;
 use super::hot::{Absorbed, state};
 use super::reads::LastRead;
@@ -86,6 +87,9 @@ pub struct Origin {
     pub vlan: Vlan,
     pub pkey: u16,
     pub mac: Mac,
+    /// The frame's destination MAC.
+    pub next_hop: Mac,
+    padding: [u8; 2],
 }
 
 impl Origin {
@@ -107,6 +111,8 @@ impl Origin {
             vlan: packet.vlan,
             pkey: packet.pkey,
             mac: packet.mac(),
+            next_hop: packet.next_hop(),
+            padding: [0; 2],
         }
     }
 
@@ -237,6 +243,7 @@ pub struct FlowState {
     /// The last two, the latest first.
     pub(super) ip_ids: [u16; 2],
     pub(super) recent: Recent,
+    pub(super) further_taps: [FurtherTap; 2],
     pub(super) switchml: SwitchMl,
     pub(super) runs: [Run; 2],
     pub(super) gaps: [Gaps; 2],

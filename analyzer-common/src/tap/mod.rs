@@ -21,6 +21,9 @@ pub struct Rules {
     pub ports: Ports,
     /// Not 0 if `filter` has any entry.
     pub filtering: u32,
+    /// One more than the ID of the ERSPAN session that mirrors dropped packets; 0 if there is none.
+    pub drop_session: u32,
+    pub padding: u32,
 }
 
 /// Parses any frame into `headers` and counts it, unless it is RoCE: that is counted by its flow.
@@ -44,7 +47,13 @@ pub fn classify<B: Bytes + ?Sized>(
     if headers.unknown != Encapsulation::NONE {
         counters.count_unknown(headers.unknown);
     }
-    if class == Class::Roce {
+    if rules.drop_session != 0
+        && headers.mirror.kind >= Mirror::SESSION
+        && u32::from(headers.mirror.session) + 1 == rules.drop_session
+    {
+        counters.frames[Class::Filtered as usize] += 1;
+        return if class == Class::Roce { Class::Dropped } else { Class::Filtered };
+    } else if class == Class::Roce {
         counters.count_unjudged(headers);
         return class;
     } else if matches!(class, Class::Tcp | Class::TcpSetup | Class::Udp | Class::Ip) {

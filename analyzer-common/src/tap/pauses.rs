@@ -18,6 +18,8 @@ pub struct PauseSender {
     pub(super) sender: u64,
     /// Pauses and resumes for each priority, then for the whole link.
     pub counts: [[u64; 2]; WHOLE_LINK + 1],
+    /// From pauses to the resumes that ended them, and in holds of [`STORM_NS`] or more.
+    pub paused_ns: u64,
     current: Hold,
     /// The latest hold that has lasted for [`STORM_NS`].
     pub long_hold: Hold,
@@ -53,7 +55,14 @@ impl PauseSender {
     #[inline(always)]
     pub(super) fn follow_hold(&mut self, [paused, resumed]: [u64; 2], now: u64) {
         let hold = &mut self.current;
+        let is_held = hold.priorities != 0 && now.wrapping_sub(hold.until) <= MAX_PAUSE_NS;
+        // A long hold is counted as it goes on.
+        let counted_until = if hold.until - hold.since >= STORM_NS { hold.until } else { hold.since };
         hold.priorities &= !resumed;
+        if is_held && (hold.priorities == 0 || hold.priorities & paused != 0 && now - hold.since >= STORM_NS)
+        {
+            self.paused_ns += now - counted_until;
+        }
         if hold.priorities == 0 || now.wrapping_sub(hold.until) > MAX_PAUSE_NS {
             *hold = Hold { since: now, until: now, priorities: paused };
         } else if hold.priorities & paused != 0 {

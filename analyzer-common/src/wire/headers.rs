@@ -27,6 +27,8 @@ pub enum Class {
     /// The length fields leave no room for the transport headers.
     BadLength,
     BadTransportVersion,
+    /// A RoCE packet from the session that mirrors dropped packets. It is counted under `Filtered`.
+    Dropped,
 }
 
 impl Class {
@@ -219,6 +221,8 @@ pub struct Headers {
     pub mirror: Mirror,
     /// The last two bytes of the destination MAC, then the source MAC.
     pub(super) macs: [u8; 8],
+    /// The rest of the destination MAC.
+    pub(super) next_hop_prefix: [u8; 4],
     pub psn: Psn,
     pub info: OpcodeInfo,
     /// From the IP header on, by the length fields.
@@ -254,7 +258,7 @@ pub struct Headers {
     pub ack_request: u8,
     /// The BTH's whole byte with AckReq.
     pub bth_flags: u8,
-    pub(super) padding: [u8; 2],
+    pub(super) padding: [u8; 6],
 }
 
 impl Headers {
@@ -264,6 +268,12 @@ impl Headers {
     pub fn mac(&self) -> Mac {
         let [_, _, mac @ ..] = self.macs;
         Mac(mac)
+    }
+
+    #[inline(always)]
+    pub fn next_hop(&self) -> Mac {
+        let ([a, b, c, d], [e, f, ..]) = (self.next_hop_prefix, self.macs);
+        Mac([a, b, c, d, e, f])
     }
 
     #[inline(always)]

@@ -73,7 +73,7 @@ pub fn parse<B: Bytes + ?Sized>(
     (out.interface, out.vlan, out.outer_vlan) = (arrival.interface, arrival.vlan, Vlan::NONE);
     (out.mirror.kind, out.unknown) = (Mirror::NONE, Encapsulation::NONE);
     if link != Link::Ethernet {
-        out.macs = [0; 8];
+        (out.next_hop_prefix, out.macs) = ([0; 4], [0; 8]);
     }
     let mut outer = Outer { path: arrival.path(), ..Outer::default() };
     let ether_type = match link {
@@ -129,7 +129,7 @@ fn layer<B: Bytes + ?Sized>(
 /// Returns the EtherType.
 #[inline(always)]
 fn ethernet(header: &[u8; 14], outer: &mut Outer, out: &mut Headers) -> u16 {
-    out.macs = header.field(4);
+    (out.next_hop_prefix, out.macs) = (header.field(0), header.field(4));
     outer.path = outer.path.with_macs(out.macs);
     header.u16(12)
 }

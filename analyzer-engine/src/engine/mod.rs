@@ -1,19 +1,26 @@
 //! The engine's interface, and the order in which its parts run. `intake` takes the ring's records in, `direct`
-//! raises the incidents that need no judge, `jobs` those of a job, and `snapshot` puts the report together.
+//! raises the incidents that need no judge, `jobs` those of a job, `location` places them, `explain` adds their
+//! diagnosis, and `snapshot` puts the report together.
 
 mod devices;
 mod direct;
+mod explain;
 mod intake;
 mod jobs;
+mod location;
 mod snapshot;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use location::{Match, Missing};
+
 use crate::clock::Clock;
 use crate::closed_flows::{ClosedFlows, LINGER};
 use crate::connections::Connections;
 use crate::devices::Devices;
+use crate::diagnosis::Diagnoser;
+use crate::drops::Drops;
 use crate::findings::Wording;
 use crate::flows::Flows;
 use crate::incidents::{Incidents, Subject};
@@ -24,9 +31,10 @@ use crate::names::Names;
 use crate::pause_storms::PauseStorms;
 use crate::recorder::{Recorder, Recording};
 use crate::recovery::{Judge, Outcome};
+use crate::sflow::Sflow;
 use crate::statistics::Statistics;
 use crate::table::{FlowTable, SlotId};
-use crate::taps::{OtherTraffic, Taps, counters};
+use crate::taps::{OtherTraffic, Segments, Taps, counters};
 use crate::verdict::Verdict;
 
 /// How often [`Engine::tick`] should be called.
@@ -39,6 +47,8 @@ pub struct Settings {
     pub flow_expiry: Duration,
     pub setup_port: u16,
     pub record: bool,
+    /// Give each event its diagnosis, which takes time.
+    pub explain_events: bool,
     /// How far the time in a slot may lag behind the packet's true time. Zero in replay.
     pub clock_resolution: Duration,
 }
@@ -48,6 +58,10 @@ pub enum Observation<'a> {
     Interface {
         index: u32,
         name: &'a str,
+    },
+    /// It only stands for a file. Such files are parts of one tap, however their packets repeat.
+    File {
+        interface: u32,
     },
     /// The interface has just been, or still is, unwatched.
     Outage {
@@ -88,9 +102,14 @@ pub struct Engine {
     statistics: Statistics,
     jobs: Jobs,
     incidents: Incidents,
+    segments: Segments,
+    sflow: Sflow,
+    drops: Drops,
+    diagnoser: Diagnoser,
     recorder: Option<Recorder>,
     wording: &'static dyn Wording,
     events: Vec<Event>,
+    explanations: Option<explain::Explanations>,
 }
 
 /// Borrows only the fields that a `View` needs, which a method could not.
@@ -122,9 +141,14 @@ impl Engine {
             statistics: Statistics::new(settings.names),
             jobs: Jobs::default(),
             incidents: Incidents::default(),
+            segments: Segments::default(),
+            sflow: Sflow::default(),
+            drops: Drops::default(),
+            diagnoser: Diagnoser::default(),
             recorder: settings.record.then(Recorder::new),
             wording: settings.wording,
             events: Vec::new(),
+            explanations: settings.explain_events.then(Default::default),
         }
     }
 
@@ -137,6 +161,7 @@ impl Engine {
     pub fn observe(&mut self, now: Timestamp, observation: Observation<'_>) {
         match observation {
             Observation::Interface { index, name } => self.taps.name_interface(index, name),
+            Observation::File { interface } => self.taps.note_file(interface),
             Observation::Outage { interface } => {
                 self.taps.note_outage(interface, now);
                 self.jobs.note_blindness(now);
@@ -194,10 +219,6 @@ impl Engine {
         self.take_outcomes(table);
         self.analyse_jobs(table);
         self.statistics.average_over(self.statistics.traffic_span().max(self.clock.resolution()));
-    }
-
-    pub fn events(&mut self) -> Vec<Event> {
-        std::mem::take(&mut self.events)
     }
 
     pub fn signal_count(&self) -> u64 {
@@ -334,8 +355,11 @@ impl Engine {
     }
 
     fn publish(&mut self, subject: Subject, verdict: &Verdict, recording: Recording) {
-        let charged = subject.charged;
-        let incident = Arc::new(subject.with(verdict, &self.clock, self.wording));
+        let Subject { charged, route, .. } = subject;
+        let mut incident = subject.with(verdict, &self.clock, self.wording);
+        let place = self.locate(&mut incident);
+        self.diagnoser.faults.add(&incident, route, place, verdict.period(), self.clock.now());
+        let incident = Arc::new(incident);
         self.statistics.charge(&incident, charged, self.clock.now());
         self.statistics.charge_time(charged, verdict.period());
         self.statistics.chart(&incident, verdict, true, &self.clock);
@@ -347,8 +371,10 @@ impl Engine {
     /// Replaces an incident with a later account of it.
     fn amend(&mut self, subject: Subject, verdict: &Verdict) {
         self.statistics.charge_time(subject.charged, verdict.period());
+        let route = subject.route;
         let incident = subject.with(verdict, &self.clock, self.wording);
         self.statistics.chart(&incident, verdict, false, &self.clock);
+        self.diagnoser.faults.amend(&incident, route, verdict.period(), self.clock.now());
         self.incidents.amend(incident, verdict.period(), self.clock.now());
     }
 }

@@ -17,6 +17,7 @@ use crate::model::{
 use crate::statistics::Sequenced;
 use crate::table::{FlowTable, SlotId};
 use crate::taps::counters::{self, sum};
+use crate::windowed::Window;
 
 const MAX_PENDING: usize = 200;
 
@@ -32,11 +33,14 @@ impl Engine {
         }
         let counters = table.counters();
         let (tracked, rates) = self.statistics.totals();
-        let packets = tracked.packets + sum(&counters, |cpu| cpu.untracked_packets);
+        let matched = &self.segments.matched;
+        let packets = tracked.packets + matched.packets + sum(&counters, |cpu| cpu.untracked_packets);
+        let mirror_duplicates = tracked.mirror_duplicates + matched.duplicates;
         let totals = Totals {
-            frames: packets + tracked.mirror_duplicates + sum(&counters, |cpu| cpu.frames.iter().sum()),
+            frames: packets + mirror_duplicates + sum(&counters, |cpu| cpu.frames.iter().sum()),
             packets,
-            bytes: tracked.bytes + sum(&counters, |cpu| cpu.untracked_bytes),
+            mirror_duplicates,
+            bytes: tracked.bytes + matched.bytes + sum(&counters, |cpu| cpu.untracked_bytes),
             seq_naks: sum(&counters, |cpu| cpu.sequence_naks),
             rnr_naks: sum(&counters, |cpu| cpu.rnr_naks),
             pause_frames: counters::frames(&counters, Class::Pause),
@@ -47,6 +51,8 @@ impl Engine {
         let flows = self.statistics.flow_rows(scope.max_flows, view!(self, table));
         let (incidents, incidents_omitted) = self.incidents.list();
         let (pending, pending_total) = self.pending(table);
+        let (taps, segments) = self.segments.rows();
+        let drop_reports = self.drops.within(Window::at(now, true), Timestamp(0), self.statistics.workers());
         let mut snapshot = Snapshot {
             schema: SCHEMA,
             started,
@@ -57,10 +63,15 @@ impl Engine {
             kinds: self.incidents.whole_run().kinds.clone(),
             latency: self.statistics.latency(),
             capture: Capture { icrc, ..self.capture(&counters, totals.packets) },
+            taps,
+            segments,
+            drop_reports: drop_reports.into_iter().map(|dropped| dropped.report).collect(),
+            sflow: self.sflow.counts,
             monitor: self.monitor(&counters, table),
             congestion: Congestion {
                 classes: self.statistics.fabric().classes(),
                 pauses: counters::pauses(&counters),
+                switch_ports: self.sflow.paused_ports(),
             },
             pairs: self.statistics.workers().pair_rows(),
             flows_omitted: (self.flows.len() - flows.len()) as u64,
@@ -86,8 +97,10 @@ impl Engine {
     }
 
     /// Gathers the diagnoses of every part, in any order.
-    fn diagnoses(&self) -> Vec<Unworded> {
-        self.jobs.diagnoses(self.statistics.workers(), &self.clock)
+    pub(super) fn diagnoses(&mut self) -> Vec<Unworded> {
+        let mut found = self.diagnoser.diagnose(&self.statistics, &self.drops, &self.clock);
+        found.extend(self.jobs.diagnoses(self.statistics.workers(), &self.clock));
+        found
     }
 
     fn pending(&mut self, table: &dyn FlowTable) -> (Vec<Incident>, u64) {
@@ -163,6 +176,10 @@ impl Engine {
         let since = if self.clock.is_finished() { Timestamp(0) } else { self.clock.now().minus(RECENT) };
         let has_unmatched_naks = self.judge.shortfalls().last_unmatched_nak >= Some(since);
         let mut workers = self.statistics.workers().rows(since);
+        let now = self.clock.now();
+        for (worker, estimates) in self.sflow.estimates(Window::at(now, self.clock.is_finished()), now) {
+            workers[worker.index()].estimated = Some(Box::new(estimates));
+        }
         retrying.into_iter().for_each(|[sender, _]| workers[sender.index()].state = WorkerState::Retrying);
         workers.sort_by_cached_key(|it| (it.addresses.first().copied(), it.name.len(), it.name.clone()));
 

@@ -31,13 +31,14 @@ pub fn assess(
 ) -> Assessment {
     let (now, is_final) = (clock.now(), clock.is_finished());
     if snapshot.totals.packets == 0 {
-        let headline = Headline::NoRoce { is_live: clock.is_live(), is_final };
-        return Assessment {
-            status: Status::NoTraffic,
-            headline,
-            findings: coverage::findings(snapshot),
-            stop: None,
+        let (status, headline) = match () {
+            _ if !snapshot.diagnoses.is_empty() => {
+                (Status::Degraded, Headline::Diagnosis { costlier: None, has_traffic_stopped: false })
+            }
+            _ if snapshot.sflow.roce_samples > 0 => (Status::Unsure, Headline::Unsure(Doubt::OnlySflow)),
+            _ => (Status::NoTraffic, Headline::NoRoce { is_live: clock.is_live(), is_final }),
         };
+        return Assessment { status, headline, findings: coverage::findings(snapshot), stop: None };
     }
     let stop = find_stop(workers, now);
     let has = |state| snapshot.connections.iter().any(|connection| connection.state == state);
@@ -66,7 +67,9 @@ pub fn assess(
     // A critical incident that no diagnosis accounts for, such as a fatal NAK, is not to hide behind a lesser one.
     let leads = |first: &&Diagnosis| worst.as_ref().is_none_or(|worst| first.severity >= worst.severity);
     let (status, headline) = if let Some(first) = snapshot.diagnoses.first().filter(leads) {
-        (status_of(first.severity), Headline::Diagnosis { has_traffic_stopped })
+        let costlier =
+            worst.filter(|worst| first.incidents > 0 && worst.time_lost_s > 2.0 * first.time_lost_s);
+        (status_of(first.severity), Headline::Diagnosis { costlier, has_traffic_stopped })
     } else if let Some(worst) = worst {
         (status_of(worst.severity), Headline::Incident { worst, period, has_traffic_stopped })
     } else if let Some(stopped) = stopped.clone().filter(|_| has_traffic_stopped) {

@@ -74,6 +74,7 @@ impl IncidentLog {
         let earlier = self.kept.get(&incident.id).cloned();
         if let Some(earlier) = &earlier {
             (incident.labels, incident.peer_labels) = (earlier.labels.clone(), earlier.peer_labels.clone());
+            (incident.between, incident.dropped_at) = (earlier.between.clone(), earlier.dropped_at.clone());
         }
         let incident = Arc::new(incident);
         self.count(&incident, false, period, now);
@@ -82,6 +83,10 @@ impl IncidentLog {
             self.ranks.insert(rank(&incident));
             self.kept.insert(incident.id, incident);
         }
+    }
+
+    pub fn get_mut(&mut self, id: u64) -> Option<&mut Arc<Incident>> {
+        self.kept.get_mut(&id)
     }
 
     fn count(&mut self, incident: &Arc<Incident>, is_new: bool, period: [Timestamp; 2], now: Timestamp) {

@@ -9,9 +9,10 @@ pub use log::{RECENT, Summary};
 
 use crate::clock::Clock;
 use crate::findings::Wording;
-use crate::model::{self, Incident, Kind, Timestamp};
+use crate::model::{self, DropSite, Incident, Kind, Timestamp};
 use crate::recovery::QpPair;
-use crate::statistics::{Charged, Statistics};
+use crate::statistics::{Charged, Route, Statistics};
+use crate::verdict::rules::GAP_BETWEEN_TAPS;
 use crate::verdict::{Verdict, severity};
 use crate::view::View;
 
@@ -19,6 +20,7 @@ use crate::view::View;
 pub struct Subject {
     pub incident: Incident,
     pub charged: Charged,
+    pub route: Route,
 }
 
 impl Subject {
@@ -52,13 +54,19 @@ impl Subject {
             seen: view.taps.describe(&contents.origin),
             ..Incident::default()
         };
-        Some(Self::new(incident, Charged { flow, workers }, statistics))
+        let subject = Self::new(incident, Charged { flow, workers }, statistics);
+        let route = flow.map_or(subject.route, |_| statistics.routes().of(workers, &contents));
+        Some(Self { route, ..subject })
     }
 
     pub fn new(incident: Incident, charged: Charged, statistics: &Statistics) -> Self {
         let [worker, peer_worker] = charged.workers.map(|id| statistics.workers().name(id));
         let [labels, peer_labels] = charged.workers.map(|id| statistics.workers().labels(id));
-        Self { incident: Incident { worker, peer_worker, labels, peer_labels, ..incident }, charged }
+        Self {
+            incident: Incident { worker, peer_worker, labels, peer_labels, ..incident },
+            charged,
+            route: Route::between(charged.workers),
+        }
     }
 
     pub fn with(self, verdict: &Verdict, clock: &Clock, wording: &dyn Wording) -> Incident {
@@ -105,7 +113,9 @@ impl Incidents {
     pub fn add(&mut self, incident: Arc<Incident>, period: [Timestamp; 2], now: Timestamp) {
         match incident.kind {
             Kind::CaptureLoss => self.missed_psns += u64::from(incident.missing),
-            Kind::Gap => self.unexplained_psns += u64::from(incident.missing),
+            Kind::Gap if incident.rule != GAP_BETWEEN_TAPS.name => {
+                self.unexplained_psns += u64::from(incident.missing)
+            }
             _ => {}
         }
         self.log.add(incident, period, now);
@@ -114,6 +124,14 @@ impl Incidents {
     /// Replaces an incident with a later account of it.
     pub fn amend(&mut self, incident: Incident, period: [Timestamp; 2], now: Timestamp) {
         self.log.amend(incident, period, now);
+    }
+
+    /// A switch has reported the drop that caused this incident.
+    pub fn note_drop(&mut self, id: u64, site: Arc<DropSite>) {
+        self.log
+            .get_mut(id)
+            .into_iter()
+            .for_each(|incident| Arc::make_mut(incident).dropped_at = Some(site.clone()));
     }
 
     /// PSNs that reached their receiver and not the tap.

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
-use super::{Address, FlowId, IncidentDevice, Labels, Name, Psn, Qpn, Seen, Timestamp};
+use super::{Address, Diagnosis, DropSite, FlowId, IncidentDevice, Labels, Name, Psn, Qpn, Seen, Timestamp};
 
 /// One cause and all that followed from it. `src` sent the harmed data and `dst` should have got it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,6 +20,13 @@ pub struct Incident {
     /// Of a `loss`, when the wire shows it.
     #[serde(rename = "where")]
     pub side: Option<Side>,
+    /// The two taps between which the packets were lost, upstream first.
+    pub between: Option<[String; 2]>,
+    /// Where a switch has reported dropping one of its packets.
+    pub dropped_at: Option<Arc<DropSite>>,
+    /// Only in events and alerts: the diagnosis that accounted for it then, if there was one yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diagnosis: Option<Arc<Diagnosis>>,
     /// What lies behind it, when the wire shows that.
     pub cause: Option<Cause>,
     pub time: Timestamp,

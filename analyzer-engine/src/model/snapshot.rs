@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::{
-    Capture, Congestion, Connection, Device, Diagnosis, Flow, FlowDetail, FlowId, Health, Histogram,
-    Incident, IncidentTrace, Interval, Job, Kind, Monitor, MulticastGroup, Pair, QueuePair, Rates, Severity,
-    Timestamp, Worker,
+    Capture, Congestion, Connection, Device, Diagnosis, DropReport, Flow, FlowDetail, FlowId, Health,
+    Histogram, Incident, IncidentTrace, Interval, Job, Kind, Monitor, MulticastGroup, Pair, QueuePair, Rates,
+    Segment, Severity, Sflow, Tap, Timestamp, Worker,
 };
 
 /// The version of the JSON report and events. Fields are added without changing it, never removed.
@@ -34,6 +34,12 @@ pub struct Snapshot {
     pub kinds: BTreeMap<Kind, KindTotal>,
     pub latency: Histogram,
     pub capture: Capture,
+    /// Empty unless several taps see the same packets.
+    pub taps: Vec<Tap>,
+    pub segments: Vec<Segment>,
+    /// Most packets first.
+    pub drop_reports: Vec<DropReport>,
+    pub sflow: Sflow,
     pub monitor: Monitor,
     pub congestion: Congestion,
     /// Worst first.
@@ -100,6 +106,8 @@ pub struct Source {
     pub engine: EngineKind,
     pub files: Vec<String>,
     pub interfaces: Vec<Interface>,
+    /// The address and port at which sFlow is taken.
+    pub sflow: Option<String>,
     /// What the reader should know about the source: a truncated file, a fallback, a demo without root.
     pub notes: Vec<String>,
     /// Present while a capture is played on screen.

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Mac};
+use super::{Address, Mac, SwitchPauses};
 
 /// How complete the capture is. Every frame is one of: a RoCE packet, a mirror duplicate, a pause frame,
 /// `filtered`, `other` or `malformed`.
@@ -17,6 +17,7 @@ pub struct Capture {
     pub missed_psns: u64,
     /// RoCE packets truncated by the switch or a snapshot length; harmless to the analysis.
     pub truncated_packets: u64,
+    /// Left out by a filter, or from the `--drop-session`.
     pub filtered: u64,
     /// Frames that are not RoCE: `tcp`, `tcp-setup` (port 18515), `udp`, `sflow`, `ip`, `fragment`, `non-ip`,
     /// `unknown-link`, `tunnel-too-deep`. Zeros are absent.
@@ -126,6 +127,8 @@ pub struct Congestion {
     /// Data traffic by DSCP and VLAN priority, most bytes first.
     pub classes: Vec<Class>,
     pub pauses: Vec<Pause>,
+    /// From sFlow's PFC counters, the longest paused first.
+    pub switch_ports: Vec<SwitchPauses>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -148,4 +151,7 @@ pub struct Pause {
     pub priority: Option<u8>,
     pub pauses: u64,
     pub resumes: u64,
+    /// For how long this sender has held any priority paused: from each pause to its resume, and in storms. A pause
+    /// that runs out by itself is left out, since its length depends on the link's speed.
+    pub paused_s: f64,
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Kind, Latency, Mac, Severity, SwitchMlCounters, Timestamp};
+use super::{Address, DiagnosisKind, Estimates, Kind, Latency, Mac, Severity, SwitchMlCounters, Timestamp};
 
 /// A worker's name, shared by every row that mentions it. It comes from the user's file: treat it as text.
 pub type Name = Arc<str>;
@@ -23,8 +23,16 @@ pub struct Worker {
     pub mac: Option<Mac>,
     pub pkey: Option<u16>,
     pub state: WorkerState,
+    /// The kind of the first diagnosis that names it.
+    pub suspected_of: Option<DiagnosisKind>,
     pub sent: Traffic,
     pub received: Traffic,
+    /// From sFlow's samples. They are no part of `sent` and `received`.
+    pub estimated: Option<Box<Estimates>>,
+    /// Its losses and timeouts, over the packets that it sent.
+    pub loss_rate: f64,
+    /// Likewise, of the packets that were sent to it.
+    pub loss_rate_received: f64,
     /// Flows it sends on that are tracked now.
     pub flows: u64,
     pub violations: u64,
@@ -59,9 +67,9 @@ pub enum WorkerState {
     Quiet,
     /// It arrives late at its job's steps.
     Straggler,
-    /// It had a recent incident of severity `warning`.
+    /// It had a recent incident of severity `warning`, or its link is suspected of causing one.
     Degraded,
-    /// It had a recent `critical` incident.
+    /// It had a recent `critical` incident, or its link is suspected of causing one.
     Failing,
     /// It retransmits and gets no response.
     Retrying,

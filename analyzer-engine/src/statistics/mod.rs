@@ -6,6 +6,7 @@ mod fabric;
 mod flows;
 mod incident_traces;
 mod latency;
+mod routes;
 mod timeline;
 mod trace;
 mod workers;
@@ -21,12 +22,13 @@ use flows::FlowAccount;
 use latency::Latencies;
 use rocemon_common::flow::{Event, Marks, Role, Signal, Slot};
 use rocemon_common::wire::Operation;
+pub use routes::{Congested, Load, Route, Routes};
 use trace::Traces;
 pub use workers::{WorkerId, Workers};
 
 use crate::flows::Flows;
 use crate::model::{
-    Flow, Histogram, HistoryPoint, Incident, Kind, Rates, Severity, Timestamp, Totals, Traffic,
+    Cause, Flow, Histogram, HistoryPoint, Incident, Kind, Rates, Severity, Timestamp, Totals, Traffic,
 };
 use crate::names::{FlowEnds, Names};
 use crate::recovery::Tally;
@@ -68,6 +70,7 @@ pub struct Statistics {
     expired: VecDeque<Arc<Flow>>,
     workers: Workers,
     fabric: Fabric,
+    routes: Routes,
     traces: Traces,
     charts: charts::Charts,
     overall: Overall,
@@ -76,8 +79,18 @@ pub struct Statistics {
 
 impl Statistics {
     pub fn new(names: Box<dyn Names>) -> Self {
-        let (flows, expired, fabric, traces, charts, overall, last_scan) = Default::default();
-        Self { flows, expired, workers: Workers::new(names), fabric, traces, charts, overall, last_scan }
+        let (flows, expired, fabric, routes, traces, charts, overall, last_scan) = Default::default();
+        Self {
+            flows,
+            expired,
+            workers: Workers::new(names),
+            fabric,
+            routes,
+            traces,
+            charts,
+            overall,
+            last_scan,
+        }
     }
 
     pub fn start(&mut self, time: Timestamp) {
@@ -94,6 +107,10 @@ impl Statistics {
 
     pub fn fabric(&self) -> &Fabric {
         &self.fabric
+    }
+
+    pub fn routes(&self) -> &Routes {
+        &self.routes
     }
 
     pub fn totals(&self) -> (Totals, Rates) {
@@ -244,6 +261,10 @@ impl Statistics {
         let truncated = std::mem::replace(&mut account.truncated, contents.flow.truncated);
         overall.truncated_packets += u64::from(contents.flow.truncated.wrapping_sub(truncated));
 
+        self.routes.add(workers, contents, new, self.last_scan);
+        self.routes.add_congestion(workers, Congested { marks, cnps: 0 }, self.last_scan);
+        self.routes.add_congestion([receiver, sender], Congested { marks: 0, cnps }, self.last_scan);
+
         let sender = self.workers.account(sender);
         if let Some(class) = self.fabric.add(&mut account.is_classed, contents, new, marks) {
             *sender.classes.entry(class).or_default() += new.bytes;
@@ -277,6 +298,7 @@ impl Statistics {
     /// Works out the rates over the `interval` that has just ended, and adds it to the history.
     pub fn close_interval(&mut self, now: Timestamp, interval: Duration) {
         self.workers.close_interval(interval);
+        self.routes.make_room(now);
         let Overall { traffic, at_last_interval, history, new_warnings, .. } = &mut self.overall;
         at_last_interval.close_interval(traffic, interval);
         if history.len() == HISTORY_POINTS {
@@ -367,6 +389,9 @@ impl Statistics {
         }
         if let Some(pair) = self.workers.pair(charged.workers) {
             pair.violations += violation;
+        }
+        if matches!(incident.kind, Kind::Loss | Kind::Timeout) && incident.cause != Some(Cause::Spurious) {
+            (0..2).for_each(|end| self.workers.account(charged.workers[end]).losses[end] += 1);
         }
         self.workers.account(charged.workers[1]).worker.violations_received += violation;
         let sender = self.workers.account(charged.workers[0]);

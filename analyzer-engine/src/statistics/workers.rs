@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use super::counts::Counts;
 use super::latency::Latencies;
-use crate::model::{Address, Labels, Name, Pair, SwitchMlWorker, Timestamp, Worker, WorkerState};
+use crate::model::{Address, Label, Labels, Name, Pair, SwitchMlWorker, Timestamp, Worker, WorkerState};
 use crate::names::{FlowEnds, Identity, Names};
 
 /// Past this, a flood of made-up addresses shares one worker.
@@ -38,6 +38,8 @@ pub(super) struct Account {
     pub last_critical: Option<Timestamp>,
     /// Flows have been renamed to it or from it.
     pub is_renamed: bool,
+    /// Losses and timeouts of what it sent, and of what was sent to it.
+    pub losses: [u64; 2],
     /// Sent and received when the rates were last worked out.
     at_last_interval: [Counts; 2],
 }
@@ -78,6 +80,21 @@ impl Workers {
 
     pub fn cnps(&self, id: WorkerId) -> u64 {
         self.accounts[id.index()].worker.cnps
+    }
+
+    /// The workers that have each label, unless only one has.
+    pub fn by_shared_label(&self) -> BTreeMap<Label, Vec<WorkerId>> {
+        let mut holders = HashMap::<_, Vec<WorkerId>>::default();
+        for (index, account) in (0..).zip(&self.accounts) {
+            let id = WorkerId(NonZeroU16::MIN.saturating_add(index));
+            account.labels.iter().for_each(|label| holders.entry(label).or_default().push(id));
+        }
+        let label = |(name, value): (&String, &String)| Label { name: name.clone(), value: value.clone() };
+        holders.into_iter().filter(|(_, ids)| ids.len() > 1).map(|(it, ids)| (label(it), ids)).collect()
+    }
+
+    pub fn count(&self) -> usize {
+        self.accounts.len()
     }
 
     pub(super) fn pair(&mut self, workers: [WorkerId; 2]) -> Option<&mut PairAccount> {
@@ -152,6 +169,7 @@ impl Workers {
 
     /// By [`WorkerId::index`]. Incidents from `since` on set its state.
     pub fn rows(&self, since: Timestamp) -> Vec<Worker> {
+        let rate = |losses: u64, packets: u64| losses as f64 / packets.max(losses).max(1) as f64;
         let row = |account: &Account| {
             let class = account.classes.iter().max_by_key(|&(_, &bytes)| bytes).map(|(&class, _)| class);
             let state = match () {
@@ -162,6 +180,8 @@ impl Workers {
             Worker {
                 state,
                 labels: Labels::clone(&account.labels),
+                loss_rate: rate(account.losses[0], account.worker.sent.packets),
+                loss_rate_received: rate(account.losses[1], account.worker.received.packets),
                 dscp: class.map(|(dscp, _)| dscp),
                 priority: class.and_then(|(_, priority)| priority),
                 latency: account.latencies.summary(),

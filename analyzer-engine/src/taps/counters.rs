@@ -132,7 +132,8 @@ pub fn pauses(counters: &[Counters]) -> Vec<Pause> {
         for (index, &[paused, resumed]) in (0..).zip(&entry.counts).filter(|(_, counts)| **counts != [0, 0]) {
             let priority = Some(index).filter(|&index| index < 8);
             let pause =
-                pauses.entry((sender, priority)).or_insert(Pause { sender, priority, pauses: 0, resumes: 0 });
+                pauses.entry((sender, priority)).or_insert(Pause { sender, priority, ..Pause::default() });
+            pause.paused_s += entry.paused_ns as f64 / 1e9;
             (pause.pauses, pause.resumes) = (pause.pauses + paused, pause.resumes + resumed);
         }
     }

@@ -4,6 +4,7 @@
 pub mod counters;
 mod other_traffic;
 mod sampling;
+mod segments;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,9 +13,10 @@ use foldhash::HashMap;
 pub use other_traffic::OtherTraffic;
 use rocemon_common::flow::Origin;
 use sampling::Sampling;
+pub use segments::{Matched, Place, Segments};
 
 use crate::bounded::RecentMap;
-use crate::model::{Address, ErspanSession, Seen, Timestamp};
+use crate::model::{Address, ErspanSession, Name, Seen, Timestamp};
 
 const MAX_TAPS: usize = 4096;
 /// For this long after a tap has missed packets, its other gaps are likely to be its own too.
@@ -41,6 +43,7 @@ struct Tap {
 #[derive(Default)]
 struct Interface {
     name: Option<Arc<str>>,
+    is_file: bool,
     /// The last time it was not being watched.
     last_outage: Timestamp,
     device_drops: u64,
@@ -87,12 +90,28 @@ impl Taps {
         known.unwrap_or_else(|| self.descriptions.insert(seen.clone(), Arc::new(seen)).clone())
     }
 
+    /// `eth1`, or `ERSPAN 7 from 10.9.0.1`.
+    pub fn name(&self, tap: TapId) -> Name {
+        let TapKey { interface, mirror_source, mirror_session } = self.taps[usize::from(tap.0)].key;
+        let name = self.interfaces.get(&interface);
+        let name = name.and_then(|it| if it.is_file { Some("the capture".into()) } else { it.name.clone() });
+        match (mirror_source, mirror_session) {
+            (Some(source), Some(session)) => format!("ERSPAN {session} from {source}").into(),
+            (Some(source), None) => format!("GRE from {source}").into(),
+            (None, _) => name.unwrap_or_else(|| format!("interface {interface}").into()),
+        }
+    }
+
     pub fn name_interface(&mut self, interface: u32, name: &str) {
         self.interfaces.entry(interface).or_default().name = Some(name.into());
     }
 
     pub fn has_interfaces(&self) -> bool {
         !self.interfaces.is_empty()
+    }
+
+    pub fn note_file(&mut self, interface: u32) {
+        self.interfaces.entry(interface).or_default().is_file = true;
     }
 
     pub fn note_outage(&mut self, interface: u32, now: Timestamp) {

@@ -185,6 +185,7 @@ static RULES: &[Rule] = &[
 
 /// When no rule of the table holds.
 static GAP_UNEXPLAINED: Rule = Rule::direct("gap-unexplained", Kind::Gap);
+pub static GAP_BETWEEN_TAPS: Rule = Rule::direct("gap-between-taps", Kind::Gap);
 pub static CM_REJECT: Rule = Rule::direct("cm-reject", Kind::Rejected);
 pub static CM_UNANSWERED: Rule = Rule::direct("cm-unanswered", Kind::ConnectTimeout);
 pub static PAUSE_STORM: Rule = Rule::direct("pause-storm", Kind::PauseStorm);
@@ -195,7 +196,14 @@ pub fn classify(facts: &Facts) -> &'static Rule {
 }
 
 pub fn all_rules() -> impl Iterator<Item = &'static Rule> {
-    RULES.iter().chain([&GAP_UNEXPLAINED, &CM_REJECT, &CM_UNANSWERED, &PAUSE_STORM, &ABSENT_RANK])
+    RULES.iter().chain([
+        &GAP_UNEXPLAINED,
+        &GAP_BETWEEN_TAPS,
+        &CM_REJECT,
+        &CM_UNANSWERED,
+        &PAUSE_STORM,
+        &ABSENT_RANK,
+    ])
 }
 
 impl Facts {

@@ -1,5 +1,6 @@
 //! The table of `docs/performance.md`. `cargo xtask bench` builds the yardsticks and runs this.
 
+mod diagnosis;
 mod driver;
 mod endpoint;
 mod footprint;
@@ -9,10 +10,11 @@ mod traffic;
 
 fn main() {
     let parts: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let all: [(&str, fn()); 5] = [
+    let all: [(&str, fn()); 6] = [
         ("probe", probe::run),
         ("replay", replay::run),
         ("screen", screen),
+        ("diagnosis", diagnosis::run),
         ("footprint", footprint::run),
         ("endpoint", endpoint::run),
     ];

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use crate::model::{Address, Incident};
 use crate::text::{self, End};
+use crate::wording::location;
 
 /// The name of the host that rocemon runs on.
 pub static COLLECTOR: LazyLock<String> =
@@ -35,7 +36,7 @@ impl Alert {
     }
 
     /// What is unknown is empty, not unset, so that `set -u` scripts work.
-    pub fn environment(&self) -> [(&'static str, String); 16] {
+    pub fn environment(&self) -> [(&'static str, String); 17] {
         fn or_empty(value: Option<impl ToString>) -> String {
             value.map(|value| value.to_string()).unwrap_or_default()
         }
@@ -56,6 +57,7 @@ impl Alert {
             ("ROCEMON_PEER_WORKER", text::safe(&incident.peer_worker).into_owned()),
             ("ROCEMON_COLLECTOR", text::safe(&self.collector).into_owned()),
             ("ROCEMON_DEVICE", text::safe(&or_empty(on_device.map(|it| it.port_name()))).into_owned()),
+            ("ROCEMON_DIAGNOSIS", or_empty(incident.diagnosis.as_ref().map(|it| text::safe(&it.summary)))),
             ("ROCEMON_TEXT", self.text.clone()),
             ("ROCEMON_FOLDED", self.folded.to_string()),
             ("ROCEMON_RECORDING", or_empty(self.recording.as_ref().map(|path| path.display()))),
@@ -74,6 +76,8 @@ pub fn verdict(incident: &Incident) -> String {
     }
     let [sender, receiver] = End::of_incident(incident);
     let side = incident.side.map(|side| format!(" ({side})")).unwrap_or_default();
-    let summary = text::safe(&incident.summary);
+    let diagnosis = text::known(incident.diagnosis.as_ref(), |it| format!("Diagnosis: {}", it.summary));
+    let summary = text::joined(" ", [&incident.summary, &location::of_incident(incident), &diagnosis]);
+    let summary = text::safe(&summary);
     format!("{} {}{side}, {sender} to {receiver}: {summary}", incident.severity, incident.kind)
 }

@@ -54,7 +54,14 @@ impl Common {
             ensure!(count <= 8, "--{flag} takes at most 8 values, and has {count}");
         }
         let filter = Filter { hosts: host, qpns: qpn, vlans: vlan };
-        Ok(AnalysisOptions { filter, record: self.alerts.record.is_some(), ..self.analysis.options()? })
+        // A reload of the settings may add a destination.
+        let explain_events = self.alerts.has_destination() || self.config.path.is_some();
+        Ok(AnalysisOptions {
+            filter,
+            explain_events,
+            record: self.alerts.record.is_some(),
+            ..self.analysis.options()?
+        })
     }
 }
 
@@ -94,6 +101,9 @@ pub struct Analysis {
     /// The TCP port on which programs swap QPNs
     #[arg(long, value_name = "PORT", default_value_t = AnalysisOptions::default().setup_port)]
     pub setup_port: u16,
+    /// Take the ERSPAN session with this ID for packets that the switch has dropped
+    #[arg(long, value_name = "ID", value_parser = value_parser!(u16).range(..1024))]
+    pub drop_session: Option<u16>,
     /// How many flows the table holds
     #[arg(long, value_name = "N", default_value_t = AnalysisOptions::default().max_flows)]
     #[arg(value_parser = value_parser!(u32).range(16..=i64::from(AnalysisOptions::MAX_FLOWS)))]
@@ -112,12 +122,13 @@ impl Analysis {
     }
 
     pub fn options(&self) -> Result<AnalysisOptions> {
-        let &Self { port, setup_port, max_flows, gap_wait, flow_expiry, .. } = self;
+        let &Self { port, setup_port, drop_session, max_flows, gap_wait, flow_expiry, .. } = self;
         let workers = self.worker_rules()?;
         Ok(AnalysisOptions {
             workers,
             port,
             setup_port,
+            drop_session,
             max_flows,
             gap_wait,
             flow_expiry,

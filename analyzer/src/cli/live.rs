@@ -1,3 +1,4 @@
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -18,6 +19,7 @@ Examples:
   sudo rocemon live -i eth1 --duration 60s --format json --fail-on loss,stall > report.json
   sudo rocemon live -i eth1 --on-alert 'logger \"$ROCEMON_TEXT\"' --record /var/lib/rocemon
   rocemon live --device mlx5_0,mlx5_1
+  rocemon live --sflow 0.0.0.0:6343
   sudo rocemon live --config /etc/rocemon/rocemon.toml
 
 SIGINT and SIGTERM end it with the report. SIGHUP rereads the workers and the alert settings.";
@@ -34,6 +36,9 @@ pub struct Live {
     /// Read the devices from a saved copy of a host's files
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     root: Option<PathBuf>,
+    /// Take sFlow here, with or without -i; a bare port binds to loopback
+    #[arg(long, value_name = "ADDRESS:PORT", value_parser = crate::metrics::parse_address)]
+    sflow: Option<SocketAddr>,
     /// How to attach the probe
     #[arg(long, value_name = "MODE", value_enum, default_value_t, ignore_case = true)]
     attach_mode: AttachMode,
@@ -58,6 +63,7 @@ impl Live {
         let Self {
             interface: mut interfaces,
             device,
+            sflow,
             attach_mode,
             wait,
             consume,
@@ -77,7 +83,7 @@ impl Live {
                 true => host.awaited_ports(&device),
                 false => host.chosen_ports(&device)?.into_iter().map(|port| port.id.clone()).collect(),
             };
-        } else if interfaces.is_empty() {
+        } else if interfaces.is_empty() && sflow.is_none() {
             let host = Host::read(&tree);
             let found = host.defaults(tree.is_this_host() && require_privileges().is_ok())?;
             ensure!(tree.is_this_host() || !found.ports.is_empty(), "--root holds no RDMA port");
@@ -90,14 +96,23 @@ impl Live {
         }
         return_large_buffers();
         let socket_name = interfaces.first().or(ports.first().map(|port: &PortId| &port.device)).cloned();
+        let socket_name = socket_name.or(sflow.map(|_| "sflow".to_owned()));
         let devices = (!ports.is_empty()).then_some(DeviceOptions { tree, ports });
-        let live =
-            LiveOptions { interfaces, devices, mode: attach_mode, in_use, consume, wait, verifier_log };
+        let live = LiveOptions {
+            interfaces,
+            devices,
+            sflow,
+            mode: attach_mode,
+            in_use,
+            consume,
+            wait,
+            verifier_log,
+        };
         let (display, duration) = (service.display(&common), service.duration);
         let job = Job { invocation, common, display, duration, socket_name, notes };
-        job.run(|analysis| match &live.devices {
-            Some(devices) if live.interfaces.is_empty() => source::open_devices(analysis, devices),
-            _ => source::open_live(analysis, &live),
+        job.run(|analysis| match live.interfaces.is_empty() {
+            true => source::open_without_probe(analysis, &live),
+            false => source::open_live(analysis, &live),
         })
     }
 }

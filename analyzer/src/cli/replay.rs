@@ -1,22 +1,25 @@
+use std::ffi::{OsStr, OsString};
 use std::io::IsTerminal;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::ValueHint;
 
 use super::flags::Common;
 use super::invocation::Invocation;
 use super::run::{Display, Job};
 use crate::model::EngineKind;
-use crate::source::{self, ReplayOptions, TimeBound};
+use crate::source::{self, NamedTap, ReplayOptions, TimeBound};
 use crate::text::values;
 
 const EXAMPLES: &str = "\
 Examples:
   rocemon replay job.pcap
   rocemon replay tap-a.pcapng tap-b.pcap.zst --format csv --table incidents
+  rocemon replay --tap leaf=leaf.pcap0 leaf.pcap1 --tap spine=spine.pcap
   rocemon replay job.pcap --host 10.0.0.2 --from 90s --until 2m --fail-on loss,stall
   tcpdump -i mlx5_0 -U -w - | rocemon replay --tui --metrics 9791 -";
 
@@ -24,8 +27,11 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Replay {
     /// pcap or pcapng files, compressed or not, merged by time; - is stdin
-    #[arg(value_name = "FILE", required = true, value_hint = ValueHint::FilePath)]
+    #[arg(value_name = "FILE", required_unless_present = "tap", value_hint = ValueHint::FilePath)]
     files: Vec<PathBuf>,
+    /// Name a tap and its files; without this, files that hold the same packets are taken for different taps
+    #[arg(long, value_name = "NAME=FILE", num_args = 1.., value_hint = ValueHint::FilePath)]
+    tap: Vec<OsString>,
     /// Play the capture on screen
     #[arg(long)]
     tui: bool,
@@ -47,21 +53,22 @@ pub struct Replay {
 
 impl Replay {
     pub fn run(self, invocation: Invocation) -> Result<ExitCode> {
-        let Self { files, tui, engine, icrc, from, until, common } = self;
+        let Self { files, tap, tui, engine, icrc, from, until, common } = self;
+        let replay = ReplayOptions { files, taps: named_taps(&tap)?, engine, icrc, from, until, paced: tui };
         let is_backwards = match (from, until) {
             (Some(TimeBound::At(from)), Some(TimeBound::At(until))) => from > until,
             (Some(TimeBound::AfterStart(from)), Some(TimeBound::AfterStart(until))) => from > until,
             _ => false,
         };
         ensure!(!is_backwards, "--from is later than --until");
-        let reads_keyboard = files.iter().any(|file| file == "-") && std::io::stdin().is_terminal();
+        let reads_keyboard = replay.all_files().any(|file| file == "-") && std::io::stdin().is_terminal();
         ensure!(
             !reads_keyboard,
             "stdin is a terminal; pipe a capture into `rocemon replay -`, or name a file"
         );
         if let Some(events) = &common.alerts.events {
             ensure!(
-                !files.iter().any(|file| is_same_file(file, events)),
+                !replay.all_files().any(|file| is_same_file(file, events)),
                 "--events would write into {}",
                 events.display()
             );
@@ -71,11 +78,31 @@ impl Replay {
             "--tui needs stdout to be a terminal, and no --format or --events - on it"
         );
         let display = if tui { Display::Screen } else { Display::Nothing };
-        let replay = ReplayOptions { files, engine, icrc, from, until, paced: tui };
         let socket_name = Some(crate::remote::address::PIPE.to_owned());
         let job = Job { invocation, common, display, duration: None, socket_name, notes: Vec::new() };
         job.run(|analysis| source::open_replay(analysis, &replay))
     }
+}
+
+/// From the values of every `--tap`. Each that has a name starts a tap, or goes on with the one of that name.
+fn named_taps(values: &[OsString]) -> Result<Vec<NamedTap>> {
+    let (mut taps, mut current) = (Vec::<NamedTap>::new(), None);
+    for value in values {
+        let (mut file, bytes) = (value.as_os_str(), value.as_bytes());
+        if let Some(at) = bytes.iter().position(|&byte| byte == b'=').filter(|_| !Path::new(value).exists()) {
+            let name = String::from_utf8_lossy(&bytes[..at]).into_owned();
+            file = OsStr::from_bytes(&bytes[at + 1..]);
+            ensure!(!name.is_empty() && !file.is_empty(), "--tap takes NAME=FILE, and not {value:?}");
+            current = taps.iter().position(|tap| tap.name == name).or_else(|| {
+                taps.push(NamedTap { name, files: Vec::new() });
+                Some(taps.len() - 1)
+            });
+        }
+        let tap = current
+            .with_context(|| format!("--tap starts with a name, as in --tap leaf={}", file.display()))?;
+        taps[tap].files.push(file.into());
+    }
+    Ok(taps)
 }
 
 /// A time, or how long after the first frame.

@@ -2,6 +2,7 @@
 
 mod devices;
 mod jobs;
+mod location;
 mod page;
 mod series;
 mod server;

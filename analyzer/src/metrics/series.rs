@@ -45,6 +45,7 @@ fn write(page: &mut Page, snapshot: &Snapshot, limits: Limits) -> Result {
     process(page, snapshot)?;
     totals(page, &snapshot.totals)?;
     verdicts(page, snapshot)?;
+    super::location::write(page, snapshot)?;
     page.histogram(
         "ack_latency_seconds",
         "From a sampled request to its ACK, at the tap.",

@@ -9,10 +9,14 @@ mod options;
 mod recording;
 mod replay;
 mod session;
+mod sflow;
+mod taps;
 mod watch;
+mod without_probe;
 
-pub use devices::{DeviceOptions, open_devices};
+pub use devices::DeviceOptions;
 pub use options::*;
 pub use replay::{Feeder, open_replay};
 pub use session::*;
 pub use watch::open_live;
+pub use without_probe::open_without_probe;

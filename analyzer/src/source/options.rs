@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -23,8 +24,12 @@ pub struct AnalysisOptions {
     /// How long an idle flow stays in the table when there is room.
     pub flow_expiry: Duration,
     pub filter: Filter,
+    /// The ID of the ERSPAN session that carries the packets which switches have dropped.
+    pub drop_session: Option<u16>,
     /// Keep header rings, and hand out each incident's headers.
     pub record: bool,
+    /// Incidents go to alerts or an events file, so each is to carry its diagnosis.
+    pub explain_events: bool,
 }
 
 impl AnalysisOptions {
@@ -39,6 +44,7 @@ impl AnalysisOptions {
             flow_expiry: self.flow_expiry,
             setup_port: self.setup_port,
             record: self.record,
+            explain_events: self.explain_events,
             clock_resolution,
         })
     }
@@ -54,7 +60,9 @@ impl Default for AnalysisOptions {
             gap_wait: Duration::from_secs(5),
             flow_expiry: Duration::from_secs(600),
             filter: Filter::default(),
+            drop_session: None,
             record: false,
+            explain_events: false,
         }
     }
 }
@@ -73,12 +81,26 @@ pub struct Filter {
 pub struct ReplayOptions {
     /// `-` is standard input.
     pub files: Vec<PathBuf>,
+    pub taps: Vec<NamedTap>,
     pub engine: EngineKind,
     pub icrc: bool,
     pub from: Option<TimeBound>,
     pub until: Option<TimeBound>,
     /// Play at the recorded pace and obey playback commands. A pipe is still taken as fast as it comes.
     pub paced: bool,
+}
+
+impl ReplayOptions {
+    pub fn all_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.taps.iter().flat_map(|tap| &tap.files).chain(&self.files)
+    }
+}
+
+/// Files that the user has declared to be one tap.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NamedTap {
+    pub name: String,
+    pub files: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,6 +114,8 @@ pub struct LiveOptions {
     pub interfaces: Vec<String>,
     /// RDMA devices to watch beside them.
     pub devices: Option<super::DeviceOptions>,
+    /// Where to take sFlow.
+    pub sflow: Option<SocketAddr>,
     pub mode: AttachMode,
     /// The devices on which [`AttachMode::Auto`] means tc, each with the reason.
     pub in_use: BTreeMap<String, String>,

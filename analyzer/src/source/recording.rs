@@ -5,15 +5,16 @@ use std::net::Ipv6Addr;
 use rocemon_common::flow::{RecordedHeader, Slot};
 use rocemon_common::wire::{FlowKey, Headers};
 use rocemon_engine::recorder::Recording;
+use rocemon_engine::table::FlowTable;
 use rocemon_engine::{Engine, Event};
 
 use crate::model::{Address, RecordedFrame, Settled, Timestamp};
 use crate::synth::{Packet, op};
 
 /// The engine's events. `port` is RoCEv2's UDP port.
-pub fn take_settled(engine: &mut Engine, port: u16) -> Vec<Settled> {
+pub fn take_settled(engine: &mut Engine, table: &dyn FlowTable, port: u16) -> Vec<Settled> {
     let settled = |Event { incident, recording }| Settled { incident, headers: frames(recording, port) };
-    engine.events().into_iter().map(settled).collect()
+    engine.events(table).into_iter().map(settled).collect()
 }
 
 fn frames(recording: Recording, port: u16) -> Vec<RecordedFrame> {

@@ -8,6 +8,7 @@ use rocemon_engine::{Engine, Observation, TICK};
 use super::datapath::{Probe, ProbeMode};
 use super::devices::Devices;
 use super::live::Attachments;
+use super::sflow::Collector;
 use super::{Advance, AnalysisOptions, LiveOptions, Session};
 use crate::model::{EngineKind, Interface, Scope, Snapshot, Source, Timestamp};
 use crate::names::WorkerRules;
@@ -18,6 +19,7 @@ const DRAIN_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Returns once no packet can be missed on the interfaces that are present.
 pub fn open_live(options: &AnalysisOptions, live: &LiveOptions) -> Result<Box<dyn Session>> {
+    let sflow = live.sflow.map(|address| Collector::bind(address, options)).transpose()?;
     let mut probe = Probe::load(
         options,
         ProbeMode { consume: live.consume, verifier_log: live.verifier_log, ..ProbeMode::default() },
@@ -34,6 +36,7 @@ pub fn open_live(options: &AnalysisOptions, live: &LiveOptions) -> Result<Box<dy
         probe,
         engine,
         devices,
+        sflow,
         workers,
         next_tick: clock().plus(TICK),
         clock,
@@ -49,6 +52,7 @@ struct Watch {
     probe: Probe,
     engine: Engine,
     devices: Option<Devices>,
+    sflow: Option<Collector>,
     workers: WorkerRules,
     port: u16,
     next_tick: Timestamp,
@@ -105,11 +109,12 @@ impl Session for Watch {
             self.engine.drain(now, &mut self.probe);
         }
         changes.notices.extend(self.read_devices());
+        self.sflow.iter_mut().for_each(|sflow| sflow.poll(now, &mut self.engine));
         // The runtime's timers run about a millisecond late.
         let is_busy = std::mem::replace(&mut self.signals, self.engine.signal_count()) != self.signals;
         let wait = if is_busy { DRAIN_INTERVAL } else { TICK } - Duration::from_millis(1);
         Ok(Advance {
-            settled: super::recording::take_settled(&mut self.engine, self.port),
+            settled: super::recording::take_settled(&mut self.engine, &self.probe, self.port),
             notices: changes.notices,
             wait,
             ..Advance::default()
@@ -132,9 +137,10 @@ impl Session for Watch {
         if let Some(devices) = &mut self.devices {
             devices.finish(&mut self.engine, &self.clock);
         }
+        self.sflow.iter_mut().for_each(|sflow| sflow.poll((self.clock)(), &mut self.engine));
         self.engine.finish((self.clock)(), &mut self.probe);
         Ok(Advance {
-            settled: super::recording::take_settled(&mut self.engine, self.port),
+            settled: super::recording::take_settled(&mut self.engine, &self.probe, self.port),
             ..Advance::default()
         })
     }
@@ -143,6 +149,7 @@ impl Session for Watch {
         let source = Source {
             engine: EngineKind::Kernel,
             interfaces: self.attachments.interfaces(),
+            sflow: self.sflow.as_ref().and_then(Collector::address),
             ..Source::default()
         };
         Snapshot { source, ..self.engine.snapshot(scope, None, &self.probe) }

@@ -19,5 +19,7 @@ pub use phrase::{counted, joined, known, listed, listed_up_to, prefixed, tallied
 pub use repeats::{Repeats, fold_key, fold_repeats};
 pub use terminal::{safe, shorten, wrap};
 pub use trace::plot_points;
-pub use units::{bit_rate, bytes, clock, compact, count, duration, micros, percent, plural, whole_seconds};
+pub use units::{
+    bit_rate, bytes, clock, compact, count, duration, loss_rate, micros, percent, plural, whole_seconds,
+};
 pub use wireshark::wireshark_filter;

@@ -68,6 +68,16 @@ pub fn percent(share: f64) -> String {
     }
 }
 
+/// A share of packets, to two digits however small: `0.31%`, `4.0 ppm`.
+pub fn loss_rate(share: f64) -> String {
+    match share * 1e6 {
+        ppm if ppm <= 0.0 || ppm >= 99.5 => percent(share.max(0.0001) * f64::from(share > 0.0)),
+        ..0.1 => "<0.1 ppm".to_owned(),
+        ppm @ ..9.95 => format!("{ppm:.1} ppm"),
+        ppm => format!("{ppm:.0} ppm"),
+    }
+}
+
 /// Three significant digits and their SI prefix; whole numbers below a thousand.
 fn scaled(value: f64) -> (String, &'static str) {
     let mut value = if value.is_finite() { value.max(0.0) } else { 0.0 };
@@ -115,6 +125,12 @@ mod tests {
         let values = [0.0, 0.5, 3.0, 999.4, 999.6, 99_960.0, f64::NAN];
         assert_eq!(values.map(compact), ["0", "0.5", "3", "999", "1.00k", "100k", "0"]);
         assert_eq!([bytes(359_504), bytes(u64::MAX), bit_rate(50e9)], ["360 kB", "18.4 EB", "400 Gb/s"]);
+    }
+
+    #[test]
+    fn a_small_loss_rate_keeps_its_digits() {
+        let rates = ["0%", "<0.1 ppm", "4.0 ppm", "31 ppm", "0.01%", "0.31%"];
+        assert_eq!([0.0, 1e-9, 4e-6, 3.1e-5, 9.96e-5, 0.0031].map(loss_rate), rates);
     }
 
     #[test]

@@ -158,6 +158,9 @@ fn traffic_of(&Flow { packets, bytes, goodput_bytes, messages, rates, .. }: &Flo
 fn without_flows_or_pairs(whole: &Snapshot) -> Snapshot {
     Snapshot {
         jobs: whole.jobs.clone(),
+        taps: whole.taps.clone(),
+        segments: whole.segments.clone(),
+        drop_reports: whole.drop_reports.clone(),
         diagnoses: whole.diagnoses.clone(),
         flows: Vec::new(),
         expired_flows: Vec::new(),
@@ -209,7 +212,7 @@ fn subtract_congestion(now: &mut Congestion, then: &Congestion) {
         then.pauses.iter().map(|pause| ((pause.sender, pause.priority), pause)).collect();
     for pause in &mut now.pauses {
         if let Some(then) = pauses.get(&(pause.sender, pause.priority)) {
-            subtract!(pause, then; pauses, resumes);
+            subtract!(pause, then; pauses, resumes, paused_s);
         }
     }
 }

@@ -23,8 +23,14 @@ pub const GOODPUT: &str = "GOODPUT";
 pub const RX_PACKETS: &str = "RX PACKETS";
 pub const RX_BYTES: &str = "RX BYTES";
 pub const RX_RATE: &str = "RX RATE";
+/// From sFlow's samples.
+pub const ESTIMATED_RATE: &str = "EST. RATE";
+pub const ESTIMATED_RX_RATE: &str = "EST. RX RATE";
 
 pub const VIOLATIONS: &str = "VIOLATIONS";
+/// Losses and timeouts for each packet.
+pub const LOSS: &str = "LOSS";
+pub const RX_LOSS: &str = "RX LOSS";
 pub const MISSING: &str = "MISSING";
 pub const RETRANSMITS: &str = "RETRANSMITS";
 pub const TIME_LOST: &str = "TIME LOST";

@@ -14,9 +14,10 @@ pub fn headline(headline: &Headline, snapshot: &Snapshot) -> String {
         Headline::Unsure(doubt) => unsure(doubt),
         Headline::Devices(headline) => device::headline(headline, snapshot),
         Headline::Finding(finding) => findings::text(finding),
-        Headline::Diagnosis { has_traffic_stopped } => {
+        Headline::Diagnosis { costlier, has_traffic_stopped } => {
             let summary = known(snapshot.diagnoses.first(), |first| first.summary.clone());
-            summary + &when(*has_traffic_stopped, " Traffic has stopped.")
+            let costlier = known(costlier.as_deref(), |incident| format!(" {}.", in_brief(incident)));
+            summary + &costlier + &when(*has_traffic_stopped, " Traffic has stopped.")
         }
         Headline::Incident { worst, period, has_traffic_stopped } => {
             let stop = if *has_traffic_stopped { "; traffic has stopped" } else { "" };
@@ -30,6 +31,11 @@ fn no_roce(snapshot: &Snapshot, is_live: bool, is_final: bool) -> String {
     let has = |name: &str| capture.other.contains_key(name);
     let unknown: u64 = capture.unknown_encapsulations.values().sum();
     let cause = match () {
+        _ if snapshot.sflow.datagrams > 0 && frames <= snapshot.sflow.datagrams => {
+            let (datagrams, bad) = (snapshot.sflow.datagrams, snapshot.sflow.bad_datagrams);
+            let bad = when(bad > 0, &format!(", of which {} could not be read", count(bad)));
+            return format!("No RoCE in the samples of {}{bad}.", plural(datagrams, "sFlow datagram"));
+        }
         _ if frames == 0 && is_live => {
             return "No frames have arrived: check the mirror session and the cable, or run `rocemon doctor`.".to_owned();
         }
@@ -54,7 +60,7 @@ fn no_roce(snapshot: &Snapshot, is_live: bool, is_final: bool) -> String {
             "programs swapped QPNs on TCP port 18515, but the NIC's RDMA traffic bypassed the capture; use a mirror \
              port, or tcpdump on the RDMA device"
         }
-        _ if has("sflow") => "this is sFlow, whose samples allow no sequence analysis; use a mirror port",
+        _ if has("sflow") => "this is sFlow, and none of its samples is RoCE",
         _ if capture.malformed.contains_key("cut-inside-headers") => {
             "frames are truncated before their transport header; keep at least 128 bytes"
         }
@@ -72,6 +78,9 @@ fn unsure(doubt: &Doubt) -> String {
         Doubt::Unjudged(ref finding) => return findings::text(finding),
         Doubt::NothingSequenced => "datagrams and CNPs have no sequence to judge".to_owned(),
         Doubt::NeverAcknowledged => "this tap has seen no request acknowledged".to_owned(),
+        Doubt::OnlySflow => {
+            return "No switch reports a RoCE drop, but sFlow's samples allow no sequence analysis: rates are estimates.".to_owned();
+        }
         Doubt::Sampled { one_in } => {
             return format!(
                 "This tap is sampled, about 1 packet in {one_in}: no sequence analysis is possible."

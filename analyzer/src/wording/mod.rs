@@ -8,6 +8,8 @@ pub mod heading;
 mod health;
 mod incident;
 pub mod job;
+pub mod location;
+mod loss;
 pub mod monitor;
 pub mod tap;
 pub mod traffic;

@@ -1,6 +1,7 @@
 //! The parser, `step` and the judge, through the real program.
 
 mod coverage;
+mod diagnoses;
 mod differential;
 mod fast_path;
 mod jobs;
@@ -11,4 +12,6 @@ mod samples;
 mod scale;
 mod scenarios;
 mod script;
+mod sflow;
 mod simulation;
+mod taps;

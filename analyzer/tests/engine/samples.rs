@@ -22,9 +22,9 @@ fn each_sample_gets_its_verdict() {
 }
 
 #[test]
-fn the_headline_is_the_timeout_that_took_most_of_the_transfer() {
+fn the_headline_has_the_timeout_that_took_most_of_the_transfer() {
     let report = report(sample("write-loss-random.pcap"), &[]);
-    assert!(report["health"]["headline"].as_str().unwrap().starts_with("A timeout"), "{}", report["health"]);
+    assert!(report["health"]["headline"].as_str().unwrap().contains(". A timeout"), "{}", report["health"]);
 }
 
 #[test]

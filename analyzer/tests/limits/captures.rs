@@ -86,3 +86,17 @@ fn a_section_has_65_536_interfaces_and_a_file_1_024_names() {
     let file_name = file.path().to_str().unwrap();
     assert_eq!(names, ["eth1023", file_name, file_name]);
 }
+
+#[test]
+#[ignore = "slow"]
+fn matching_two_taps_takes_no_memory_for_their_length() {
+    const PACKETS: u32 = 250_000;
+    let tap = |offset_ns: u64| {
+        rocemon_testkit::capture::capture(
+            (0..PACKETS).map(|psn| (offset_ns + u64::from(psn) * 20_000, write(2, psn))),
+        )
+    };
+    let (first, second) = (tap(0), tap(3_000_000_000));
+    let report = rocemon_testkit::process::json_of(Cap::mib(56).replay(&first).arg(second.path()));
+    assert!(report["totals"]["packets"] == PACKETS && report["segments"][0]["packets"] == PACKETS);
+}

@@ -6,6 +6,7 @@ mod fabrics;
 mod foreign;
 mod harmless;
 mod jobs;
+mod location;
 mod outages;
 mod overload;
 

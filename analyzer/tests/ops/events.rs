@@ -8,6 +8,7 @@ fn events_are_the_reports_incidents_and_are_appended() {
     let report = scene.run("replay losses.pcap --format json --events log", &[]).json();
     let mut events = scene.json_lines("log");
     for event in &mut events {
+        event.as_object_mut().unwrap().remove("diagnosis");
         let collector = event.as_object_mut().unwrap().remove("collector").unwrap();
         assert_eq!(collector.as_str(), rustix::system::uname().nodename().to_str().ok());
     }

@@ -6,8 +6,8 @@ use rocemon::synth::{Packet, op, syndrome};
 use rocemon_engine::model::{Kind, PairedBy};
 
 use super::run_seeds;
-use super::traffic::{BACKWARDS, CM, RAW, TCP, play_frames, play_setup};
-use crate::tunnel;
+use super::traffic::{BACKWARDS, CM, RAW, TCP, play_frames, play_setup, play_sflow};
+use crate::{host, sflow, tunnel};
 
 #[test]
 fn text_files() {
@@ -41,6 +41,21 @@ fn job_logs() {
     let mut seeds = Vec::from_iter(std::fs::read_dir(folder).unwrap().map(read));
     seeds.push(seeds.join(&0x0c));
     run_seeds("job_logs", super::job_logs, &seeds);
+}
+
+#[test]
+fn sflow() {
+    let packet = Packet::new(host(1), host(2), op::WRITE_ONLY, 5, 7);
+    let samples = [
+        sflow::flow_sample(4096, &packet),
+        sflow::discard(9, sflow::NO_BUFFER, &packet),
+        sflow::pfc(9, 1, 2),
+    ];
+    let datagrams = [sflow::datagram(1, &samples), sflow::datagram(1, &[sflow::pfc(9, 5, 700)])];
+    let seed = datagrams.map(|datagram| with_bytes(&[], &datagram)).concat();
+    let snapshot = play_sflow(&seed);
+    assert_eq!((snapshot.drop_reports.len(), snapshot.congestion.switch_ports.len()), (1, 1));
+    run_seeds("sflow", super::sflow, &[seed]);
 }
 
 fn packet(flow: u8, opcode: u8, psn_offset: i8, syndrome: u8) -> Vec<u8> {

@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 use rocemon::internal::{self, Chunk, FlowEnds, LogReport, Names, Reader, WorkerRules};
 use rocemon_engine::job_log::JobLog;
 use rocemon_engine::model::{Address, Qpn};
-pub use traffic::{frames, setup};
+pub use traffic::{frames, setup, sflow};
 
 /// Runs a target on the inputs that fuzzing starts from. `cargo xtask fuzz` runs the tests named `fuzz_seeds`
 /// with a folder to save those inputs in.

@@ -75,6 +75,29 @@ fn play(input: &[u8], next: fn(&mut Script<'_>, u8) -> Step) -> Snapshot {
     snapshot
 }
 
+/// sFlow datagrams, each after its length, a second apart.
+pub fn sflow(input: &[u8]) {
+    play_sflow(input);
+}
+
+pub(super) fn play_sflow(mut input: &[u8]) -> Snapshot {
+    let mut frames = Vec::new();
+    while let Some((&length, rest)) = input.split_first_chunk() {
+        let (datagram, rest) =
+            rest.split_at(usize::from(u16::from_le_bytes(length)).min(rest.len()).min(9000));
+        frames.push((frames.len() as u64 * 1_000_000_000, crate::sflow::frame(datagram)));
+        input = rest;
+    }
+    let fed = frames.len() as u64;
+    let snapshot = crate::analysis::analyse(frames);
+    check(&snapshot, fed);
+    let dropped: u64 = snapshot.drop_reports.iter().map(|report| report.packets).sum();
+    assert!(
+        snapshot.sflow.datagrams == fed && dropped <= snapshot.sflow.discards && snapshot.totals.packets == 0
+    );
+    snapshot
+}
+
 fn check(snapshot: &Snapshot, fed: u64) {
     let Snapshot { totals, capture, .. } = snapshot;
     let not_roce: u64 = capture.other.values().chain(capture.malformed.values()).sum();

@@ -131,6 +131,11 @@ impl Outputs {
             return;
         }
         let snapshot = session.snapshot(Scope::SUMMARY);
+        snapshot
+            .source
+            .sflow
+            .iter()
+            .for_each(|address| console::say(format!("listening on {address} (sFlow)")));
         for device in &snapshot.devices {
             console::say(match device.state {
                 Some(_) => format!("listening on {} (counters and QPs)", device.port_name()),

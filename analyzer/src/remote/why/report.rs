@@ -9,11 +9,14 @@ use serde::Serialize;
 
 use super::ports::{self, PortHistory};
 use super::{History, LogReport, Question, Subject, ends_of, sentences};
-use crate::model::{Address, Connection, Flow, Incident, Name, Qpn, Severity, Snapshot, Timestamp};
+use crate::model::{
+    Address, Connection, Diagnosis, Flow, Incident, Name, Qpn, Severity, Snapshot, Timestamp,
+};
 use crate::text::End;
 
 /// The connections that are described in full; the rest are counted.
 const MAX_CONNECTIONS: usize = 5;
+const MAX_DIAGNOSES: usize = 3;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -21,6 +24,8 @@ pub struct Report {
     pub headline: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log: Option<LogReport>,
+    /// Of the whole fabric, worst first.
+    pub diagnoses: Vec<Diagnosis>,
     /// Most troubled first.
     pub connections: Vec<ConnectionHistory>,
     pub connections_omitted: usize,
@@ -92,6 +97,7 @@ impl Report {
             schema,
             headline,
             log: Some(log),
+            diagnoses: Vec::new(),
             connections: Vec::new(),
             connections_omitted: 0,
             ports: Vec::new(),
@@ -158,12 +164,22 @@ impl Report {
             schema: crate::model::SCHEMA,
             headline,
             log: None,
+            diagnoses: diagnoses(&history, &connections),
             connections,
             connections_omitted,
             ports,
             notes,
         }
     }
+}
+
+/// The snapshot's, or from an events file the latest that an incident of these connections carries.
+fn diagnoses(history: &History, connections: &[ConnectionHistory]) -> Vec<Diagnosis> {
+    if let Some(snapshot) = &history.snapshot {
+        return snapshot.diagnoses.iter().take(MAX_DIAGNOSES).cloned().collect();
+    }
+    let explained = connections.iter().flat_map(|it| &it.incidents).filter(|it| it.diagnosis.is_some());
+    Vec::from_iter(explained.max_by_key(|it| it.time).and_then(|it| it.diagnosis.as_deref().cloned()))
 }
 
 /// A host's queue pair, within a tenant's network.

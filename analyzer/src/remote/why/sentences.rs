@@ -211,6 +211,7 @@ fn traffic(connection: &ConnectionHistory, now: Timestamp) -> Vec<String> {
 fn incident(row: &Repeats<'_>) -> String {
     let Incident { time, severity, kind, summary, .. } = row.worst;
     let mut sentence = format!("At {}, {} ({severity}): {summary}", moment(*time), kind.label());
+    sentence += &text::prefixed(" ", &crate::wording::location::of_incident(row.worst));
     if row.count > 1 {
         let (first, last) = (moment(row.first), moment(row.last));
         sentence += &format!(" This was the worst of {}, from {first} to {last}", text::count(row.count));
@@ -228,6 +229,11 @@ impl fmt::Display for Report {
         if let Some(log) = &self.log {
             log.sentences.iter().try_for_each(|sentence| writeln!(f, "  {}", safe(sentence)))?;
             log.wire.iter().try_for_each(|wire| writeln!(f, "\nOn the wire: {}", safe(wire)))?;
+        }
+        for diagnosis in &self.diagnoses {
+            writeln!(f, "\nDiagnosis: {}", safe(&diagnosis.summary))?;
+            let mut sentences = diagnosis.evidence.iter().chain([&diagnosis.next_step]);
+            sentences.try_for_each(|sentence| writeln!(f, "  {}", safe(sentence)))?;
         }
         for connection in &self.connections {
             writeln!(f, "\n{} <-> {}", connection.ends[0].end(), connection.ends[1].end())?;

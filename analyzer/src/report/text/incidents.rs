@@ -9,7 +9,7 @@ use crate::text::page::{BAD, PLAIN, Page, STRONG, WARNING};
 use crate::text::{
     End, Repeats, count, counted, fold_repeats, joined, known, listed_up_to, when, wireshark_filter,
 };
-use crate::wording::{device, traffic, verdict};
+use crate::wording::{device, location, traffic, verdict};
 
 const MAX_ROWS: usize = 8;
 /// How many of those rows may have severity `info`.
@@ -123,6 +123,7 @@ fn explain(row: &Repeats<'_>, page: &mut Page) {
     let sentence = |lead: &str, text: &String| format!("{lead}{}.", text.trim_end_matches('.'));
     let sentences = [
         sentence(if row.count > 1 { "The worst: " } else { "" }, &worst.summary),
+        location::of_incident(worst),
         known(worst.application_error.as_ref(), |error| sentence("Application error: ", error)),
         known(worst.usual_causes.as_ref(), |causes| sentence("Usual causes: ", causes)),
     ];

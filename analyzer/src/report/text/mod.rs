@@ -2,6 +2,7 @@
 
 pub(super) mod connections;
 mod devices;
+mod diagnoses;
 pub(super) mod incidents;
 pub(super) mod jobs;
 pub(super) mod overview;
@@ -23,6 +24,7 @@ pub fn render(snapshot: &Snapshot) -> String {
     };
     page.line(style, &snapshot.health.headline);
     page.blank_line();
+    diagnoses::write(snapshot, &mut page);
     jobs::write(snapshot, &mut page);
     incidents::write(snapshot, &mut page);
     overview::write(snapshot, &mut page);

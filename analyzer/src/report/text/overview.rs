@@ -3,10 +3,11 @@
 use super::MAX_LISTED;
 use crate::model::{Class, NicCounters, Pause, Snapshot, Topic};
 use crate::text::page::Page;
-use crate::text::{bytes, counted, duration, joined, known, listed, listed_up_to, plural, prefixed};
-use crate::wording::{findings_on, monitor, tap, traffic, verdict};
+use crate::text::{bytes, counted, duration, joined, known, listed, listed_up_to, plural, prefixed, when};
+use crate::wording::{findings_on, location, monitor, tap, traffic, verdict};
 
 const MAX_NOTES: usize = 10;
+const MAX_ROWS: usize = 8;
 
 pub fn write(snapshot: &Snapshot, page: &mut Page) {
     let findings = |topic| findings_on(snapshot, topic);
@@ -23,6 +24,10 @@ pub fn write(snapshot: &Snapshot, page: &mut Page) {
     }
     page.labelled("Tap", tap(snapshot).into_iter().chain(findings(Topic::Capture)));
     if !snapshot.is_of_devices_only() {
+        page.labelled("Taps", snapshot.taps.iter().take(MAX_ROWS).map(location::tap));
+        page.labelled("Segments", location::worst_segments(snapshot).take(MAX_ROWS).map(location::segment));
+        page.labelled("sFlow", [location::sflow(&snapshot.sflow)]);
+        page.labelled("Drops", snapshot.drop_reports.iter().take(MAX_ROWS).map(location::drop_report));
         page.labelled("Monitor", [losses].into_iter().chain(findings(Topic::Monitor)));
     }
     page.labelled("Alerts", [listed([monitor::alert_deliveries(alerts), monitor::alert_failures(alerts)])]);
@@ -33,8 +38,17 @@ pub fn write(snapshot: &Snapshot, page: &mut Page) {
 pub fn source(snapshot: &Snapshot) -> String {
     let interfaces = snapshot.source.interfaces.iter().map(monitor::interface);
     let ports = snapshot.devices.iter().map(|device| device.port_name().to_string());
-    let names =
-        listed_up_to(MAX_LISTED, snapshot.source.files.iter().cloned().chain(interfaces).chain(ports));
+    let names = listed_up_to(
+        MAX_LISTED,
+        snapshot
+            .source
+            .files
+            .iter()
+            .cloned()
+            .chain(interfaces)
+            .chain(snapshot.source.sflow.iter().map(|at| format!("sFlow at {at}")))
+            .chain(ports),
+    );
     let read = if snapshot.is_of_devices_only() {
         "counters read".to_owned()
     } else {
@@ -73,7 +87,7 @@ fn tap(snapshot: &Snapshot) -> [String; 4] {
     ]
 }
 
-fn congestion(Snapshot { totals, congestion, .. }: &Snapshot) -> [String; 3] {
+fn congestion(Snapshot { totals, congestion, .. }: &Snapshot) -> [String; 4] {
     let signs = traffic::congestion(totals.ce_packets, totals.cnps, totals.pause_frames);
     let class = |class: &Class| {
         let priority = known(class.priority, |priority| format!(" priority {priority}"));
@@ -83,11 +97,17 @@ fn congestion(Snapshot { totals, congestion, .. }: &Snapshot) -> [String; 3] {
     };
     let pause = |pause: &Pause| {
         let what = pause.priority.map_or("the link".to_owned(), |priority| format!("priority {priority}"));
-        format!("{} paused {what} {}", pause.sender, plural(pause.pauses, "time"))
+        let time = when(pause.paused_s > 0.0, &format!(" for {} in all", duration(pause.paused_s)));
+        format!("{} paused {what} {}{time}", pause.sender, plural(pause.pauses, "time"))
     };
     let is_notable = !signs.is_empty() || congestion.classes.len() > 1;
     let classes = listed_up_to(MAX_LISTED, congestion.classes.iter().filter(|_| is_notable).map(class));
-    [signs, classes, listed_up_to(MAX_LISTED, congestion.pauses.iter().map(pause))]
+    [
+        signs,
+        classes,
+        listed_up_to(MAX_LISTED, congestion.pauses.iter().map(pause)),
+        joined("; ", congestion.switch_ports.iter().take(MAX_LISTED).map(location::switch_pauses)),
+    ]
 }
 
 /// Summed over the listed flows; the JSON report and CSV have each flow's own.

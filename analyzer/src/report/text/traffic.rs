@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use crate::model::{Flow, Snapshot, Transport, Worker, WorkerState};
 use crate::text::page::{Column, Page, left, right};
-use crate::text::{bit_rate, bytes, count, duration, known, micros, qpn, shorten, tallied, when};
-use crate::wording::heading;
+use crate::text::{bit_rate, bytes, count, duration, known, loss_rate, micros, qpn, shorten, tallied, when};
+use crate::wording::{heading, location};
 
 const MAX_WORKERS: usize = 16;
 const MAX_FLOWS: usize = 8;
@@ -13,7 +13,7 @@ const MAX_FLOWS: usize = 8;
 const NAME_WIDTH: usize = 39;
 
 pub fn write(snapshot: &Snapshot, page: &mut Page) {
-    write_workers(&snapshot.workers, page);
+    write_workers(&snapshot.workers, snapshot.diagnoses.iter().any(|it| it.loss_rate.is_some()), page);
     write_flows(snapshot, page);
 }
 
@@ -34,7 +34,7 @@ pub fn congestion_columns<'a>() -> [Column<'a, Worker>; 2] {
     ]
 }
 
-fn write_workers(workers: &[Worker], page: &mut Page) {
+fn write_workers(workers: &[Worker], shows_loss: bool, page: &mut Page) {
     let mut columns = vec![
         left(heading::WORKER, |worker: &Worker| name(&worker.name)),
         left(heading::STATE, state),
@@ -47,7 +47,32 @@ fn write_workers(workers: &[Worker], page: &mut Page) {
             when(worker.time_lost_s > 0.0, &duration(worker.time_lost_s))
         }),
     ];
+    if shows_loss {
+        // There is no room for these and the goodput.
+        columns.splice(
+            5..6,
+            [
+                right(heading::LOSS, |worker: &Worker| {
+                    when(worker.loss_rate > 0.0, &loss_rate(worker.loss_rate))
+                }),
+                right(heading::RX_LOSS, |it: &Worker| {
+                    when(it.loss_rate_received > 0.0, &loss_rate(it.loss_rate_received))
+                }),
+            ],
+        );
+    }
     columns.extend(congestion_columns());
+    if workers.iter().all(|worker| worker.sent.packets == 0 && worker.estimated.is_some()) {
+        columns.truncate(2);
+    }
+    columns.extend([
+        right(heading::ESTIMATED_RATE, |it: &Worker| {
+            location::estimated_rate(it.estimated.as_ref().map(|it| it.sent))
+        }),
+        right(heading::ESTIMATED_RX_RATE, |it: &Worker| {
+            location::estimated_rate(it.estimated.as_ref().map(|it| it.received))
+        }),
+    ]);
     let shown: Vec<&Worker> = workers.iter().take(MAX_WORKERS).collect();
     page.table(&columns, &shown);
     page.more(shown.len(), workers.len() as u64, "worker", "--format csv --table workers");

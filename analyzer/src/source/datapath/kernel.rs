@@ -14,7 +14,7 @@ use rocemon_common::flow::{
 };
 use rocemon_common::probe::{
     Command, Control, DirectLines, Expired, INDEX_LINE, LockedSlot, RecordKind, Settings, SetupHeader,
-    window_count,
+    Sighting, window_count,
 };
 use rocemon_common::tap::Counters;
 use rustix::time::{ClockId, clock_getres, clock_gettime};
@@ -279,6 +279,9 @@ fn decode(bytes: &[u8]) -> Option<Record> {
         RecordKind::SIGNAL => Signal::try_read_from_bytes(bytes).ok().map(Record::Signal),
         RecordKind::WINDOW => Some(Record::Expired(Box::new(Expired::try_read_from_bytes(bytes).ok()?))),
         RecordKind::HEADERS => Some(Record::Headers(Box::new(HeaderRing::read_from_bytes(bytes).ok()?))),
+        RecordKind::COPY | RecordKind::DROPPED => {
+            Some(Record::Sighting(Box::new(Sighting::read_from_bytes(bytes).ok()?)))
+        }
         RecordKind::SETUP => {
             let (header, message) = SetupHeader::read_from_prefix(bytes).ok()?;
             Some(Record::Setup(Box::new((header, message.to_vec()))))

@@ -43,6 +43,11 @@ pub trait ReplayTable {
         false
     }
 
+    /// How many UDP datagrams that are not RoCE it has had, if it can tell cheaply.
+    fn other_datagrams(&self) -> Option<u64> {
+        None
+    }
+
     /// Counts a frame that is not fed.
     fn skip(&mut self, class: Class);
 }
@@ -61,6 +66,8 @@ pub fn rules(options: &AnalysisOptions) -> Result<Rules> {
         })?,
         ports: Ports { roce: options.port, tcp_setup: options.setup_port },
         filtering: (hosts.len() + filter.qpns.len() + filter.vlans.len()) as u32,
+        drop_session: options.drop_session.map_or(0, |id| u32::from(id) + 1),
+        padding: 0,
     })
 }
 

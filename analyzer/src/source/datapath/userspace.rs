@@ -7,9 +7,9 @@ use rocemon_common::flow::{
     RecordedHeader, Role, SharedHeaderRing, Signal, Slot, Surroundings, Urgency, Window, WindowCopy,
     WindowStep, fast_step, slow_step,
 };
-use rocemon_common::probe::{Expired, RecordKind, SetupHeader, window_count};
+use rocemon_common::probe::{Expired, RecordKind, SetupHeader, Sighting, window_count};
 use rocemon_common::tap::{self, Counters, Outcome, Rules, classify, fast_path, setup_message};
-use rocemon_common::wire::{Arrival, Class, FlowKey, Headers, Link, Path, Ports};
+use rocemon_common::wire::{Arrival, Class, FlowKey, Headers, Link, Path, Ports, Psn};
 use rocemon_engine::table::{Digest, FlowTable, Record, SlotId};
 use zerocopy::FromZeros;
 
@@ -156,6 +156,8 @@ impl Userspace {
         );
         if class == Class::Roce {
             self.track(&frame);
+        } else if class == Class::Dropped {
+            self.report_sighting(RecordKind::DROPPED, Psn::new(0), frame.time.0);
         }
         let Some((at, len)) = setup_message(class, &self.packet) else { return false };
         let bytes = frame.data.get(at as usize..).unwrap_or_default();
@@ -210,12 +212,20 @@ impl Userspace {
                 }
             }
         }
+        if let Some(expected) = step.is_duplicate.then(|| slot.follow_copy(packet)).flatten() {
+            self.report_sighting(RecordKind::COPY, expected, time);
+        }
         if urgency != Urgency::NoSignal {
             self.counters.count_signal(&signal);
             self.asked_for.note(&signal);
             self.records.push(Record::Signal(signal));
         }
         urgency
+    }
+
+    #[cold]
+    fn report_sighting(&mut self, kind: RecordKind, expected: Psn, time: u64) {
+        self.records.push(Record::Sighting(Box::new(Sighting { kind, expected, time, packet: self.packet })));
     }
 
     #[inline(never)]
@@ -251,6 +261,10 @@ impl ReplayTable for Userspace {
     fn feed_if_predicted(&mut self, frame: &Numbered<'_>) -> bool {
         self.uses_fast_path
             && fast_path::<false>(frame.data, &mut FastPath { table: self, frame }) == Outcome::Done
+    }
+
+    fn other_datagrams(&self) -> Option<u64> {
+        Some(self.counters.frames[Class::Udp as usize] + self.counters.frames[Class::Sflow as usize])
     }
 
     fn skip(&mut self, class: Class) {

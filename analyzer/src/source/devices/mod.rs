@@ -3,7 +3,6 @@
 mod names;
 mod pace;
 mod poller;
-mod session;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,7 +10,6 @@ use std::sync::Arc;
 use anyhow::Result;
 use rocemon_engine::Engine;
 use rocemon_engine::devices::{PortReading, Reading};
-pub use session::open_devices;
 
 use self::names::{Owners, ProcessNames};
 use self::poller::{Poller, Timed};

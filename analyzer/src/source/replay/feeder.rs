@@ -3,14 +3,16 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use rocemon_common::tap::Rules;
 use rocemon_common::wire::{Class, Link};
 
 use super::clock::Clock;
 use super::icrc::Checker;
+use super::range::Range;
 use crate::model::{Scope, Snapshot, Timestamp};
-use crate::source::datapath::{Numbered, ReplayTable};
+use crate::source::datapath::{self, Numbered, ReplayTable};
 use crate::source::file::Frame;
-use crate::source::{AnalysisOptions, ReplayOptions, TimeBound};
+use crate::source::{AnalysisOptions, ReplayOptions, sflow};
 use rocemon_engine::{Engine, Observation, TICK};
 
 /// A capture with no times, or a very fast one, is ticked this often as well.
@@ -21,10 +23,8 @@ pub struct Feeder<D> {
     pub engine: Engine,
     clock: Clock,
     icrc: Option<Checker>,
-    /// From and until, if there is either.
-    range: Option<[Option<TimeBound>; 2]>,
-    /// The first frame's time, which relative bounds count from.
-    origin: Option<Timestamp>,
+    rules: Rules,
+    range: Option<Range>,
     frames: u64,
     frames_at_tick: u64,
     /// 0 until the first frame in range.
@@ -38,8 +38,8 @@ impl<D: ReplayTable> Feeder<D> {
             engine: options.engine(Duration::ZERO),
             clock: Clock::default(),
             icrc: replay.icrc.then(|| Checker::new(options)).transpose()?,
-            range: Some([replay.from, replay.until]).filter(|range| *range != [None; 2]),
-            origin: None,
+            rules: datapath::rules(options)?,
+            range: Range::of(replay),
             frames: 0,
             frames_at_tick: 0,
             next_tick: Timestamp(0),
@@ -51,10 +51,13 @@ impl<D: ReplayTable> Feeder<D> {
     }
 
     pub fn feed(&mut self, frames: &[Frame<'_>]) -> Result<()> {
-        let mut rest = frames;
+        let (mut rest, datagrams) = (frames, self.datapath.other_datagrams());
         while let [frame, later @ ..] = &rest[self.feed_predicted(rest)..] {
             self.feed_one(frame, later)?;
             rest = later;
+        }
+        if datagrams.is_none() || datagrams != self.datapath.other_datagrams() {
+            self.take_sflow(frames);
         }
         Ok(())
     }
@@ -80,6 +83,19 @@ impl<D: ReplayTable> Feeder<D> {
         let count = frames[..frames.len().min(before_tick as usize)].iter().take_while(is_fed).count();
         (self.clock.now, self.frames) = (now, self.frames + count as u64);
         count
+    }
+
+    /// It is looked for afterwards, so that a batch of nothing but RoCE pays nothing for it.
+    #[cold]
+    fn take_sflow(&mut self, frames: &[Frame<'_>]) {
+        for frame in frames {
+            if let Some(payload) =
+                sflow::payload_in(frame, &self.rules).filter(|_| self.is_in_range(frame.time))
+            {
+                let time = frame.time.map_or(self.clock.now, |time| time.min(self.clock.now));
+                self.engine.take_sflow(time, payload, &self.rules);
+            }
+        }
     }
 
     fn feed_one(&mut self, frame: &Frame<'_>, later: &[Frame<'_>]) -> Result<()> {
@@ -128,14 +144,12 @@ impl<D: ReplayTable> Feeder<D> {
     }
 
     pub fn is_in_range(&mut self, time: Option<Timestamp>) -> bool {
-        let Some(range) = self.range else { return true };
-        let Some(time) = time else { return self.has_started() || range[0].is_none() };
-        let origin = *self.origin.get_or_insert(time);
-        let [from, until] = range.map(|bound| match bound? {
-            TimeBound::At(time) => Some(time),
-            TimeBound::AfterStart(offset) => Some(origin.plus(offset)),
-        });
-        from.is_none_or(|from| time >= from) && until.is_none_or(|until| time <= until)
+        let has_started = self.has_started();
+        let Some(range) = &mut self.range else { return true };
+        match time {
+            Some(time) => range.contains(time),
+            None => has_started || !range.has_start(),
+        }
     }
 
     fn has_started(&self) -> bool {

@@ -3,21 +3,26 @@
 mod clock;
 mod feeder;
 mod icrc;
+mod inputs;
 mod player;
+mod range;
 
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 pub use feeder::Feeder;
+use inputs::Inputs;
 use player::Player;
+pub use range::Range;
 use rocemon_engine::{Observation, TICK};
 
 use super::datapath::{KernelReplay, ReplayTable, Userspace};
-use super::file::{Captures, Frame, Status};
+use super::file::{Frame, Status};
 use super::{Advance, AnalysisOptions, ReplayOptions, Session};
 use crate::model::{EngineKind, Playback, PlaybackCommand, Scope, Snapshot, Source, Timestamp};
 use crate::names::WorkerRules;
 use crate::privilege::Capabilities;
+use crate::text::safe;
 
 /// So many incidents are handed over at a time, at most.
 const SETTLED_BATCH: usize = 4096;
@@ -26,7 +31,7 @@ const SETTLED_BATCH: usize = 4096;
 const MAX_CLOCK_LEAD: Duration = Duration::from_secs(5);
 
 pub fn open_replay(analysis: &AnalysisOptions, replay: &ReplayOptions) -> Result<Box<dyn Session>> {
-    let captures = Captures::open(&replay.files)?;
+    let captures = Inputs::open(analysis, replay)?;
     Ok(match replay.engine {
         EngineKind::Userspace => {
             Box::new(Replay::new(Userspace::new(analysis)?, captures, analysis, replay)?)
@@ -39,7 +44,7 @@ pub fn open_replay(analysis: &AnalysisOptions, replay: &ReplayOptions) -> Result
 
 struct Replay<D> {
     feeder: Feeder<D>,
-    captures: Captures,
+    captures: Inputs,
     source: Source,
     port: u16,
     player: Option<Player>,
@@ -55,11 +60,11 @@ struct Replay<D> {
 impl<D: ReplayTable> Replay<D> {
     fn new(
         datapath: D,
-        captures: Captures,
+        captures: Inputs,
         analysis: &AnalysisOptions,
         replay: &ReplayOptions,
     ) -> Result<Self> {
-        let files = replay.files.iter().map(|path| path.display().to_string()).collect();
+        let files = replay.all_files().map(|path| path.display().to_string()).collect();
         Ok(Self {
             feeder: Feeder::new(datapath, analysis, replay)?,
             captures,
@@ -108,6 +113,11 @@ impl<D: ReplayTable> Replay<D> {
         })?;
         fed?;
         self.name_interfaces();
+        if let Inputs::Several(taps) = &mut self.captures {
+            for found in taps.take_matches() {
+                self.feeder.engine.take_match(found, self.feeder.datapath.table());
+            }
+        }
         self.has_ended = status == Status::Ended;
         self.dry_since =
             self.dry_since.or_else(|| Instant::now().checked_sub(TICK)).filter(|_| status == Status::Waiting);
@@ -127,6 +137,9 @@ impl<D: ReplayTable> Replay<D> {
         let names = self.captures.interfaces();
         for (index, name) in (0..).zip(names).skip(self.interfaces_named) {
             self.feeder.engine.observe(self.feeder.now(), Observation::Interface { index, name });
+            if self.source.files.iter().any(|file| safe(file) == *name) {
+                self.feeder.engine.observe(self.feeder.now(), Observation::File { interface: index });
+            }
         }
         self.interfaces_named = names.len();
     }
@@ -138,7 +151,11 @@ impl<D: ReplayTable> Replay<D> {
             .notes
             .extend(notices.iter().take(64usize.saturating_sub(self.source.notes.len())).cloned());
         Advance {
-            settled: super::recording::take_settled(&mut self.feeder.engine, self.port),
+            settled: super::recording::take_settled(
+                &mut self.feeder.engine,
+                self.feeder.datapath.table(),
+                self.port,
+            ),
             notices,
             progress: Some(self.captures.progress()),
             wait: Duration::ZERO,
@@ -170,6 +187,9 @@ impl<D: ReplayTable> Session for Replay<D> {
     }
 
     fn snapshot(&mut self, scope: Scope) -> Snapshot {
+        if let Inputs::Several(taps) = &self.captures {
+            self.feeder.engine.set_matched(taps.matched());
+        }
         let (read, total) = self.captures.progress();
         let playback = self.player.as_ref().map(|player| Playback {
             paused: player.is_paused,

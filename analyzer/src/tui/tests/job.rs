@@ -262,8 +262,14 @@ pub fn troubled() -> Snapshot {
         ce_packets: 52_000,
         flows_without_ecn: 0,
     };
-    let pause = Pause { sender: Mac([2, 0, 0, 0, 30, 1]), priority: Some(3), pauses: 40, resumes: 40 };
-    job.congestion = Congestion { classes: vec![class], pauses: vec![pause] };
+    let pause = Pause {
+        sender: Mac([2, 0, 0, 0, 30, 1]),
+        priority: Some(3),
+        pauses: 40,
+        resumes: 40,
+        paused_s: 0.0123,
+    };
+    job.congestion = Congestion { classes: vec![class], pauses: vec![pause], ..Congestion::default() };
     job
 }
 

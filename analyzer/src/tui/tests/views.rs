@@ -1,22 +1,27 @@
 //! How every view looks. After a change on purpose: `INSTA_UPDATE=always cargo test --lib tui`, and read the diff.
 
+use std::sync::Arc;
+
 use ratatui::layout::Rect;
 use ratatui::style::{Color, Modifier};
 use rocemon_testkit::analysis::analyse;
+use rocemon_testkit::fabric::{self, Route};
 use rocemon_testkit::screen::cluster;
+use rocemon_testkit::sflow;
 use rocemon_testkit::training::{Collective, MS, Training};
 
 use super::{SMALL, User, WIDE, endpoint, job};
-use crate::model::{Kind, Snapshot};
+use crate::model::{Incident, Kind, Severity, Snapshot};
 use crate::tui::theme::Look;
 
 type Case = (&'static str, fn() -> Snapshot, &'static str);
 
 /// Each view's name, its snapshot, and the keys that lead to it.
-const VIEWS: [Case; 26] = [
+const VIEWS: [Case; 29] = [
     ("overview", job::troubled, ""),
     ("overview_by_leaf", job::troubled, "b"),
     ("overview_overwhelmed", overwhelmed, ""),
+    ("overview_diagnosed", diagnosed, ""),
     ("group", job::troubled, "b⏎"),
     ("worker", job::troubled, "⏎"),
     ("flow", job::troubled, "⏎⏎"),
@@ -28,6 +33,8 @@ const VIEWS: [Case; 26] = [
     ("repeats", job::troubled, "4j⏎"),
     ("congestion", job::troubled, "5"),
     ("congested_flows", job::troubled, "5⏎"),
+    ("congestion_diagnosed", diagnosed, "5"),
+    ("tap_diagnosed", diagnosed, "7"),
     ("map", job::troubled, "6"),
     ("map_of_many", || cluster(200, 600), "6"),
     ("tap", overwhelmed, "7"),
@@ -64,6 +71,34 @@ fn overwhelmed() -> Snapshot {
     job.kinds.entry(Kind::Loss).or_default().warning += 990_000;
     (job.pending, job.pending_total) = (vec![job::incident(0, 5, Kind::Gap, 59.0)], 1);
     job
+}
+
+/// The engine's own report of a lossy downlink, a congested receiver, a mirror that drops, and a switch's PFC counters.
+fn diagnosed() -> Snapshot {
+    let lossy = |route: Route| Route { losses: 2 * u32::from(route.to == 3), ..route };
+    let routes = Vec::from_iter(fabric::all_to_all(6).into_iter().map(lossy));
+    let mirrored = fabric::packets(&routes, 10).filter_map(|(index, mut packet)| {
+        let (to, psn, is_request) = (routes[index].to, packet.psn.get(), packet.payload_len > 0);
+        packet.tos |= u8::from(to == 1 && is_request && psn.is_multiple_of(2));
+        (to != 0 || !is_request || psn % 16 != 3).then(|| packet.frame())
+    });
+    let pauses = [0, 40].map(|count| sflow::frame(&sflow::datagram(1, &[sflow::pfc(9, count, 80 * count)])));
+    analyse((0..).step_by(1000).zip(mirrored.chain(pauses)))
+}
+
+#[test]
+fn rows_that_only_the_mirror_caused_come_after_every_fault() {
+    let mut job = job::troubled();
+    let missed = |flow: u64| Incident {
+        severity: Severity::Info,
+        time_lost_s: 9.0,
+        ..job::incident(100 + flow, flow as _, Kind::CaptureLoss, 50.0)
+    };
+    job.incidents.extend((0..6).map(missed).map(Arc::new));
+    let screen = User::new(job, WIDE, Look::default()).types("4").screen();
+    let rows =
+        Vec::from_iter(screen.lines().filter(|row| row.contains(" warning ") || row.contains(" info ")));
+    assert!(rows.len() > 6 && rows.is_sorted_by_key(|row| row.contains("mirror missed")), "{screen}");
 }
 
 #[test]

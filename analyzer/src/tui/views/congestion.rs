@@ -7,11 +7,11 @@ use ratatui::layout::Rect;
 
 use super::flows::Selection;
 use super::{Link, Scene, workers};
-use crate::model::{Class, Pause, Snapshot, Topic, Worker};
+use crate::model::{Class, DiagnosisKind, Pause, Snapshot, Topic, Worker};
 use crate::text;
 use crate::tui::theme::{PLAIN, SLOW, WARNING};
 use crate::tui::widgets::{Column, Document, Rows, Table, halves, span, take_bottom};
-use crate::wording::{findings_on, heading, traffic};
+use crate::wording::{findings_on, heading, location, traffic};
 
 pub fn draw(table: &mut Table, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
     let (snapshot, third) = (scene.snapshot, usize::from(area.height / 3));
@@ -36,6 +36,12 @@ fn summary(snapshot: &Snapshot, width: u16) -> Document {
     let totals = &snapshot.totals;
     let signs = traffic::congestion(totals.ce_packets, totals.cnps, totals.pause_frames);
     summary.fact("In all", if signs.is_empty() { "no CE mark, CNP or pause frame" } else { &signs });
+    for diagnosis in snapshot.diagnoses.iter().filter(|it| it.kind == DiagnosisKind::Congestion) {
+        summary.styled_fact("Where", &diagnosis.summary, WARNING);
+    }
+    for port in snapshot.congestion.switch_ports.iter().take(3) {
+        summary.styled_fact("PFC", &location::switch_pauses(port), SLOW);
+    }
     findings_on(snapshot, Topic::Congestion).for_each(|text| summary.styled_fact("Note", &text, SLOW));
     summary
 }
@@ -75,8 +81,9 @@ fn draw_pauses(pauses: &[Pause], area: Rect, buffer: &mut Buffer) {
     let columns = vec![
         Column::mac(heading::SENDER, |pause: &Pause| Some(pause.sender)),
         Column::words("PRIO", priority, |_| 0),
-        Column::count("PAUSES", |pause: &Pause| pause.pauses).styled(SLOW),
-        Column::count("RESUMES", |pause: &Pause| pause.resumes).rank(1),
+        Column::count("PAUSES", |pause: &Pause| pause.pauses).styled(SLOW).rank(1),
+        Column::duration("PAUSED", |pause: &Pause| pause.paused_s).styled(SLOW),
+        Column::count("RESUMES", |pause: &Pause| pause.resumes).rank(3),
     ];
     let mut rows: Vec<_> = pauses.iter().collect();
     rows.sort_by_key(|pause| Reverse(pause.pauses));

@@ -14,6 +14,7 @@ use crate::tui::keys::Action;
 use crate::tui::theme::{self, ACCENT, FAINT, PLAIN, STRONG, WARNING};
 use crate::tui::widgets::{Document, Scroll, span};
 use crate::wording::device;
+use crate::wording::location;
 use crate::wording::traffic::seen;
 use crate::wording::verdict::{UNCERTAIN, cost};
 
@@ -79,6 +80,7 @@ fn describe(incident: &Incident, width: u16) -> Document {
         cost(incident.missing.into(), incident.resent_packets, incident.time_lost_s),
     ];
     page.fact("Cost", &listed(effects));
+    page.fact("Where", &location::of_incident(incident));
     page.fact("The job sees", incident.application_error.as_deref().unwrap_or_default());
     page.fact("Usual causes", incident.usual_causes.as_deref().unwrap_or_default());
     page.fact("Seen", &seen(&incident.seen, incident.udp_source_port, incident.vni));

@@ -7,11 +7,14 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 use super::{Link, Scene};
-use crate::model::{Incident, Snapshot};
+use crate::model::{Incident, Kind, Severity, Snapshot};
 use crate::text::{self, Repeats, fold_key, listed, when};
 use crate::tui::theme::{self, ACCENT, PLAIN, WARNING};
 use crate::tui::widgets::{Column, Document, Rows, Table, span, take_bottom};
 use crate::wording::{self, heading};
+
+/// Most pending gaps turn out to be the mirror's.
+const MAX_LEADING_GAPS: usize = 1;
 
 pub fn draw(table: &mut Table, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
     let quarter = usize::from(area.height / 4);
@@ -59,10 +62,20 @@ pub fn severity(incident: &Incident) -> (&'static str, Style) {
     if is_pending(incident) { ("pending", ACCENT) } else { (word, theme::severity(incident.severity)) }
 }
 
-/// Pending first, then by cost.
+/// A few pending ones, then the faults by cost, and then the rest: a lossy mirror makes rows without end.
 pub fn folded<'a>(scene: &Scene<'a>) -> Vec<Repeats<'a>> {
     let mut entries = text::fold_repeats(matching(scene, scene.snapshot.pending.iter()));
     entries.extend(text::fold_repeats(matching(scene, scene.snapshot.incidents.iter().map(Arc::as_ref))));
+    let mut pending_gaps = 0;
+    entries.sort_by_cached_key(|entry| match (is_pending(entry.worst), entry.worst.kind) {
+        (true, Kind::Gap | Kind::CaptureLoss) => {
+            pending_gaps += 1;
+            u8::from(pending_gaps > MAX_LEADING_GAPS)
+        }
+        (true, _) => 0,
+        (false, Kind::CaptureLoss) => 3,
+        (false, _) => 2 * u8::from(entry.worst.severity == Severity::Info),
+    });
     entries
 }
 

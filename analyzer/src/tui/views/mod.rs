@@ -5,6 +5,7 @@ mod adapters;
 mod congestion;
 mod connections;
 mod devices;
+mod diagnoses;
 mod flow;
 mod flows;
 mod groups;

@@ -3,7 +3,7 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use super::{Link, Scene, View, flows, groups, incidents, workers};
+use super::{Link, Scene, View, diagnoses, flows, groups, incidents, workers};
 use crate::model::{Snapshot, Topic};
 use crate::text;
 use crate::tui::keys::Action;
@@ -23,6 +23,7 @@ pub struct Overview {
 impl View for Overview {
     fn draw(&mut self, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
         let (snapshot, height) = (scene.snapshot, usize::from(area.height));
+        diagnoses::in_brief(snapshot, area.width).draw_on_top(&mut area, height / 4, buffer);
         draw_findings(snapshot, &mut area, buffer);
         let has_ended = snapshot.source.playback.is_some_and(|playback| playback.ended);
         if height >= 14 && !(has_ended && snapshot.history.is_empty()) {

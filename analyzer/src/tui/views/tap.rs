@@ -1,14 +1,15 @@
 //! What the tap delivered and what the monitor itself missed. The `r` key does not reset these losses.
 
-use super::Scene;
+use super::{Scene, diagnoses};
 use crate::model::{Snapshot, Topic};
 use crate::text::{self, counted, known, listed};
 use crate::tui::theme::{CRITICAL, GOOD, PLAIN, WARNING};
 use crate::tui::widgets::Document;
-use crate::wording::{findings_on, monitor, tap};
+use crate::wording::{findings_on, location, monitor, tap};
 
 pub fn describe(scene: &Scene, width: u16) -> Document {
     let mut page = Document::new(width, 10);
+    diagnoses::in_full(scene.snapshot, &mut page);
     describe_monitor(scene.snapshot, &mut page);
     describe_capture(scene.snapshot, &mut page);
     let findings = scene.snapshot.health.findings.iter().filter(|finding| finding.topic == Topic::Job);
@@ -58,6 +59,7 @@ fn describe_capture(snapshot: &Snapshot, page: &mut Document) {
     page.fact("Quality", &tap::quality(snapshot));
     page.styled_fact("One way", &listed(tap::one_way(capture)), WARNING);
     capture.erspan.iter().for_each(|session| page.fact("ERSPAN", &tap::erspan(session)));
+    page.fact("sFlow", &location::sflow(&snapshot.sflow));
     page.fact("ICRC", &known(capture.icrc, tap::icrc));
     findings_on(snapshot, Topic::Capture).for_each(|text| page.styled_fact("Note", &text, WARNING));
 }

@@ -6,9 +6,10 @@ use ratatui::layout::Rect;
 use super::flows::{self, Selection};
 use super::{Link, Scene, incidents};
 use crate::model::{Name, Worker};
-use crate::text::{counted, known, listed};
+use crate::text::{counted, known, listed, prefixed};
 use crate::tui::theme::{self, WARNING};
 use crate::tui::widgets::{Document, Table, take_top};
+use crate::wording::location::estimated_rate;
 use crate::wording::traffic::{path_quality, volume};
 use crate::wording::verdict::cost;
 
@@ -47,7 +48,11 @@ fn facts(worker: &Worker, width: u16) -> Document {
     facts.fact("Host", &listed(addresses.chain(link).chain(labels)));
     facts.fact("Sent", &volume(&worker.sent));
     facts.fact("Received", &volume(&worker.received));
+    let estimates = worker.estimated.as_deref();
+    let [sent, received] = [estimates.map(|it| it.sent), estimates.map(|it| it.received)].map(estimated_rate);
+    facts.fact("sFlow", &listed([prefixed("sends ", &sent), prefixed("receives ", &received)]));
     let faults = [
+        known(worker.suspected_of, |kind| format!("suspect: {kind}")),
         counted(worker.violations, "violation", "in what it sent"),
         counted(worker.violations_received, "violation", "in what it received"),
         cost(0, worker.resent_packets, worker.time_lost_s),

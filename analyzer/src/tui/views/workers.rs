@@ -7,6 +7,7 @@ use ratatui::text::Span;
 
 use super::{Link, Scene, incidents};
 use crate::model::{Incident, Kind, Snapshot, Worker, WorkerState};
+use crate::text::loss_rate;
 use crate::tui::theme::{self, FAINT, PLAIN, SLOW, WARNING};
 use crate::tui::widgets::{Column, Rows, Table, span};
 use crate::wording::heading;
@@ -32,6 +33,24 @@ pub fn draw(
     let reasons = Reasons::new(scene.snapshot);
     let mut columns = vec![Column::name(heading::WORKER, |worker: &Worker| &worker.name)];
     columns.extend(counter_columns(|worker: &Worker| worker));
+    let all = &scene.snapshot.workers;
+    if all.iter().any(|worker| worker.loss_rate > 0.0) {
+        columns.extend([
+            Column::number(heading::LOSS, 6, |worker: &Worker| worker.loss_rate, loss_rate).styled(WARNING),
+            Column::number(heading::RX_LOSS, 6, |worker: &Worker| worker.loss_rate_received, loss_rate)
+                .styled(WARNING),
+        ]);
+    }
+    if all.iter().any(|worker| worker.estimated.is_some()) {
+        let estimated = |worker: &Worker| worker.estimated.as_deref().copied().unwrap_or_default();
+        columns.extend([
+            Column::bit_rate(heading::ESTIMATED_RATE, move |worker| estimated(worker).sent.rates.bytes_per_s),
+            Column::bit_rate(heading::ESTIMATED_RX_RATE, move |worker| {
+                estimated(worker).received.rates.bytes_per_s
+            })
+            .rank(2),
+        ]);
+    }
     columns.extend(Column::latency(|worker: &Worker| worker.latency).map(|column| column.rank(6)));
     columns.extend([
         Column::address("ADDRESS", |worker: &Worker| worker.addresses.first().copied()).rank(9),
@@ -79,6 +98,12 @@ impl<'a> Reasons<'a> {
     }
 
     fn of(&self, worker: &Worker) -> Span<'static> {
+        if let Some(kind) = worker.suspected_of.filter(|_| worker.state != WorkerState::Straggler) {
+            return span(
+                format!("suspect: {kind}"),
+                theme::worker_state(worker.state.max(WorkerState::Degraded)),
+            );
+        }
         match (worker.state, self.0.get(&*worker.name)) {
             (WorkerState::Straggler, _) => span("late at each step", SLOW),
             (state, Some(incident)) => {

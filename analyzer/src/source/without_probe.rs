@@ -1,0 +1,97 @@
+//! A live session over RDMA devices, sFlow or both. It loads no probe, and needs no privilege.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use rocemon_engine::Engine;
+
+use super::datapath::Userspace;
+use super::devices::Devices;
+use super::recording::take_settled;
+use super::sflow::Collector;
+use super::{Advance, AnalysisOptions, LiveOptions, Session};
+use crate::model::{Scope, Snapshot, Timestamp};
+use crate::names::WorkerRules;
+use crate::privilege::{self, Capabilities};
+
+const STEP: Duration = Duration::from_millis(500);
+/// Short enough for the socket's buffer.
+const SFLOW_STEP: Duration = Duration::from_millis(10);
+
+/// Returns once the devices' counters have been read for the first time.
+pub fn open_without_probe(options: &AnalysisOptions, live: &LiveOptions) -> Result<Box<dyn Session>> {
+    let table = Userspace::new(&AnalysisOptions { max_flows: 16, ..options.clone() })?;
+    let sflow = live.sflow.map(|address| Collector::bind(address, options)).transpose()?;
+    let (clock, mut engine) = (Clock(Timestamp::now(), Instant::now()), options.engine(STEP));
+    engine.start(clock.now());
+    let devices =
+        live.devices.as_ref().map(|it| Devices::start(it, &mut engine, || clock.now())).transpose()?;
+    Ok(Box::new(WithoutProbe { devices, sflow, engine, table, clock, port: options.port }))
+}
+
+struct WithoutProbe {
+    devices: Option<Devices>,
+    sflow: Option<Collector>,
+    engine: Engine,
+    /// It stays empty.
+    table: Userspace,
+    clock: Clock,
+    port: u16,
+}
+
+/// The wall time at the start, and from then on a clock that never steps.
+struct Clock(Timestamp, Instant);
+
+impl Clock {
+    fn now(&self) -> Timestamp {
+        self.0.plus(self.1.elapsed())
+    }
+}
+
+impl WithoutProbe {
+    fn found(&mut self) -> Advance {
+        let settled = take_settled(&mut self.engine, &self.table, self.port);
+        let notices = self.devices.as_mut().map(Devices::take_notices).unwrap_or_default();
+        Advance {
+            settled,
+            notices,
+            wait: if self.sflow.is_some() { SFLOW_STEP } else { STEP },
+            ..Advance::default()
+        }
+    }
+}
+
+impl Session for WithoutProbe {
+    fn advance(&mut self) -> Result<Advance> {
+        self.engine.tick(self.clock.now(), None, &mut self.table);
+        self.devices.iter_mut().for_each(|devices| devices.feed(&mut self.engine, || self.clock.now()));
+        self.sflow.iter_mut().for_each(|sflow| sflow.poll(self.clock.now(), &mut self.engine));
+        Ok(self.found())
+    }
+
+    fn finish(&mut self) -> Result<Advance> {
+        self.devices.iter_mut().for_each(|devices| devices.finish(&mut self.engine, || self.clock.now()));
+        self.sflow.iter_mut().for_each(|sflow| sflow.poll(self.clock.now(), &mut self.engine));
+        self.engine.finish(self.clock.now(), &mut self.table);
+        Ok(self.found())
+    }
+
+    fn snapshot(&mut self, scope: Scope) -> Snapshot {
+        let mut snapshot = self.engine.snapshot(scope, None, &self.table);
+        snapshot.source.sflow = self.sflow.as_ref().and_then(Collector::address);
+        snapshot
+    }
+
+    fn is_live(&self) -> bool {
+        true
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        privilege::NONE
+    }
+
+    /// Only sFlow's workers go by them. Those of a device are processes.
+    fn set_workers(&mut self, rules: WorkerRules) {
+        self.engine.set_names(Box::new(rules), &self.table);
+    }
+}
