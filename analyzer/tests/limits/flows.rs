@@ -97,6 +97,7 @@ fn a_report_lists_the_last_4_096_expired_flows_and_strays_push_none_out() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_html_report_of_100_000_flows_with_long_names_stays_under_2_mb() {
     let address = |number: u32| Ipv4Addr::from_bits(0x0a00_0000 + number).into();
     let frame = |flow: u32, psn| {

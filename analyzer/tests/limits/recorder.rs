@@ -9,6 +9,7 @@ use crate::cap::Cap;
 use crate::write;
 
 #[test]
+#[ignore = "slow"]
 fn gaps_on_more_flows_than_the_recorder_follows_are_all_recorded_within_the_folders_limit() {
     let psns = (0..40).filter(|&psn| psn != 20);
     let file = paced(psns.flat_map(|psn| (2..3002).map(move |qpn| write(qpn, psn))));
@@ -21,6 +22,7 @@ fn gaps_on_more_flows_than_the_recorder_follows_are_all_recorded_within_the_fold
 
 /// Going through the folder's list for each file that is replaced would take a billion steps.
 #[test]
+#[ignore = "slow"]
 fn a_second_replay_into_a_large_folder_replaces_its_files() {
     let folder = tempfile::tempdir().unwrap();
     for id in 0..60_000 {

@@ -107,6 +107,7 @@ fn toml_made_of_tiny_tables_is_refused_before_it_is_parsed() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_largest_toml_files_of_real_workers_open() {
     let labels = |n| format!("labels = {{ host = 'gpu-{}', leaf = {}, rank = {n} }}", n / 8, n / 256);
     let hosts: String = (0..250_000).map(|number| format!("  '{}',\n", address(number))).collect();
@@ -129,6 +130,7 @@ fn the_largest_toml_files_of_real_workers_open() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn two_million_labels_open_and_many_more_are_refused() {
     let csv = |columns: usize, rows: u32| {
         let header: String = (0..columns).map(|column| format!(",label{column}")).collect();

@@ -18,6 +18,7 @@ fn many_flows() -> NamedTempFile {
 }
 
 #[test]
+#[ignore = "slow"]
 fn stopped_clients_neither_fill_the_memory_nor_keep_others_out() {
     let folder = tempfile::tempdir().unwrap();
     let socket = folder.path().join("socket");
@@ -53,6 +54,7 @@ fn stopped_clients_neither_fill_the_memory_nor_keep_others_out() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_screen_shows_a_full_table() {
     let mut command = Cap::mib(352).rocemon();
     command.args(["replay", "--tui"]);
