@@ -5,13 +5,14 @@ use anyhow::{Result, ensure};
 use clap::ValueHint;
 
 use super::flags::{Analysis, ConfigFlag};
-use super::output::{self, AnswerFormat};
+use super::output;
 use crate::compare::{Comparison, Run};
+use crate::report::html;
 
 const EXAMPLES: &str = "\
 Examples:
   rocemon compare yesterday.pcap today.pcap
-  rocemon compare baseline.json today.pcap --workers hosts.csv --format json";
+  rocemon compare baseline.json today.pcap --workers hosts.csv --format html > changes.html";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -26,9 +27,17 @@ pub struct Compare {
     config: ConfigFlag,
     /// The form of the report
     #[arg(long, value_enum, default_value_t, ignore_case = true, help_heading = super::why::QUESTION)]
-    format: AnswerFormat,
+    format: Format,
     #[command(flatten)]
     analysis: Analysis,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+    Html,
 }
 
 impl Compare {
@@ -38,8 +47,11 @@ impl Compare {
         let (good, bad) = (Run::read(&self.good, &options)?, Run::read(&self.bad, &options)?);
         let comparison = Comparison::of([&good, &bad]);
         match self.format {
-            AnswerFormat::Text => output::coloured(&comparison.text())?,
-            AnswerFormat::Json => output::to_stdout(|out| {
+            Format::Text => output::coloured(&comparison.text())?,
+            Format::Html => output::to_stdout(|out| {
+                out.write_all(html::comparison::render(&comparison, [&good, &bad]).as_bytes())
+            })?,
+            Format::Json => output::to_stdout(|out| {
                 serde_json::to_writer(&mut *out, &comparison)?;
                 writeln!(out)
             })?,

@@ -19,7 +19,7 @@ const MAX_LISTED: usize = 10;
 #[derive(Serialize)]
 pub struct Comparison {
     schema: u32,
-    summary: String,
+    pub summary: String,
     good: Extent,
     bad: Extent,
     /// Largest first.
@@ -111,10 +111,18 @@ impl Comparison {
     /// It holds colours.
     pub fn text(&self) -> String {
         let mut page = Page::default();
-        page.line(
-            if self.changes.iter().all(|it| it.worse == Some(false)) { GOOD } else { WARNING },
-            &self.summary,
-        );
+        page.line(if self.is_no_worse() { GOOD } else { WARNING }, &self.summary);
+        self.write_changes(MAX_LISTED, &mut page);
+        page.into_text()
+    }
+
+    /// Whatever has changed has got better.
+    pub fn is_no_worse(&self) -> bool {
+        self.changes.iter().all(|it| it.worse == Some(false))
+    }
+
+    /// The largest changes, the two runs, and the notes.
+    pub fn write_changes(&self, limit: usize, page: &mut Page) {
         let row = |change: &Change| {
             let verdict = match change.worse {
                 Some(true) => cell(WARNING, "worse"),
@@ -129,8 +137,8 @@ impl Comparison {
         };
         page.blank_line();
         if !self.changes.is_empty() {
-            page.grid(0, &Vec::from_iter(self.changes.iter().take(MAX_LISTED).map(row)));
-            page.more(MAX_LISTED, self.changes.len() as u64, "change", "--format json");
+            page.grid(0, &Vec::from_iter(self.changes.iter().take(limit).map(row)));
+            page.more(limit, self.changes.len() as u64, "change", "--format json");
             page.blank_line();
         }
         for (label, run) in [("Good", &self.good), ("Bad", &self.bad)] {
@@ -145,6 +153,5 @@ impl Comparison {
             );
         }
         page.labelled("Note", self.notes.iter().cloned());
-        page.into_text()
     }
 }

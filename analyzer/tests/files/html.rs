@@ -1,15 +1,16 @@
 use std::process::Command;
 
 use rocemon_testkit::capture::capture;
+use rocemon_testkit::process::rocemon;
 use rocemon_testkit::traffic::Connection;
+use rocemon_testkit::training::{MS, Training};
 use rocemon_testkit::{host, sample};
 use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempDir};
 
-use crate::{every_sample, list, replay, report, run, save};
+use crate::{every_sample, fixture, list, replay, report, run, save};
 
 const MARKUP: &str = "<img/src=x><script>alert(1)</script>\"'&amp;</title>";
-const MS: u64 = 1_000_000;
 
 /// Four hosts send to one another for 300 ms. Host 2 loses a packet to host 1 at 150 ms.
 fn fabric() -> NamedTempFile {
@@ -126,27 +127,75 @@ fn in_chromium(page: &str, is_dark: bool) -> Vec<Value> {
     serde_json::from_str(&json).expect(&json)
 }
 
+/// Returns the pages of a run in which 10.0.0.6 is late, and of its comparison with a healthy one.
+fn pages_of_a_slow_job() -> [String; 2] {
+    let job = |late| Training::ring(0).computing(move |_, rank| Some(if rank == 3 { late } else { 430 }));
+    let [good, bad] = [430, 740].map(|late| capture(job(late).frames()));
+    let compared = run(rocemon().args(["compare", "--format=html"]).args([good.path(), bad.path()]));
+    [run(replay(bad.path()).arg("--format=html")).stdout, compared.stdout]
+}
+
 #[test]
-#[ignore = "needs Chromium"]
-fn chromium_shows_it_legibly_on_a_phone_and_a_desktop_in_light_and_dark() {
-    let page = html_of_fabric(&tempfile::tempdir().unwrap());
+fn a_slow_job_has_its_diagnosis_its_step_time_and_its_latest_worker_first() {
+    let [report, comparison] = pages_of_a_slow_job();
+    let (good, bad) = comparison.split_once("<h2>Bad: ").unwrap();
+    for page in [&report, bad] {
+        let in_order =
+            ["slow-rank (warning)", "Next: ", "Step time, ring of 6", "LATE BY", "<td>10.0.0.6</td>"];
+        assert!(in_order.map(|part| page.find(part).expect(part)).is_sorted(), "{page}");
+        assert!(page.split_once("LATE BY").unwrap().1.split_once("<td>").unwrap().1.starts_with("10.0.0.6"));
+    }
+    // The healthy run points at nobody, and its steps of 430 ms are drawn on the other's scale.
+    assert!(
+        good.contains(">slow-rank 10.0.0.6<") && !good.contains("LATE BY") && good.contains(">800 ms<"),
+        "{good}"
+    );
+}
+
+#[test]
+fn a_saved_report_of_the_first_release_can_be_compared_as_html() {
+    let mut command = rocemon();
+    command
+        .args(["compare", "--format=html"])
+        .arg(sample("write-4qp.pcap"))
+        .arg(fixture("reports/black-hole.json"));
+    let page = run(&mut command).stdout;
+    assert!(page.contains("10.0.0.2 is stalled") && page.ends_with("</html>\n"), "{page}");
+}
+
+/// Checks the page in light and dark and at each width, and returns its text.
+fn legible_text(page: &str, charts: &[&str]) -> String {
+    let mut text = String::new();
     for is_dark in [false, true] {
-        for seen in in_chromium(&page, is_dark) {
-            let text = seen["text"].as_str().unwrap();
-            for part in [
-                MARKUP,
-                "Rows send to columns",
-                "NAK: the receiver expects",
-                "infiniband.bth",
-                "100% complete",
-            ] {
-                assert!(text.contains(part), "{part} in {text}");
-            }
+        for seen in in_chromium(page, is_dark) {
             assert!(!list(&seen["tags"]).iter().any(|tag| tag == "img" || tag == "script" || tag == "u"));
-            assert_eq!(seen["charts"], json!(["Throughput", "Incidents", "PSN against time"]));
+            let titles =
+                list(&seen["charts"]).iter().map(|title| title.as_str().unwrap().split(',').next().unwrap());
+            assert_eq!(Vec::from_iter(titles), charts);
             assert_eq!(json!([seen["loaded"], seen["labels_cut_off"], seen["overflow"]]), json!([[], [], 0]));
             assert_eq!(seen["is_dark"], is_dark);
             assert!(seen["least_contrast"].as_f64().unwrap() >= 4.5, "{}", seen["least_contrast"]);
+            text = seen["text"].as_str().unwrap().to_owned();
         }
     }
+    text
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn chromium_shows_a_report_legibly_on_a_phone_and_a_desktop_in_light_and_dark() {
+    let page = html_of_fabric(&tempfile::tempdir().unwrap());
+    let text = legible_text(&page, &["Throughput", "Incidents", "PSN against time"]);
+    for part in
+        [MARKUP, "Rows send to columns", "NAK: the receiver expects", "infiniband.bth", "100% complete"]
+    {
+        assert!(text.contains(part), "{part} in {text}");
+    }
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn chromium_shows_a_comparison_legibly_too() {
+    let [_, page] = pages_of_a_slow_job();
+    assert!(legible_text(&page, &["Step time", "Throughput"].repeat(2)).contains("slow-rank 10.0.0.6"));
 }

@@ -2,17 +2,19 @@
 
 mod blocks;
 mod chart;
+pub mod comparison;
 mod diagnoses;
 mod document;
 mod incidents;
 mod map;
 mod psn_plot;
+mod steps;
 mod timeline;
 
 use maud::{Markup, html};
 
-pub use self::blocks::blocks;
-pub use self::document::{document, section};
+use self::blocks::blocks;
+use self::document::{document, section};
 use super::text::{self, connections, jobs, overview};
 use crate::model::{Snapshot, Status};
 use crate::text::page::Page;
@@ -23,20 +25,28 @@ pub fn render(snapshot: &Snapshot) -> String {
         write(snapshot, &mut page);
         blocks(&page)
     };
-    let class = match snapshot.health.status {
-        Status::Healthy => "good",
-        Status::Critical => "bad",
-        Status::NoTraffic | Status::Unsure | Status::Stopped | Status::Degraded => "warning",
-    };
     let body = html! {
-        (of_text(jobs::write))
         (section("Diagnosis", diagnoses::render(snapshot)))
-        (section("Over time", timeline::render(snapshot)))
+        (section("Jobs", html! { (of_text(jobs::write)) (steps::render(snapshot, &[snapshot])) }))
+        (section("Over time", timeline::render(snapshot, &[snapshot])))
         (section("Who sends to whom", map::render(&snapshot.pairs)))
-        (section("Incidents", incidents::render(snapshot)))
         (section("What was seen, and how far to trust it", of_text(overview::write)))
+        (section("Incidents", incidents::render(snapshot)))
         (section("Workers and flows", of_text(text::write_tables)))
         (section("Connections", of_text(connections::write)))
     };
-    document(class, &snapshot.health.headline, &overview::source(snapshot), body)
+    document(
+        class_of_status(snapshot.health.status),
+        &snapshot.health.headline,
+        &overview::source(snapshot),
+        body,
+    )
+}
+
+fn class_of_status(status: Status) -> &'static str {
+    match status {
+        Status::Healthy => "good",
+        Status::Critical => "bad",
+        Status::NoTraffic | Status::Unsure | Status::Stopped | Status::Degraded => "warning",
+    }
 }

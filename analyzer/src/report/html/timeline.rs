@@ -6,21 +6,26 @@ use super::chart::{Axis, Chart, round_up};
 use crate::model::{Interval, Snapshot};
 use crate::text::{bit_rate, count, duration, plural};
 
-pub fn render(snapshot: &Snapshot) -> Markup {
+/// The charts of `runs` share a scale of throughput.
+pub fn render(snapshot: &Snapshot, runs: &[&Snapshot]) -> Markup {
     let timeline = &snapshot.timeline;
     let Some(last) = timeline.last().filter(|_| timeline.len() > 1 && snapshot.totals.packets > 0) else {
         return html! {};
     };
     let x = || Axis { range: 0.0..=last.end_s, label: &duration };
+    let highest = runs.iter().flat_map(|run| &run.timeline).map(bits).fold(2.0, f64::max);
     html! {
-        (throughput(timeline, x()))
+        (throughput(timeline, x(), round_up(highest)))
         @if timeline.iter().any(|it| it.losses + it.other_incidents > 0) { (incidents(timeline, x())) }
     }
 }
 
-fn throughput(timeline: &[Interval], x: Axis<'_>) -> Markup {
-    let bits = |it: &Interval| it.bytes as f64 * 8.0 / (it.end_s - it.start_s);
-    let top = round_up(timeline.iter().map(bits).fold(2.0, f64::max));
+/// Each second.
+fn bits(interval: &Interval) -> f64 {
+    interval.bytes as f64 * 8.0 / (interval.end_s - interval.start_s)
+}
+
+fn throughput(timeline: &[Interval], x: Axis<'_>, top: f64) -> Markup {
     let end = *x.range.end();
     let chart = Chart { x, y: Axis { range: 0.0..=top, label: &|bits| bit_rate(bits / 8.0) } };
     let steps = timeline.iter().flat_map(|it| [(it.start_s, bits(it)), (it.end_s, bits(it))]);
