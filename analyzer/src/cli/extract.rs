@@ -70,7 +70,7 @@ impl Extract {
         ensure!(path != *"-" || !io::stdout().is_terminal(), "stdout is a terminal; give -w a file");
 
         let choice = Choice { host, qpn, incident, from, until };
-        let extraction = Extraction::analyse(files, &analysis.options()?, choice, output::diagnose)?;
+        let extraction = Extraction::analyse(files, analysis.options()?, choice, output::diagnose)?;
         let result = save(&path, |out| extraction.write(out, payload));
         match result {
             Ok(frames) => output::diagnose(&format!("wrote {}", text::plural(frames, "frame"))),

@@ -19,8 +19,8 @@ use self::copy::Copier;
 pub use self::selection::Choice;
 use self::selection::Selection;
 use crate::model::{Settled, Timestamp};
-use crate::source::file::{Captures, Frame, Status};
-use crate::source::{self, Advance, AnalysisOptions, ReplayOptions};
+use crate::source::file::{Frame, Status};
+use crate::source::{self, Advance, AnalysisOptions, Inputs, ReplayOptions};
 use crate::synth::HEADERS_ONLY;
 use crate::text::{End, count};
 
@@ -28,8 +28,8 @@ use crate::text::{End, count};
 const MAX_INCIDENTS: usize = 50_000;
 
 pub struct Extraction {
-    files: Vec<PathBuf>,
-    ports: Ports,
+    options: AnalysisOptions,
+    replay: ReplayOptions,
     selection: Selection,
     comments: Comments,
     /// For the file's own comment.
@@ -41,12 +41,12 @@ pub struct Extraction {
 impl Extraction {
     pub fn analyse(
         files: Vec<PathBuf>,
-        options: &AnalysisOptions,
+        options: AnalysisOptions,
         choice: Choice,
         tell: impl Fn(&str),
     ) -> Result<Self> {
-        let session =
-            source::open_replay(options, &ReplayOptions { files: files.clone(), ..Default::default() })?;
+        let replay = ReplayOptions { files, ..ReplayOptions::default() };
+        let session = source::open_replay(&options, &replay)?;
         let (mut incidents, mut is_full) = (BTreeMap::new(), false);
         let (snapshot, damaged) = source::run_to_end(session, |advance: Advance| {
             advance.notices.iter().for_each(|notice| tell(notice));
@@ -80,8 +80,7 @@ impl Extraction {
         }
         about.iter().for_each(|note| tell(note));
         about.splice(..0, incident.map(|incident| comments::verdict(incident)));
-        let ports = Ports { roce: options.port, tcp_setup: options.setup_port };
-        Ok(Self { files, ports, selection, comments: Comments::of(incidents.values()), about, damaged })
+        Ok(Self { options, replay, selection, comments: Comments::of(incidents.values()), about, damaged })
     }
 
     /// Returns how many frames were written. It fails, having written nothing, if none is chosen.
@@ -91,7 +90,9 @@ impl Extraction {
         about.extend((!with_payload).then(|| HEADERS_ONLY.to_owned()));
         let mut copier = Copier::new(out, about.join("\n"), with_payload);
 
-        let mut captures = Captures::open(&self.files)?;
+        // As the analysis read them, so that frames have the same numbers and times when there are several taps.
+        let mut captures = Inputs::open(&self.options, &self.replay)?;
+        let ports = Ports { roce: self.options.port, tcp_setup: self.options.setup_port };
         let (mut number, mut origin, mut time, mut headers) =
             (0, None, Timestamp::default(), Headers::default());
         loop {
@@ -102,7 +103,7 @@ impl Extraction {
                     number += 1;
                     (origin, time) = (origin.or(frame.time), frame.time.unwrap_or(time));
                     let Some(link) = link else { continue };
-                    let class = parse(data, link, Arrival::default(), &self.ports, &mut headers);
+                    let class = parse(data, link, Arrival::default(), &ports, &mut headers);
                     let (is_chosen, packet) = match class {
                         Class::Roce => {
                             (self.selection.has(&headers, time, origin.unwrap_or(time)), Some(&headers))
@@ -116,6 +117,10 @@ impl Extraction {
                 }
                 frames.len()
             })?;
+            if let Inputs::Several(taps) = &mut captures {
+                // They would pile up.
+                taps.take_matches();
+            }
             chosen.into_iter().try_for_each(|frame| copier.write(frame, captures.interfaces()))?;
             if status == Status::Ended {
                 ensure!(

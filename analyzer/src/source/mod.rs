@@ -16,7 +16,7 @@ mod without_probe;
 
 pub use devices::DeviceOptions;
 pub use options::*;
-pub use replay::{Feeder, open_replay};
+pub use replay::{Feeder, Inputs, open_replay};
 pub use session::*;
 pub use watch::open_live;
 pub use without_probe::open_without_probe;

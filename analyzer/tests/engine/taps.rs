@@ -83,6 +83,23 @@ fn two_taps_with_clocks_seconds_apart_place_the_loss_and_count_each_packet_once(
 }
 
 #[test]
+fn an_incident_of_two_taps_with_different_clocks_is_extracted_with_each_packet_once() {
+    let sent = traffic(50, 1);
+    let folder =
+        save(&[("leaf", &seen_at(&sent, 0, 2)), ("spine", &clocked(seen_at(&sent, 1, 2), 9_000_000_000, 0))]);
+    for taps in [["leaf", "spine"], ["spine", "leaf"]] {
+        let mut extract = rocemon();
+        extract.current_dir(&folder).arg("extract").args(taps).args(["--incident=3", "-w", "out"]);
+        assert!(extract.output().unwrap().status.success());
+        let (whole, part) = (replay(&folder, &taps.join(" ")), replay(&folder, "out"));
+        assert_eq!(part["totals"]["frames"], sent.len());
+        for field in ["time", "psn", "frame"] {
+            assert_eq!(part["incidents"][2][field], whole["incidents"][2][field]);
+        }
+    }
+}
+
+#[test]
 fn loss_outside_the_taps_leaves_one_host_to_suspect() {
     for (reach, suspect, direction) in [(0, "10.0.0.1", "uplink"), (2, "10.0.0.2", "downlink")] {
         let sent = traffic(50, reach);

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 pub use feeder::Feeder;
-use inputs::Inputs;
+pub use inputs::Inputs;
 use player::Player;
 pub use range::Range;
 use rocemon_engine::{Observation, TICK};
