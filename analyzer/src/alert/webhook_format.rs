@@ -8,6 +8,8 @@ use super::message::Alert;
 use crate::metrics::free_labels;
 use crate::text;
 
+const MAX_SUSPECTS: usize = 8;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum WebhookFormat {
     /// The incident, with a `text` that Slack and Mattermost show
@@ -34,6 +36,8 @@ impl WebhookFormat {
 /// Alertmanager starts it now, even if the capture is old, and resolves it when it is no longer repeated.
 fn alertmanager(alert: &Alert, summary: String) -> serde_json::Value {
     let incident = &alert.incident;
+    let diagnosis = incident.diagnosis.as_deref();
+    let suspects = diagnosis.map(|it| text::joined(",", it.workers.iter().take(MAX_SUSPECTS)));
     let labels = [
         ("alertname", Some("RoceIncident".to_owned())),
         ("kind", Some(incident.kind.to_string())),
@@ -42,10 +46,13 @@ fn alertmanager(alert: &Alert, summary: String) -> serde_json::Value {
         ("collector", Some(alert.collector.clone())),
         ("worker", Some(incident.worker.to_string())),
         ("peer_worker", Some(incident.peer_worker.to_string())),
+        ("diagnosis", diagnosis.map(|it| it.kind.to_string())),
+        ("suspects", suspects.filter(|names| !names.is_empty())),
     ];
     let annotations = [
         ("summary", Some(summary)),
         ("description", incident.usual_causes.clone()),
+        ("next_step", diagnosis.map(|it| it.next_step.clone())),
         ("time", Some(incident.time.to_string())),
         ("incident", Some(incident.id.to_string())),
         ("recording", alert.recording.as_ref().map(|path| path.display().to_string())),
@@ -71,4 +78,23 @@ fn without_mentions(text: &str) -> String {
         is_in_word = character.is_ascii_alphanumeric();
     }
     harmless
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Diagnosis, Incident};
+
+    #[test]
+    fn alertmanager_can_route_by_the_diagnosis_and_its_suspects() {
+        let posted = |diagnosis: Option<Diagnosis>| {
+            let incident = Incident { diagnosis: diagnosis.map(Into::into), ..Incident::default() };
+            let it = alertmanager(&Alert::new(incident.into(), 0), String::new());
+            json!([it["labels"]["diagnosis"], it["labels"]["suspects"], it["annotations"]["next_step"]])
+        };
+        let (workers, next_step) = (vec!["gpu-3".into(), "<!here>".into()], "Swap the cable.".to_owned());
+        let diagnosis = Diagnosis { workers, next_step, ..Diagnosis::default() };
+        assert_eq!(posted(Some(diagnosis)), json!(["lossy-link", "gpu-3,&lt;!here&gt;", "Swap the cable."]));
+        assert_eq!(posted(None), json!([null, null, null]));
+    }
 }
