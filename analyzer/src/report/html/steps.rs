@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::chart::{Axis, Chart, round_up};
 use crate::model::{Job, Snapshot};
-use crate::text::{duration, percent, plural, shorten};
+use crate::text::{duration, percent, plural, shorten, when};
 use crate::wording;
 
 const MAX_JOBS: usize = 3;
@@ -21,13 +21,13 @@ pub fn render(snapshot: &Snapshot, runs: &[&Snapshot]) -> Markup {
     };
     html! {
         @for (index, job) in snapshot.jobs.iter().take(MAX_JOBS).enumerate() {
-            (step_time(job, longest(index)))
+            (step_time(job, snapshot.jobs.len() > 1, longest(index)))
             (lateness(job))
         }
     }
 }
 
-fn step_time(job: &Job, longest: f64) -> Markup {
+fn step_time(job: &Job, is_one_of_several: bool, longest: f64) -> Markup {
     let times = Vec::from_iter(job.step_times_s.iter().map(|&time| f64::from(time)));
     if times.len() < 2 {
         return html! {};
@@ -42,8 +42,8 @@ fn step_time(job: &Job, longest: f64) -> Markup {
     let chart =
         Chart { x: Axis { range: 0.0..=1.0, label: &place }, y: Axis { range: 0.0..=top, label: &duration } };
     let points = (0..).map(|index| f64::from(index) / (times.len() - 1) as f64).zip(times.iter().copied());
-    let title =
-        format!("Step time, {} with {}", wording::job::name(job), shorten(job.first_worker(), NAME_WIDTH));
+    let member = when(is_one_of_several, &format!(" with {}", shorten(job.first_worker(), NAME_WIDTH)));
+    let title = format!("Step time, {}{member}", wording::job::name(job));
     chart.figure(&title, &[], chart.line("line", points))
 }
 
