@@ -1,12 +1,13 @@
 //! How long it takes to diagnose a large cluster.
 
-use std::time::Instant;
+use std::time::Duration;
 
 use rocemon::internal::{AnalysisOptions, Feeder, Frame, ReplayOptions, Userspace, WorkerRules};
 use rocemon_common::wire::Link;
 use rocemon_engine::model::{Scope, Timestamp};
 use rocemon_testkit::capture::EPOCH_NS;
 use rocemon_testkit::fabric::{self, Route, worker};
+use rustix::time::{ClockId, clock_gettime};
 
 use crate::{median, row};
 
@@ -33,10 +34,11 @@ pub fn run() {
         feeder.feed(&[Frame { time, link: Some(Link::Ethernet), data: &data, interface: 0 }]).unwrap();
     }
     feeder.finish();
+    let cpu_time = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap();
     let milliseconds = median(5, || {
-        let started = Instant::now();
+        let started = cpu_time();
         let snapshot = feeder.snapshot(Scope::SUMMARY);
-        let elapsed = started.elapsed();
+        let elapsed = cpu_time() - started;
         let named = Vec::from_iter(snapshot.diagnoses.iter().flat_map(|it| &it.workers));
         assert!(
             named.len() == BAD_LINKS as usize && named.iter().all(|it| is_bad(it[4..].parse().unwrap())),

@@ -55,6 +55,11 @@ fn sflow() {
     let seed = datagrams.map(|datagram| with_bytes(&[], &datagram)).concat();
     let snapshot = play_sflow(&seed);
     assert_eq!((snapshot.drop_reports.len(), snapshot.congestion.switch_ports.len()), (1, 1));
+    // Each word in turn as a length, a count or a tag that is none, huge, or just too large.
+    let changes = (2..seed.len() - 4).step_by(2).flat_map(|at| [0, 13, u32::MAX].map(|word| (at, word)));
+    for (at, word) in changes {
+        play_sflow(&[&seed[..at], &word.to_be_bytes(), &seed[at + 4..]].concat());
+    }
     run_seeds("sflow", super::sflow, &[seed]);
 }
 
