@@ -145,12 +145,14 @@ impl FlowState {
             true => is_recent && !lookup.has(Lookup::ASKED_FOR),
             false => is_old && packet.psn.ahead_of(self.recent.next_copy[role as usize]) >= 0,
         };
+        // Copies that trail far have not caught up in number yet. Their old IDs tell, unless those may have wrapped.
+        let trails_far = is_old && ids_vary && silence < MIN_TIMEOUT_NS;
         match remembered.map(|at| &mut self.recent.unusual[at % 2]) {
             Some(seen) if is_doubled && *seen & COPIED == 0 => {
                 *seen |= COPIED;
                 Match::Duplicate
             }
-            None if is_doubled && self.duplicates != 0 && is_next_copy => Match::Duplicate,
+            None if (is_doubled || trails_far) && self.duplicates != 0 && is_next_copy => Match::Duplicate,
             _ if is_identical => Match::SuspectedDuplicate,
             _ => Match::Distinct,
         }
