@@ -30,7 +30,9 @@ pub struct Window {
     pub(super) depth: Shared<u32>,
     /// Nor one that crosses a multiple of two to this power.
     pub(super) step_shift: Shared<u32>,
-    padding: [Shared<u64>; 6],
+    /// A loop passes its position through here, so that the verifier does not follow each way it could have got there.
+    verifier_barrier: Shared<u64>,
+    padding: [Shared<u64>; 5],
     /// By PSN, round and round: those that have come, and those that came late.
     words: [[Shared<u64>; 2]; WORDS],
 }
@@ -144,7 +146,8 @@ impl Window {
             let count = (end - at).min(64 - at % 64);
             let (bits, [seen, _]) = (u64::MAX >> ((64 - count) % 64) << (at % 64), self.word(start.plus(at)));
             seen.set(seen.get() & !bits | (bits * u64::from(is_seen)));
-            at += count;
+            self.verifier_barrier.set((at + count).into());
+            at = self.verifier_barrier.get() as u32;
         }
     }
 

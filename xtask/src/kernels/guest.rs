@@ -12,6 +12,8 @@ use super::image::Image;
 /// The kernel's own words for having been harmed. A timer that runs late under emulation is not among them.
 const KERNEL_COMPLAINTS: [&str; 3] = ["kernel BUG", "BUG: kernel", "Oops:"];
 
+const MAX_BOOTS: usize = 3;
+
 pub struct Guest<'a> {
     pub image: &'a Image,
     /// Folders that it sees at their own paths, besides `/usr`.
@@ -27,7 +29,7 @@ impl Guest<'_> {
         let shares = [&[PathBuf::from("/usr")], self.shares].concat();
         let lines: String = shares.iter().map(|folder| format!("{}\n", folder.display())).collect();
         shell.write_file(job.join("shares"), lines)?;
-        shell.write_file(job.join("run"), format!("(\n{script}\n)\necho $? >/job/status\n"))?;
+        shell.write_file(job.join("run"), format!("touch /job/booted\n(\n{script}\n)\necho $? >/job/status\n"))?;
 
         let mut folders = virtfs("job", &job, "off").to_vec();
         for (number, folder) in shares.iter().enumerate() {
@@ -42,7 +44,14 @@ impl Guest<'_> {
              -nodefaults -display none -no-reboot -serial stdio -kernel {kernel} -initrd {initrd} -append {boot}
              {folders...}"
         );
-        ran.quiet().run().with_context(|| format!("QEMU failed, or took over {seconds} s"))?;
+        let ran = ran.quiet();
+        // With two emulated CPUs, one now and then runs code that the booting kernel is patching, and it panics.
+        for _ in 0..MAX_BOOTS {
+            ran.run().with_context(|| format!("QEMU failed, or took over {seconds} s"))?;
+            if shell.path_exists(job.join("booted")) {
+                break;
+            }
+        }
 
         let status = shell.read_file(job.join("status")).context("the guest crashed")?;
         let log = shell.read_file(job.join("dmesg")).unwrap_or_default();
