@@ -15,6 +15,7 @@ mod machine;
 mod maps;
 mod ring;
 mod slow_path;
+mod stages;
 mod table;
 mod window;
 

@@ -10,8 +10,10 @@ use core::ops::{Deref, DerefMut};
 use aya_ebpf::bindings::BPF_F_MMAPABLE;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, PerCpuArray, RingBuf};
-use rocemon_common::flow::{AskedFor, HotLine, Role, SharedHeaderRing, Slot, Window, WindowStep};
-use rocemon_common::probe::{Control, DirectLines, Expired, INDEX_LINE, LockedSlot, Settings, SetupHeader, Sighting};
+use rocemon_common::flow::{AskedFor, HotLine, Now, Role, SharedHeaderRing, Slot, Window, WindowStep};
+use rocemon_common::probe::{
+    Control, DirectLines, Expired, INDEX_LINE, LockedSlot, Settings, SetupHeader, Sighting,
+};
 use rocemon_common::tap::Counters;
 use rocemon_common::wire::Headers;
 
@@ -62,6 +64,7 @@ pub struct Scratch {
     /// The signal in it is also sent alone.
     pub news: Expired,
     pub window: WindowStep,
+    pub now: Now,
     pub sighting: Sighting,
     /// For [`rocemon_common::wire::Bytes::hide_from_verifier`].
     pub verifier_barrier: Shared<u32>,

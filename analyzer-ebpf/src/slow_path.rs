@@ -1,16 +1,16 @@
 //! Takes any frame: copies its headers, parses them, finds or adds its flow, and steps that under its lock.
 
-use rocemon_common::flow::{Now, Parsed, Urgency, fast_step, slow_step};
+use rocemon_common::flow::{Parsed, Urgency, fast_step};
 use rocemon_common::probe::{LockedSlot, RecordKind};
 use rocemon_common::tap::{self, setup_message};
 use rocemon_common::wire::{Arrival, Class, HEADER_BYTES, Headers, Link, Psn, Vlan};
 
-use crate::datapath::{Around, cpu_number, ticks};
+use crate::datapath::{Around, cpu_number};
 use crate::frame::Copied;
 use crate::hooks::Hook;
 use crate::machine::{add_atomically, global};
 use crate::maps::{self, Cpu, SlotGuard, settings};
-use crate::{ring, table, window};
+use crate::{ring, stages, table, window};
 
 /// `link` is in bits.
 #[inline(always)]
@@ -83,7 +83,7 @@ global! {
             return count_unstepped(cpu, table::NONE);
         }
         window::look_up(cpu, index);
-        let urgency = step_flow(cpu, index);
+        let urgency = stages::run(cpu, &mut slot, index);
         if cpu.scratch.get().is_some_and(|scratch| slot.flow.needs_window(&scratch.packet, &scratch.window)) {
             window::update(cpu, &mut slot, index);
         }
@@ -95,23 +95,6 @@ global! {
             report(cpu, index, urgency);
         }
         0
-    }
-}
-
-global! {
-    /// Returns the [`Urgency`] of the signal that it leaves in the scratch. It takes half of the stack that a chain of
-    /// calls may have, so it calls no other function.
-    fn step_flow as rocemon_step_flow(cpu, index: u32) -> u32 {
-        // SAFETY: `step` holds the guard, and has no reference to the slot meanwhile.
-        let (Some(mut slot), Some(control)) = (unsafe { SlotGuard::lent(index) }, maps::control()) else { return 0 };
-        let (time, ticks, cpu_number) = (ring::precise_time(), ticks(), cpu_number());
-        let (Some(scratch), Some(line)) = (cpu.scratch.get(), maps::hot_line(index)) else { return 0 };
-        let has_contended = slot.shared().has_contended.get() != 0;
-        slot.shared().has_contended.set(0);
-        let now = Now { time, ticks, clock: control.coarse_clock(), cpu: cpu_number, has_contended };
-        let signal = &mut scratch.news.signal;
-        (signal.kind, signal.slot, signal.frame) = (RecordKind::SIGNAL, index, control.frame.get());
-        slow_step(&mut slot, line, &scratch.packet, &now, &mut scratch.window, signal) as u32
     }
 }
 

@@ -26,7 +26,7 @@ pub use profile::Profile;
 pub use recorder::{HeaderRing, RecordedHeader, SharedHeaderRing};
 pub use reordering::{MIN_TIMEOUT_NS, WindowStep};
 pub use signal::{Event, Marks, Role, Run, Signal};
-pub use slow_path::{Now, Urgency, slow_step};
+pub use slow_path::{Now, Urgency, finish_step, slow_step};
 pub use state::{FlowState, Origin, Slot};
 pub use timing::{PAUSE_NS, TIMED_FLOWS};
 pub use window::{AskedFor, Lookup, WINDOW_DEPTH, Window, WindowCopy};

@@ -42,6 +42,8 @@ pub struct Now {
 }
 
 /// Takes a flow over its next packet. The caller has put the slot and the frame in `signal`.
+///
+/// The probe calls its four stages one by one, since the verifiers up to Linux 6.12 give up on all their branches together.
 #[inline(always)]
 pub fn slow_step(
     slot: &mut Slot,
@@ -51,17 +53,31 @@ pub fn slow_step(
     window: &mut WindowStep,
     signal: &mut Signal,
 ) -> Urgency {
+    slot.flow.take_over(line, now);
+    slot.flow.check_for_duplicate(packet, now, window, signal);
+    slot.flow.sequence(packet, now, window, signal);
+    finish_step(slot, line, packet, now, window, signal)
+}
+
+/// The last stage of [`slow_step`]: counts the packet, and writes the next prediction.
+#[inline(always)]
+pub fn finish_step(
+    slot: &mut Slot,
+    line: &HotLine,
+    packet: &Headers,
+    now: &Now,
+    window: &WindowStep,
+    signal: &mut Signal,
+) -> Urgency {
     let flow = &mut slot.flow;
-    flow.take_over(line, now);
-    let role = flow.step(packet, now, window, signal);
-    window.is_duplicate = role.is_none();
     // A duplicate leaves the prediction as it is.
-    if let Some(role) = role
-        && flow.has(flag::CAN_PREDICT)
-    {
-        flow.flags |= flag::OWNED;
-        line.pause_shift.set(now.clock.pause_shift(signal.slot));
-        flow.predict(line, packet, role, now.ticks, now.cpu);
+    if !window.is_duplicate {
+        flow.count(packet);
+        if flow.has(flag::CAN_PREDICT) {
+            flow.flags |= flag::OWNED;
+            line.pause_shift.set(now.clock.pause_shift(signal.slot));
+            flow.predict(line, packet, Role::of(packet.info), now.ticks, now.cpu);
+        }
     }
 
     (signal.time, signal.generation, signal.epoch) = (now.time, slot.generation as u16, flow.epoch);
@@ -88,7 +104,7 @@ pub(super) fn is_restart(ahead: i32, silence: u64, flow: &FlowState) -> bool {
 impl FlowState {
     /// Absorbs the hot line, and decides whether this CPU may write the next prediction.
     #[inline(always)]
-    fn take_over(&mut self, line: &HotLine, now: &Now) {
+    pub fn take_over(&mut self, line: &HotLine, now: &Now) {
         let is_on_another_cpu = now.cpu as u16 != self.cpu && self.packets != 0;
         if is_on_another_cpu {
             line.stop_predicting();
@@ -108,51 +124,57 @@ impl FlowState {
         self.cpu = now.cpu as u16;
     }
 
-    /// Returns the packet's role, or `None` for a mirror's duplicate.
+    /// Starts the signal, and leaves in `window` whether the packet is a mirror's duplicate.
     #[inline(always)]
-    fn step(
+    pub fn check_for_duplicate(
         &mut self,
         packet: &Headers,
         now: &Now,
         window: &mut WindowStep,
         signal: &mut Signal,
-    ) -> Option<Role> {
-        let (info, min_timeout, now) = (packet.info, MIN_TIMEOUT_NS + now.clock.tick_ns / 2 * 4, now.time);
-        let (is_request, is_response) = (info.is_sequenced_request(), info.is_response());
-        let role = Role::of(info);
+    ) {
+        let role = Role::of(packet.info);
         if !self.has_window(role) {
             window.lookup.0 &= Lookup::ASKED_FOR;
         }
-        let silence = now.saturating_sub(self.last_seen());
         (signal.event, signal.marks, signal.closed.packets) = (Event::None, Marks::NONE, 0);
         signal.marks.add_if(self.packets == 0, Marks::FIRST);
         self.note_truncation(packet);
-        match self.compare_with_recent(packet, role, window.lookup, silence) {
-            Match::Distinct => {}
-            Match::SuspectedDuplicate => signal.marks.add(Marks::SUSPECTED_DUPLICATE),
-            Match::Duplicate => {
-                self.duplicates += 1;
-                return None;
-            }
-        }
+        let found =
+            self.compare_with_recent(packet, role, window.lookup, now.time.saturating_sub(self.last_seen()));
+        signal.marks.add_if(found == Match::SuspectedDuplicate, Marks::SUSPECTED_DUPLICATE);
+        window.is_duplicate = found == Match::Duplicate;
+        self.duplicates += u64::from(window.is_duplicate);
+    }
 
+    /// Applies the sequence rules, unless the packet is a duplicate.
+    #[inline(always)]
+    pub fn sequence(&mut self, packet: &Headers, now: &Now, window: &mut WindowStep, signal: &mut Signal) {
+        if window.is_duplicate {
+            return;
+        }
+        let (info, min_timeout, now) = (packet.info, MIN_TIMEOUT_NS + now.clock.tick_ns / 2 * 4, now.time);
+        let (role, silence) = (Role::of(info), now.saturating_sub(self.last_seen()));
         (signal.role, signal.psn, signal.span) = (role, packet.psn, 1);
         (signal.opcode, signal.payload) = (packet.opcode, packet.payload as u16);
         signal.silence = now.saturating_sub(self.last_seen[role as usize]);
         self.last_seen[role as usize] = now;
         self.sample_profile(packet);
         window.is_merely_late = Self::is_merely_late(packet, signal, window.lookup, min_timeout);
-        if is_request {
+        if info.is_sequenced_request() {
             self.step_request(packet, silence, window, signal);
             self.time_burst(packet, signal);
-        } else if is_response {
+        } else if info.is_response() {
             self.step_response(packet, silence, window, signal);
         } else {
             self.step_unsequenced(packet);
         }
+    }
 
-        let size = packet.payload * 2 + u32::from(!info.ends());
-        if size > self.largest && (is_request || is_response) {
+    #[inline(always)]
+    fn count(&mut self, packet: &Headers) {
+        let size = packet.payload * 2 + u32::from(!packet.info.ends());
+        if size > self.largest && (packet.info.is_sequenced_request() || packet.info.is_response()) {
             if size / 2 > self.largest / 2 {
                 self.largest_since = packet.psn;
             }
@@ -162,7 +184,6 @@ impl FlowState {
         self.packets += 1;
         self.bytes += u64::from(packet.length);
         self.congestion_marks += u64::from(packet.is_congestion_marked());
-        Some(role)
     }
 
     #[inline(always)]

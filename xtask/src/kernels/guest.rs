@@ -29,7 +29,10 @@ impl Guest<'_> {
         let shares = [&[PathBuf::from("/usr")], self.shares].concat();
         let lines: String = shares.iter().map(|folder| format!("{}\n", folder.display())).collect();
         shell.write_file(job.join("shares"), lines)?;
-        shell.write_file(job.join("run"), format!("touch /job/booted\n(\n{script}\n)\necho $? >/job/status\n"))?;
+        shell.write_file(
+            job.join("run"),
+            format!("touch /job/booted\n(\n{script}\n)\necho $? >/job/status\n"),
+        )?;
 
         let mut folders = virtfs("job", &job, "off").to_vec();
         for (number, folder) in shares.iter().enumerate() {
