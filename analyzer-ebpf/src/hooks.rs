@@ -12,7 +12,7 @@ use aya_ebpf::programs::TcContext;
 use rocemon_common::wire::{Arrival, Link, Vlan};
 
 use crate::frame::InPlace;
-use crate::machine::{opaque, read_once};
+use crate::machine::{opaque, opaque_anew, read_once};
 use crate::maps::BUFFER;
 
 pub trait Hook: Copy {
@@ -36,7 +36,9 @@ pub trait Hook: Copy {
         }
         let len = opaque(last) as u32 + 1;
         // SAFETY: `len` is within the buffer.
-        if unsafe { self.load(at, to.as_mut_ptr().cast(), len) } == 0 { len } else { 0 }
+        let has_loaded = unsafe { self.load(at, to.as_mut_ptr().cast(), len) } == 0;
+        // If the caller's test for 0 moved before the load, Linux 6.1 would believe that the length can be 0.
+        if has_loaded { opaque_anew(len as usize) as u32 } else { 0 }
     }
 }
 

@@ -30,8 +30,8 @@ pub struct Window {
     pub(super) depth: Shared<u32>,
     /// Nor one that crosses a multiple of two to this power.
     pub(super) step_shift: Shared<u32>,
-    /// A loop passes its position through here, so that the verifier does not follow each way it could have got there.
-    verifier_barrier: Shared<u64>,
+    /// A loop keeps its position and its end here, so that the verifier does not follow each way they came about.
+    verifier_barrier: [Shared<u32>; 2],
     padding: [Shared<u64>; 5],
     /// By PSN, round and round: those that have come, and those that came late.
     words: [[Shared<u64>; 2]; WORDS],
@@ -138,16 +138,18 @@ impl Window {
     pub(super) fn mark(&self, from: Psn, len: u32, is_seen: bool) {
         let start = start_of(self.highest());
         let (offset, used) = (from.ahead_of(start), self.highest().since(start) as i32 + 1);
-        let (mut at, end) = (offset.max(0) as u32, offset.saturating_add(len as i32).min(used).max(0) as u32);
+        let [position, last] = &self.verifier_barrier;
+        position.set(offset.max(0) as u32);
+        last.set(offset.saturating_add(len as i32).min(used).max(0) as u32);
         for _ in 0..WORDS {
+            let (at, end) = (position.get(), last.get());
             if at >= end {
                 break;
             }
             let count = (end - at).min(64 - at % 64);
             let (bits, [seen, _]) = (u64::MAX >> ((64 - count) % 64) << (at % 64), self.word(start.plus(at)));
             seen.set(seen.get() & !bits | (bits * u64::from(is_seen)));
-            self.verifier_barrier.set((at + count).into());
-            at = self.verifier_barrier.get() as u32;
+            position.set(at + count);
         }
     }
 
