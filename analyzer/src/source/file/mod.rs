@@ -16,12 +16,14 @@ mod order;
 mod other_formats;
 mod pcap;
 mod pcapng;
+mod prefetch;
 mod reader;
 #[cfg(test)]
 mod tests;
 
 pub use chunk::Chunk;
 pub use merge::Captures;
+pub use prefetch::prefetch;
 pub use reader::Reader;
 use rocemon_common::wire::Link;
 

@@ -11,12 +11,14 @@ use super::icrc::Checker;
 use super::range::Range;
 use crate::model::{Scope, Snapshot, Timestamp};
 use crate::source::datapath::{self, Numbered, ReplayTable};
-use crate::source::file::Frame;
+use crate::source::file::{Frame, prefetch};
 use crate::source::{AnalysisOptions, ReplayOptions, sflow};
 use rocemon_engine::{Engine, Observation, TICK};
 
 /// A capture with no times, or a very fast one, is ticked this often as well.
 const FRAMES_PER_TICK: u64 = 1 << 15;
+
+const PREFETCHED_BYTES: usize = 2048;
 
 pub struct Feeder<D> {
     pub datapath: D,
@@ -73,6 +75,9 @@ impl<D: ReplayTable> Feeder<D> {
         let (mut now, next_tick) = (self.clock.now, self.next_tick);
         let is_fed = |&&Frame { time, link, data, interface }: &&Frame<'_>| {
             let (Some(time), Some(link @ Link::Ethernet)) = (time, link) else { return false };
+            // A small frame's successors follow it in the buffer.
+            prefetch(data, PREFETCHED_BYTES);
+            prefetch(data, PREFETCHED_BYTES + 64);
             let time = Timestamp(time.0.wrapping_add(skew));
             // The fast path sends no signal, and so needs no frame number.
             let is_fed = (now..next_tick).contains(&time)
