@@ -4,11 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::edges::{Edge, Ends};
+use super::rhythm::Span;
 use super::topology::Topology;
 use crate::statistics::WorkerId;
 
 type AllEdges = BTreeMap<Ends, Edge>;
 
+/// A job takes in the edges that have been in so many of its latest steps.
+pub const KNOWN_STEPS: usize = 8;
 /// No more periods are tried in one analysis.
 const MAX_PERIODS: usize = 16;
 /// An edge with more bursts has had its chance to show a period.
@@ -31,6 +34,8 @@ pub struct Group {
     pub pairs: BTreeSet<Pair>,
     /// `None` if there have been too few bursts to tell.
     pub period: Option<Duration>,
+    /// The latest, if it is known to be a job.
+    pub steps: Vec<Span>,
 }
 
 impl Group {
@@ -40,6 +45,25 @@ impl Group {
 
     pub fn ends(&self) -> impl Iterator<Item = Ends> {
         self.pairs.iter().flat_map(|&[one, other]| [[one, other], [other, one]])
+    }
+
+    /// Whether an edge takes part in the known steps: it finishes with them, and is silent between them unless it
+    /// `has_period` of its own to show. This needs no regularity, so it finds the edges whose bursts are too ragged.
+    fn is_in_step(&self, edge: &Edge, has_period: bool) -> bool {
+        let (Some(first), Some(last)) = (self.steps.first(), self.steps.last()) else { return false };
+        let margin = self.period.unwrap_or_default() / 10;
+        let bursts = edge.bursts.iter().rev().map(|burst| burst.span).take_while(|it| it.end >= first.start);
+        let bursts: Vec<_> = bursts.filter(|it| it.start <= last.end).collect();
+        let ends_with = |step: &&Span| {
+            bursts.iter().any(|it| (step.end.minus(margin)..=step.end.plus(margin)).contains(&it.end))
+        };
+        let is_inside = |it: &&Span| {
+            self.steps
+                .iter()
+                .any(|step| it.start >= step.start.minus(margin) && it.end <= step.end.plus(margin))
+        };
+        4 * self.steps.iter().filter(ends_with).count() >= (3 * self.steps.len()).max(12)
+            && (has_period || 10 * bursts.iter().filter(is_inside).count() >= 9 * bursts.len())
     }
 
     pub fn edges<'a>(&'a self, all: &'a AllEdges) -> impl Iterator<Item = (Ends, &'a Edge)> {
@@ -94,30 +118,34 @@ fn pairs_with_data(all: &AllEdges) -> BTreeMap<Pair, PairTraffic> {
 pub fn groups(all: &AllEdges, known: Vec<Group>, resolution: Duration) -> Vec<Group> {
     let mut free = pairs_with_data(all);
     let (mut groups, mut known) = (Vec::new(), known.into_iter());
-    // The pairs of a known job are not for another to take.
-    let mut reserved: BTreeSet<_> = known.clone().flat_map(|group| group.workers()).collect();
     let mut new_periods = 0..MAX_PERIODS;
     loop {
-        let commonest = || Some(Group { pairs: BTreeSet::new(), period: Some(commonest_period(&free)?) });
+        let commonest = || Some(Group { period: Some(commonest_period(&free)?), ..Group::default() });
         let Some(seed) = known.next().or_else(|| new_periods.next().and_then(|_| commonest())) else { break };
         let (own, period) = (seed.workers(), seed.period.unwrap_or_default());
-        reserved.retain(|worker| !own.contains(worker));
-        let fitting = free.iter().filter(|(pair, traffic)| {
-            seed.pairs.contains(*pair) || traffic.fits(period) && !pair.iter().any(|it| reserved.contains(it))
-        });
-        let mut parts = connected(fitting.map(|(&pair, _)| pair));
+        let fits = |&(&pair, traffic): &(&Pair, &PairTraffic)| {
+            let edges = [pair, [pair[1], pair[0]]].into_iter().filter_map(|ends| all.get(&ends));
+            let is_in_step = |edge: &Edge| edge.carries_data() && seed.is_in_step(edge, traffic.fits(period));
+            if own.is_empty() {
+                traffic.fits(period)
+            } else {
+                seed.pairs.contains(&pair) || edges.into_iter().any(is_in_step)
+            }
+        };
+        let fitting: Vec<_> = free.iter().filter(fits).map(|(&pair, _)| pair).collect();
+        let mut parts = connected(fitting.into_iter());
         if !own.is_empty() {
             parts.retain(|part| part.iter().flatten().any(|worker| own.contains(worker)));
             parts = vec![parts.into_iter().flatten().collect()];
         }
         for pairs in parts.into_iter().filter(|pairs| !pairs.is_empty()) {
-            groups.push(take_group(Group { pairs, period: seed.period }, &mut free));
+            groups.push(take_group(Group { pairs, period: seed.period, steps: Vec::new() }, &mut free));
         }
     }
     let mut groups = join_parts_of_rings(groups, all, resolution);
     let young = connected(free.keys().copied()).into_iter();
     let young = young.filter(|pairs| pairs.iter().all(|pair| free[pair].bursts <= MAX_YOUNG_BURSTS));
-    groups.extend(young.map(|pairs| Group { pairs, period: None }));
+    groups.extend(young.map(|pairs| Group { pairs, ..Group::default() }));
     groups
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::edges::{Edge, Ends};
-use super::grouping::Group;
+use super::grouping::{Group, KNOWN_STEPS};
 use super::hang::{self, Hang, OpenStep};
 use super::rhythm::{self, Rhythm, Span, median};
 use super::slow_link::{self, SlowLink};
@@ -131,6 +131,8 @@ impl Job {
             return true;
         }
 
+        self.group.steps =
+            self.steps[self.steps.len().saturating_sub(KNOWN_STEPS)..].iter().map(|it| it.span).collect();
         let compute = median(self.recent_times(OPEN_STEPS).map(Times::compute)).unwrap_or(0.0);
         // Between the collectives of one step there is less to compute.
         let pause = collectives.windows(2).map(|pair| pair[1].span.start.since(pair[0].span.end)).min();

@@ -75,6 +75,13 @@ pub struct Incident {
     pub evidence: Vec<Evidence>,
 }
 
+impl Incident {
+    /// False where `psn` is 0 only because no one packet is meant.
+    pub fn has_psn(&self) -> bool {
+        self.device.is_none() && self.kind != Kind::Hang
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Evidence {

@@ -51,7 +51,7 @@ impl Alert {
             ("ROCEMON_DST", or_empty(known(incident.dst))),
             ("ROCEMON_QPN", or_empty(incident.qpn)),
             ("ROCEMON_PEER_QPN", or_empty(incident.peer_qpn)),
-            ("ROCEMON_PSN", or_empty(on_wire.then(|| incident.psn.get()))),
+            ("ROCEMON_PSN", or_empty(incident.has_psn().then(|| incident.psn.get()))),
             ("ROCEMON_MISSING", incident.missing.to_string()),
             ("ROCEMON_WORKER", text::safe(&incident.worker).into_owned()),
             ("ROCEMON_PEER_WORKER", text::safe(&incident.peer_worker).into_owned()),

@@ -28,7 +28,7 @@ const COMPUTE: Duration = Duration::from_millis(330);
 const LATENESS: Duration = Duration::from_millis(310);
 /// A reduce-scatter and an all-gather, with two slices to a chunk.
 const SLICES: u32 = 4 * (WORKERS as u32 - 1);
-const SLICE_PACKETS: u32 = 24;
+const SLICE_PACKETS: u32 = 12;
 /// Far longer than on a GPU, so that any machine can send the frames in time.
 const REDUCE: Duration = Duration::from_micros(3500);
 

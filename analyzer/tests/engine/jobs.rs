@@ -173,6 +173,27 @@ fn jobs_that_share_a_tap_and_a_storage_server_are_told_apart() {
 }
 
 #[test]
+fn a_job_whose_steps_vary_is_found_whole_though_its_wait_is_as_long_as_its_computing() {
+    for seed in 0..6 {
+        let noise = move |key: u64| SmallRng::seed_from_u64(seed << 32 | key).random_range(0..100);
+        let compute = move |step, rank| {
+            Some(300 + noise(step) + if rank == SLOW { 250 + noise(step + 100) } else { 0 })
+        };
+        let job =
+            Training { steps: 30, collective: Collective::Ring(5), ..Training::ring(0) }.computing(compute);
+        let report = analyse(frames([job.packets(), storage(seed, 300.0, 20_000)].concat()));
+        let jobs = Vec::from_iter(
+            report.jobs.iter().map(|job| (job.pattern, job.partial, job.workers.len(), job.steps)),
+        );
+        assert_eq!(
+            (jobs, diagnoses(&report)),
+            (vec![(Pattern::Ring, false, 6, 30)], vec!["slow-rank 6".into()]),
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
 fn the_nics_of_one_worker_count_as_one() {
     let workers = tempfile::NamedTempFile::new().unwrap();
     let entry =

@@ -119,8 +119,7 @@ pub fn draw_each(
         Column::words("TIME", time, |incident| (!incident.time.0).into()),
         severity.rank(1),
         verdict,
-        Column::code("PSN", |incident: &Incident| incident.device.is_none().then(|| incident.psn.get()))
-            .rank(2),
+        Column::code("PSN", |incident: &Incident| incident.has_psn().then(|| incident.psn.get())).rank(2),
         Column::count(heading::MISSING, |incident: &Incident| incident.missing.into()).rank(3),
         Column::count(heading::RETRANSMITS, |incident: &Incident| incident.resent_packets).rank(3),
         Column::duration(heading::TIME_LOST, |incident: &Incident| incident.time_lost_s).rank(1),

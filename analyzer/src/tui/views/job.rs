@@ -30,6 +30,7 @@ const ABSENT: &str = "×";
 const MAX_NAME_WIDTH: usize = 24;
 const LATENESS_WIDTH: usize = 8;
 const MAX_CELL_WIDTH: usize = 4;
+const MAX_CHART_HEIGHT: usize = 12;
 const LEVELS_PER_ROW: u64 = 8;
 
 #[derive(Default)]
@@ -57,7 +58,7 @@ impl View for JobView {
         summary.draw_on_top(&mut area, third, buffer);
 
         let spare = usize::from(area.height).saturating_sub(3 + job.lateness_s.len());
-        let chart = take_bottom(&mut area, spare.max(third.min(4)));
+        let chart = take_top(&mut take_bottom(&mut area, spare.max(third.min(4))), MAX_CHART_HEIGHT);
         draw_step_times(job, label_width(job), chart, buffer);
         self.draw_ranks(job, scene, area, buffer)
     }
