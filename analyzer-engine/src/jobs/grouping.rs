@@ -62,8 +62,11 @@ impl Group {
                 .iter()
                 .any(|step| it.start >= step.start.minus(margin) && it.end <= step.end.plus(margin))
         };
-        4 * self.steps.iter().filter(ends_with).count() >= (3 * self.steps.len()).max(12)
-            && (has_period || 10 * bursts.iter().filter(is_inside).count() >= 9 * bursts.len())
+        let is_silent_between = 10 * bursts.iter().filter(is_inside).count() >= 9 * bursts.len();
+        // Without its late rank, a job seems to have a step before the wait and one after, and that rank is in half.
+        let eighths = if is_silent_between { 3 } else { 6 };
+        (has_period || is_silent_between)
+            && 8 * self.steps.iter().filter(ends_with).count() >= (eighths * self.steps.len()).max(24)
     }
 
     pub fn edges<'a>(&'a self, all: &'a AllEdges) -> impl Iterator<Item = (Ends, &'a Edge)> {
