@@ -285,7 +285,10 @@ impl Episode {
             .is_some_and(|latest| first >= latest.began.time && psn.ahead_of(latest.range.start) >= 0)
         {
             self.repeated_acks += 1;
-            if self.repeated_acks == self.verdict.retransmissions {
+            // A packet and its retransmission are answered as far apart as they were sent. The duplicates of one
+            // go-back-N also draw the same ACK, but at once.
+            let is_spaced = self.latest.is_some_and(|latest| moment.time.since(first) >= latest.silence / 2);
+            if self.repeated_acks == self.verdict.retransmissions && is_spaced {
                 self.take_second_answer(moment, psn);
             }
         }

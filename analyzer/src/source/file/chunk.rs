@@ -3,29 +3,13 @@ use std::ops::Range;
 use rocemon_common::wire::Link;
 
 use super::link::LinkType;
-use super::mapping::Mapping;
 use crate::model::Timestamp;
 
 /// A buffer of a capture's bytes, and where the frames lie in it.
 #[derive(Default)]
 pub struct Chunk {
-    pub(super) buffer: Vec<u8>,
-    /// It takes the place of `buffer`.
-    pub(super) mapping: Option<Mapping>,
+    pub bytes: Vec<u8>,
     pub index: Index,
-}
-
-impl Chunk {
-    pub(super) fn clear(&mut self) {
-        self.mapping = None;
-        self.index.records.clear();
-        self.index.new_interfaces.clear();
-    }
-
-    #[inline(always)]
-    pub fn bytes(&self) -> &[u8] {
-        self.mapping.as_deref().unwrap_or(&self.buffer)
-    }
 }
 
 #[derive(Default)]

@@ -61,7 +61,7 @@ impl Input {
     fn first_time(&self) -> Result<Timestamp, Ending> {
         const STEP: usize = 32 << 10;
         const MAX_STEPS: usize = 32;
-        let (mut reader, _) = self.reader(Arc::default())?;
+        let mut reader = self.reader(Arc::default())?;
         let mut chunk = Chunk::default();
         for _ in 0..MAX_STEPS {
             match reader.fill(&mut chunk, STEP) {
@@ -74,15 +74,14 @@ impl Input {
         Ok(Timestamp::default())
     }
 
-    /// Also returns the file that it reads.
-    fn reader(&self, bytes_read: Arc<AtomicU64>) -> Result<(Reader<'static>, Arc<File>), Ending> {
+    fn reader(&self, bytes_read: Arc<AtomicU64>) -> Result<Reader<'static>, Ending> {
         let file = if is_stdin(&self.path) { stdin() } else { File::open(&self.path) };
-        let file = Arc::new(file.map_err(Ending::unreadable)?);
+        let file = file.map_err(Ending::unreadable)?;
         if self.size.is_none() {
             // With a larger pipe, tcpdump drops less while we are busy. It is harmless if this is refused.
             let _ = rustix::pipe::fcntl_setpipe_size(&file, 1 << 20);
         }
-        Ok((Reader::new(Source { file: file.clone(), bytes_read }, self.size.is_none())?, file))
+        Reader::new(Source { file, bytes_read }, self.size.is_none())
     }
 
     /// Fills each empty chunk to the size that comes with it, until the input or the analysis ends.
@@ -92,14 +91,12 @@ impl Input {
         empty: &Receiver<(Chunk, usize)>,
         full: &Sender<ReaderMessage>,
     ) -> Result<(), SendError<ReaderMessage>> {
-        let (mut reader, file) = match self.reader(bytes_read.clone()) {
+        let mut reader = match self.reader(bytes_read) {
             Ok(reader) => reader,
             Err(ending) => return full.send(ReaderMessage::End(ending)),
         };
         for (mut chunk, size) in empty {
-            let mapped = self.size.and_then(|_| reader.map(&file, &mut chunk, size));
-            bytes_read.fetch_add(mapped.unwrap_or(0), Ordering::Relaxed);
-            let ending = if mapped.is_some() { None } else { reader.fill(&mut chunk, size) };
+            let ending = reader.fill(&mut chunk, size);
             full.send(ReaderMessage::Chunk(chunk))?;
             if let Some(ending) = ending {
                 return full.send(ReaderMessage::End(ending));
@@ -124,7 +121,7 @@ fn metadata_of(path: &Path) -> io::Result<Metadata> {
 
 /// Counts the bytes that it reads. It retries after a signal, and on a pipe that was left non-blocking.
 struct Source {
-    file: Arc<File>,
+    file: File,
     bytes_read: Arc<AtomicU64>,
 }
 

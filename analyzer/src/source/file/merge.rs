@@ -145,9 +145,9 @@ impl Captures {
     }
 
     fn refill(&mut self, number: usize, timeout: Duration) {
-        let input = &mut self.open[number];
-        let ending = if input.is_drained() { input.refill(timeout, &mut self.interfaces) } else { None };
-        if let Some(ending) = ending.or_else(|| input.check_for_shrinking()) {
+        if self.open[number].is_drained()
+            && let Some(ending) = self.open[number].refill(timeout, &mut self.interfaces)
+        {
             let ended = self.open.remove(number);
             self.note(&ended.source.name, ending);
         }

@@ -2,28 +2,26 @@
 //!
 //! Each input has a thread (`input`) that reads, decompresses (`compression`) and indexes (`reader`, `pcap`,
 //! `pcapng`, `link`) a few buffers that it passes to the analysis and gets back. Frames are borrowed from
-//! those buffers. A large plain file is mapped (`mapping`) a buffer at a time. One that shrinks merely ends early.
+//! those buffers. Nothing is memory-mapped, so a file that shrinks under us merely ends early. Mapping was
+//! measured, and is no faster: the copy is made on the second core, and leaves the bytes in the cache.
 
 mod chunk;
 mod compression;
 mod error;
 mod input;
 mod link;
-mod mapping;
 mod merge;
 mod open_input;
 mod order;
 mod other_formats;
 mod pcap;
 mod pcapng;
-mod prefetch;
 mod reader;
 #[cfg(test)]
 mod tests;
 
 pub use chunk::Chunk;
 pub use merge::Captures;
-pub use prefetch::prefetch;
 pub use reader::Reader;
 use rocemon_common::wire::Link;
 

@@ -11,8 +11,7 @@ use foldhash::HashMap;
 
 use super::chunk::Chunk;
 use super::input::{Input, ReaderMessage};
-use super::mapping::Mapping;
-use super::{Ending, Frame, Problem};
+use super::{Ending, Frame};
 use crate::model::Timestamp;
 
 /// How many chunks are passed back and forth between a reader thread and the analysis.
@@ -84,22 +83,11 @@ impl OpenInput {
 
     #[inline(always)]
     pub fn frames(&self, positions: Range<usize>) -> impl Iterator<Item = Frame<'_>> {
-        let (bytes, interfaces) = (self.chunk.bytes(), &self.interfaces[..]);
-        self.chunk.index.records[positions].iter().map(move |record| Frame {
+        self.chunk.index.records[positions].iter().map(|record| Frame {
             time: record.time(),
             link: record.link,
-            data: record.data(bytes),
-            interface: interfaces[record.interface as usize],
-        })
-    }
-
-    /// How it ends, if its file has lost the bytes that were to come next.
-    pub fn check_for_shrinking(&self) -> Option<Ending> {
-        let message = "it shrank while it was read; the report covers the frames before that. Analyse a copy";
-        let has_shrunk = self.chunk.mapping.as_ref().is_some_and(Mapping::has_shrunk);
-        has_shrunk.then(|| Ending {
-            problems: vec![Problem { message: message.to_owned(), damage: false }],
-            unreadable: false,
+            data: record.data(&self.chunk.bytes),
+            interface: self.interfaces[record.interface as usize],
         })
     }
 

@@ -8,10 +8,11 @@ use rocemon_common::wire::{Class, Link};
 
 use super::clock::Clock;
 use super::icrc::Checker;
+use super::prefetch::prefetch;
 use super::range::Range;
 use crate::model::{Scope, Snapshot, Timestamp};
 use crate::source::datapath::{self, Numbered, ReplayTable};
-use crate::source::file::{Frame, prefetch};
+use crate::source::file::Frame;
 use crate::source::{AnalysisOptions, ReplayOptions, sflow};
 use rocemon_engine::{Engine, Observation, TICK};
 

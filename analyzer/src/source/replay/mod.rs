@@ -5,6 +5,7 @@ mod feeder;
 mod icrc;
 mod inputs;
 mod player;
+mod prefetch;
 mod range;
 
 use std::time::{Duration, Instant};

@@ -1,4 +1,4 @@
-/// Asks the CPU to load the cache line at `at`, which need not lie in `bytes`. A mapped file's bytes are in no cache,
+/// Asks the CPU to load the cache line at `at`, which need not lie in `bytes`. Another core has read the file,
 /// and the CPU's own prefetcher stops at the end of each page.
 #[inline(always)]
 pub fn prefetch(bytes: &[u8], at: usize) {
