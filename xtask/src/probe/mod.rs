@@ -56,6 +56,12 @@ fn build_probe(shell: &Shell) -> Result<Vec<u8>> {
     for section in &mut elf.sections {
         section.delete = section.name.starts_with(b".debug") || section.name.starts_with(b".rel.debug");
     }
+    // A mangled name holds a hash of the checkout's path.
+    for symbol in &mut elf.symbols {
+        if let Ok(name) = rustc_demangle::try_demangle(str::from_utf8(&symbol.name)?) {
+            symbol.name = format!("{name:#}").into_bytes().into();
+        }
+    }
     // LLVM keeps section names among the symbols' names, and the writer wants them apart.
     let names = elf.sections.add();
     (names.name, names.sh_type) = (b".shstrtab"[..].into(), object::elf::SHT_STRTAB);
