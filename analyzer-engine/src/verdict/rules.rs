@@ -1,7 +1,10 @@
 //! The ordered table of rules. The first whose condition holds gives an episode its verdict.
 //!
 //! To add a rule, put it in [`RULES`] above the rules that it must win over, and give it a case in this file's test
-//! and a row in `docs/verdicts.md`. Tests fail until it has both. `docs/architecture.md` says how to add a fact.
+//! and a row in `docs/verdicts.md`. `docs/architecture.md` says how to add a fact and a scenario. Then run both:
+//!
+//! - `cargo test -p rocemon-engine`, which fails until the rule has its case;
+//! - `cargo test -p rocemon --test engine`, which fails until it has its row, and runs the scenarios and simulations.
 
 use rocemon_common::wire::Syndrome;
 

@@ -9,6 +9,17 @@
 //! = rule gap-then-nak     a field of that incident; also severity, cause, status, and `says` for its summary
 //! = messages 3            a total
 //! ```
+//!
+//! | Packets | Names |
+//! |---|---|
+//! | SEND | `send`, `send-first`, `send-last` |
+//! | WRITE | `write`, `write-first`, `write-middle`, `write-last` |
+//! | READ request, and its responses | `read`; `data`, `data-first`, `data-middle`, `data-last` |
+//! | Fetch-and-add, and its response | `atomic`; `atomic-ack` |
+//! | ACK; sequence, RNR and remote access NAK | `ack`; `nak`, `rnr`, `access-error` |
+//! | UD SEND, CNP, a vendor's opcode, Mellanox DC | `datagram`, `cnp`, `vendor`, `dc` |
+//!
+//! All but the last row are RC. The prefix `uc-` or `xrc-` changes the transport, as in `uc-write-first`.
 
 use rocemon::synth::{Packet, op, syndrome};
 use rocemon_testkit::host;
