@@ -40,7 +40,7 @@ pub fn assess(
         };
         return Assessment { status, headline, findings: coverage::findings(snapshot), stop: None };
     }
-    let stop = find_stop(workers, now);
+    let stop = find_stop(workers, now).map(|stop| Stop { time: clock.capture_time(stop.time), ..stop });
     let has = |state| snapshot.connections.iter().any(|connection| connection.state == state);
     let ending = match &stop {
         _ if has(ConnectionState::Closed) && !has(ConnectionState::Established) => Ending::Closed,
