@@ -1,6 +1,8 @@
 //! The one immutable [`Snapshot`] that every output reads. Serialized, it is the JSON report.
 
+mod capture;
 mod charts;
+mod congestion;
 mod connection;
 mod device;
 mod diagnosis;
@@ -11,13 +13,15 @@ mod incident;
 mod job;
 mod latency;
 mod location;
+mod monitor;
 mod recording;
 mod snapshot;
-mod tap;
 mod time;
 mod worker;
 
+pub use capture::*;
 pub use charts::*;
+pub use congestion::*;
 pub use connection::*;
 pub use device::*;
 pub use diagnosis::*;
@@ -28,9 +32,9 @@ pub use incident::*;
 pub use job::*;
 pub use latency::*;
 pub use location::*;
+pub use monitor::*;
 pub use recording::*;
 pub use rocemon_common::wire::{Address, Mac, Psn, Qpn};
 pub use snapshot::*;
-pub use tap::*;
 pub use time::*;
 pub use worker::*;

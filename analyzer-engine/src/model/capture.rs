@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Mac, SwitchPauses};
+use super::Address;
 
 /// How complete the capture is. Every frame is one of: a RoCE packet, a mirror duplicate, a pause frame,
 /// `filtered`, `other` or `malformed`.
@@ -74,84 +74,4 @@ pub struct Icrc {
     pub bad: u64,
     /// Truncated, so neither.
     pub unverifiable: u64,
-}
-
-/// What rocemon itself lost or could not do.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Monitor {
-    pub flows_tracked: u64,
-    pub flow_capacity: u64,
-    pub flows_expired: u64,
-    /// Counted in the totals but not analysed, because the flow table was full.
-    pub untracked_packets: u64,
-    /// Counted but not sequenced, because another CPU held their flow for too long.
-    pub contended_packets: u64,
-    pub signals: u64,
-    /// Lost because the ring buffer was full.
-    pub signals_dropped: u64,
-    /// Set-up messages and connections dropped to keep memory bounded.
-    pub connections_dropped: u64,
-    /// PSN gaps settled before their wait was over, to keep memory bounded.
-    pub holes_settled_early: u64,
-    /// A flow had more open PSN gaps than its slot remembers, so `messages` may fall short.
-    pub messages_may_be_short: bool,
-    /// Packets were overtaken by more than 1,536 others, so `messages` and `resent_packets` are not exact.
-    pub reordering_too_deep: bool,
-    /// Frames the devices dropped before the probe ran.
-    pub device_drops: u64,
-    pub alerts: AlertCounters,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct AlertCounters {
-    pub raised: u64,
-    /// Held back by the rate limit, and reported as a count in a later alert.
-    pub folded: u64,
-    pub hook_runs: u64,
-    pub hook_failures: u64,
-    pub hook_timeouts: u64,
-    pub webhook_deliveries: u64,
-    pub webhook_failures: u64,
-    /// Not delivered because a queue was full.
-    pub dropped: u64,
-    pub event_write_failures: u64,
-    pub recordings: u64,
-    pub recording_failures: u64,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Congestion {
-    /// Data traffic by DSCP and VLAN priority, most bytes first.
-    pub classes: Vec<Class>,
-    pub pauses: Vec<Pause>,
-    /// From sFlow's PFC counters, the longest paused first.
-    pub switch_ports: Vec<SwitchPauses>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Class {
-    pub dscp: u8,
-    pub priority: Option<u8>,
-    pub flows: u64,
-    pub bytes: u64,
-    pub ce_packets: u64,
-    /// Flows whose packets are not ECN-capable.
-    pub flows_without_ecn: u64,
-}
-
-/// Pause frames of one sender for one priority; a null priority pauses the whole link.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Pause {
-    pub sender: Mac,
-    pub priority: Option<u8>,
-    pub pauses: u64,
-    pub resumes: u64,
-    /// For how long this sender has held any priority paused: from each pause to its resume, and in storms. A pause
-    /// that runs out by itself is left out, since its length depends on the link's speed.
-    pub paused_s: f64,
 }
