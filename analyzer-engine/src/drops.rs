@@ -9,7 +9,7 @@ use rocemon_common::wire::FlowKey;
 
 use crate::bounded::RecentMap;
 use crate::model::{DropReport, DropSite, Name, Psn, Timestamp};
-use crate::statistics::{WorkerId, Workers};
+use crate::statistics::{WorkerId, Workers, most_first};
 use crate::verdict::PsnRange;
 use crate::windowed::{Window, Windowed};
 
@@ -103,10 +103,8 @@ impl Drops {
     }
 }
 
+/// The senders (`end` 0) or the receivers (1), those with most drops first.
 fn names(by_pair: &[([WorkerId; 2], u64)], end: usize, workers: &Workers) -> Vec<Name> {
-    let mut totals = BTreeMap::<WorkerId, u64>::new();
-    by_pair.iter().for_each(|(pair, packets)| *totals.entry(pair[end]).or_default() += packets);
-    let mut totals = Vec::from_iter(totals);
-    totals.sort_by_key(|&(_, packets)| Reverse(packets));
+    let totals = most_first(by_pair.iter().map(|&(pair, packets)| (pair[end], packets)));
     totals.into_iter().take(MAX_NAMES).map(|(worker, _)| workers.name(worker)).collect()
 }

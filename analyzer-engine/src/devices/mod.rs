@@ -25,7 +25,7 @@ use crate::model::{
 };
 
 /// Stands for the other end, which a port's counters do not name.
-pub const UNKNOWN_PEER: &str = "(unknown)";
+const UNKNOWN_PEER: &str = "(unknown)";
 const MAX_PROCESSES_LISTED: usize = 16;
 /// Counters and QPs are read at different times, so a failure may be counted this long before its QP is listed.
 const COUNTER_LEAD: Duration = Duration::from_secs(5);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::model::{Process, Progress, QpState, Qpn, QueuePair, Timestamp};
 
-pub const MAX_QUEUE_PAIRS: usize = 65_536;
+const MAX_QUEUE_PAIRS: usize = 65_536;
 const MAX_CLOSED: usize = 1024;
 /// A program that closes a QP in good order may put it in the error state first, but not for this long.
 const CLOSING_TIME: Duration = Duration::from_millis(1500);

@@ -1,6 +1,5 @@
 //! From the suspects that fit to diagnoses of loss, which claim no more than the wire shows.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -10,7 +9,7 @@ use super::suspects::{Fit, Suspect, Suspects, Totals, VERY_LIKELY};
 use super::{MIN_FAULTS, Row};
 use crate::findings::{Basis, Loss, LossPattern};
 use crate::model::{Diagnosis, DiagnosisKind, LinkDirection, Severity, Side, Timestamp};
-use crate::statistics::{Load, WorkerId, Workers};
+use crate::statistics::{Load, WorkerId, Workers, most_first};
 use crate::taps::Place;
 
 const MAX_CAUSES: usize = 16;
@@ -73,15 +72,6 @@ impl Explained {
     fn per_byte(&self) -> f64 {
         self.faults().count() as f64 / self.load.bytes.max(1) as f64
     }
-}
-
-/// Adds up the counts of equal keys, and leaves zeros out.
-pub fn most_first<K: Ord>(counts: impl Iterator<Item = (K, u64)>) -> Vec<(K, u64)> {
-    let mut sums = BTreeMap::new();
-    counts.filter(|(_, count)| *count > 0).for_each(|(key, count)| *sums.entry(key).or_default() += count);
-    let mut sums = Vec::from_iter(sums);
-    sums.sort_by_key(|&(_, count)| Reverse(count));
-    sums
 }
 
 /// A suspect that has been taken, and what was known of its rivals then.

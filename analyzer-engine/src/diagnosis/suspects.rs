@@ -13,7 +13,7 @@ use crate::model::{Label, LinkDirection, Mac};
 use crate::statistics::{Route, WorkerId, Workers};
 
 /// Odds, as logarithms, of about 20 to 1 and 400 to 1.
-pub const LIKELY: f64 = 3.0;
+const LIKELY: f64 = 3.0;
 pub const VERY_LIKELY: f64 = 6.0;
 /// A suspect's loss rate is at least so many times that of the other routes.
 const MIN_CONTRAST: f64 = 4.0;
@@ -44,9 +44,9 @@ pub struct Fit {
     /// See [`likelihood::gain`].
     pub gain: f64,
     /// Of the routes whose data crosses it.
-    pub inside: Rate,
+    inside: Rate,
     /// With the timeouts of the routes whose ACKs do.
-    pub faults: f64,
+    faults: f64,
 }
 
 /// The faults and bytes of the routes that are not explained yet.
@@ -108,7 +108,7 @@ impl Suspects {
         members.map(|it| (it.row as usize, it.has_data)).filter(|&(row, _)| !rows[row].is_explained)
     }
 
-    pub fn fit(&self, suspect: Suspect, rows: &[Row], totals: Totals) -> Fit {
+    fn fit(&self, suspect: Suspect, rows: &[Row], totals: Totals) -> Fit {
         let [mut losses, mut timeouts, mut data_timeouts, mut inside] = [Rate::default(); 4];
         for (row, has_data) in self.rows_of(suspect, rows) {
             let (faults, bytes) = (rows[row].trouble.faults, rows[row].load.bytes);

@@ -94,8 +94,7 @@ pub fn check_network(
     flows: &Flows,
     table: &dyn FlowTable,
 ) -> Option<bool> {
-    let is_in_job =
-        |ends: &[WorkerId; 2]| ends.iter().all(|worker| job.workers.binary_search(worker).is_ok());
+    let is_in_job = |ends: &[WorkerId; 2]| ends.iter().all(|worker| job.has_worker(worker));
     let (mut answering, recently) = (Vec::new(), step.began.minus(2 * job.period()));
     for (slot, [_, receiver]) in edges.flows(flows).filter(|(_, ends)| is_in_job(ends)) {
         let requests = table.read(slot)?.flow;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::edges::{Edge, Ends};
+use super::edges::{Edge, Ends, PAUSE};
 use super::grouping::{Group, KNOWN_STEPS};
 use super::hang::{self, Hang, OpenStep};
 use super::rhythm::{self, Rhythm, Span, median};
@@ -90,6 +90,14 @@ impl Job {
         self.rhythm.map_or(Duration::ZERO, |rhythm| rhythm.period)
     }
 
+    pub fn has_worker(&self, worker: &WorkerId) -> bool {
+        self.workers.binary_search(worker).is_ok()
+    }
+
+    pub fn latest_steps(&self, count: usize) -> &[Step] {
+        &self.steps[self.steps.len().saturating_sub(count)..]
+    }
+
     pub fn step_count(&self) -> u64 {
         self.earlier.steps + self.steps.len() as u64
     }
@@ -131,8 +139,7 @@ impl Job {
             return true;
         }
 
-        self.group.steps =
-            self.steps[self.steps.len().saturating_sub(KNOWN_STEPS)..].iter().map(|it| it.span).collect();
+        self.group.steps = self.latest_steps(KNOWN_STEPS).iter().map(|it| it.span).collect();
         let compute = median(self.recent_times(OPEN_STEPS).map(Times::compute)).unwrap_or(0.0);
         // Between the collectives of one step there is less to compute.
         let pause = collectives.windows(2).map(|pair| pair[1].span.start.since(pair[0].span.end)).min();
@@ -183,9 +190,7 @@ impl Job {
             let next = timeline.unfinished.first().map_or(clock.now(), |it| it.span.start);
             next.since(step[step.len() - 1].span.end)
         };
-        if !clock.is_finished()
-            && steps.last().is_some_and(|last| silence(last) < min_pause.max(super::edges::PAUSE))
-        {
+        if !clock.is_finished() && steps.last().is_some_and(|last| silence(last) < min_pause.max(PAUSE)) {
             steps.pop();
         }
         // A step that has lost its first bursts was timed while it had them.
@@ -212,8 +217,7 @@ impl Job {
 
     /// Whether some workers keep sending in steps that others never join.
     fn have_others_gone_on(&self, unfinished: &[Section]) -> bool {
-        let pauses = unfinished.windows(2).map(|pair| pair[1].span.start.since(pair[0].span.end));
-        pauses.count() >= 4 && Section::joining(unfinished).span.length() > 4 * self.period()
+        unfinished.len() > 4 && Section::joining(unfinished).span.length() > 4 * self.period()
     }
 
     fn find_slow_links(&mut self, all: &BTreeMap<Ends, Edge>, troubles: &Troubles) {
@@ -250,7 +254,7 @@ impl Job {
 
     /// Of the latest so many steps.
     pub fn recent_times(&self, steps: usize) -> impl Iterator<Item = Times> {
-        self.steps[self.steps.len().saturating_sub(steps)..].iter().filter_map(Times::of)
+        self.latest_steps(steps).iter().filter_map(Times::of)
     }
 
     /// Of steps spread evenly over the whole run.

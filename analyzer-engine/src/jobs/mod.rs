@@ -148,7 +148,6 @@ impl Jobs {
         let is_silent =
             |job: &&mut Job| !job.is_over && now.since(job.last_request) > hang::wait(job.period());
         for job in self.jobs.iter_mut().filter(is_silent) {
-            let is_member = |worker| job.workers.binary_search(worker).is_ok();
             let is_own_silent =
                 job.group.edges(&self.edges.all).all(|(_, edge)| edge.last_request <= job.last_request);
             job.is_over = is_own_silent
@@ -156,7 +155,7 @@ impl Jobs {
                     edge.period.is_some()
                         && edge.last_request > job.last_request
                         && edge.carries_data()
-                        && ends.iter().all(is_member)
+                        && ends.iter().all(|worker| job.has_worker(worker))
                 });
             if job.is_over {
                 job.group.ends().for_each(|ends| drop(self.edges.all.remove(&ends)));
@@ -166,8 +165,7 @@ impl Jobs {
 
     fn update(&mut self, group: Group, clock: &Clock) {
         let mut new = Job::new(group);
-        let shares_workers =
-            |job: &Job| !job.is_over && job.workers.iter().any(|it| new.workers.binary_search(it).is_ok());
+        let shares_workers = |job: &Job| !job.is_over && job.workers.iter().any(|it| new.has_worker(it));
         if let Some(known) = self.jobs.iter_mut().find(|job| !job.is_over && job.workers == new.workers) {
             let has_news = known.group.pairs != new.group.pairs
                 || known

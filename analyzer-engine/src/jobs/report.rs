@@ -23,7 +23,7 @@ pub fn row(job: &Job, workers: &Workers, clock: &Clock) -> Option<model::Job> {
         true => job.sampled_times().collect(),
         false => job.recent_times(CURRENT_STEPS).collect(),
     };
-    let steps = last(&job.steps, CURRENT_STEPS);
+    let steps = job.latest_steps(CURRENT_STEPS);
     let typical = |part: fn(Times) -> f64| job.rhythm.and(median(times.iter().copied().map(part)));
     let mut order = topology.workers.clone();
     if topology.pattern == Pattern::Ring && !topology.is_partial {
@@ -36,7 +36,7 @@ pub fn row(job: &Job, workers: &Workers, clock: &Clock) -> Option<model::Job> {
     let ranks: Vec<_> = timed.filter_map(|worker| job.workers.binary_search(worker).ok()).collect();
     let lateness =
         |&rank: &usize| median(steps.iter().filter_map(|step| step.lateness_s[rank]).map(f64::from));
-    let listed = last(&job.steps, LISTED_STEPS.min(MAX_LISTED_FIGURES / job.workers.len()).max(1));
+    let listed = job.latest_steps(LISTED_STEPS.min(MAX_LISTED_FIGURES / job.workers.len()).max(1));
     let step_row = |step: &super::step::Step| model::Step {
         ended: clock.capture_time(step.span.end),
         step_time_s: step.time_s().map(|time| time as f32),
@@ -61,10 +61,6 @@ pub fn row(job: &Job, workers: &Workers, clock: &Clock) -> Option<model::Job> {
         recent_steps: listed.iter().map(step_row).collect(),
         step_times_s: job.sampled_times().map(|it| it.step as f32).collect(),
     })
-}
-
-fn last<T>(items: &[T], count: usize) -> &[T] {
-    &items[items.len().saturating_sub(count)..]
 }
 
 /// While running, only what is still so. At the end, all that has been.
@@ -93,7 +89,7 @@ pub fn diagnoses(job: &Job, troubles: &Troubles, workers: &Workers, clock: &Cloc
         hung.incidents = 1;
         found.push((hung, basis));
     }
-    let latest = last(&job.steps, MAX_STEPS_ON_TIME + 1).first().map(|step| step.span.end);
+    let latest = job.latest_steps(MAX_STEPS_ON_TIME + 1).first().map(|step| step.span.end);
     for slow in job.slow_ranks(troubles) {
         let is_current = Some(slow.span.end) >= latest;
         if is_final || is_current && is_running {

@@ -37,7 +37,7 @@ pub struct Rhythm {
     pub chance: f64,
 }
 
-pub fn are_alike(one: Duration, other: Duration) -> bool {
+fn are_alike(one: Duration, other: Duration) -> bool {
     one.max(other).as_secs_f64() <= TOLERANCE * one.min(other).as_secs_f64()
 }
 

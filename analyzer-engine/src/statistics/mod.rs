@@ -15,6 +15,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use counts::most_first;
 use counts::{Counts, RareCounts};
 use fabric::Fabric;
 pub use fabric::Sequenced;
