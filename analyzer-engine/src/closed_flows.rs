@@ -33,7 +33,7 @@ pub struct ClosedFlows(VecDeque<ClosedFlow>);
 impl ClosedFlows {
     pub fn add(&mut self, slot: SlotId, time: Timestamp, flows: &mut Flows) {
         if self.0.len() > 2 * flows.len() {
-            // A QPN that is used again and again is listed as often, and only its last entry counts.
+            // A QPN is listed each time that it is closed, and only its last entry counts.
             let mut listed = foldhash::HashSet::default();
             let newest_first = std::mem::take(&mut self.0).into_iter().rev();
             let current = newest_first.filter(|it| it.is_still_closed(flows) && listed.insert(it.slot));

@@ -104,7 +104,7 @@ pub enum Basis {
 pub enum Silence {
     /// The suspects have sent nothing since.
     OfHost,
-    /// The first suspect calls, and all the others are silent.
+    /// The first suspect still sends, and all the others are silent.
     OfAllPeers,
     /// The suspect is still heard, but its connections make no progress.
     OfPath,
@@ -160,7 +160,7 @@ pub enum LossPattern {
         clean: u64,
         same_hosts: bool,
     },
-    /// Nothing.
+    /// They share nothing.
     Spread,
 }
 

@@ -1,15 +1,18 @@
 //! rocemon's analysis: observations in, events and a snapshot out. It has no I/O, threads or clock of its own, so
 //! one input always gives one report. Start at [`Engine`]; `docs/architecture.md` follows one loss through it.
 //!
-//! Each module imports only those above it in this list.
+//! Each module builds on those above it in this list. The exceptions are `findings`, which names types of `taps` and
+//! `devices`, and a few constants and one type that `statistics` and `jobs` take from further down.
 //!
 //! | Module | Knows |
 //! |---|---|
 //! | [`model`], [`table`], `clock` | The report; the flow table; the time |
+//! | `bounded`, `windowed`, `wall_time` | A map of bounded size; counters over recent time; the sum of overlapping periods |
 //! | [`verdict`] | The rules that classify an episode, and its severity |
-//! | [`findings`] | What is to be put into words |
+//! | [`findings`], `names` | What the program is asked to put into words, and to name |
 //! | `taps` | Where packets were seen, and how complete that view is |
 //! | `flows` | Which flow is in each slot, and its opposite flow |
+//! | `view` | The clock, taps and flows, lent together to a part of the engine |
 //! | `connections` | Connection set-up, and the pairing of flows |
 //! | `recovery` | PSN gaps, NAKs and retransmissions, gathered into episodes |
 //! | `pause_storms` | Priorities that are held paused |
@@ -18,7 +21,8 @@
 //! | [`sflow`], `drops` | What switches report: samples, PFC counters and dropped packets |
 //! | `incidents`, `diagnosis`, `health` | Settled verdicts, their common cause, and what they add up to |
 //! | [`devices`] | What the counters and QPs of this host's RDMA devices show |
-//! | `monitor`, [`recorder`] | When flows expire; the headers around an incident |
+//! | `monitor`, `closed_flows` | When the table is scanned, and which flows leave it |
+//! | [`recorder`] | The headers around an incident |
 //! | `engine` | The order in which all that happens |
 //! | [`job_log`] | What a job's own logs say about its failure. It needs only `model` |
 //!

@@ -35,7 +35,7 @@ pub struct PauseStorms {
 }
 
 /// A storm, with the ID of its incident if that has been raised before.
-pub type News = (Option<u64>, Storm);
+pub type StormUpdate = (Option<u64>, Storm);
 
 impl Default for PauseStorms {
     fn default() -> Self {
@@ -60,7 +60,7 @@ impl PauseStorms {
         now: Timestamp,
         flows: &Flows,
         table: &dyn FlowTable,
-    ) -> Vec<News> {
+    ) -> Vec<StormUpdate> {
         self.read_at = now;
         let frames = crate::taps::counters::frames(counters, rocemon_common::wire::Class::Pause);
         if std::mem::replace(&mut self.frames, frames) == frames {
@@ -70,7 +70,7 @@ impl PauseStorms {
         let senders = counters.iter().flat_map(|cpu| &cpu.pauses);
         let long_holds =
             senders.filter_map(|it| Some((it.sender()?, it.long_hold))).filter(|(_, it)| it.priorities != 0);
-        let news = |(sender, hold): (Mac, Hold)| {
+        let update = |(sender, hold): (Mac, Hold)| {
             let (since, known) = self.holds.entry(sender);
             if *since < Timestamp(hold.since) {
                 (*since, *known) = (Timestamp(hold.since), None);
@@ -81,7 +81,7 @@ impl PauseStorms {
             storm.until = Timestamp(hold.until);
             Some((Some(*id), *storm))
         };
-        long_holds.filter_map(news).collect()
+        long_holds.filter_map(update).collect()
     }
 
     pub fn note_id(&mut self, id: u64, storm: Storm) {

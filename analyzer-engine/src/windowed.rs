@@ -8,7 +8,7 @@ use crate::model::Timestamp;
 /// The recent part is the current period and the one before, so it spans one to two of these.
 const PERIOD: Duration = Duration::from_secs(60);
 
-/// The time at which counters are read or added to.
+/// The part of the run for which counters are read: all of it, or the recent part.
 #[derive(Clone, Copy, Debug)]
 pub struct Window {
     period: u32,

@@ -1,4 +1,4 @@
-//! What the ports add up to when no incident speaks for them.
+//! The findings about the ports, and the headline when they have had no incident.
 
 use super::{Devices, Meaning, Port};
 use crate::health::SILENCE;

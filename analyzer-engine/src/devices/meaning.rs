@@ -1,6 +1,7 @@
 //! What each driver's counters mean. The names are from the sources of mlx5, bnxt_re, irdma and rxe.
 
-/// "Received" and "sent" are said of the NAK or the pause frame.
+/// "Received" and "sent" are said of the NAK or the pause frame. The order matters: those up to `FatalNakSent` end a
+/// connection, and those up to `Flush` are errors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Meaning {
     RetryExceeded,
@@ -35,7 +36,7 @@ pub enum Meaning {
 
 use Meaning::*;
 
-/// In snake case.
+/// The drivers' names, as [`snake_case`] writes them.
 const NAMES: &[(Meaning, &[&str])] = &[
     (RetryExceeded, &["req_transport_retries_exceeded", "max_retry_exceeded", "retry_exceeded_err"]),
     (RnrRetryExceeded, &["req_rnr_retries_exceeded", "retry_rnr_exceeded_err"]),

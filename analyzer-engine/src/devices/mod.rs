@@ -158,7 +158,7 @@ impl Devices {
         verdicts.into_values().collect()
     }
 
-    /// The incident without its words. A counter covers a whole port, so only a QP's error is laid to a process.
+    /// The incident without its words. A counter covers a whole port, so only a QP's error names one process.
     pub fn incident(&self, verdict: &DeviceVerdict) -> Incident {
         let port = self.ports.iter().find(|port| port.name() == verdict.port);
         let addresses = port.map(|port| port.description().addresses.clone()).unwrap_or_default();
@@ -195,7 +195,7 @@ impl Devices {
         }
     }
 
-    /// With those whose QPs went at the last listing: a program often ends at its first error.
+    /// It includes those whose QPs were gone at the last listing: a program often ends at its first error.
     fn processes_on(&self, port: &PortName) -> Vec<Arc<Process>> {
         let Some(tracked) = self.queue_pairs.get(&port.device) else { return Vec::new() };
         let just_closed = tracked.closed().rev().take_while(|qp| qp.closed == tracked.last_listing);

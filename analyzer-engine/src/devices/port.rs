@@ -24,6 +24,7 @@ pub struct Port {
     /// Without its counters, which [`Port::row`] adds.
     row: Device,
     pub counters: Counters,
+    /// Those of the latest reading, which are the earlier ones when the next is classified.
     earlier: Rises,
     episodes: BTreeMap<Kind, Episode>,
     /// It was active, and has been seen to leave that state.

@@ -50,7 +50,7 @@ struct Account {
 pub struct Trouble {
     pub faults: Faults,
     pub places: Vec<(Place, u64)>,
-    /// The cause of its stall, if it has had one lately.
+    /// Present if it has had a stall lately, and then holds the stall's cause if that is known.
     pub stall: Option<Option<Cause>>,
     pub last: Timestamp,
 }

@@ -1,4 +1,4 @@
-//! From the suspects that fit to diagnoses of loss, which claim no more than the wire shows.
+//! Turns the suspects that fit best into diagnoses of loss, which claim no more than the wire shows.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -152,7 +152,7 @@ fn next_cause(suspects: &mut Suspects, rows: &mut [Row]) -> Option<Cause> {
         } else if row.trouble.faults.losses == 0 {
             row.trouble = Trouble::default();
         } else {
-            // Its own losses are another matter.
+            // Only its ACKs cross the suspect, which explains its timeouts and not its losses.
             let timeouts = std::mem::take(&mut row.trouble.faults.timeouts);
             taken.trouble.faults = Faults { timeouts, packets: timeouts, ..Faults::default() };
             taken.trouble.places.clear();

@@ -159,7 +159,7 @@ impl Suspects {
         let standing = self.members.keys().filter(|suspect| !self.cleared.contains(suspect));
         let mut fits: Vec<_> =
             standing.map(|&suspect| self.fit(suspect, rows, totals)).filter(stands_out).collect();
-        // One cable is the simpler story, so a group or a switch must fit clearly better.
+        // One cable is the simpler explanation, so a group or a switch must fit clearly better.
         let score = |fit: &Fit| match fit.suspect {
             Suspect::Host(..) => fit.gain,
             Suspect::Group(..) => fit.gain - LIKELY,

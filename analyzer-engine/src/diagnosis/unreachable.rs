@@ -15,11 +15,11 @@ pub fn diagnose(rows: &mut [Row], workers: &Workers) -> Vec<Unworded> {
         let [sender, receiver] = row.route.workers;
         silent.entry(receiver).or_default().insert(sender);
     }
-    let callers = BTreeSet::from_iter(silent.values().flatten().copied());
-    // If only one host calls and nobody answers, the tap may be on its side of the break.
-    if let (&[caller], 2..) = (&Vec::from_iter(callers)[..], silent.len()) {
+    let senders = BTreeSet::from_iter(silent.values().flatten().copied());
+    // If only one host sends and none of its peers responds, the tap may be on its side of the break.
+    if let (&[sender], 2..) = (&Vec::from_iter(senders)[..], silent.len()) {
         let peers = Vec::from_iter(silent.into_keys());
-        let hosts = [&[caller], &peers[..]].concat();
+        let hosts = [&[sender], &peers[..]].concat();
         return vec![explain(&hosts, &peers, Silence::OfAllPeers, rows, workers)];
     }
 

@@ -9,7 +9,7 @@ use crate::model::{Diagnosis, DiagnosisKind, Stop, Timestamp, Worker, WorkerStat
 pub const SILENCE: Duration = Duration::from_secs(3);
 /// A worker went quiet first if it did so this much before the next.
 const CLEARLY_EARLIER: Duration = Duration::from_millis(100);
-/// A worker that has sent fewer is not missed.
+/// A quiet worker that has sent fewer messages is left out of the finding.
 const MIN_MESSAGES: u64 = 20;
 
 /// A job has stopped when nobody sends, but for those who retransmit with no response.

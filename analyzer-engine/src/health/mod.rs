@@ -64,7 +64,7 @@ pub fn assess(
     let status_of =
         |severity| if severity == Severity::Critical { Status::Critical } else { Status::Degraded };
     let worst = incidents.worst.filter(|it| it.severity > Severity::Info);
-    // A critical incident that no diagnosis accounts for, such as a fatal NAK, is not to hide behind a lesser one.
+    // A critical incident that no diagnosis accounts for, such as a fatal NAK, goes before a lesser diagnosis.
     let leads = |first: &&Diagnosis| worst.as_ref().is_none_or(|worst| first.severity >= worst.severity);
     let (status, headline) = if let Some(first) = snapshot.diagnoses.first().filter(leads) {
         let costlier =

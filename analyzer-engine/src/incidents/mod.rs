@@ -16,7 +16,7 @@ use crate::verdict::rules::GAP_BETWEEN_TAPS;
 use crate::verdict::{Verdict, severity};
 use crate::view::View;
 
-/// Who a verdict is about: an incident of which only those fields are set, and whose totals it goes to.
+/// Who a verdict is about. Of `incident`, only the fields that name the two ends and the tap are set.
 pub struct Subject {
     pub incident: Incident,
     pub charged: Charged,

@@ -21,7 +21,7 @@ pub use time::{Alignment, LOGGING_DELAY_S, LogTime};
 
 use crate::model::Name;
 
-/// Of each table.
+/// The most rows in any one table.
 pub const MAX_ROWS: usize = 65_536;
 
 #[derive(Clone, Debug, Serialize)]
@@ -234,7 +234,7 @@ impl Failures {
     }
 }
 
-/// The order of lines is only partial, so this is one than which none is known to be earlier.
+/// The order of lines is only partial, so this is a failure that no other is known to precede.
 fn earliest<'a>(failures: impl IntoIterator<Item = &'a Failure>) -> Option<&'a Failure> {
     let earlier =
         |a: &'a Failure, b: &'a Failure| if b.place.is_before(&a.place) == Some(true) { b } else { a };

@@ -1,7 +1,7 @@
 //! The host that a job's errors have in common.
 //!
 //! A rank that gets an error exits, and half a minute later its own peers get "retry exceeded" towards it. Counting
-//! those would accuse the first victim, so they are set aside unless the logs show that they came too soon for that.
+//! those would blame the first victim, so they are set aside unless the logs show that they came too soon for that.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -94,14 +94,14 @@ pub(super) fn find<'a>(
     let Some((host, count)) = most_common(&root_pairs).filter(|_| first.cause.is_silence()) else {
         return Some((first, None));
     };
-    let accuse = |host: &HostKey, pairs, of, unless| {
+    let name_host = |host: &HostKey, pairs, of, unless| {
         let is_alive = errors.iter().any(|error| error.reporter.key().as_ref() == Some(host));
         Suspect::Host { host: describe(host, errors, directory), pairs, of, is_alive, unless }
     };
     let of = root_pairs.len();
     let suspect = if of > 1 {
         match count * 4 >= of * 3 {
-            true => accuse(host, count, of, None),
+            true => name_host(host, count, of, None),
             false => Suspect::Scattered { pairs: of },
         }
     } else if let Some(party) = end_with_port_down(first, ports) {
@@ -111,7 +111,7 @@ pub(super) fn find<'a>(
             Some((host, count @ 3..))
                 if count == all_pairs.len() && first.reporter.key().as_ref() == Some(host) =>
             {
-                accuse(host, count, count, Some(first.peer.clone()))
+                name_host(host, count, count, Some(first.peer.clone()))
             }
             _ => Suspect::Pair { later_pairs: all_pairs.len() - 1 },
         }

@@ -86,7 +86,7 @@ impl Edge {
         self.bursts_since_period >= MAX_BURSTS / 2
     }
 
-    /// A flow whose burst `began` then has gone on `until` then.
+    /// Extends the burst that a flow joined at `began` to `until`.
     fn extend_burst(&mut self, began: Timestamp, until: Timestamp) {
         self.last_request = self.last_request.max(until);
         let at = self.bursts.iter().rposition(|burst| burst.span.start <= began);
@@ -166,7 +166,7 @@ impl Edges {
             && signal.opcode.info().is_sequenced_request()
     }
 
-    pub fn has_news(&self) -> bool {
+    pub fn has_active_flows(&self) -> bool {
         !self.active.is_empty()
     }
 

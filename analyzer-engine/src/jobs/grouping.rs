@@ -63,7 +63,8 @@ impl Group {
                 .any(|step| it.start >= step.start.minus(margin) && it.end <= step.end.plus(margin))
         };
         let is_silent_between = 10 * bursts.iter().filter(is_inside).count() >= 9 * bursts.len();
-        // Without its late rank, a job seems to have a step before the wait and one after, and that rank is in half.
+        // Without its late rank, a job seems to have one step before the wait and one after. That rank is in only half
+        // of those steps.
         let eighths = if is_silent_between { 3 } else { 6 };
         (has_period || is_silent_between)
             && 8 * self.steps.iter().filter(ends_with).count() >= (eighths * self.steps.len()).max(24)

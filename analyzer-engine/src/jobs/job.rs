@@ -47,7 +47,7 @@ impl Times {
     }
 }
 
-/// What is left of the steps that have made room.
+/// What is kept of the steps that were dropped to make room.
 #[derive(Default)]
 struct Earlier {
     steps: u64,
@@ -265,7 +265,7 @@ impl Job {
         self.earlier.times.iter().map(|&(_, times)| times).chain(kept.filter_map(|(_, step)| Times::of(step)))
     }
 
-    /// The latest spell of each rank that has ever been slow.
+    /// The latest run of late steps of each rank that has ever been slow.
     pub fn slow_ranks(&self, troubles: &Troubles) -> Vec<SlowRank> {
         let mut found = slow_rank::find(&self.steps, &self.workers, troubles);
         for earlier in &self.earlier.slow_ranks {

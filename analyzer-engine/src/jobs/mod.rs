@@ -48,7 +48,7 @@ const MIN_INTERVAL: Duration = Duration::from_millis(500);
 const LISTED_FOR: Duration = Duration::from_secs(15 * 60);
 
 /// A hang that has begun or changed.
-pub struct HangNews {
+pub struct HangUpdate {
     /// Its incident's, if that has been raised.
     pub id: Option<u64>,
     pub began: Timestamp,
@@ -102,7 +102,7 @@ impl Jobs {
             _ if clock.is_live() => LIVE_INTERVAL,
             _ => REPLAY_INTERVAL,
         };
-        self.edges.has_news() && clock.now().since(self.analysed_at) >= interval
+        self.edges.has_active_flows() && clock.now().since(self.analysed_at) >= interval
             || self.next_deadline.is_some_and(|deadline| clock.now() >= deadline)
     }
 
@@ -118,7 +118,7 @@ impl Jobs {
         clock: &Clock,
         flows: &Flows,
         table: &dyn FlowTable,
-    ) -> Vec<HangNews> {
+    ) -> Vec<HangUpdate> {
         self.analysed_at = clock.now();
         self.edges.take_slots(slots);
         self.edges.all.values_mut().for_each(edges::Edge::update_period);
@@ -136,10 +136,10 @@ impl Jobs {
         (0..self.jobs.len()).filter_map(|at| self.watch_for_hang(at, clock, flows, table)).collect()
     }
 
-    pub fn note_id(&mut self, news: &HangNews, id: u64) {
+    pub fn note_id(&mut self, change: &HangUpdate, id: u64) {
         let hangs = self.jobs.iter_mut().filter_map(|job| job.hang.as_mut());
         hangs
-            .filter(|hang| hang.step.began == news.began && hang.step.absent[0] == news.workers[0])
+            .filter(|hang| hang.step.began == change.began && hang.step.absent[0] == change.workers[0])
             .for_each(|hang| hang.id = Some(id));
     }
 
@@ -167,13 +167,13 @@ impl Jobs {
         let mut new = Job::new(group);
         let shares_workers = |job: &Job| !job.is_over && job.workers.iter().any(|it| new.has_worker(it));
         if let Some(known) = self.jobs.iter_mut().find(|job| !job.is_over && job.workers == new.workers) {
-            let has_news = known.group.pairs != new.group.pairs
+            let has_changed = known.group.pairs != new.group.pairs
                 || known
                     .group
                     .edges(&self.edges.all)
                     .any(|(_, edge)| edge.last_request > known.span().unwrap_or_default().end);
             known.group.pairs = new.group.pairs;
-            if has_news || clock.is_finished() {
+            if has_changed || clock.is_finished() {
                 known.update(&mut self.edges.all, &self.troubles, clock);
             }
             return;
@@ -202,7 +202,7 @@ impl Jobs {
         clock: &Clock,
         flows: &Flows,
         table: &dyn FlowTable,
-    ) -> Option<HangNews> {
+    ) -> Option<HangUpdate> {
         let (job, now) = (&mut self.jobs[at], clock.now());
         let open_step = job.open_step.clone().filter(|_| !job.is_over);
         if let Some(hang) = job.hang.as_mut().filter(|hang| !hang.is_over) {
@@ -235,7 +235,7 @@ impl Jobs {
         let own = job.group.edges(&self.edges.all).filter(|(ends, _)| ends[0] == hang.step.absent[0]);
         let (workers, edge) = own.max_by_key(|(_, edge)| edge.bytes)?;
         let (id, began, until) = (hang.id, hang.step.began, hang.until);
-        Some(HangNews { id, began, until, workers, flow: edge.flow?, facts: hang_facts(hang, clock) })
+        Some(HangUpdate { id, began, until, workers, flow: edge.flow?, facts: hang_facts(hang, clock) })
     }
 
     fn listed(&self, clock: &Clock) -> impl Iterator<Item = &Job> {

@@ -149,7 +149,7 @@ fn follow_waits(
             }
         }
     }
-    // Whoever sends to a rank that is certainly late has no case to answer.
+    // A rank that sends to one that is certainly late was only held back by it.
     let certain: Vec<_> = culprits.iter().filter(|it| it.or_else.is_none()).map(|it| it.rank).collect();
     culprits.retain(|it| it.or_else.is_none_or(|receiver| certain.binary_search(&receiver).is_err()));
     let is_minority = 2 * culprits.len() <= arrivals.iter().flatten().count();

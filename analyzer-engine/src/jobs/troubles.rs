@@ -8,7 +8,7 @@ use super::rhythm::Span;
 use crate::model::{Incident, Kind, Severity, Timestamp};
 use crate::statistics::WorkerId;
 
-/// Of each worker.
+/// The most that are kept for one worker.
 const MAX_TROUBLES: usize = 64;
 /// Faults this close together are kept as one.
 const CLOSE: Duration = Duration::from_millis(100);

@@ -121,7 +121,7 @@ impl Statistics {
         (self.flows[slot].last_seen, self.flows[slot].counted.packets <= STRAY_PACKETS)
     }
 
-    /// Counts the flow once more. True if it had nothing new.
+    /// Adds the flow's new packets to the totals. True if there were none.
     pub fn is_up_to_date(&mut self, slot: SlotId, contents: &Slot, flows: &Flows) -> bool {
         self.count(slot, contents, flows).packets == 0
     }

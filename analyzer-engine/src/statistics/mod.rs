@@ -371,7 +371,7 @@ impl Statistics {
         trouble.counts.nic_counters += tally.nic;
     }
 
-    /// In the totals only.
+    /// Counts it in the totals, and charges it to no flow or worker.
     pub fn count_incident(&mut self, incident: &Incident) {
         self.overall.totals.incidents += 1;
         self.overall.totals.violations += u64::from(incident.kind.is_violation());

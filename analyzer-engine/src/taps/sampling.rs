@@ -1,7 +1,7 @@
 //! Notices a mirror that keeps one packet in N, where every packet follows a gap and none means anything.
 //!
-//! A mirror may sample some flows and not others. A flow with many gaps speaks for itself. One with few is taken to be
-//! sampled only if its tap's other flows are, and it has not just had many packets in a row.
+//! A mirror may sample some flows and not others. A flow with many gaps is judged by its own. One with few is taken
+//! to be sampled only if its tap's other flows are, and it has not just had many packets in a row.
 
 use std::time::Duration;
 

@@ -119,7 +119,7 @@ impl Segments {
         needs: Proof,
     ) {
         for psn in (0..psns.count().min(MAX_PSNS)).map(|offset| psns.start.plus(offset)) {
-            // The first word stands: later ones are of taps further on, or of retransmissions.
+            // The first report is kept: later ones are of taps further on, or of retransmissions.
             if self.missing.get(&(flow, psn)).is_none_or(|known| time.since(known.time) > SAME_PACKET) {
                 self.missing.insert((flow, psn), Missing { time, between: between.clone(), needs });
             }

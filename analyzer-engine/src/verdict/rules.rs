@@ -101,7 +101,7 @@ pub struct Rule {
     pub kind: Kind,
     pub side: Option<Side>,
     pub cause: Option<Cause>,
-    /// The kind alone does not say so.
+    /// The connection fails, which it does not with every incident of this kind.
     pub ends_the_connection: bool,
     condition: fn(&Facts) -> bool,
 }

@@ -1,4 +1,4 @@
-//! The one place where severity is decided.
+//! The severity of a verdict from the wire. Those from a device's counters have theirs in `devices/rules.rs`.
 
 use std::time::Duration;
 

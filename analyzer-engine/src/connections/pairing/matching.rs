@@ -3,7 +3,8 @@
 //!
 //! That proves nothing among QPs in lockstep, which all start at one PSN and keep pace, as NCCL's do. A tap on a spine
 //! may even show the requests of one and the ACKs of another. Such flows are paired only by a UDP source port that is
-//! derived from the QPNs or that every connection uses in both directions, or where the tap shows both directions of everything and they have no rival.
+//! derived from the QPNs or that every connection uses in both directions, or where the tap shows both directions of
+//! everything and they have no rival.
 
 use std::collections::BTreeSet;
 

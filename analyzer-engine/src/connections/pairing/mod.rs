@@ -34,7 +34,7 @@ pub struct Pairing {
     /// Hosts with an unpaired flow that awaits a verdict.
     urgent: HashSet<HostPair>,
     budget: usize,
-    has_news: bool,
+    has_changed: bool,
     /// For a responder: the requester that fitted best last time, and its own PSN then.
     best_fits: HashMap<SlotId, (SlotId, Psn)>,
     /// For a paired requester: a PSN that was acknowledged while both were idle, though it had not been sent.
@@ -47,7 +47,7 @@ impl Pairing {
             self.list.push(slot);
         }
         self.listings.set(slot, Listing::New);
-        self.has_news = true;
+        self.has_changed = true;
     }
 
     fn is_listed(&self, slot: SlotId) -> bool {
@@ -57,7 +57,7 @@ impl Pairing {
     /// A flow has moved on. `is_urgent` says that a verdict on it may need its peer.
     pub fn note_progress(&mut self, slot: SlotId, flows: &Flows, is_urgent: bool) {
         if self.is_listed(slot) {
-            (self.budget, self.has_news) = (self.budget + BUDGET_PER_SIGNAL, true);
+            (self.budget, self.has_changed) = (self.budget + BUDGET_PER_SIGNAL, true);
             self.urgent.extend(is_urgent.then_some(flows[slot].hosts));
         }
     }
@@ -81,7 +81,7 @@ impl Pairing {
         table: &dyn FlowTable,
     ) -> Vec<SlotId> {
         self.budget = (self.budget + BUDGET_PER_TICK).min(self.list.len() + BUDGET_PER_TICK);
-        let takes_all = is_final || (self.has_news && self.budget >= self.list.len());
+        let takes_all = is_final || (self.has_changed && self.budget >= self.list.len());
         if !takes_all && self.urgent.is_empty() {
             return Vec::new();
         }
@@ -97,7 +97,7 @@ impl Pairing {
         let has_new_flows = wanted.iter().any(|&slot| self.listings[slot] == Listing::New);
         let (mut candidates, mut done) = self.gather(&wanted, now, is_final, flows, table);
         // Ties among busy flows may break once they fall idle, which no signal tells.
-        self.has_news = !takes_all || candidates.has_busy_responder();
+        self.has_changed = !takes_all || candidates.has_busy_responder();
         candidates.find_lockstep(takes_all, flows.len());
 
         let mut changed = Vec::new();

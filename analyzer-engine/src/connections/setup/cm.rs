@@ -77,7 +77,7 @@ impl Fields<'_> {
     fn request(self) -> Request {
         const TRANSPORTS: [Transport; 4] = [Transport::Rc, Transport::Uc, Transport::Rd, Transport::Xrc];
         let mtu_code = self.byte(50).map(|byte| byte >> 4).filter(|code| (1..=5).contains(code));
-        // Zero means for ever.
+        // Zero means that there is no timeout.
         let timeout_code = self.byte(95).map(|byte| byte >> 3).filter(|&code| code != 0);
         Request {
             qpn: self.qpn(32),
@@ -113,7 +113,7 @@ pub fn parse(datagram: &[u8]) -> Option<Message> {
         _ => return None,
     };
     let local = CommId(fields.word(0)?);
-    // A SIDR reply repeats the asker's ID, and has none of its own.
+    // A SIDR reply repeats the request's ID, and has none of its own.
     let remote = if matches!(body, Body::Found { .. }) { local } else { CommId(fields.word(4)?) };
     Some(Message { name, local, remote, body })
 }

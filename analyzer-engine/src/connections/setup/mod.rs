@@ -48,7 +48,7 @@ pub struct Setups {
     exchanges: RecentMap<TcpEnds, tcp::Exchange>,
     unanswered: Unanswered,
     setup_port: u16,
-    ever: u64,
+    last_id: u64,
     dropped: u64,
 }
 
@@ -56,7 +56,7 @@ impl Setups {
     pub fn new(setup_port: u16) -> Self {
         let (entries, queue, by_end, unanswered) = Default::default();
         let exchanges = RecentMap::new(MAX_EXCHANGES);
-        Self { entries, queue, by_end, exchanges, unanswered, setup_port, ever: 0, dropped: 0 }
+        Self { entries, queue, by_end, exchanges, unanswered, setup_port, last_id: 0, dropped: 0 }
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Arc<Connection>> {
@@ -176,8 +176,8 @@ impl Setups {
         if self.entries.len() >= MAX_CONNECTIONS {
             self.make_room();
         }
-        self.ever += 1;
-        let id = self.ever;
+        self.last_id += 1;
+        let id = self.last_id;
         let connection = Arc::new(Connection { id, ..connection });
         self.by_end.extend(client_end.map(|end| (end, id)));
         self.queue.insert(eviction_order(&connection));

@@ -4,7 +4,7 @@
 
 use crate::model::Qpn;
 
-/// Of one message.
+/// The length of one message of each program.
 const PINGPONG_LEN: u32 = 52;
 const PERFTEST_LEN: u32 = 108;
 /// From version 26.01 on, perftest first sends its options as a binary struct, with no QPN.
@@ -21,7 +21,7 @@ struct Offers {
     next_sequence: Option<u32>,
     unfinished: Vec<u8>,
     /// Bytes were missed, so later QPNs could be off by some places.
-    is_lost: bool,
+    has_missed_bytes: bool,
 }
 
 #[derive(Debug, Default)]
@@ -44,18 +44,18 @@ impl Exchange {
     pub fn take(&mut self, segment: &Segment<'_>) -> Vec<[Qpn; 2]> {
         self.sides[usize::from(!segment.is_from_client)].take(segment);
         let [client, server] = &self.sides;
-        let fresh = client.qpns.iter().zip(&server.qpns).skip(self.matched);
-        let fresh: Vec<_> = fresh.map(|(&client, &server)| [client, server]).collect();
-        self.matched += fresh.len();
-        fresh
+        let completed = client.qpns.iter().zip(&server.qpns).skip(self.matched);
+        let completed: Vec<_> = completed.map(|(&client, &server)| [client, server]).collect();
+        self.matched += completed.len();
+        completed
     }
 }
 
 impl Offers {
     fn take(&mut self, segment: &Segment<'_>) {
         let ahead = self.next_sequence.map_or(0, |next| segment.sequence.wrapping_sub(next) as i32);
-        self.is_lost |= ahead > 0;
-        if ahead < 0 || self.is_lost {
+        self.has_missed_bytes |= ahead > 0;
+        if ahead < 0 || self.has_missed_bytes {
             return;
         }
         self.next_sequence = Some(segment.sequence.wrapping_add(segment.len));
@@ -77,12 +77,12 @@ impl Offers {
                 self.offer(qpn);
             } else if is_open_ended && is_truncated && segment.len >= PINGPONG_LEN {
                 // The part that is missing may have held a QPN.
-                self.is_lost = true;
+                self.has_missed_bytes = true;
             }
         }
         // The rest of one message does not matter, but if there were several, QPNs are missing.
         let is_one_message = matches!(segment.len, 0..=PINGPONG_LEN | PERFTEST_LEN) || text.contains(&b',');
-        self.is_lost |= is_truncated && !is_one_message;
+        self.has_missed_bytes |= is_truncated && !is_one_message;
     }
 
     fn offer(&mut self, qpn: Qpn) {
