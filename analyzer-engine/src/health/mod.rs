@@ -40,7 +40,7 @@ pub fn assess(
         };
         return Assessment { status, headline, findings: coverage::findings(snapshot), stop: None };
     }
-    let stop = find_stop(workers, now);
+    let stop = find_stop(workers, now).map(|stop| Stop { time: clock.capture_time(stop.time), ..stop });
     let has = |state| snapshot.connections.iter().any(|connection| connection.state == state);
     let ending = match &stop {
         _ if has(ConnectionState::Closed) && !has(ConnectionState::Established) => Ending::Closed,
@@ -64,7 +64,7 @@ pub fn assess(
     let status_of =
         |severity| if severity == Severity::Critical { Status::Critical } else { Status::Degraded };
     let worst = incidents.worst.filter(|it| it.severity > Severity::Info);
-    // A critical incident that no diagnosis accounts for, such as a fatal NAK, is not to hide behind a lesser one.
+    // A critical incident that no diagnosis accounts for, such as a fatal NAK, goes before a lesser diagnosis.
     let leads = |first: &&Diagnosis| worst.as_ref().is_none_or(|worst| first.severity >= worst.severity);
     let (status, headline) = if let Some(first) = snapshot.diagnoses.first().filter(leads) {
         let costlier =

@@ -15,6 +15,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use counts::most_first;
 use counts::{Counts, RareCounts};
 use fabric::Fabric;
 pub use fabric::Sequenced;
@@ -370,7 +371,7 @@ impl Statistics {
         trouble.counts.nic_counters += tally.nic;
     }
 
-    /// In the totals only.
+    /// Counts it in the totals, and charges it to no flow or worker.
     pub fn count_incident(&mut self, incident: &Incident) {
         self.overall.totals.incidents += 1;
         self.overall.totals.violations += u64::from(incident.kind.is_violation());
