@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 use serde::Serialize;
 
 use crate::model::{Address, Incident};
-use crate::text::{self, End};
+use crate::text::{self, End, or_empty};
 use crate::wording::location;
 
 /// The name of the host that rocemon runs on.
@@ -37,9 +37,6 @@ impl Alert {
 
     /// What is unknown is empty, not unset, so that `set -u` scripts work.
     pub fn environment(&self) -> [(&'static str, String); 17] {
-        fn or_empty(value: Option<impl ToString>) -> String {
-            value.map(|value| value.to_string()).unwrap_or_default()
-        }
         let incident = &self.incident;
         let (on_device, on_wire) = (incident.device.as_ref(), incident.device.is_none());
         let known = |address| Some(address).filter(|&address| on_wire || address != Address::default());

@@ -79,13 +79,11 @@ impl Selection {
 
         let mut set_up = HashSet::default();
         for it in &snapshot.connections {
-            let ends = [(it.client, it.client_qpn), (it.server, it.server_qpn)];
-            let keys = [(0, 1), (1, 0)].map(|(src, dst): (usize, usize)| {
-                ends[dst].1.map(|qpn| FlowKey::new(ends[src].0, ends[dst].0, qpn, it.vni))
-            });
+            let [client, server] = End::of_connection(it);
+            let keys = [(client, server), (server, client)]
+                .map(|(src, dst)| dst.qpn.map(|qpn| FlowKey::new(src.address, dst.address, qpn, it.vni)));
             let mut keys = keys.iter().flatten();
-            let is_chosen = choice.admits(ends.map(|(address, qpn)| End { worker: "", address, qpn }))
-                || keys.clone().any(|key| flows.contains(key));
+            let is_chosen = choice.admits([client, server]) || keys.clone().any(|key| flows.contains(key));
             if is_chosen && incident.as_ref().is_none_or(|incident| keys.all(|key| is_of(incident, key))) {
                 set_up.extend(it.timeline.iter().map(|message| (message.time, message.from)));
             }

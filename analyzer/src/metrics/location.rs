@@ -5,7 +5,7 @@ use std::fmt::Result;
 
 use super::page::{Page, labels};
 use crate::model::{Diagnosis, Snapshot};
-use crate::text::{joined, known};
+use crate::text::{known, listed, or_empty};
 use crate::wording::location;
 
 /// A diagnosis that names more workers has no series for each.
@@ -38,7 +38,7 @@ pub fn write(page: &mut Page, snapshot: &Snapshot) -> Result {
         snapshot.segments.iter().map(|it| (labels!("from" => it.between[0], "to" => it.between[1]), it.lost));
     page.counters("segment_lost_packets", "Packets lost between two taps.", segments)?;
     let drops = snapshot.drop_reports.iter().map(|it| {
-        let port = known(it.site.port, |port| port.to_string());
+        let port = or_empty(it.site.port);
         (labels!("switch" => it.site.switch, "port" => port, "reason" => it.site.reason), it.packets)
     });
     page.counters("switch_dropped_packets", "RoCE packets that a switch has reported dropping.", drops)?;
@@ -57,10 +57,10 @@ pub fn write(page: &mut Page, snapshot: &Snapshot) -> Result {
 fn place(it: &Diagnosis) -> String {
     let places = [
         known(it.label.as_ref(), location::label),
-        known(it.direction, |direction| direction.to_string()),
+        or_empty(it.direction),
         known(it.next_hop, |mac| format!("next hop {mac}")),
         known(it.between.as_ref(), |[first, second]| format!("between {first} and {second}")),
         known(it.switch, |switch| location::switch_port(switch, it.port)),
     ];
-    joined(", ", places)
+    listed(places)
 }

@@ -9,6 +9,7 @@ use crate::model::Histogram;
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
+/// To Prometheus, a label with an empty value is an absent one.
 pub type Labels = Vec<(String, String)>;
 
 /// `labels!("kind" => kind, ...)`, from anything that displays. Control characters are spelled out.

@@ -11,11 +11,12 @@ use strum::VariantArray;
 
 use super::Limits;
 use super::page::{Labels, Page, Value, labels};
+use crate::alert;
 use crate::model::{
     Capture, Class, Congestion, Flow, Interface, Kind, Monitor, Severity, Snapshot, Status, Timestamp,
     Totals, Traffic, Worker, WorkerState,
 };
-use crate::{alert, text};
+use crate::text::{self, or_empty};
 
 /// A series' name, its help, and how to read it from a row.
 type Column<Row, V = u64> = (&'static str, &'static str, fn(&Row) -> V);
@@ -303,11 +304,6 @@ fn flow_labels(flow: &Flow) -> Labels {
 
 fn seconds(time: Timestamp) -> f64 {
     time.since(Timestamp::default()).as_secs_f64()
-}
-
-/// To Prometheus an empty label is an absent one.
-fn or_empty(value: Option<impl ToString>) -> String {
-    value.map(|value| value.to_string()).unwrap_or_default()
 }
 
 /// A variant's name as the JSON report spells it.

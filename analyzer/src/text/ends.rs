@@ -1,7 +1,7 @@
 use std::fmt;
 
 use super::safe;
-use crate::model::{Address, Flow, Incident, Qpn};
+use crate::model::{Address, Connection, Flow, Incident, Qpn};
 
 /// `0x3e (62)`: logs print QPNs both ways.
 pub fn qpn(qpn: Qpn) -> String {
@@ -40,6 +40,14 @@ impl<'a> End<'a> {
         [
             Self { worker: &incident.worker, address: incident.src, qpn: incident.peer_qpn },
             Self { worker: &incident.peer_worker, address: incident.dst, qpn: incident.qpn },
+        ]
+    }
+
+    /// The client, then the server. A set-up has no workers' names.
+    pub fn of_connection(connection: &Connection) -> [Self; 2] {
+        [
+            Self { worker: "", address: connection.client, qpn: connection.client_qpn },
+            Self { worker: "", address: connection.server, qpn: connection.server_qpn },
         ]
     }
 }

@@ -15,7 +15,7 @@ mod wireshark;
 
 pub use ends::{End, host, qpn};
 pub use order::natural_order;
-pub use phrase::{counted, joined, known, listed, listed_up_to, prefixed, tallied, when};
+pub use phrase::{counted, joined, known, listed, listed_up_to, or_empty, prefixed, tallied, when};
 pub use repeats::{Repeats, fold_key, fold_repeats};
 pub use terminal::{safe, shorten, wrap};
 pub use trace::plot_points;

@@ -12,6 +12,11 @@ pub fn known<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String {
     value.map(show).unwrap_or_default()
 }
 
+/// Empty for `None`, and otherwise the value as it displays.
+pub fn or_empty(value: Option<impl ToString>) -> String {
+    known(value, |value| value.to_string())
+}
+
 /// `3 packets truncated`; empty for zero.
 pub fn counted(number: u64, noun: &str, rest: &str) -> String {
     when(number > 0, format!("{} {rest}", plural(number, noun)).trim_end())

@@ -2,13 +2,13 @@
 
 use rocemon_engine::devices::{DeviceFinding, DeviceHeadline, DeviceVerdict, Meaning};
 
-use super::incident::{RETRY_EXCEEDED, RNR_RETRY_EXCEEDED};
+use super::incident::{RETRY_EXCEEDED, RNR_RETRY_EXCEEDED, TIMEOUT_CAUSES};
 use crate::model::{
     Device, DeviceCounters, Evidence, Incident, IncidentDevice, Kind, PortName, PortTraffic, Process,
     Progress, QueuePair, Snapshot,
 };
 use crate::text::{
-    bit_rate, compact, count, duration, known, listed, listed_up_to, plural, prefixed, qpn, when,
+    bit_rate, clock, compact, count, duration, known, listed, listed_up_to, plural, prefixed, qpn, when,
 };
 
 pub const LIMITS: &str = "Counters cover a whole port, and name no peer. A QP that does not move may be idle or \
@@ -17,7 +17,6 @@ pub const LIMITS: &str = "Counters cover a whole port, and name no peer. A QP th
 
 const LOSS_CAUSES: &str =
     "congestion on a class without PFC, a bad cable or optic, a full NIC buffer, a path change";
-const TIMEOUT_CAUSES: &str = "the last packet of a burst, its ACK or a NAK was lost; a long PFC pause";
 const STALL_CAUSES: &str = "a dead peer or path, an MTU mismatch, a queue pair destroyed or not ready";
 const RNR_CAUSES: &str = "the receiving application is slow or stuck, or posts too few receives";
 const NAK_CAUSES: &str =
@@ -229,7 +228,7 @@ pub fn per_second(rate: f64) -> String {
 }
 
 pub fn progress(qp: &QueuePair) -> String {
-    let last = known(qp.last_progress, |time| format!("last moved {:.8}", time.time_of_day()));
+    let last = known(qp.last_progress, |time| format!("last moved {}", clock(time)));
     match qp.progress {
         _ if qp.closed.is_some() => "closed".to_owned(),
         _ if qp.disconnected => "disconnected".to_owned(),

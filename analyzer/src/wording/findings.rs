@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use rocemon_common::flow::WINDOW_DEPTH;
 use rocemon_engine::findings::{Ending, Finding};
 
-use crate::model::{Class, Mrc, Stop};
+use super::traffic::class_name;
+use crate::model::{Mrc, Stop};
 use crate::text::{count, listed, listed_up_to, plural, qpn};
 
 pub fn text(finding: &Finding) -> String {
@@ -150,12 +151,5 @@ fn stopped(stop: &Stop, ending: Ending) -> String {
                 first.into_iter().chain(retrying).collect::<Vec<_>>().join("; ")
             )
         }
-    }
-}
-
-fn class_name(class: &Class) -> String {
-    match class.priority {
-        Some(priority) => format!("DSCP {} priority {priority}", class.dscp),
-        None => format!("DSCP {}", class.dscp),
     }
 }

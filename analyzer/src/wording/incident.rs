@@ -9,6 +9,7 @@ use crate::text::{duration, plural};
 
 pub const RETRY_EXCEEDED: &str = "retry exceeded (IBV_WC_RETRY_EXC_ERR, status 12)";
 pub const RNR_RETRY_EXCEEDED: &str = "RNR retry exceeded (IBV_WC_RNR_RETRY_EXC_ERR, status 13)";
+pub const TIMEOUT_CAUSES: &str = "the last packet of a burst, its ACK or a NAK was lost; a long PFC pause";
 
 /// The incident's `summary`, `application_error` and `usual_causes`.
 type Sentences = (String, Option<String>, &'static str);
@@ -115,7 +116,7 @@ fn sentences(incident: &Incident, verdict: &Verdict) -> Sentences {
                 "{from} got no response from {to}, and after its timeout retransmitted from PSN {psn}.{cost}"
             ),
             Some(format!("none yet; {RETRY_EXCEEDED} if it repeats")),
-            "the last packet of a burst, its ACK or a NAK was lost; a long PFC pause",
+            TIMEOUT_CAUSES,
         ),
         Kind::Stall => {
             let (reason, causes) = reason_for_stall(incident, verdict);
@@ -129,7 +130,7 @@ fn sentences(incident: &Incident, verdict: &Verdict) -> Sentences {
             format!(
                 "{to} had no receive buffer for PSN {psn}, and {from} has stopped retrying. The network is not at fault."
             ),
-            Some("RNR retry exceeded (IBV_WC_RNR_RETRY_EXC_ERR, status 13)".to_owned()),
+            Some(RNR_RETRY_EXCEEDED.to_owned()),
             "an rnr_retry below 7, with a receiver that posts its receives late",
         ),
         Kind::Rnr => (
@@ -137,7 +138,7 @@ fn sentences(incident: &Incident, verdict: &Verdict) -> Sentences {
                 "{to} had no receive buffer for PSN {psn} from {from}, which cost {time_lost}. The network is not at \
                  fault."
             ),
-            Some("RNR retry exceeded (IBV_WC_RNR_RETRY_EXC_ERR, status 13) if it lasts".to_owned()),
+            Some(format!("{RNR_RETRY_EXCEEDED} if it lasts")),
             "the receiving application is slow or stuck, or posts too few receives; on a WRITE, a page fault (ODP)",
         ),
         Kind::FatalNak => {

@@ -3,7 +3,7 @@
 use rocemon_engine::findings::{HangFacts, JobBasis};
 
 use crate::model::{Diagnosis, Incident, Job, Pattern, Timestamp};
-use crate::text::{bit_rate, count, duration, joined, known, listed_up_to, plural, when};
+use crate::text::{bit_rate, clock, count, duration, joined, known, listed_up_to, plural, when};
 
 pub const HANG_CAUSES: &str =
     "a stuck GPU or data loader, a crashed process, a rank that took another branch of the program";
@@ -135,7 +135,6 @@ fn hung_rank(diagnosis: &Diagnosis, facts: &HangFacts) -> (String, Vec<String>, 
 }
 
 fn period(since: Timestamp, until: Option<Timestamp>) -> String {
-    let clock = crate::text::clock;
     until.map_or_else(
         || format!("since {}", clock(since)),
         |until| format!("from {} to {}", clock(since), clock(until)),

@@ -4,7 +4,7 @@ use rocemon_engine::findings::{Loss, LossPattern, Place};
 
 use super::location;
 use crate::model::{Diagnosis, DropReport, DropSite, Label, LinkDirection, Side};
-use crate::text::{count, counted, joined, known, listed, listed_up_to, loss_rate, plural, when};
+use crate::text::{count, counted, known, listed, listed_up_to, loss_rate, plural, when};
 
 const LINK_ERRORS: &str = "FCS and symbol errors";
 
@@ -198,5 +198,5 @@ fn after_drops(site: &DropSite) -> String {
         }
         _ => "read the drop counters, and the log",
     };
-    joined(", ", [format!("On {}", location::switch_port(site.switch, site.port)), format!("{advice}.")])
+    format!("On {}, {advice}.", location::switch_port(site.switch, site.port))
 }

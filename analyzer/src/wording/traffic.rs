@@ -1,6 +1,6 @@
 //! What a flow, a worker or the whole fabric carried, and by which path.
 
-use crate::model::{Latency, NicCounters, Rates, Seen, Traffic};
+use crate::model::{Class, Latency, NicCounters, Rates, Seen, Traffic};
 use crate::text::{bit_rate, bytes, count, counted, known, listed, micros, plural, when};
 
 pub fn volume(traffic: &Traffic) -> String {
@@ -23,6 +23,14 @@ pub fn congestion(ce_packets: u64, cnps: u64, pause_frames: u64) -> String {
         counted(cnps, "CNP", ""),
         counted(pause_frames, "pause frame", ""),
     ])
+}
+
+/// `DSCP 26 priority 3`.
+pub fn class_name(class: &Class) -> String {
+    match class.priority {
+        Some(priority) => format!("DSCP {} priority {priority}", class.dscp),
+        None => format!("DSCP {}", class.dscp),
+    }
 }
 
 /// The condition of the path that a worker or a flow sends on.

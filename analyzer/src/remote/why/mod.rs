@@ -18,7 +18,7 @@ pub use log::LogReport;
 pub use report::Report;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Address, Connection, Incident, Qpn, Snapshot, Timestamp, Worker};
+use crate::model::{Address, Incident, Qpn, Snapshot, Timestamp, Worker};
 use crate::text::{End, values};
 
 pub struct Question {
@@ -33,7 +33,6 @@ pub struct Question {
 pub struct Subject {
     pub host: Option<Host>,
     /// The other end from `host`.
-    #[serde(default)]
     pub peer: Option<Address>,
     /// Of either end.
     pub qpn: Option<Qpn>,
@@ -110,18 +109,11 @@ impl Subject {
                 address: end.address,
                 qpn: end.qpn,
             };
-            self.concerns(ends_of(connection).map(named))
+            self.concerns(End::of_connection(connection).map(named))
         });
         (snapshot.workers, snapshot.pairs, snapshot.history) = Default::default();
         (snapshot.timeline, snapshot.incident_traces) = Default::default();
     }
-}
-
-fn ends_of(connection: &Connection) -> [End<'static>; 2] {
-    [
-        End { worker: "", address: connection.client, qpn: connection.client_qpn },
-        End { worker: "", address: connection.server, qpn: connection.server_qpn },
-    ]
 }
 
 impl Host {

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::ports::{self, PortHistory};
-use super::{History, LogReport, Question, Subject, ends_of, sentences};
+use super::{History, LogReport, Question, Subject, sentences};
 use crate::model::{
     Address, Connection, Diagnosis, Flow, Incident, Name, Qpn, Severity, Snapshot, Timestamp,
 };
@@ -239,7 +239,7 @@ fn connections(history: &History) -> Vec<ConnectionHistory> {
         connections.of(incident.vni, End::of_incident(incident)).pending.push(incident.clone());
     }
     for connection in snapshot.flat_map(|all| &all.connections) {
-        connections.of(connection.vni, ends_of(connection)).set_up = Some(Arc::clone(connection));
+        connections.of(connection.vni, End::of_connection(connection)).set_up = Some(Arc::clone(connection));
     }
     let mut connections: Vec<_> = connections.connections.into_values().collect();
     for connection in &mut connections {

@@ -39,8 +39,7 @@ pub fn write(snapshot: &Snapshot, page: &mut Page) {
 }
 
 fn write_one(connection: &Connection, page: &mut Page) {
-    let client = End { worker: "", address: connection.client, qpn: connection.client_qpn };
-    let server = End { worker: "", address: connection.server, qpn: connection.server_qpn };
+    let [client, server] = End::of_connection(connection);
     page.paragraph(INDENT / 2, &format!("{client} -> {server}: {}", connection.state.name()));
     let steps: Vec<&str> = connection.timeline.iter().map(|event| event.message.as_str()).collect();
     let reason = connection.reject_reason.clone().unwrap_or_default();

@@ -90,10 +90,9 @@ fn tap(snapshot: &Snapshot) -> [String; 4] {
 fn congestion(Snapshot { totals, congestion, .. }: &Snapshot) -> [String; 4] {
     let signs = traffic::congestion(totals.ce_packets, totals.cnps, totals.pause_frames);
     let class = |class: &Class| {
-        let priority = known(class.priority, |priority| format!(" priority {priority}"));
         let load =
             [plural(class.flows, "flow"), bytes(class.bytes), counted(class.ce_packets, "CE mark", "")];
-        format!("DSCP {}{priority} ({})", class.dscp, listed(load))
+        format!("{} ({})", traffic::class_name(class), listed(load))
     };
     let pause = |pause: &Pause| {
         let what = pause.priority.map_or("the link".to_owned(), |priority| format!("priority {priority}"));
