@@ -1,7 +1,6 @@
 //! The `/` filter, which keeps the rows that match every word.
 
 use std::cell::RefCell;
-use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
 use foldhash::{HashMap, HashSet};
@@ -9,6 +8,7 @@ use ipnet::IpNet;
 use strum::VariantArray;
 
 use crate::model::{Address, Kind, Qpn, Side, Transport, Worker};
+use crate::text::values;
 
 const TRANSPORTS: [Transport; 5] =
     [Transport::Rc, Transport::Uc, Transport::Rd, Transport::Ud, Transport::Xrc];
@@ -61,7 +61,7 @@ impl<'a> Word<'a> {
                 .find(|transport| transport.to_string().eq_ignore_ascii_case(text)),
             kinds: Kind::VARIANTS.iter().copied().filter(is_kind).collect(),
             side: Side::VARIANTS.iter().copied().find(|side| side.to_string().starts_with(&lower)),
-            subnet: text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from)),
+            subnet: values::subnet(text).ok(),
             range,
             workers: HashSet::default(),
             addresses: RefCell::default(),

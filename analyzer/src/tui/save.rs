@@ -1,7 +1,7 @@
 //! The `w` key: the report as text, JSON and HTML, written off the screen's thread.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -55,9 +55,8 @@ fn save(snapshot: &Snapshot, folder: &Path) -> io::Result<String> {
     }
     for (format, extension) in [(Format::Text, "txt"), (Format::Json, "json"), (Format::Html, "html")] {
         let file = File::create_new(folder.join(format!("{name}.{extension}")))?;
-        let mut out = BufWriter::new(anstream::StripStream::new(file));
+        let mut out = anstream::StripStream::new(file);
         report::write(snapshot, format, Table::default(), &mut out)?;
-        out.flush()?;
     }
     Ok(format!("saved {name}.txt, .json and .html"))
 }

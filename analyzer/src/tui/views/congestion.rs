@@ -20,8 +20,8 @@ pub fn draw(table: &mut Table, scene: &Scene, mut area: Rect, buffer: &mut Buffe
     let mut rows = workers::matching(scene);
     rows.sort_by_key(|worker| Reverse((worker.cnps, worker.ce_packets)));
     let (classes, pauses) = (&snapshot.congestion.classes, &snapshot.congestion.pauses);
-    let spare = usize::from(area.height).saturating_sub(2 + rows.len().max(1));
-    let wanted = 2 + classes.len().max(pauses.len()).max(1);
+    let spare = usize::from(area.height).saturating_sub(Table::HEADER_ROWS + rows.len().max(1));
+    let wanted = Table::HEADER_ROWS + classes.len().max(pauses.len()).max(1);
     let [left, right] = halves(take_bottom(&mut area, wanted.min(third).max(spare)));
     draw_classes(classes, left, buffer);
     draw_pauses(pauses, right, buffer);

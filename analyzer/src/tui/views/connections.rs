@@ -23,7 +23,11 @@ pub fn draw(table: &mut Table, scene: &Scene, mut area: Rect, buffer: &mut Buffe
     let (snapshot, height) = (scene.snapshot, usize::from(area.height));
     let groups = &snapshot.multicast_groups;
     if !groups.is_empty() {
-        draw_groups(groups, take_bottom(&mut area, (2 + groups.len()).min(height / 4)), buffer);
+        draw_groups(
+            groups,
+            take_bottom(&mut area, (Table::HEADER_ROWS + groups.len()).min(height / 4)),
+            buffer,
+        );
     }
     let timeline_area = take_bottom(&mut area, (height * 2 / 5).min(10));
 

@@ -10,9 +10,6 @@ use crate::tui::widgets::{Column, Document, Rows, Table, span, take_bottom, take
 use crate::wording::device::{self, Risen};
 use crate::wording::{findings_on, heading};
 
-/// The rows a table has above its first entry.
-const HEADING: usize = 2;
-
 pub fn draw(table: &mut Table, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
     let height = usize::from(area.height);
     let mut notes = Document::new(area.width, 0);
@@ -22,13 +19,13 @@ pub fn draw(table: &mut Table, scene: &Scene, mut area: Rect, buffer: &mut Buffe
     let matches = |it: &&Device| scene.filter.keeps(|word| word.is_in(&it.port_name().to_string()));
     let ports = Vec::from_iter(scene.snapshot.devices.iter().filter(matches));
     let risen = device::risen(ports.iter().copied());
-    let ports_area = take_top(&mut area, (HEADING + ports.len().max(1)).min(height * 3 / 5));
+    let ports_area = take_top(&mut area, (Table::HEADER_ROWS + ports.len().max(1)).min(height * 3 / 5));
     let content =
         Rows { title: "Ports", rows: ports, columns: port_columns(), empty: scene.empty_text("None.") };
     let selected = table.draw(content, Device::port_name, ports_area, buffer);
 
     let entries = incidents::folded(scene);
-    let incidents_height = (HEADING + entries.len().max(1)).min(usize::from(area.height) / 2);
+    let incidents_height = (Table::HEADER_ROWS + entries.len().max(1)).min(usize::from(area.height) / 2);
     Table::preview(
         &incidents::rows("Incidents", &entries, scene),
         take_bottom(&mut area, incidents_height),

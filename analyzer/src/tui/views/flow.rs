@@ -30,7 +30,7 @@ pub fn draw(
     let is_ours = |incident: &Incident| incident.flow == Some(id);
     let entries = incidents::unfolded(scene, is_ours);
     if let Some(detail) = detail {
-        let wanted = if entries.is_empty() { 2 } else { (2 + entries.len()).min((height / 4).max(4)) };
+        let wanted = (Table::HEADER_ROWS + entries.len()).min((height / 4).max(4));
         let incidents_area = take_bottom(&mut area, wanted);
         draw_detail(detail, scene.baseline, std::mem::replace(&mut area, incidents_area), buffer);
     }

@@ -14,6 +14,7 @@ use crate::model::{Job, Pattern, Step};
 use crate::text::{self, duration, known, plural, when};
 use crate::tui::keys::Action;
 use crate::tui::theme::{ACCENT, CRITICAL, FAINT, PLAIN, SELECTED, SLOW};
+use crate::tui::widgets::history::LEVELS_PER_ROW;
 use crate::tui::widgets::{
     Document, inset, put, put_ends, put_wrapped, section, span, take_bottom, take_top,
 };
@@ -31,7 +32,6 @@ const MAX_NAME_WIDTH: usize = 24;
 const LATENESS_WIDTH: usize = 8;
 const MAX_CELL_WIDTH: usize = 4;
 const MAX_CHART_HEIGHT: usize = 12;
-const LEVELS_PER_ROW: u64 = 8;
 
 #[derive(Default)]
 pub struct JobView {
@@ -153,8 +153,7 @@ fn mark(late_s: f32, step_time_s: Option<f32>, job: &Job) -> (&'static str, Styl
 }
 
 fn label(job: &Job, rank: usize, width: usize, is_selected: bool, is_absent: bool) -> Vec<Span<'static>> {
-    let name = text::safe(&job.workers[rank]);
-    let name = text::shorten(&name, width);
+    let name = text::shorten(&job.workers[rank], width);
     let padded = format!(
         "{}{name}{}",
         if is_selected { "›" } else { " " },

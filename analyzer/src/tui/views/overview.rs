@@ -11,9 +11,6 @@ use crate::tui::theme::{ACCENT, CRITICAL, FAINT, SLOW, WARNING};
 use crate::tui::widgets::history::Chart;
 use crate::tui::widgets::{Table, halves, inset, put_wrapped, take_top, wrap};
 
-/// The rows a table has above its first entry.
-const HEADING: usize = 2;
-
 #[derive(Default)]
 pub struct Overview {
     table: Table,
@@ -32,13 +29,14 @@ impl View for Overview {
 
         let workers = workers::matching(scene);
         let groups = self.grouping.label(snapshot).map(|label| groups::of(&workers, label));
-        let wanted = HEADING + groups.as_ref().map_or(workers.len(), Vec::len).max(1);
+        let wanted = Table::HEADER_ROWS + groups.as_ref().map_or(workers.len(), Vec::len).max(1);
 
         let entries = incidents::folded(scene);
         let (table_height, incidents_height) =
-            split_height(area.height.into(), wanted, HEADING + entries.len().max(1));
+            split_height(area.height.into(), wanted, Table::HEADER_ROWS + entries.len().max(1));
         let table_area = take_top(&mut area, table_height);
-        let shows_flows = groups.is_none() && usize::from(area.height) >= incidents_height + HEADING + 2;
+        let shows_flows =
+            groups.is_none() && usize::from(area.height) >= incidents_height + Table::HEADER_ROWS + 2;
         let incidents_area = if shows_flows { take_top(&mut area, incidents_height) } else { area };
         Table::preview(&incidents::rows("Incidents", &entries, scene), incidents_area, buffer);
 
@@ -68,9 +66,9 @@ impl View for Overview {
 /// The heights of the workers and the incidents. Incidents get some rows even on a small screen, since they
 /// give the cause. They take up to half of what the workers leave, and the selected worker's flows get the rest.
 fn split_height(room: usize, workers: usize, incidents: usize) -> (usize, usize) {
-    let reserved = Some(incidents.min(room / 3)).filter(|&height| height > HEADING).unwrap_or(0);
+    let reserved = Some(incidents.min(room / 3)).filter(|&height| height > Table::HEADER_ROWS).unwrap_or(0);
     let workers = workers.min(room - reserved);
-    (workers, incidents.min((room - workers).div_ceil(2).max(HEADING + 2)))
+    (workers, incidents.min((room - workers).div_ceil(2).max(Table::HEADER_ROWS + 2)))
 }
 
 /// Draws as many findings as there is room for. The Tap and Congestion views have them all.

@@ -29,7 +29,7 @@ impl View for SwitchMl {
         let mut rows = workers::matching(scene);
         rows.retain(|worker| worker.switchml.is_some());
         rows.sort_by_key(|worker| identity(worker).id);
-        let height = (2 + rows.len().max(1)).min(usize::from(area.height) * 3 / 5);
+        let height = (Table::HEADER_ROWS + rows.len().max(1)).min(usize::from(area.height) * 3 / 5);
         let content =
             Rows { title: "Workers", rows, columns: worker_columns(), empty: scene.empty_text("None.") };
         let selected =

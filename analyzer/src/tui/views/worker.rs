@@ -26,8 +26,8 @@ pub fn draw(
     }
     let mut entries = incidents::folded(scene);
     entries.retain(|entry| entry.worst.worker == *name || entry.worst.peer_worker == *name);
-    let height = (2 + entries.len()).min(usize::from(area.height) / 3);
-    if height > 2 {
+    let height = (Table::HEADER_ROWS + entries.len()).min(usize::from(area.height) / 3);
+    if height > Table::HEADER_ROWS {
         let content = incidents::rows("Incidents", &entries, scene);
         Table::preview(&content, take_top(&mut area, height), buffer);
     }

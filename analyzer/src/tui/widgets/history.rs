@@ -12,7 +12,8 @@ use crate::model::HistoryPoint;
 use crate::text;
 use crate::tui::theme::FAINT;
 
-const LEVELS_PER_ROW: u16 = 8;
+/// The heights that a bar can have within one row of the terminal.
+pub const LEVELS_PER_ROW: u64 = 8;
 const MAX_BAR_WIDTH: usize = 2;
 
 pub struct Chart<'a> {
@@ -41,7 +42,7 @@ impl Chart<'_> {
         };
         let area = inset(section(self.title, &remark, area, buffer));
         let Some(floor) = area.rows().next_back().filter(|row| !row.is_empty()) else { return };
-        let levels = u64::from(area.height) * u64::from(LEVELS_PER_ROW);
+        let levels = u64::from(area.height) * LEVELS_PER_ROW;
         let bar_width = (columns / bars.len().max(1)).clamp(1, MAX_BAR_WIDTH);
         let heights =
             bars.iter().flat_map(|bar| repeat_n((bar / peak * levels as f64).ceil() as u64, bar_width));

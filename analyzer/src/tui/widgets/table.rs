@@ -40,6 +40,9 @@ pub struct Table {
 }
 
 impl Table {
+    /// The rows above its first entry: the title and the column headings.
+    pub const HEADER_ROWS: usize = 2;
+
     pub fn act(&mut self, action: Action) {
         match action {
             Action::Up => self.move_to(self.cursor.saturating_sub(1)),
@@ -71,7 +74,7 @@ impl Table {
             content.rows.reverse();
         }
         let selected = self.select(&content.rows, |row| FixedState::default().hash_one(identify(row)));
-        self.page = usize::from(area.height.saturating_sub(2)).max(1);
+        self.page = usize::from(area.height).saturating_sub(Self::HEADER_ROWS).max(1);
         let lowest_start = content.rows.len().saturating_sub(self.page).min(self.cursor);
         self.first_visible =
             self.first_visible.min(lowest_start).max((self.cursor + 1).saturating_sub(self.page));
@@ -118,7 +121,7 @@ impl Table {
         buffer: &mut Buffer,
     ) {
         let rows = &content.rows[self.first_visible..];
-        let rows = &rows[..rows.len().min(area.height.saturating_sub(2).into())];
+        let rows = &rows[..rows.len().min(usize::from(area.height).saturating_sub(Self::HEADER_ROWS))];
         let all = text::count(content.rows.len() as u64);
         let extent = match rows.len() {
             0 => String::new(),
