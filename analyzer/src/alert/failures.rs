@@ -1,4 +1,4 @@
-//! The ways in which a delivery fails: the one list that every output words and labels them from.
+//! The ways in which a delivery can fail, with their counters, words and metric labels.
 
 use strum::VariantArray;
 

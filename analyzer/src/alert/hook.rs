@@ -49,7 +49,7 @@ pub async fn run(
     Ok((status, String::from_utf8_lossy(&output).into_owned()))
 }
 
-/// The pipe is its stdout and stderr.
+/// Returns the child, and a pipe that carries both its stdout and its stderr.
 fn start(command: &str, alert: &Alert, user: Option<&HookUser>) -> io::Result<(Child, pipe::Receiver)> {
     // A file in memory rather than a pipe, so that a hook that never reads holds nothing up.
     let mut input = File::from(rustix::fs::memfd_create("alert", MemfdFlags::CLOEXEC)?);

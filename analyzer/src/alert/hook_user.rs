@@ -6,11 +6,11 @@ use rustix::process::{Gid, Uid, geteuid};
 
 use crate::privilege::{self, Capabilities};
 
-/// Starting a hook as another user, and stopping it.
+/// The capabilities needed to start a hook as another user, and to kill it.
 pub const SWITCH_USER: Capabilities =
     Capabilities::SETUID.union(Capabilities::SETGID).union(Capabilities::KILL);
 
-/// Another user than this process's.
+/// A user other than the one that this process runs as.
 #[derive(Clone, Debug)]
 pub struct HookUser {
     pub uid: Uid,

@@ -9,7 +9,7 @@ use crate::model::{Address, Qpn, Settled};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-/// Flows limited one by one. Past this, new ones meet only the overall limit.
+/// How many flows have a limit of their own. Further ones meet only the overall limit.
 const MAX_FLOWS: usize = 4096;
 
 /// Alerts a minute, which may all come at once. Zero is no limit.
@@ -46,7 +46,7 @@ impl Bucket {
         limit == 0 || self.full_at + MINUTE / limit <= now + MINUTE
     }
 
-    /// Returns how many alerts this displaces for good: one or none.
+    /// Keeps `alert` as the newest. Returns 1 if it replaces another, which is then only counted, and otherwise 0.
     fn hold(&mut self, alert: Settled) -> u64 {
         self.waiting += 1;
         self.newest.replace(alert).is_some().into()

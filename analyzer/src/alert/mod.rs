@@ -35,13 +35,13 @@ use self::sinks::{Delivery, Sinks};
 use crate::model::{AlertCounters, Settled};
 use crate::{privilege, runtime};
 
-/// Incidents that may wait for the events file, and from a recording for a hook or the webhook.
+/// How many incidents may wait for the events file. If the source is not live, also for a hook or the webhook.
 const BACKLOG: usize = 16_384;
 
-/// Alerts from a recording that may wait for the recorder; each holds its frames.
+/// How many alerts may wait for the recorder if the source is not live. Each holds its frames.
 const RECORDER_BACKLOG: usize = 256;
 
-/// A hook not yet killed when rocemon exits would run on, so this is ample even for a busy machine.
+/// How long to wait for hooks to be killed. It is generous, since one that is missed would outlive rocemon.
 const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Alerts {

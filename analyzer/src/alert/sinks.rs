@@ -68,7 +68,7 @@ impl Sinks {
         Arc::new(Self { hook_user, notify: Some(notify), ..Self::default() })
     }
 
-    /// `files` is what it takes to reach the events file and the recordings.
+    /// `files` are the capabilities needed to reach the events file and the recordings.
     pub fn start(self: &Arc<Self>, files: Capabilities) -> Result<()> {
         let for_other_user = |needed| if self.hook_user.is_some() { needed } else { privilege::NONE };
         runtime::spawn("events", files, self.clone().write_events())?;
@@ -77,7 +77,7 @@ impl Sinks {
         runtime::spawn("webhook", privilege::NONE, self.clone().post()).map(drop)
     }
 
-    /// Waits until no more than so many are unfinished, of recordings and in each other queue.
+    /// Waits until at most `recordings` are unfinished for the recorder, and at most `others` in each other queue.
     pub async fn shrink_to(&self, recordings: usize, others: usize) {
         // Recordings move on to the later queues, so they are waited for first.
         self.recordings.shrinks_to(recordings).await;

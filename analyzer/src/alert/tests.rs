@@ -47,7 +47,7 @@ fn past_16384_waiting_events_are_dropped() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_recording_drops_nothing_and_is_held_back_instead() {
+async fn a_capture_file_drops_nothing_and_is_held_back_instead() {
     let mut alerts = stalled(&["--on-alert=true"]);
     for (count, has_room) in [(16_384, true), (1, false)] {
         alerts.raise(incidents(count, Severity::Warning), !LIVE);

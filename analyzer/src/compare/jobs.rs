@@ -6,8 +6,9 @@ use super::{Change, Figure, Run};
 use crate::model::{Address, Diagnosis, DiagnosisKind, Job, Severity};
 use crate::text::{bit_rate, duration, listed_up_to, when};
 
+/// The least factor that is a change, and the value below which nothing counts.
 const STEP_TIME: (f64, f64) = (1.05, 1e-3);
-/// A short capture of a job holds more or less of a pause, which alone can make a third.
+/// The factor is large because how much of a pause a short capture holds can alone change goodput by a third.
 const GOODPUT: (f64, f64) = (1.5, 1.0);
 /// A diagnosis comes before any figure, as the cause before its effects.
 const DIAGNOSIS_SIZE: f64 = 1000.0;
@@ -45,7 +46,7 @@ fn addresses(run: &Run, names: &[impl AsRef<str>]) -> BTreeSet<Address> {
     workers.flat_map(|worker| worker.addresses.iter().copied()).collect()
 }
 
-/// Those that share workers, or else the largest of each run: a job is often given other hosts the next time.
+/// Pairs the jobs that share workers, or else the largest of each run: a job is often given other hosts the next time.
 fn same_jobs<'a>(runs: [&Run; 2], timed: &[Vec<&'a Job>; 2]) -> Vec<[&'a Job; 2]> {
     let [good, mut bad] = [0, 1].map(|side| {
         Vec::from_iter(timed[side].iter().map(|&job| (job, addresses(runs[side], &job.workers))))

@@ -13,7 +13,7 @@ use crate::model::{SCHEMA, Status};
 use crate::text::page::{GOOD, Page, STRONG, WARNING, cell, plain};
 use crate::text::{duration, plural};
 
-/// The text lists no more.
+/// How many changes the text lists.
 const MAX_LISTED: usize = 10;
 
 #[derive(Serialize)]
@@ -43,7 +43,7 @@ struct Change {
     label: String,
     good: Figure,
     bad: Figure,
-    /// Null for a setting, which is neither better nor worse.
+    /// Null for a setting, which is neither better nor worse, and for a diagnosis that the other run did not look for.
     worse: Option<bool>,
     /// In multiples of the least change of its kind that is reported.
     #[serde(skip)]
@@ -52,13 +52,14 @@ struct Change {
 
 #[derive(Serialize)]
 struct Figure {
-    /// Seconds for a time, a share from 0 to 1 for a rate by packets. Null for what is no number.
+    /// Seconds for a time, a share from 0 to 1 for a rate by packets. Null if it is not a number.
     value: Option<f64>,
     text: String,
 }
 
 impl Change {
-    /// Of a quantity of which more is worse, if it has changed by `factor` or more. Less than `floor` counts as that.
+    /// The change in a quantity of which more is worse, if it is by `factor` or more. A value below `floor` counts as
+    /// `floor`.
     fn of_quantity(
         kind: &str,
         label: String,
@@ -108,7 +109,7 @@ impl Comparison {
         Self { schema: SCHEMA, summary, good, bad, changes, notes }
     }
 
-    /// It holds colours.
+    /// The text holds colour codes.
     pub fn text(&self) -> String {
         let mut page = Page::default();
         page.line(if self.is_no_worse() { GOOD } else { WARNING }, &self.summary);

@@ -13,6 +13,7 @@ const TAIL_RTT: (f64, f64) = (4.0, 10e-6);
 const CONGESTION: (f64, f64) = (3.0, 0.002);
 const PAUSES_PER_S: (f64, f64) = (3.0, 1.0);
 const FAULT_FACTOR: f64 = 2.0;
+/// For the median, and for the 99th percentile.
 const MIN_RTT_SAMPLES: [u32; 2] = [20, 300];
 /// Equal rates give a G statistic this large about one time in 370.
 const SIGNIFICANT_G: f64 = 9.0;
@@ -43,7 +44,7 @@ pub fn changes(runs: [&Run; 2]) -> Vec<Change> {
             format!("{} a second", compact(rate))
         }),
     ];
-    // A hang is a diagnosis too.
+    // A hang is left out here, since it is compared as a diagnosis.
     let kinds = Kind::VARIANTS.iter().filter(|&&kind| kind != Kind::Hang);
     kinds.filter_map(|&kind| faults(runs, kind)).chain(others.into_iter().flatten()).collect()
 }

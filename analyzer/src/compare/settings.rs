@@ -6,9 +6,9 @@ use super::{Change, Run};
 use crate::model::{Flow, Snapshot};
 use crate::text::{count, listed};
 
-/// A setting ranks with a figure that has changed this many times as much as it must.
+/// The `size` that a changed setting is ranked by.
 const SETTING_SIZE: f64 = 3.0;
-/// A value that less than one byte in this many has is some other program's.
+/// Traffic with less than 1/MINOR of the bytes is taken for some other program's, and ignored.
 const MINOR: u64 = 50;
 
 /// Its kind, its label, and its value in a report that shows it.
@@ -47,7 +47,7 @@ fn values<T: Ord + ToString>(report: &Snapshot, read: fn(&Flow) -> Option<T>) ->
     main_values(report.all_flows().filter_map(|flow| Some((read(flow)?, flow.goodput_bytes))))
 }
 
-/// Each value comes with its bytes.
+/// Lists the values that are not minor. Each comes with the bytes that were sent with it.
 fn main_values<T: Ord + ToString>(values: impl Iterator<Item = (T, u64)>) -> Option<String> {
     let mut bytes = BTreeMap::<T, u64>::new();
     values.for_each(|(value, more)| *bytes.entry(value).or_default() += more);

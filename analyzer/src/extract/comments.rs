@@ -1,4 +1,4 @@
-//! What is said beside a frame.
+//! The pcapng comments on frames: verdicts and evidence.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use crate::model::Incident;
 use crate::{alert, text};
 
-/// By the frame's number in the input.
+/// The incidents that mention each frame, by the frame's number in the input.
 pub struct Comments(HashMap<u64, Vec<Arc<Incident>>>);
 
 impl Comments {

@@ -16,7 +16,7 @@ const ICRC_LEN: usize = 4;
 const MAD_HEADER_LEN: usize = 24;
 
 pub struct Copier<'a> {
-    /// Until the first frame, so that nothing is written if there is none.
+    /// The output and the file's comment, kept until the first frame so that nothing is written if there is none.
     unopened: Option<(&'a mut dyn Write, String)>,
     writer: Option<PcapngWriter<&'a mut dyn Write>>,
     /// By the input's interface and the link type.

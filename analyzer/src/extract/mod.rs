@@ -118,7 +118,7 @@ impl Extraction {
                 frames.len()
             })?;
             if let Inputs::Several(taps) = &mut captures {
-                // They would pile up.
+                // The matches between taps are not needed here, and would pile up.
                 taps.take_matches();
             }
             chosen.into_iter().try_for_each(|frame| copier.write(frame, captures.interfaces()))?;

@@ -34,7 +34,7 @@ impl Choice {
 pub struct Selection {
     choice: Choice,
     incident: Option<(Arc<Incident>, RangeInclusive<Timestamp>)>,
-    /// Those that match by what no single packet shows: a worker's name, or the sender's QPN.
+    /// The flows that match by what no single packet shows: a worker's name, or the sender's QPN.
     flows: HashSet<FlowKey>,
     /// The time and the sender of each CM message of the chosen connections.
     set_up: HashSet<(Timestamp, Address)>,

@@ -12,7 +12,7 @@ use crate::wording::location;
 const MAX_SUSPECTS: usize = 4;
 
 pub fn write(page: &mut Page, snapshot: &Snapshot) -> Result {
-    // Two diagnoses may have the same labels, and then the worse stands.
+    // Two diagnoses may have the same labels, and then the worse one is kept.
     let mut diagnoses = BTreeMap::new();
     for it in &snapshot.diagnoses {
         let named = Some(&it.workers[..]).filter(|workers| (1..=MAX_SUSPECTS).contains(&workers.len()));

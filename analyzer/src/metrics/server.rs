@@ -22,7 +22,7 @@ use crate::model::Scope;
 use crate::remote::Subscribers;
 use crate::{privilege, runtime};
 
-/// One more pushes out the oldest. A scrape takes milliseconds, so the oldest is a stalled client.
+/// A further connection closes the oldest. A scrape takes milliseconds, so the oldest is a stalled client.
 const MAX_CONNECTIONS: usize = 32;
 const TIMEOUTS: Timeouts = Timeouts { request: Duration::from_secs(5), total: Duration::from_secs(30) };
 const MAX_REQUEST_LEN: usize = 16 * 1024;

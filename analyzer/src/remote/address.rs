@@ -72,7 +72,7 @@ pub fn find(interface: Option<&str>) -> Result<PathBuf> {
     let folders = folders();
     let trusted = folders.iter().filter(|folder| is_trusted(folder));
     let mut found: Vec<_> = trusted.flat_map(|folder| sockets_in(folder)).filter(is_wanted).collect();
-    // A `live` is meant rather than a pipe that runs beside it.
+    // If both a `live` and a piped replay are running, the `live` is chosen.
     if found.iter().any(|path| !is_named(path, PIPE)) {
         found.retain(|path| !is_named(path, PIPE));
     }

@@ -1,4 +1,4 @@
-//! The other end of the socket.
+//! The client of a running process's socket, for `attach` and `why`.
 
 use std::io::{BufRead, BufReader, ErrorKind};
 use std::os::unix::net::UnixStream;

@@ -200,7 +200,7 @@ async fn read_line<T: DeserializeOwned>(reader: &mut BufReader<OwnedReadHalf>) -
 
 struct Writer {
     stream: OwnedWriteHalf,
-    /// Set while it holds one of them.
+    /// Set while this client has a turn, so that it can give way if it stalls while others wait.
     turns: Option<Arc<Turns>>,
     has_timed_out: bool,
 }

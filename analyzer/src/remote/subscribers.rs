@@ -17,7 +17,7 @@ use crate::model::{Feed, PlaybackCommand, Request, Scope, Snapshot, Update};
 /// A subscriber waits this many times as long as its last snapshot took, so it costs about 2.5% of a core.
 const WAIT_FACTOR: u32 = 40;
 const MAX_WAIT: Duration = Duration::from_secs(5);
-/// Of notices, and of requests.
+/// How many notices, requests or commands may wait in a channel.
 pub const MAX_WAITING: usize = 64;
 
 /// Any thread can subscribe through a clone of this.

@@ -1,4 +1,5 @@
-//! Words and numbers for people, the same in every output. Knows only `model`.
+//! Words and numbers for people, the same in every output, and the reading of text that people write (`saved`,
+//! `toml_size`, `values`). It imports only `model`.
 
 mod ends;
 mod order;

@@ -74,7 +74,7 @@ impl Page {
         text
     }
 
-    /// Several in a row make only one.
+    /// Several in a row print as one.
     pub fn blank_line(&mut self) {
         self.0.push(Block::BlankLine);
     }

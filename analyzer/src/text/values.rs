@@ -1,4 +1,4 @@
-//! The forms that values take, in flags and in the file alike.
+//! The forms that values take, in flags and in the settings file alike.
 
 use std::net::IpAddr;
 use std::time::Duration;

@@ -66,7 +66,7 @@ impl<'a> Word<'a> {
             workers: HashSet::default(),
             addresses: RefCell::default(),
         };
-        // Likewise, a worker's whole name means that worker: `gpu-1` does not find `gpu-12`.
+        // A worker's whole name means that worker: `gpu-1` does not find `gpu-12`.
         word.workers = match workers.iter().find(|worker| worker.name.eq_ignore_ascii_case(text)) {
             Some(worker) => [&*worker.name].into_iter().collect(),
             None => {

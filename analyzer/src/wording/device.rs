@@ -222,7 +222,7 @@ pub fn risen<'a>(devices: impl IntoIterator<Item = &'a Device>) -> Vec<Risen<'a>
     rows
 }
 
-/// An error counter may rise once an hour.
+/// Never shown as zero, since an error counter may rise only once an hour.
 pub fn per_second(rate: f64) -> String {
     if rate < 10.0 { format!("{:.2}/s", rate.max(0.01)) } else { format!("{}/s", compact(rate)) }
 }

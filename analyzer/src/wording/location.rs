@@ -76,7 +76,7 @@ pub fn segment(segment: &Segment) -> String {
     format!("{first} to {second}: {details}")
 }
 
-/// Empty if none has come.
+/// Empty if no datagram has come.
 pub fn sflow(sflow: &Sflow) -> String {
     let samples =
         counted(sflow.flow_samples, "flow sample", &format!("({} RoCE)", count(sflow.roce_samples)));

@@ -10,6 +10,7 @@ use super::{Host, Subject};
 use crate::model::{Incident, Kind, Severity};
 use crate::text::{self, when};
 
+/// What to look for on the wire, given the failure in a job's log.
 #[derive(Clone, Copy)]
 pub struct Clue {
     /// What the wire shows of such a failure, if it shows anything.
@@ -20,7 +21,7 @@ pub struct Clue {
 }
 
 impl Clue {
-    /// With the hosts and the QP to look for. `None` if nothing failed.
+    /// Also returns the hosts and the QP to look for. `None` if nothing failed.
     pub fn of(log: &Conclusion) -> Option<(Self, Subject)> {
         if let Some(hang) = log.hang.as_ref().filter(|_| log.hang_came_first) {
             let waited = Duration::try_from_secs_f64(hang.waited_s).unwrap_or_default();

@@ -49,7 +49,7 @@ impl History {
         settled.into_iter().for_each(|settled| self.add(settled.incident, question, until));
     }
 
-    /// With the capture's final snapshot.
+    /// Completes the history with the capture's final snapshot.
     pub fn end_replay(mut self, mut snapshot: Snapshot, question: &Question) -> Self {
         let subject = question.subject.among(&snapshot.workers);
         self.incidents.retain(|incident| subject.concerns(End::of_incident(incident)));

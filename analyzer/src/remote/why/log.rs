@@ -29,7 +29,7 @@ impl LogReport {
     }
 }
 
-/// And the reasoning behind it.
+/// The headline, and the reasoning behind it.
 fn headline(log: &Conclusion) -> (String, String) {
     match (&log.hang, &log.first) {
         (Some(hang), _) if log.hang_came_first => hang_headline(hang),

@@ -34,7 +34,7 @@ pub struct Subject {
     pub host: Option<Host>,
     /// The other end from `host`.
     pub peer: Option<Address>,
-    /// Of either end.
+    /// The QPN of either end.
     pub qpn: Option<Qpn>,
 }
 

@@ -1,4 +1,4 @@
-//! What this host's RDMA ports showed. Their counters name no connection, so they are told apart from those.
+//! What this host's RDMA ports showed. Their counters name no connection, so ports are reported separately.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;

@@ -24,7 +24,7 @@ pub struct Report {
     pub headline: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log: Option<LogReport>,
-    /// Of the whole fabric, worst first.
+    /// Those of the whole fabric, not only of the subject. Worst first.
     pub diagnoses: Vec<Diagnosis>,
     /// Most troubled first.
     pub connections: Vec<ConnectionHistory>,

@@ -5,9 +5,9 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use crate::model::Severity;
 use crate::text::shorten;
 
-/// Even markup that slipped through could then run nothing and load nothing.
+/// The Content Security Policy: even markup that escaped quoting could run nothing and load nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
-/// No sentence of ours comes near it. It bounds the file whatever the names are.
+/// Bounds the file's size however long the names are. No sentence of rocemon's own comes near it.
 const MAX_TEXT_WIDTH: usize = 2000;
 
 /// `class` is `good`, `warning` or `bad`.
@@ -42,7 +42,7 @@ pub fn class_of(severity: Severity) -> &'static str {
     }
 }
 
-/// Nothing for no content.
+/// Empty if `content` is.
 pub fn section(title: &str, content: Markup) -> Markup {
     html! { @if !content.0.is_empty() { section { h2 { (title) } (content) } } }
 }

@@ -8,7 +8,7 @@ use maud::{Markup, html};
 use crate::model::Pair;
 use crate::text::{bytes, compact, counted, listed, natural_order, plural, shorten};
 
-/// Senders, and likewise receivers. More would not fit a printed page.
+/// How many senders are shown, and how many receivers. More would not fit a printed page.
 const MAX_WORKERS: usize = 24;
 const NAME_WIDTH: usize = 24;
 

@@ -10,7 +10,7 @@ use crate::wording;
 const MAX_JOBS: usize = 3;
 const MAX_WORKERS: usize = 8;
 const NAME_WIDTH: usize = 24;
-/// Of a step. When nobody is later than this, a ranking would only point at innocent workers.
+/// As a share of a step. When nobody is later than this, a ranking would only point at innocent workers.
 const MIN_LATENESS: f64 = 0.02;
 
 /// The jobs at the same place in the lists of `runs` share a scale.
@@ -47,7 +47,7 @@ fn step_time(job: &Job, is_one_of_several: bool, longest: f64) -> Markup {
     chart.figure(&title, &[], chart.line("line", points))
 }
 
-/// A whole bar is a whole step.
+/// The workers that arrive latest. A full bar stands for a whole step.
 fn lateness(job: &Job) -> Markup {
     let mut workers = Vec::from_iter(job.lateness());
     workers.sort_by(|a, b| b.1.total_cmp(&a.1));

@@ -20,7 +20,7 @@ pub fn render(snapshot: &Snapshot, runs: &[&Snapshot]) -> Markup {
     }
 }
 
-/// Each second.
+/// Bits a second.
 fn bits(interval: &Interval) -> f64 {
     interval.bytes as f64 * 8.0 / (interval.end_s - interval.start_s)
 }

@@ -102,7 +102,7 @@ pub fn whereabouts(row: &Repeats<'_>, snapshot: &Snapshot) -> [String; 2] {
     let with_psn = |incident: &Incident| format!("{} ({})", incident.psn, place(incident));
     let places = match worst.kind {
         Kind::Rejected | Kind::ConnectTimeout => listed_up_to(MAX_LISTED, members.clone().map(place)),
-        _ if !row.worst.has_psn() => format!("At {}", listed_up_to(MAX_LISTED, members.clone().map(place))),
+        _ if !worst.has_psn() => format!("At {}", listed_up_to(MAX_LISTED, members.clone().map(place))),
         _ => format!("PSN {}", listed_up_to(MAX_LISTED, members.clone().map(with_psn))),
     };
     let uncertain = members.filter(|incident| incident.uncertain).count() as u64;

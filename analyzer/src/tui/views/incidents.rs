@@ -13,7 +13,7 @@ use crate::tui::theme::{self, ACCENT, PLAIN, WARNING};
 use crate::tui::widgets::{Column, Document, Rows, Table, span, take_bottom};
 use crate::wording::{self, heading};
 
-/// Most pending gaps turn out to be the mirror's.
+/// Only this many pending PSN gaps are listed first, since most turn out to be the mirror's.
 const MAX_LEADING_GAPS: usize = 1;
 
 pub fn draw(table: &mut Table, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
@@ -62,7 +62,7 @@ pub fn severity(incident: &Incident) -> (&'static str, Style) {
     if is_pending(incident) { ("pending", ACCENT) } else { (word, theme::severity(incident.severity)) }
 }
 
-/// A few pending ones, then the faults by cost, and then the rest: a lossy mirror makes rows without end.
+/// A few pending ones, then the faults by cost, and then the rest: a lossy mirror would otherwise fill the list.
 pub fn folded<'a>(scene: &Scene<'a>) -> Vec<Repeats<'a>> {
     let mut entries = text::fold_repeats(matching(scene, scene.snapshot.pending.iter()));
     entries.extend(text::fold_repeats(matching(scene, scene.snapshot.incidents.iter().map(Arc::as_ref))));

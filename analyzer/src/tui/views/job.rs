@@ -24,7 +24,7 @@ const NO_JOB: &str = "No job found. It takes workers that exchange data in regul
                       least three such steps.";
 const TAKING_TURNS: &str = "No rank counts as late here: these workers take turns, as the stages of a pipeline do, or \
                             there have been too few steps.";
-/// From this share of a step on, lateness has the next mark.
+/// Each mark, with the least lateness that it stands for, as a share of a step.
 const MARKS: [(f32, &str, Style); 5] =
     [(0.0, "·", FAINT), (0.04, "░", ACCENT), (0.08, "▒", SLOW), (0.16, "▓", SLOW), (0.32, "█", SLOW)];
 const ABSENT: &str = "×";
@@ -35,7 +35,7 @@ const MAX_CHART_HEIGHT: usize = 12;
 
 #[derive(Default)]
 pub struct JobView {
-    /// Which of the jobs, counting round.
+    /// The index of the job on screen, modulo the number of jobs.
     job: isize,
     cursor: usize,
     first_visible: usize,
@@ -137,7 +137,7 @@ impl JobView {
     }
 }
 
-/// Of the cursor, a rank's name and its lateness. The chart is indented as far, so that its steps are in line.
+/// The width of the cursor, a rank's name and its lateness. The chart is indented as far, so that its steps line up.
 fn label_width(job: &Job) -> usize {
     1 + name_width(job) + 1 + LATENESS_WIDTH + 2
 }

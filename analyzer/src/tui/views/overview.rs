@@ -71,7 +71,7 @@ fn split_height(room: usize, workers: usize, incidents: usize) -> (usize, usize)
     (workers, incidents.min((room - workers).div_ceil(2).max(Table::HEADER_ROWS + 2)))
 }
 
-/// Draws as many findings as there is room for. The Tap and Congestion views have them all.
+/// Draws as many findings as there is room for. The Tap, Congestion and Devices views have them all.
 fn draw_findings(snapshot: &Snapshot, area: &mut Rect, buffer: &mut Buffer) {
     let health = &snapshot.health;
     let findings = health.findings.iter().filter(|finding| !health.headline.contains(&finding.text));

@@ -16,7 +16,7 @@ pub struct SwitchMl {
     workers: Table,
     queue_pairs: Table,
     by_queue_pair: bool,
-    /// Also true while the filter is a range of indexes.
+    /// True with `by_queue_pair`, and also while the filter is a range of indexes.
     shows_queue_pairs: bool,
 }
 

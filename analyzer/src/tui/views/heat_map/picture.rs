@@ -16,7 +16,7 @@ use crate::tui::widgets::{put, span, take_top};
 const SHADES: [&str; 4] = ["░", "▒", "▓", "█"];
 /// A cell at least this wide shows its value as a number.
 const FIGURE_WIDTH: usize = 8;
-/// Below this share of the scale a cell is not coloured: it is max likely acknowledgements.
+/// Below this share of the scale a cell is not coloured: it most likely holds only ACKs.
 const MIN_COLOURED_SHARE: f64 = 0.02;
 const MAX_CELL_WIDTH: usize = 14;
 pub const MAX_NAME_WIDTH: usize = 16;
