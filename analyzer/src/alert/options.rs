@@ -18,7 +18,8 @@ pub struct Options {
     /// Run COMMAND by `sh -c` for each alert, with the incident as JSON on stdin
     ///
     /// ROCEMON_KIND, _SEVERITY, _WHERE, _SRC, _DST, _QPN, _PEER_QPN, _PSN, _MISSING, _WORKER, _PEER_WORKER,
-    /// _COLLECTOR, _DEVICE, _TEXT, _FOLDED and _RECORDING are set. Nothing is ever pasted into the command.
+    /// _COLLECTOR, _DEVICE, _DIAGNOSIS, _TEXT, _FOLDED and _RECORDING are set. Nothing is ever pasted into the
+    /// command.
     #[arg(long, value_name = "COMMAND")]
     pub on_alert: Option<String>,
 
