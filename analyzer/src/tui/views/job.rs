@@ -14,6 +14,7 @@ use crate::model::{Job, Pattern, Step};
 use crate::text::{self, duration, known, plural, when};
 use crate::tui::keys::Action;
 use crate::tui::theme::{ACCENT, CRITICAL, FAINT, PLAIN, SELECTED, SLOW};
+use crate::tui::widgets::history::LEVELS_PER_ROW;
 use crate::tui::widgets::{
     Document, inset, put, put_ends, put_wrapped, section, span, take_bottom, take_top,
 };
@@ -23,7 +24,7 @@ const NO_JOB: &str = "No job found. It takes workers that exchange data in regul
                       least three such steps.";
 const TAKING_TURNS: &str = "No rank counts as late here: these workers take turns, as the stages of a pipeline do, or \
                             there have been too few steps.";
-/// From this share of a step on, lateness has the next mark.
+/// Each mark, with the least lateness that it stands for, as a share of a step.
 const MARKS: [(f32, &str, Style); 5] =
     [(0.0, "·", FAINT), (0.04, "░", ACCENT), (0.08, "▒", SLOW), (0.16, "▓", SLOW), (0.32, "█", SLOW)];
 const ABSENT: &str = "×";
@@ -31,11 +32,10 @@ const MAX_NAME_WIDTH: usize = 24;
 const LATENESS_WIDTH: usize = 8;
 const MAX_CELL_WIDTH: usize = 4;
 const MAX_CHART_HEIGHT: usize = 12;
-const LEVELS_PER_ROW: u64 = 8;
 
 #[derive(Default)]
 pub struct JobView {
-    /// Which of the jobs, counting round.
+    /// The index of the job on screen, modulo the number of jobs.
     job: isize,
     cursor: usize,
     first_visible: usize,
@@ -137,7 +137,7 @@ impl JobView {
     }
 }
 
-/// Of the cursor, a rank's name and its lateness. The chart is indented as far, so that its steps are in line.
+/// The width of the cursor, a rank's name and its lateness. The chart is indented as far, so that its steps line up.
 fn label_width(job: &Job) -> usize {
     1 + name_width(job) + 1 + LATENESS_WIDTH + 2
 }
@@ -153,8 +153,7 @@ fn mark(late_s: f32, step_time_s: Option<f32>, job: &Job) -> (&'static str, Styl
 }
 
 fn label(job: &Job, rank: usize, width: usize, is_selected: bool, is_absent: bool) -> Vec<Span<'static>> {
-    let name = text::safe(&job.workers[rank]);
-    let name = text::shorten(&name, width);
+    let name = text::shorten(&job.workers[rank], width);
     let padded = format!(
         "{}{name}{}",
         if is_selected { "›" } else { " " },

@@ -16,7 +16,7 @@ pub struct SwitchMl {
     workers: Table,
     queue_pairs: Table,
     by_queue_pair: bool,
-    /// Also true while the filter is a range of indexes.
+    /// True with `by_queue_pair`, and also while the filter is a range of indexes.
     shows_queue_pairs: bool,
 }
 
@@ -29,7 +29,7 @@ impl View for SwitchMl {
         let mut rows = workers::matching(scene);
         rows.retain(|worker| worker.switchml.is_some());
         rows.sort_by_key(|worker| identity(worker).id);
-        let height = (2 + rows.len().max(1)).min(usize::from(area.height) * 3 / 5);
+        let height = (Table::HEADER_ROWS + rows.len().max(1)).min(usize::from(area.height) * 3 / 5);
         let content =
             Rows { title: "Workers", rows, columns: worker_columns(), empty: scene.empty_text("None.") };
         let selected =
