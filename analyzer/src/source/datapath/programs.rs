@@ -73,7 +73,7 @@ impl Programs {
     }
 }
 
-/// Tests force the fallbacks for old kernels with `ROCEMON_KERNEL_LACKS=frags,tcx`.
+/// Tests force rare paths with `ROCEMON_KERNEL_LACKS`, a list of `frags`, `tcx`, `first-buffer` and `ring-space`.
 pub fn told_kernel_lacks(feature: &str) -> bool {
     std::env::var("ROCEMON_KERNEL_LACKS").is_ok_and(|list| list.split(',').any(|item| item == feature))
 }
@@ -111,7 +111,8 @@ fn cause(error: &std::io::Error, log: &str, with_log: bool) -> String {
     };
     match log.lines().map(str::trim).rfind(|line| !line.is_empty() && !is_statistics(line)) {
         Some(verdict) if with_log => format!("{verdict}\nThe verifier's log:\n{}", log.trim_end()),
-        Some(verdict) => format!("{verdict} (--verifier-log shows more)"),
+        // Other commands load the probe too, and only `live` has the flag.
+        Some(verdict) => format!("{verdict} (`rocemon live --verifier-log` shows more)"),
         None if matches!(error.raw_os_error(), Some(libc::EPERM | libc::EACCES)) => {
             format!("{error}; a seccomp filter, SELinux or AppArmor may forbid the bpf system call")
         }
@@ -129,7 +130,10 @@ mod tests {
     #[test]
     fn a_refusal_is_the_verifiers_verdict_and_the_log_only_on_request() {
         let error = std::io::Error::from_raw_os_error(libc::EINVAL);
-        assert_eq!(cause(&error, LOG, false), "invalid func unknown#189 (--verifier-log shows more)");
+        assert_eq!(
+            cause(&error, LOG, false),
+            "invalid func unknown#189 (`rocemon live --verifier-log` shows more)"
+        );
         let long = cause(&error, LOG, true);
         assert!(long.starts_with("invalid func unknown#189\n") && long.ends_with(LOG.trim_end()), "{long}");
     }
