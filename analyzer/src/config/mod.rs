@@ -8,6 +8,7 @@ use clap::error::ContextKind;
 use clap::{Arg, ArgAction, Command, ValueHint};
 use toml::de::{DeTable, DeValue};
 
+use crate::names::WorkerRules;
 use crate::text::{saved, toml_size};
 
 const MAX_TOKENS: usize = 100_000;
@@ -67,7 +68,7 @@ fn setting(key: &str, value: &DeValue<'_>, folder: &Path, known: &[Arg]) -> Resu
     let flags = items.into_iter().map(|item| {
         let text = as_text(item).with_context(|| format!("`{key}` cannot be this {}", item.type_str()))?;
         let mut argument = OsString::from(format!("--{key}="));
-        argument.push(if names_a_file(flag, &text) { folder.join(text) } else { text.into() });
+        argument.push(rebased(flag, &text, folder));
         check(flag, &argument).with_context(|| format!("`{key}`"))?;
         Ok(argument)
     });
@@ -92,9 +93,24 @@ fn as_text(value: &DeValue<'_>) -> Option<String> {
     }
 }
 
+/// `value`, with the path in it, if there is one, made to start from `folder`.
+fn rebased(flag: &Arg, value: &str, folder: &Path) -> OsString {
+    // As on the command line, a tap's `NAME=FILE` is a plain path if there is such a file.
+    let is_named_tap = flag.get_long() == Some("tap") && !folder.join(value).exists();
+    let path_at = value.find('=').filter(|_| is_named_tap).map_or(0, |at| at + 1);
+    let (name, path) = value.split_at(path_at);
+    let mut rebased = OsString::from(name);
+    if names_a_file(flag, path) {
+        rebased.push(folder.join(path));
+    } else {
+        rebased.push(path);
+    }
+    rebased
+}
+
 fn names_a_file(flag: &Arg, value: &str) -> bool {
     let is_keyword =
-        value == "-" || flag.get_long() == Some("workers") && ["address", "switchml"].contains(&value);
+        value == "-" || flag.get_long() == Some("workers") && WorkerRules::file_of(value).is_none();
     matches!(flag.get_value_hint(), ValueHint::FilePath | ValueHint::DirPath | ValueHint::AnyPath)
         && !is_keyword
 }
@@ -136,6 +152,12 @@ mod tests {
         ];
         assert_eq!(flags_of(text).unwrap(), expected);
         assert_eq!(flags_of("workers = 'switchml'").unwrap(), ["--workers=switchml"]);
+    }
+
+    #[test]
+    fn the_folder_goes_before_a_taps_files_and_not_its_name() {
+        let expected = ["--tap=leaf=/etc/rocemon/a.pcap", "--tap=/etc/rocemon/b.pcap", "--tap=spine=/c.pcap"];
+        assert_eq!(flags_of("tap = ['leaf=a.pcap', 'b.pcap', 'spine=/c.pcap']").unwrap(), expected);
     }
 
     #[test]
