@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::ValueHint;
 
-use super::flags::{Analysis, ConfigFlag};
+use super::flags::{Analysis, ConfigFlag, QUESTION};
 use super::output;
 use crate::compare::{Comparison, Run};
 use crate::report::html;
@@ -26,7 +26,7 @@ pub struct Compare {
     #[command(flatten)]
     config: ConfigFlag,
     /// The form of the report
-    #[arg(long, value_enum, default_value_t, ignore_case = true, help_heading = super::why::QUESTION)]
+    #[arg(long, value_enum, default_value_t, ignore_case = true, help_heading = QUESTION)]
     format: Format,
     #[command(flatten)]
     analysis: Analysis,
@@ -51,10 +51,7 @@ impl Compare {
             Format::Html => output::to_stdout(|out| {
                 out.write_all(html::comparison::render(&comparison, [&good, &bad]).as_bytes())
             })?,
-            Format::Json => output::to_stdout(|out| {
-                serde_json::to_writer(&mut *out, &comparison)?;
-                writeln!(out)
-            })?,
+            Format::Json => output::json_line(&comparison)?,
         }
         Ok(if good.is_damaged || bad.is_damaged { super::TROUBLE.into() } else { ExitCode::SUCCESS })
     }

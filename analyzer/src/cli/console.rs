@@ -26,7 +26,7 @@ static DROPPED: AtomicU64 = AtomicU64::new(0);
 
 enum Message {
     Line(String),
-    /// Bytes read, and in all.
+    /// Bytes read, and the total if it is known.
     Progress(u64, Option<u64>),
     NoProgress,
     Flush(oneshot::Sender<()>),

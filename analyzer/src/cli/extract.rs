@@ -6,10 +6,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::ValueHint;
 
-use super::flags::{Analysis, ConfigFlag};
+use super::flags::{Analysis, ConfigFlag, QUESTION, is_same_file, time_bound};
 use super::output;
-use super::replay::{is_same_file, time_bound};
-use super::why::QUESTION;
 use crate::extract::{Choice, Extraction};
 use crate::model::Qpn;
 use crate::remote::why::Host;

@@ -1,6 +1,7 @@
 //! The flags that several commands share.
 
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -13,9 +14,12 @@ use super::run::Display;
 use crate::model::{Kind, Qpn, Snapshot};
 use crate::names::WorkerRules;
 use crate::report::{Format, Table};
-use crate::source::{AnalysisOptions, Filter};
+use crate::source::{AnalysisOptions, Filter, TimeBound};
 use crate::text::values;
 use crate::{alert, metrics};
+
+/// The help heading of flags that a settings file never sets, though `live` or `replay` has one of the same name.
+pub const QUESTION: &str = "Question";
 
 /// What `live`, `replay` and `demo` all take.
 #[derive(Clone, Args)]
@@ -49,9 +53,10 @@ impl Common {
     }
 
     pub fn analysis_options(&self) -> Result<AnalysisOptions> {
+        const MAX_VALUES: usize = rocemon_common::tap::Filter::ENTRIES;
         let FilterFlags { host, qpn, vlan } = self.filter.clone();
         for (flag, count) in [("host", host.len()), ("qpn", qpn.len()), ("vlan", vlan.len())] {
-            ensure!(count <= 8, "--{flag} takes at most 8 values, and has {count}");
+            ensure!(count <= MAX_VALUES, "--{flag} takes at most {MAX_VALUES} values, and has {count}");
         }
         let filter = Filter { hosts: host, qpns: qpn, vlans: vlan };
         // A reload of the settings may add a destination.
@@ -222,4 +227,15 @@ impl FailOn {
             Self::Any => snapshot.kinds.values().any(|total| total.warning + total.critical > 0),
         }
     }
+}
+
+/// A time, or how long after the first frame.
+pub fn time_bound(text: &str) -> Result<TimeBound, &'static str> {
+    let after_start = || values::duration(text).ok().map(TimeBound::AfterStart);
+    text.parse().ok().map(TimeBound::At).or_else(after_start).ok_or(values::TIME_FORMS)
+}
+
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
+    identity(a).is_some() && identity(a) == identity(b)
 }

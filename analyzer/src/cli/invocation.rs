@@ -8,6 +8,7 @@ use clap::parser::ValueSource;
 use clap::{Arg, CommandFactory, FromArgMatches, Parser};
 
 use super::command::Cli;
+use super::flags::QUESTION;
 use crate::config;
 
 /// The program's arguments, with the command always in second place.
@@ -55,8 +56,7 @@ impl Invocation {
         // One file serves every command, so each takes the keys that it has a use for.
         let is_wanted = |setting: &config::Setting| {
             let flag = command.get_arguments().find(|flag| flag.get_long() == Some(&setting.key));
-            // What `why` asks about has the names of the filters, but is no setting.
-            let flag = flag.filter(|flag| flag.get_help_heading() != Some(super::why::QUESTION));
+            let flag = flag.filter(|flag| flag.get_help_heading() != Some(QUESTION));
             flag.is_some_and(|flag| {
                 let is_contradicted = setting.key == "no-socket" && is_given("socket");
                 // The `live` that the file was written for may be listening on these.

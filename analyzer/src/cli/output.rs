@@ -23,6 +23,13 @@ pub fn to_stdout(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result
     buffered(io::stdout().lock(), write)
 }
 
+pub fn json_line(value: &impl serde::Serialize) -> Result<()> {
+    to_stdout(|out| {
+        serde_json::to_writer(&mut *out, value)?;
+        writeln!(out)
+    })
+}
+
 /// Its colours are dropped unless stdout is a terminal.
 pub fn coloured(text: &str) -> Result<()> {
     buffered(AutoStream::auto(io::stdout().lock()), |out| out.write_all(text.as_bytes()))

@@ -1,14 +1,13 @@
 use std::ffi::{OsStr, OsString};
 use std::io::IsTerminal;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueHint;
 
-use super::flags::Common;
+use super::flags::{Common, is_same_file, time_bound};
 use super::invocation::Invocation;
 use super::run::{Display, Job};
 use crate::model::EngineKind;
@@ -103,15 +102,4 @@ fn named_taps(values: &[OsString]) -> Result<Vec<NamedTap>> {
         taps[tap].files.push(file.into());
     }
     Ok(taps)
-}
-
-/// A time, or how long after the first frame.
-pub fn time_bound(text: &str) -> Result<TimeBound, &'static str> {
-    let after_start = || values::duration(text).ok().map(TimeBound::AfterStart);
-    text.parse().ok().map(TimeBound::At).or_else(after_start).ok_or(values::TIME_FORMS)
-}
-
-pub fn is_same_file(a: &Path, b: &Path) -> bool {
-    let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
-    identity(a).is_some() && identity(a) == identity(b)
 }

@@ -6,15 +6,13 @@ use clap::ValueHint;
 use rocemon_engine::job_log::{Conclusion, JobLog};
 
 use super::attach::Process;
-use super::flags::{Analysis, ConfigFlag};
+use super::flags::{Analysis, ConfigFlag, QUESTION};
 use super::output::{self, AnswerFormat};
 use crate::model::Qpn;
 use crate::remote::why::{Clue, History, Host, LogReport, Question, Report, Subject, When, is_events_file};
 use crate::source::job_log::{self, Content};
 use crate::source::{self, ReplayOptions, Session};
 use crate::text::listed_up_to;
-
-pub const QUESTION: &str = "Question";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -102,13 +100,10 @@ impl Why {
             }
         };
         report.notes.extend(damage);
-        output::to_stdout(|out| match self.format {
-            AnswerFormat::Text => write!(out, "{report}"),
-            AnswerFormat::Json => {
-                serde_json::to_writer(&mut *out, &report)?;
-                writeln!(out)
-            }
-        })?;
+        match self.format {
+            AnswerFormat::Text => output::to_stdout(|out| write!(out, "{report}"))?,
+            AnswerFormat::Json => output::json_line(&report)?,
+        }
         Ok(if damaged { super::TROUBLE.into() } else { ExitCode::SUCCESS })
     }
 }

@@ -6,12 +6,11 @@ use super::Common;
 use super::print::print;
 use crate::cli::TROUBLE;
 use crate::cli::output::diagnose;
-use crate::host::Host;
-use crate::host::Sniffer;
 use crate::host::azure::{Assignment, Azure, Driver, Status};
 use crate::host::counters::Counters;
 use crate::host::net::{Interface, Visibility};
 use crate::host::rdma::{Device, DeviceKind, Port};
+use crate::host::{Host, Sniffer};
 use crate::text::page::{BAD, Cell, GOOD, NEUTRAL, PLAIN, Page, STRONG, WARNING, cell, plain};
 use crate::text::{count, joined, listed};
 

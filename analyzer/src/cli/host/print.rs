@@ -1,12 +1,9 @@
 //! How the three commands print their results.
 
-use std::io::{self, Write};
-
-use anstream::AutoStream;
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::cli::output::{AnswerFormat, diagnose, to_stdout};
+use crate::cli::output::{AnswerFormat, coloured, diagnose, to_stdout};
 use crate::model::SCHEMA;
 use crate::text::page::Page;
 
@@ -25,17 +22,15 @@ pub fn print<T: Serialize>(
     }
 
     warnings.iter().for_each(|warning| diagnose(&format!("warning: {warning}")));
-    to_stdout(|out| match format {
+    match format {
         AnswerFormat::Text => {
             let mut page = Page::default();
             draw(result, &mut page);
-            let mut text = AutoStream::new(Vec::new(), AutoStream::choice(&io::stdout()));
-            text.write_all(page.into_text().as_bytes())?;
-            out.write_all(&text.into_inner())
+            coloured(&page.into_text())
         }
-        AnswerFormat::Json => {
+        AnswerFormat::Json => to_stdout(|out| {
             serde_json::to_writer_pretty(&mut *out, &Versioned { schema: SCHEMA, result })?;
             writeln!(out)
-        }
-    })
+        }),
+    }
 }

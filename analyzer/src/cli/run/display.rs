@@ -33,7 +33,7 @@ pub fn start_screen(mut feed: impl Feed + Send + 'static, ascii: bool) -> Result
     })
 }
 
-/// The thread ends with the run, or with stdout's reader if the run has no other use.
+/// The thread ends with the run. With no alerts or metrics to serve, it also ends when stdout is closed.
 pub fn start_status_lines(subscribers: Subscribers, common: &Common) -> Result<Thread<Result<()>>> {
     const PERIOD: Duration = Duration::from_secs(1);
     let has_other_use = common.alerts.has_destination() || common.servers.metrics.is_some();

@@ -125,7 +125,7 @@ impl Outputs {
         Ok(())
     }
 
-    /// Says that no packet can be missed from here on.
+    /// Prints `listening on ...`, which promises that no packet is missed from here on.
     pub fn announce(&self, session: &mut dyn Session) {
         if self.has_screen || !session.is_live() {
             return;

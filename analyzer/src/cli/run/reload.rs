@@ -32,7 +32,7 @@ struct Reloader {
     seen: Option<Version>,
 }
 
-/// Follows links, so a ConfigMap's swapped folder shows as another inode.
+/// A file's device, inode, length and change time. Links are followed, so a ConfigMap's swapped folder counts.
 type Version = (u64, u64, u64, i64, i64);
 
 pub fn start(invocation: Invocation, current: Common) -> Result<mpsc::Receiver<Reload>> {
