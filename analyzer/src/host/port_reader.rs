@@ -1,4 +1,4 @@
-//! Reads one RDMA port's state and counters, again and again.
+//! Polls one RDMA port's state and counters.
 
 use std::time::{Duration, Instant};
 
@@ -15,7 +15,7 @@ const SURVEY_INTERVAL: Duration = Duration::from_secs(60);
 const INTERVAL_PER_SURVEY_TIME: u32 = 5000;
 const MAX_SURVEY_INTERVAL: Duration = Duration::from_secs(900);
 const MAX_ADDRESSES: usize = 16;
-/// These lie among the counters, and are settings or levels.
+/// Name prefixes of the files among the counters that hold a setting or a gauge.
 const NOT_COUNTERS: [&str; 3] = ["lifespan", "active_", "watermark_"];
 
 pub struct PortReader {

@@ -228,7 +228,7 @@ impl PortChoice {
 }
 
 impl Host {
-    /// As [`Host::chosen_ports`], but a device that is not there yet is taken on trust, with port 1.
+    /// As [`Host::chosen_ports`], but a device that is not there yet is accepted, by default with port 1.
     pub fn awaited_ports(&self, choices: &[PortChoice]) -> Vec<PortId> {
         let mut ports = Vec::from_iter(self.ports().map(|port| port.id.clone()));
         ports.retain(|port| choices.iter().any(|choice| choice.picks(port)));

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use super::interrupt::Interrupt;
 use super::perftest::Process;
 use super::shell_word;
-use super::watch::Interrupt;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 

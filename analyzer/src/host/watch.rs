@@ -1,43 +1,20 @@
 //! Runs a session for `doctor` and `check`, which want only its final snapshot.
 
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::Host;
+use super::interrupt::{Interrupt, POLL};
 use crate::model::{Scope, Snapshot, Totals};
 use crate::runtime;
 use crate::source::{
     self, Advance, AnalysisOptions, AttachMode, Driver, LiveOptions, ReplayOptions, Session,
 };
 
-/// How often a wait looks at the clock and at [`Interrupt`].
-pub const POLL: Duration = Duration::from_millis(20);
-
 const MAX_NOTICES: usize = 100;
-
-/// Whether the user asked rocemon to stop. It is a flag because the host checks wait in blocking calls.
-#[derive(Clone, Debug, Default)]
-pub struct Interrupt(Arc<AtomicBool>);
-
-impl Interrupt {
-    pub fn on_signals() -> Result<Self> {
-        let interrupt = Self::default();
-        for signal in [SIGINT, SIGTERM, SIGHUP] {
-            signal_hook::flag::register(signal, Arc::clone(&interrupt.0))?;
-        }
-        Ok(interrupt)
-    }
-
-    pub fn raised(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
-    }
-}
 
 pub struct Watch {
     driver: Driver,

@@ -7,7 +7,7 @@ use super::{Common, Traffic};
 use crate::cli::TROUBLE;
 use crate::cli::output::diagnose;
 use crate::host::doctor::{Diagnosis, Examination, Level};
-use crate::host::watch::Interrupt;
+use crate::host::interrupt::Interrupt;
 use crate::text::page::{BAD, GOOD, NEUTRAL, Page, STRONG, WARNING, cell, plain};
 use crate::text::{known, when};
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::verdict::{Item, Verdict};
-use crate::host::watch::{Interrupt, POLL};
+use crate::host::interrupt::{Interrupt, POLL};
 
 /// How long the command gets between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(3);

@@ -17,10 +17,11 @@ use serde::Serialize;
 use strum::VariantArray;
 
 use super::Host;
+use super::interrupt::Interrupt;
 use super::net::Visibility;
 use super::perftest::{Peer, Program, Server, Settings};
 use super::rdma::Port;
-use super::watch::{Interrupt, Watch, Watched};
+use super::watch::{Watch, Watched};
 use crate::source::{AnalysisOptions, AttachMode};
 pub use command::Job;
 use ports::Baseline;

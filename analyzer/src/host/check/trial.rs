@@ -6,9 +6,10 @@ use serde::Serialize;
 use super::Thresholds;
 use super::verdict::{Item, Verdict};
 use crate::host::counters::{self, Counters};
+use crate::host::interrupt::Interrupt;
 use crate::host::perftest::{Figures, Outcome, Peer, Program, Request, Results};
 use crate::host::rdma::{Port, PortId};
-use crate::host::watch::{Interrupt, Watch};
+use crate::host::watch::Watch;
 use crate::text::{bytes, plural};
 
 const SHARE_OF_LINK_RATE: f64 = 0.9;

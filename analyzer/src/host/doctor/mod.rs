@@ -10,7 +10,8 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::watch::{Interrupt, Watch, Watched};
+use super::interrupt::Interrupt;
+use super::watch::{Watch, Watched};
 use super::{Host, Tree};
 use crate::source::{AnalysisOptions, AttachMode};
 use link::Link;

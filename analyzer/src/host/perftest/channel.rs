@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Request;
-use crate::host::watch::{Interrupt, POLL};
+use crate::host::interrupt::{Interrupt, POLL};
 
 pub const VERSION: u32 = 1;
 /// How long to wait for a message while no test is running.

@@ -10,8 +10,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use super::channel::{Channel, Command, Reply, TIMEOUT, VERSION};
 use super::process::{Process, error_text};
 use super::{CONTROL_PORT, Figures, Request, Results, Server};
+use crate::host::interrupt::Interrupt;
 use crate::host::rdma::Port;
-use crate::host::watch::Interrupt;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const CONNECT_ATTEMPTS: usize = 10;

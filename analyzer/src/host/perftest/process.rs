@@ -1,4 +1,4 @@
-//! A perftest program that cannot outlive its test.
+//! A child process, such as a perftest program, that is killed when dropped.
 
 use std::io::{self, Read};
 use std::os::unix::process::CommandExt;
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use crate::host::watch::{Interrupt, POLL};
+use crate::host::interrupt::{Interrupt, POLL};
 
 /// The results are at the end of the output, so only that is kept.
 const MAX_OUTPUT_LEN: usize = 256 << 10;

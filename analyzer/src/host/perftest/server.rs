@@ -11,8 +11,8 @@ use super::channel::{Channel, Command, Reply, TIMEOUT, VERSION};
 use super::process::{Process, error_text};
 use super::{Request, Settings};
 use crate::host::Tree;
+use crate::host::interrupt::{Interrupt, POLL};
 use crate::host::rdma::Port;
-use crate::host::watch::{Interrupt, POLL};
 
 /// Perftest's default, which is also the port on which rocemon looks for the exchange of QPNs.
 const DEFAULT_TCP_PORT: u16 = 18515;

@@ -1,6 +1,7 @@
 //! Lists an RDMA device's QPs, each with its process.
 
 mod nldev;
+mod owner;
 mod saved;
 
 use std::sync::Arc;
@@ -8,7 +9,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use foldhash::HashMap;
 
-use super::{Tree, process};
+use super::Tree;
 use crate::model::{Name, Process, QueuePair};
 
 /// A QP, and the thread that made it unless that is the kernel, has ended, or is in another PID namespace.
@@ -37,7 +38,7 @@ impl QueuePairReader {
         let with_owner = |(qp, thread): Listed| {
             let Some(thread) = thread else { return qp };
             let read = || {
-                let found = process::of_thread(&self.tree, thread);
+                let found = owner::of_thread(&self.tree, thread);
                 Arc::new(Process { command: found.command.or_else(|| qp.owner.command.clone()), ..found })
             };
             let owner =

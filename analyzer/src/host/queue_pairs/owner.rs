@@ -1,6 +1,6 @@
-//! Who a process is. Its environment holds secrets, so only a rank and a job ID ever leave this file.
+//! The process that owns a QP. Its environment holds secrets, so only a rank and a job ID ever leave this file.
 
-use super::Tree;
+use crate::host::Tree;
 use crate::model::Process;
 
 /// The innermost launcher first: torchrun and mpirun often run inside a Slurm step that has a rank of its own.
