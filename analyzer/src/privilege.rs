@@ -29,7 +29,7 @@ pub fn to_reach(read: &[&Path], write: &[&Path]) -> Capabilities {
         denied(path, Access::WRITE_OK) || denied(folder, Access::WRITE_OK | Access::EXEC_OK)
     };
     let shut_out = || read.iter().any(|path| denied(path, Access::READ_OK)) || write.iter().any(unwritable);
-    if borrowing(NONE, shut_out).unwrap_or(true) { Capabilities::DAC_OVERRIDE } else { NONE }
+    if with_only(NONE, shut_out).unwrap_or(true) { Capabilities::DAC_OVERRIDE } else { NONE }
 }
 
 pub fn held() -> Capabilities {
@@ -52,12 +52,12 @@ pub fn spawn<T: Send + 'static>(
     wanted: Capabilities,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<JoinHandle<T>> {
-    borrowing(wanted, || thread::Builder::new().name(name.to_owned()).spawn(work))?
+    with_only(wanted, || thread::Builder::new().name(name.to_owned()).spawn(work))?
         .with_context(|| format!("cannot start the {name} thread"))
 }
 
 /// Does `work` with no more than `wanted`, which is also all that the threads it starts will have.
-pub fn borrowing<T: Send>(wanted: Capabilities, work: impl FnOnce() -> T + Send) -> Result<T> {
+fn with_only<T: Send>(wanted: Capabilities, work: impl FnOnce() -> T + Send) -> Result<T> {
     thread::scope(|scope| {
         let worker = thread::Builder::new().spawn_scoped(scope, || keep_only(wanted).map(|()| work()));
         let result = worker.context("cannot start a thread")?.join();

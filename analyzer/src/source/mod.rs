@@ -11,12 +11,12 @@ mod replay;
 mod session;
 mod sflow;
 mod taps;
-mod watch;
+mod with_probe;
 mod without_probe;
 
 pub use devices::DeviceOptions;
 pub use options::*;
 pub use replay::{Feeder, Inputs, open_replay};
 pub use session::*;
-pub use watch::open_live;
+pub use with_probe::open_live;
 pub use without_probe::open_without_probe;

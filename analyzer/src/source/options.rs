@@ -127,10 +127,7 @@ pub struct LiveOptions {
     pub verifier_log: bool,
 }
 
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Deserialize, serde::Serialize,
-)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum AttachMode {
     /// Native XDP, or else tc.
     #[default]

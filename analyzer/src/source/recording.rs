@@ -11,7 +11,7 @@ use rocemon_engine::{Engine, Event};
 use crate::model::{Address, RecordedFrame, Settled, Timestamp};
 use crate::synth::{Packet, op};
 
-/// The engine's events. `port` is RoCEv2's UDP port.
+/// Takes the engine's settled incidents, each with its recorded frames. `port` is RoCEv2's UDP port.
 pub fn take_settled(engine: &mut Engine, table: &dyn FlowTable, port: u16) -> Vec<Settled> {
     let settled = |Event { incident, recording }| Settled { incident, headers: frames(recording, port) };
     engine.events(table).into_iter().map(settled).collect()

@@ -76,7 +76,7 @@ pub struct Driver {
     pub ended: bool,
     /// Some input was damaged or unreadable.
     pub damaged: bool,
-    /// It was stopped part of the way through files. A pipe has no end to fall short of.
+    /// It was stopped before the end of its files. Never true of a pipe, whose length is unknown.
     pub left_files_unread: bool,
 }
 

@@ -33,7 +33,7 @@ struct WithoutProbe {
     devices: Option<Devices>,
     sflow: Option<Collector>,
     engine: Engine,
-    /// It stays empty.
+    /// The engine needs a flow table. This one stays empty.
     table: Userspace,
     clock: Clock,
     port: u16,
@@ -90,7 +90,7 @@ impl Session for WithoutProbe {
         privilege::NONE
     }
 
-    /// Only sFlow's workers go by them. Those of a device are processes.
+    /// The rules name only sFlow's workers. A device's workers are named by their processes.
     fn set_workers(&mut self, rules: WorkerRules) {
         self.engine.set_names(Box::new(rules), &self.table);
     }

@@ -3,7 +3,7 @@ use std::net::{IpAddr, Ipv6Addr};
 use etherparse::{IpNumber, Ipv4Header, Ipv6Header, UdpHeader};
 use rocemon_common::wire::{Opcode, Psn, Qpn};
 
-/// RC opcodes. Or one with [`op::UC`] or [`op::XRC`] for that transport.
+/// Opcodes, mostly RC's. A bitwise OR with [`op::UC`] or [`op::XRC`] gives the same operation in that transport.
 pub mod op {
     pub const SEND_FIRST: u8 = 0x00;
     pub const SEND_MIDDLE: u8 = 0x01;

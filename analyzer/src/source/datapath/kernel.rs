@@ -17,6 +17,7 @@ use rocemon_common::probe::{
     Sighting, window_count,
 };
 use rocemon_common::tap::Counters;
+use rocemon_engine::table::{FlowTable, Record, SlotId};
 use rustix::time::{ClockId, clock_getres, clock_gettime};
 use zerocopy::{FromBytes, FromZeros, IntoBytes, TryFromBytes};
 
@@ -24,7 +25,6 @@ use super::mapped::{Mapped, copy_unlocked};
 use super::{Entry, Numbered, Programs, require_privileges, told_kernel_lacks};
 use crate::model::{Timestamp, nanos};
 use crate::source::AnalysisOptions;
-use rocemon_engine::table::{FlowTable, Record, SlotId};
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../probe/rocemon.o");
 /// Some 47,000 signals.
@@ -39,7 +39,7 @@ pub struct ProbeMode {
     pub is_replay: bool,
     pub consume: bool,
     pub verifier_log: bool,
-    /// As if no header were in the first buffer.
+    /// For tests: copy every frame's headers, as if they were not in its first buffer.
     pub always_copy: bool,
 }
 

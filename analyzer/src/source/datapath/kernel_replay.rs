@@ -2,12 +2,12 @@
 
 use anyhow::{Context, Result};
 use rocemon_common::wire::Class;
+use rocemon_engine::table::{FlowTable, Record};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
 use super::programs::xdp_name;
 use super::{Numbered, Probe, ProbeMode, Programs, ReplayTable};
 use crate::source::AnalysisOptions;
-use rocemon_engine::table::{FlowTable, Record};
 
 pub struct KernelReplay {
     probe: Probe,

@@ -40,9 +40,13 @@ impl Devices {
         engine: &mut Engine,
         clock: impl Fn() -> Timestamp,
     ) -> Result<Self> {
-        let (poller, (ports, owners, has_new_listing, notices)) =
-            (Poller::start(options)?, Default::default());
-        let mut devices = Self { poller, ports, owners, has_new_listing, notices };
+        let mut devices = Self {
+            poller: Poller::start(options)?,
+            ports: BTreeMap::new(),
+            owners: Arc::default(),
+            has_new_listing: false,
+            notices: Vec::new(),
+        };
         devices.feed(engine, clock);
         Ok(devices)
     }

@@ -13,7 +13,7 @@ const WAIT_PER_WALL_TIME: u32 = 10;
 
 #[derive(Default)]
 pub struct Pace {
-    /// What the reading before last called for.
+    /// The wait that the previous reading called for.
     earlier: Duration,
 }
 

@@ -16,7 +16,7 @@ use crate::privilege::{self, Capabilities};
 /// How long the end of a run waits for the last readings.
 const LAST_READING_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// With when it was taken.
+/// A reading, and when it was taken.
 pub type Timed = (Instant, Reading);
 
 pub struct Poller {

@@ -8,7 +8,7 @@ use super::pattern::{Fields, Pattern};
 use super::{nccl, pytorch, ucx};
 use crate::model::Timestamp;
 
-/// Every line that is of any use holds one of these, or a colour, which may stand in the middle of one.
+/// Every useful line holds one of these. A colour's escape code counts too, since it may split one of the others.
 pub static MARKER: Pattern = Pattern::new(
     r"NCCL\ WARN | Got\ completion | Init\ COMPLETE | Init\ START | ;\ OOB\  | Bootstrap\ ?:\ Using | Call\ to\ ibv_modify
     | Connection\ closed\ by | \(synd\ 0x | retry\ count\ exceeded | completion\ with\ error | \[rqpn\  | \ wqe\[

@@ -53,7 +53,7 @@ pub fn read(mut text: impl Read, name: &str, log: &mut JobLog) -> Result<()> {
         let is_last = !matches!(result, Ok(length) if length == room);
         let whole_lines = memrchr2(b'\n', b'\r', &buffer).map_or(0, |last| last + 1);
         let is_rest_kept = !is_last && buffer.len() - whole_lines <= MAX_LINE_LEN;
-        // A last line that damage has cut short could give half an address.
+        // A last line that damage has truncated could give half an address.
         let end = if is_rest_kept || result.is_err() { whole_lines } else { buffer.len() };
         for_each_marked_line(&buffer[..end], &mut place, |line, place| {
             line::parse(line, place, |entry| log.add(entry));

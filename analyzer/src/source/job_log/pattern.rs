@@ -45,7 +45,7 @@ impl<'a> Fields<'a> {
         self.text(name)?.parse().ok()
     }
 
-    /// Names are kept, so one that is longer than any host's is none.
+    /// `None` if it is longer than a host name can be, since names are kept in memory.
     pub fn name(&self, name: &str) -> Option<Name> {
         self.text(name).filter(|text| text.len() <= 255).map(Name::from)
     }

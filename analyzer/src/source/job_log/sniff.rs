@@ -50,7 +50,7 @@ fn start_of(path: &Path) -> Vec<u8> {
     if let Ok(bytes) = peek(path)
         && let Ok(text) = super::as_text(&bytes[..])
     {
-        // Compressed data is cut short here, and what comes before the error is enough.
+        // Compressed data is truncated here, and what comes before the error is enough.
         let _ = text.take(PEEK_LEN as u64).read_to_end(&mut start);
     }
     start

@@ -1,4 +1,4 @@
-//! A session over live interfaces.
+//! A live session over interfaces, with RDMA devices and sFlow beside them if asked.
 
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use rocemon_engine::{Engine, Observation, TICK};
 use super::datapath::{Probe, ProbeMode};
 use super::devices::Devices;
 use super::live::Attachments;
+use super::recording::take_settled;
 use super::sflow::Collector;
 use super::{Advance, AnalysisOptions, LiveOptions, Session};
 use crate::model::{EngineKind, Interface, Scope, Snapshot, Source, Timestamp};
@@ -31,7 +32,7 @@ pub fn open_live(options: &AnalysisOptions, live: &LiveOptions) -> Result<Box<dy
     engine.start(clock());
     let devices = live.devices.as_ref().map(|it| Devices::start(it, &mut engine, &clock)).transpose()?;
     let workers = options.workers.clone();
-    let mut watch = Watch {
+    let mut session = WithProbe {
         attachments,
         probe,
         engine,
@@ -43,11 +44,11 @@ pub fn open_live(options: &AnalysisOptions, live: &LiveOptions) -> Result<Box<dy
         port: options.port,
         signals: 0,
     };
-    watch.name_interfaces();
-    Ok(Box::new(watch))
+    session.name_interfaces();
+    Ok(Box::new(session))
 }
 
-struct Watch {
+struct WithProbe {
     attachments: Attachments,
     probe: Probe,
     engine: Engine,
@@ -56,12 +57,12 @@ struct Watch {
     workers: WorkerRules,
     port: u16,
     next_tick: Timestamp,
-    /// The engine's count, as of the last advance.
+    /// How many signals the engine had taken at the last advance.
     signals: u64,
     clock: Box<dyn Fn() -> Timestamp>,
 }
 
-impl Watch {
+impl WithProbe {
     /// Returns notices for the user.
     fn read_devices(&mut self) -> Vec<String> {
         let Some(devices) = &mut self.devices else { return Vec::new() };
@@ -88,7 +89,7 @@ impl Watch {
     }
 }
 
-impl Session for Watch {
+impl Session for WithProbe {
     fn advance(&mut self) -> Result<Advance> {
         // An outage must be known before the PSN gaps that it has made are taken.
         let mut changes = self.attachments.refresh(&mut self.probe.object);
@@ -114,7 +115,7 @@ impl Session for Watch {
         let is_busy = std::mem::replace(&mut self.signals, self.engine.signal_count()) != self.signals;
         let wait = if is_busy { DRAIN_INTERVAL } else { TICK } - Duration::from_millis(1);
         Ok(Advance {
-            settled: super::recording::take_settled(&mut self.engine, &self.probe, self.port),
+            settled: take_settled(&mut self.engine, &self.probe, self.port),
             notices: changes.notices,
             wait,
             ..Advance::default()
@@ -139,10 +140,7 @@ impl Session for Watch {
         }
         self.sflow.iter_mut().for_each(|sflow| sflow.poll((self.clock)(), &mut self.engine));
         self.engine.finish((self.clock)(), &mut self.probe);
-        Ok(Advance {
-            settled: super::recording::take_settled(&mut self.engine, &self.probe, self.port),
-            ..Advance::default()
-        })
+        Ok(Advance { settled: take_settled(&mut self.engine, &self.probe, self.port), ..Advance::default() })
     }
 
     fn snapshot(&mut self, scope: Scope) -> Snapshot {
