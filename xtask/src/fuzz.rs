@@ -25,7 +25,7 @@ enum Target {
     Setup,
     /// pcap, pcapng and their compression
     Captures,
-    /// Worker, configuration, KVP and SharedConfig files
+    /// Workers, settings, KVP and SharedConfig files
     TextFiles,
     /// NCCL's, UCX's and PyTorch's logs, through to the words of `why`
     JobLogs,
@@ -41,7 +41,7 @@ impl Target {
 
 pub fn run(shell: &Shell, args: &Args) -> Result<()> {
     prepare(shell)?;
-    let cargo_fuzz = tools::cargo_program(shell, "cargo-fuzz", "0.13.2")?.join("cargo-fuzz");
+    let cargo_fuzz = tools::cargo_program(shell, "cargo-fuzz", "0.13.2")?;
     let targets = if args.targets.is_empty() { Target::value_variants() } else { &args.targets };
     let corpora = shell.current_dir().join("fuzz/corpus");
     let seeds = cmd!(shell, "cargo test --lib fuzz_seeds");

@@ -22,7 +22,7 @@ enum Task {
     /// Rebuild the checked-in probe
     Probe(probe::Args),
     /// Set up what is needed and run every check and test
-    Test(test::Args),
+    Test,
     /// Measure speed and memory against their baselines
     Bench(bench::Args),
     /// Run the kernel and live tests on Debian's kernels under QEMU
@@ -42,7 +42,7 @@ fn main() -> Result<()> {
     shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("..").canonicalize()?);
     match Task::parse() {
         Task::Probe(args) => probe::run(&shell, &args),
-        Task::Test(args) => test::run(&shell, &args),
+        Task::Test => test::run(&shell),
         Task::Bench(args) => bench::run(&shell, &args),
         Task::Kernels(args) => kernels::run(&shell, &args),
         Task::Soak(args) => soak::run(&shell, &args),

@@ -34,10 +34,7 @@ const CHECKS: [(&str, &[&str], &[&str]); 9] = [
     (FABRIC, &["--seed", "5", "--group", "location"], &["replay"]),
 ];
 
-#[derive(clap::Args)]
-pub struct Args {}
-
-pub fn run(shell: &Shell, _: &Args) -> Result<()> {
+pub fn run(shell: &Shell) -> Result<()> {
     let is_root = tools::is_root(shell);
     if is_root {
         tools::debian_packages(shell, &PACKAGES)?;

@@ -27,13 +27,14 @@ pub fn debian_packages(shell: &Shell, packages: &[&str]) -> Result<()> {
     Ok(())
 }
 
-/// Builds a crate's program of the same name under `target/tools`, once, and returns that `bin` folder.
+/// Builds a crate's program of the same name under `target/tools`, once, and returns its path.
 pub fn cargo_program(shell: &Shell, name: &str, version: &str) -> Result<PathBuf> {
     let root = shell.current_dir().join("target/tools");
-    if !root.join("bin").join(name).exists() {
+    let program = root.join("bin").join(name);
+    if !program.exists() {
         cmd!(shell, "cargo install {name}@{version} --locked --root {root}")
             .run()
             .with_context(|| format!("cannot install {name}"))?;
     }
-    Ok(root.join("bin"))
+    Ok(program)
 }

@@ -1,4 +1,4 @@
-//! Random bytes seldom make a conversation, so the input is a script: each step is a small recipe for a packet,
+//! Random bytes seldom make a connection, so the input is a script: each step is a small recipe for a packet,
 //! or else a frame taken as it is.
 
 use std::net::IpAddr;

@@ -9,7 +9,7 @@ use xshell::{Shell, cmd};
 
 use super::image::Image;
 
-/// The kernel's own words for having been harmed. A timer that runs late under emulation is not among them.
+/// What the kernel logs on a crash. Its warnings of late timers are left out, since emulation causes those.
 const KERNEL_COMPLAINTS: [&str; 3] = ["kernel BUG", "BUG: kernel", "Oops:"];
 
 const MAX_BOOTS: usize = 3;

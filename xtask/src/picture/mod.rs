@@ -12,7 +12,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use nix::pty::{Winsize, openpty};
-use xshell::{Shell, cmd};
+use xshell::Shell;
+
+use crate::artifacts;
 
 /// Each view's name, and the keys that lead to it from the one before.
 const TOUR: [(&str, &str); 14] = [
@@ -50,11 +52,8 @@ pub struct Args {
 }
 
 pub fn run(shell: &Shell, args: &Args) -> Result<()> {
-    if args.binary.is_none() {
-        cmd!(shell, "cargo build --release --package rocemon").run()?;
-    }
-    let built = shell.current_dir().join("target/release/rocemon");
-    let mut demo = Demo::start(args.binary.as_ref().unwrap_or(&built), args.columns, args.rows)?;
+    let rocemon = artifacts::rocemon(shell, args.binary.as_deref())?;
+    let mut demo = Demo::start(&rocemon, args.columns, args.rows)?;
     thread::sleep(Duration::from_secs(args.seconds));
     let Some(folder) = &args.tour else {
         return Ok(shell.write_file("docs/screen.svg", svg::draw(&demo.after("1")?, &svg::DARK))?);

@@ -15,7 +15,7 @@ use super::interpreter::Machine;
 
 const PORTS: Ports = Ports { roce: 4791, tcp_setup: 18515 };
 const SEED: [u64; 4] = [0x9e37_79b9_7f4a_7c15; 4];
-/// A flow's packets before the one that is counted. That one is due for no sample.
+/// A flow's packets before the one that is counted, chosen so that the slow path does not sample that one.
 const EARLIER_PACKETS: u32 = 5000;
 
 /// What is counted, the most instructions that it may take, and a flow's frame by its number.

@@ -78,7 +78,7 @@ pub fn lint(shell: &Shell) -> Result<()> {
 
 fn cargo<'a>(shell: &'a Shell, subcommand: &str) -> Result<Cmd<'a>> {
     let root = shell.current_dir();
-    let linker = tools::cargo_program(shell, "bpf-linker", LINKER_VERSION)?.join("bpf-linker");
+    let linker = tools::cargo_program(shell, "bpf-linker", LINKER_VERSION)?;
     let library = standard_library(shell)?;
     let home = std::env::var_os("CARGO_HOME")
         .map(PathBuf::from)
