@@ -40,7 +40,7 @@ pub mod internal {
     pub use crate::remote::why::LogReport;
     pub use crate::report::{Format, Table, write as write_report};
     pub use crate::source::datapath::{Probe, ProbeMode, Programs, Userspace};
-    pub use crate::source::file::{Chunk, Frame, Reader};
+    pub use crate::source::file::{Batch, Chunk, Frame, Reader};
     pub use crate::source::job_log::read as read_job_log;
     pub use crate::source::{AnalysisOptions, Feeder, ReplayOptions};
     pub use crate::text::saved::decode as decode_text;

@@ -1,6 +1,6 @@
 //! Runs frames through the parser, the flow table and the engine, all in this process.
 
-use rocemon::internal::{AnalysisOptions, Feeder, Frame, ReplayOptions, Userspace};
+use rocemon::internal::{AnalysisOptions, Batch, Feeder, Frame, ReplayOptions, Userspace};
 use rocemon_common::wire::Link;
 use rocemon_engine::model::{Scope, Snapshot, Timestamp};
 
@@ -18,7 +18,9 @@ pub fn analyse_with(uses_fast_path: bool, frames: impl IntoIterator<Item = Timed
     let mut feeder = Feeder::new(table, &options, &ReplayOptions::default()).unwrap();
     for (time, data) in frames {
         let time = Some(Timestamp(EPOCH_NS + time));
-        feeder.feed(&[Frame { time, link: Some(Link::Ethernet), data: &data, interface: 0 }]).unwrap();
+        feeder
+            .feed(Batch::Listed(&[Frame { time, link: Some(Link::Ethernet), data: &data, interface: 0 }]))
+            .unwrap();
     }
     feeder.finish();
     feeder.snapshot(Scope::FULL)

@@ -17,7 +17,7 @@ pub use bytes::Bytes;
 pub(crate) use bytes::Fields;
 pub use headers::{Arrival, Class, FlowKey, Headers, Mirror, Syndrome, Vlan};
 pub use link::Link;
-pub(crate) use link::ether_type;
+pub use link::ether_type;
 pub use opcode::{Opcode, OpcodeInfo, Operation, Service};
 pub use parse::{HEADER_BYTES, Ports, parse};
 pub(crate) use parse::{class_of_tcp, is_plain_udp, path_with_tag, protocol};

@@ -386,11 +386,15 @@ impl Episode {
 
     /// Hands out its new counts and, once it is settled, any change to its cost.
     pub fn report_changes(&mut self, qps: QpPair, context: &mut Context<'_>) {
+        if self.is_settled() && !self.has_changed {
+            return;
+        }
         // One retransmission after a long silence may yet turn out to be a new connection's first packets.
         if self.is_settled() || self.kind() != Kind::Timeout || self.verdict.retransmissions > 1 {
             self.report_counts(qps, context);
         }
-        if self.is_settled() && std::mem::take(&mut self.has_changed) {
+        if self.is_settled() {
+            self.has_changed = false;
             context.emit(Outcome::Amended(qps, self.verdict.clone()));
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rocemon::internal::{AnalysisOptions, Feeder, Frame, ReplayOptions, Userspace, WorkerRules};
+use rocemon::internal::{AnalysisOptions, Batch, Feeder, Frame, ReplayOptions, Userspace, WorkerRules};
 use rocemon_common::wire::Link;
 use rocemon_engine::model::{Scope, Timestamp};
 use rocemon_testkit::capture::EPOCH_NS;
@@ -31,7 +31,9 @@ pub fn run() {
         Feeder::new(Userspace::new(&options).unwrap(), &options, &ReplayOptions::default()).unwrap();
     for (number, (_, packet)) in (0..).zip(fabric::packets(&routes, 5)) {
         let (time, data) = (Some(Timestamp(EPOCH_NS + number * 100)), packet.headers());
-        feeder.feed(&[Frame { time, link: Some(Link::Ethernet), data: &data, interface: 0 }]).unwrap();
+        feeder
+            .feed(Batch::Listed(&[Frame { time, link: Some(Link::Ethernet), data: &data, interface: 0 }]))
+            .unwrap();
     }
     feeder.finish();
     let cpu_time = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap();

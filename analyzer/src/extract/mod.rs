@@ -99,7 +99,7 @@ impl Extraction {
             // The names of a batch's interfaces can be read only once the batch is over.
             let mut chosen = Vec::new();
             let status = captures.read(TICK, |frames| {
-                for frame @ &Frame { data, link, .. } in frames {
+                for frame @ Frame { data, link, .. } in frames.iter() {
                     number += 1;
                     (origin, time) = (origin.or(frame.time), frame.time.unwrap_or(time));
                     let Some(link) = link else { continue };
@@ -112,10 +112,10 @@ impl Extraction {
                         _ => continue,
                     };
                     chosen.extend(
-                        is_chosen.then(|| copier.cut(frame, link, packet, time, self.comments.on(number))),
+                        is_chosen.then(|| copier.cut(&frame, link, packet, time, self.comments.on(number))),
                     );
                 }
-                frames.len()
+                frames.count()
             })?;
             if let Inputs::Several(taps) = &mut captures {
                 // The matches between taps are not needed here, and would pile up.

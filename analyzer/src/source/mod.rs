@@ -6,6 +6,7 @@ pub mod file;
 pub mod job_log;
 pub mod live;
 mod options;
+mod prefetch;
 mod recording;
 mod replay;
 mod session;

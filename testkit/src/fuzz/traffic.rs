@@ -4,7 +4,7 @@
 use std::net::IpAddr;
 
 use rocemon::internal::{
-    AnalysisOptions, Feeder, Format, Frame, ReplayOptions, Table, Userspace, WorkerRules, write_report,
+    AnalysisOptions, Batch, Feeder, Format, Frame, ReplayOptions, Table, Userspace, WorkerRules, write_report,
 };
 use rocemon::synth::{Packet, op};
 use rocemon_common::wire::Link;
@@ -66,7 +66,7 @@ fn play(input: &[u8], next: fn(&mut Script<'_>, u8) -> Step) -> Snapshot {
         let nanos = 1 << (pause % 44);
         time = if pause < 220 { time + nanos } else { time - nanos };
         let time = (pause != u8::MAX).then_some(Timestamp(time));
-        feeder.feed(&[Frame { time, link: Some(link), data: &data, interface: 0 }]).unwrap();
+        feeder.feed(Batch::Listed(&[Frame { time, link: Some(link), data: &data, interface: 0 }])).unwrap();
         fed += 1;
     }
     feeder.finish();

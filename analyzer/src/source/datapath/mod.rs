@@ -5,6 +5,7 @@ mod kernel_replay;
 mod mapped;
 mod privileges;
 mod programs;
+mod slot_cache;
 mod userspace;
 
 use anyhow::{Context, Result};
@@ -15,6 +16,7 @@ pub use privileges::require_privileges;
 pub use programs::{Entry, Programs, told_kernel_lacks};
 use rocemon_common::tap::{self, Rules, Subnet};
 use rocemon_common::wire::{Address, Class, Link, Ports};
+pub use slot_cache::LOOKAHEAD;
 pub use userspace::Userspace;
 
 use super::AnalysisOptions;
@@ -42,6 +44,9 @@ pub trait ReplayTable {
     fn feed_if_predicted(&mut self, _: &Numbered<'_>) -> bool {
         false
     }
+
+    /// Gets ready for a frame that is to be fed [`LOOKAHEAD`] frames from now.
+    fn look_ahead(&mut self, _frame: &[u8]) {}
 
     /// How many UDP datagrams that are not RoCE it has had, if it can tell cheaply.
     fn other_datagrams(&self) -> Option<u64> {

@@ -13,14 +13,17 @@ use rocemon_common::wire::{Arrival, Class, FlowKey, Headers, Link, Path, Ports, 
 use rocemon_engine::table::{Digest, FlowTable, Record, SlotId};
 use zerocopy::FromZeros;
 
+use super::slot_cache::{SlotCache, digest, likely_digest};
 use super::{Numbered, ReplayTable};
 use crate::source::AnalysisOptions;
+use crate::source::prefetch::prefetch;
 
 pub struct Userspace {
     rules: Rules,
     seed: [u64; 4],
     capacity: u32,
     index: HashTable<(Digest, SlotId)>,
+    slot_cache: SlotCache,
     lines: Vec<HotLine>,
     slots: Vec<Slot>,
     free: Vec<SlotId>,
@@ -35,13 +38,10 @@ pub struct Userspace {
     pub uses_fast_path: bool,
 }
 
-fn digest(hash: u64) -> Digest {
-    Digest((hash >> 32) as u32)
-}
-
 struct FastPath<'a> {
     table: &'a mut Userspace,
     frame: &'a Numbered<'a>,
+    is_minimal: bool,
 }
 
 impl tap::Datapath for FastPath<'_> {
@@ -74,8 +74,15 @@ impl tap::Datapath for FastPath<'_> {
     fn line(&self, packet: &impl PacketFields) -> Option<(u32, &HotLine)> {
         let (hosts, qpn) = (packet.hosts(), packet.qpn());
         let digest = digest(FlowKey::hash(hosts, qpn, &self.table.seed));
-        let &(_, slot) = self.table.index.find(digest.spread(), |&(other, _)| other == digest)?;
-        Some((slot.0, self.table.lines.get(slot.index()).filter(|line| line.holds(hosts, qpn))?))
+        let line_in = |slot: SlotId| {
+            Some((slot.0, self.table.lines.get(slot.index()).filter(|line| line.holds(hosts, qpn))?))
+        };
+        match line_in(self.table.slot_cache.get(digest)) {
+            None if !self.is_minimal => {
+                line_in(self.table.index.find(digest.spread(), |&(other, _)| other == digest)?.1)
+            }
+            cached => cached,
+        }
     }
 
     #[inline(always)]
@@ -126,6 +133,7 @@ impl Userspace {
             seed: super::random_seed(),
             capacity: options.max_flows,
             index: HashTable::new(),
+            slot_cache: SlotCache::new(),
             lines: Vec::new(),
             slots: Vec::new(),
             free: Vec::new(),
@@ -139,9 +147,26 @@ impl Userspace {
         })
     }
 
+    #[inline(always)]
+    fn fast_path<const IS_MINIMAL: bool>(&mut self, frame: &Numbered<'_>) -> bool {
+        let datapath = &mut FastPath { table: self, frame, is_minimal: IS_MINIMAL };
+        fast_path::<IS_MINIMAL>(frame.data, datapath) == Outcome::Done
+    }
+
+    /// Out of line, so that the minimal fast path keeps its values in registers.
+    #[inline(never)]
+    fn full_fast_path(&mut self, frame: Numbered<'_>) -> bool {
+        self.fast_path::<false>(&frame)
+    }
+
     /// True if the frame held a set-up message.
     #[inline(never)]
     fn slow_path(&mut self, frame: Numbered<'_>) -> bool {
+        if let Some(digest) = likely_digest(frame.data, &self.seed) {
+            let start = self.slot_cache.get(digest).index() * size_of::<Slot>();
+            (0..=size_of::<Slot>().div_ceil(64))
+                .for_each(|line| prefetch(&self.slots[..], start + 64 * line));
+        }
         let arrival = Arrival { interface: frame.interface, ..Arrival::default() };
         (self.packet.frame_len, self.packet.first_buffer_len) =
             (frame.data.len() as u32, frame.data.len() as u32);
@@ -246,6 +271,7 @@ impl Userspace {
         let slot = &mut self.slots[id.index()];
         slot.claim(&self.lines[id.index()], &self.packet, &self.seed, time);
         self.header_rings.iter().for_each(|rings| rings[id.index()].claim(id.0, slot.generation));
+        self.slot_cache.set(digest, id);
         self.index.insert_unique(digest.spread(), (digest, id), |(digest, _)| digest.spread());
         Some(id)
     }
@@ -253,14 +279,20 @@ impl Userspace {
 
 impl ReplayTable for Userspace {
     fn feed(&mut self, frame: &Numbered<'_>) -> Result<bool> {
-        let is_done = frame.link == Link::Ethernet && self.feed_if_predicted(frame);
+        let is_done = frame.link == Link::Ethernet && self.uses_fast_path && self.full_fast_path(*frame);
         Ok(!is_done && self.slow_path(*frame))
     }
 
     #[inline(always)]
     fn feed_if_predicted(&mut self, frame: &Numbered<'_>) -> bool {
-        self.uses_fast_path
-            && fast_path::<false>(frame.data, &mut FastPath { table: self, frame }) == Outcome::Done
+        self.uses_fast_path && (self.fast_path::<true>(frame) || self.full_fast_path(*frame))
+    }
+
+    #[inline(always)]
+    fn look_ahead(&mut self, frame: &[u8]) {
+        if let Some(digest) = likely_digest(frame, &self.seed) {
+            self.slot_cache.look_ahead(digest, &self.lines);
+        }
     }
 
     fn other_datagrams(&self) -> Option<u64> {

@@ -46,8 +46,13 @@ impl Record {
     }
 
     #[inline(always)]
-    pub fn data<'a>(&self, bytes: &'a [u8]) -> &'a [u8] {
-        &bytes[self.start as usize..self.end as usize]
+    pub fn data<'a>(&self, bytes: &'a [u8]) -> Option<&'a [u8]> {
+        bytes.get(self.start()..self.end as usize)
+    }
+
+    #[inline(always)]
+    pub fn start(&self) -> usize {
+        self.start as usize
     }
 }
 

@@ -14,7 +14,7 @@ use anyhow::{Result, bail};
 
 use super::input::Input;
 use super::open_input::{Interfaces, OpenInput};
-use super::{Ending, Frame, Problem, Status};
+use super::{Batch, Ending, Problem, Status};
 use crate::model::Timestamp;
 
 const BATCH: usize = 512;
@@ -26,8 +26,8 @@ const RECORDED_GRACE: Duration = Duration::from_secs(5);
 /// A frame captured less than this long ago is live.
 const LIVE_AGE: Duration = Duration::from_secs(10);
 
-/// Consecutive records of one input.
-type Run = (usize, Range<usize>);
+/// An input's number, and the positions of consecutive records in its chunk.
+type Span = (usize, Range<usize>);
 
 /// Several captures, merged by time. Equal times go to the input that started first.
 #[derive(Default)]
@@ -68,18 +68,18 @@ impl Captures {
 
     /// Passes `visit` the next batch of frames. `visit` returns how many it consumed; the rest are offered again.
     /// Fails only when it turns out that no input is a readable capture.
-    pub fn read(&mut self, timeout: Duration, visit: impl FnOnce(&[Frame<'_>]) -> usize) -> Result<Status> {
+    pub fn read(&mut self, timeout: Duration, visit: impl FnOnce(Batch<'_>) -> usize) -> Result<Status> {
         if !self.wait_for_earliest(timeout) {
             self.fail_if_none_is_readable()?;
             let has_ended = self.open.is_empty() && self.unopened.is_empty();
             return Ok(if has_ended { Status::Ended } else { Status::Waiting });
         }
         let runs = self.plan_batch();
-        let mut frames = Vec::with_capacity(BATCH);
-        for (number, positions) in &runs {
-            frames.extend(self.open[*number].frames(positions.clone()));
-        }
-        let mut taken = visit(&frames);
+        let frames_of = |(number, positions): &Span| self.open[*number].frames(positions.clone());
+        let mut taken = match &runs[..] {
+            [only] => visit(frames_of(only)),
+            _ => visit(Batch::Listed(&Vec::from_iter(runs.iter().map(frames_of).flat_map(Batch::iter)))),
+        };
         for (number, positions) in runs {
             let count = positions.len().min(taken);
             self.open[number].position += count;
@@ -160,7 +160,7 @@ impl Captures {
     }
 
     /// Merges up to the end of a chunk or the start of an unopened file, since the order past those is not known.
-    fn plan_batch(&self) -> Vec<Run> {
+    fn plan_batch(&self) -> Vec<Span> {
         let unopened = self.unopened.front().map(|input| (input.start, usize::MAX));
         let mut heads: BinaryHeap<_> = self.heads().map(Reverse).collect();
         let (mut runs, mut room) = (Vec::new(), BATCH);

@@ -5,6 +5,7 @@
 //! those buffers. Nothing is memory-mapped, so a file that shrinks under us merely ends early. Mapping was
 //! measured, and is no faster: the copy is made on the second core, and leaves the bytes in the cache.
 
+mod batch;
 mod chunk;
 mod compression;
 mod error;
@@ -20,24 +21,10 @@ mod reader;
 #[cfg(test)]
 mod tests;
 
+pub use batch::{Batch, Frame, Frames};
 pub use chunk::Chunk;
 pub use merge::Captures;
 pub use reader::Reader;
-use rocemon_common::wire::Link;
-
-use crate::model::Timestamp;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Frame<'a> {
-    /// As recorded, so it may jump back; `None` where the file has none.
-    pub time: Option<Timestamp>,
-    /// `None` for a link type rocemon cannot read; the frame still counts.
-    pub link: Option<Link>,
-    /// From the header that `link` names.
-    pub data: &'a [u8],
-    /// Which file and interface: an index into [`Captures::interfaces`].
-    pub interface: u32,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {

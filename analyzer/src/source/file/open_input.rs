@@ -9,9 +9,10 @@ use std::{io, mem, thread};
 
 use foldhash::HashMap;
 
+use super::Ending;
+use super::batch::{Batch, Run};
 use super::chunk::Chunk;
 use super::input::{Input, ReaderMessage};
-use super::{Ending, Frame};
 use crate::model::Timestamp;
 
 /// How many chunks are passed back and forth between a reader thread and the analysis.
@@ -81,14 +82,9 @@ impl OpenInput {
         self.chunk.index.merge_time(position)
     }
 
-    #[inline(always)]
-    pub fn frames(&self, positions: Range<usize>) -> impl Iterator<Item = Frame<'_>> {
-        self.chunk.index.records[positions].iter().map(|record| Frame {
-            time: record.time(),
-            link: record.link,
-            data: record.data(&self.chunk.bytes),
-            interface: self.interfaces[record.interface as usize],
-        })
+    pub fn frames(&self, positions: Range<usize>) -> Batch<'_> {
+        let records = &self.chunk.index.records[positions];
+        Batch::Run(Run { records, bytes: &self.chunk.bytes, interfaces: &self.interfaces })
     }
 
     /// Swaps a drained chunk for the next, if one comes within `timeout`. The new chunk may be empty too.

@@ -8,18 +8,15 @@ use rocemon_common::wire::{Class, Link};
 
 use super::clock::Clock;
 use super::icrc::Checker;
-use super::prefetch::prefetch;
 use super::range::Range;
 use crate::model::{Scope, Snapshot, Timestamp};
-use crate::source::datapath::{self, Numbered, ReplayTable};
-use crate::source::file::Frame;
+use crate::source::datapath::{self, LOOKAHEAD, Numbered, ReplayTable};
+use crate::source::file::{Batch, Frame, Frames};
 use crate::source::{AnalysisOptions, ReplayOptions, sflow};
 use rocemon_engine::{Engine, Observation, TICK};
 
 /// A capture with no times, or a very fast one, is ticked this often as well.
 const FRAMES_PER_TICK: u64 = 1 << 15;
-
-const PREFETCHED_BYTES: usize = 2048;
 
 pub struct Feeder<D> {
     pub datapath: D,
@@ -53,11 +50,11 @@ impl<D: ReplayTable> Feeder<D> {
         self.clock.now
     }
 
-    pub fn feed(&mut self, frames: &[Frame<'_>]) -> Result<()> {
-        let (mut rest, datagrams) = (frames, self.datapath.other_datagrams());
-        while let [frame, later @ ..] = &rest[self.feed_predicted(rest)..] {
-            self.feed_one(frame, later)?;
-            rest = later;
+    pub fn feed(&mut self, frames: Batch<'_>) -> Result<()> {
+        let datagrams = self.datapath.other_datagrams();
+        match frames {
+            Batch::Run(run) => self.feed_all(run)?,
+            Batch::Listed(listed) => self.feed_all(listed)?,
         }
         if datagrams.is_none() || datagrams != self.datapath.other_datagrams() {
             self.take_sflow(frames);
@@ -65,38 +62,50 @@ impl<D: ReplayTable> Feeder<D> {
         Ok(())
     }
 
-    /// Feeds frames for as long as all they need is the fast path, and returns how many that were.
+    fn feed_all<'a>(&mut self, frames: impl Frames<'a>) -> Result<()> {
+        let mut position = self.feed_predicted(frames, 0);
+        while let Some(frame) = frames.get(position) {
+            self.feed_one(&frame, || frames.get(position + 1)?.time)?;
+            position = self.feed_predicted(frames, position + 1);
+        }
+        Ok(())
+    }
+
+    /// Feeds frames from `first` on, for as long as all they need is the fast path. Returns where that ended.
     #[inline(never)]
-    fn feed_predicted(&mut self, frames: &[Frame<'_>]) -> usize {
+    fn feed_predicted<'a>(&mut self, frames: impl Frames<'a>, first: usize) -> usize {
         let Some(skew) = self.clock.steady_skew().filter(|_| self.range.is_none() && self.icrc.is_none())
         else {
-            return 0;
+            return first;
         };
-        let before_tick = (self.frames_at_tick + FRAMES_PER_TICK - 1).saturating_sub(self.frames);
-        let (mut now, next_tick) = (self.clock.now, self.next_tick);
-        let is_fed = |&&Frame { time, link, data, interface }: &&Frame<'_>| {
-            let (Some(time), Some(link @ Link::Ethernet)) = (time, link) else { return false };
-            // A small frame's successors follow it in the buffer.
-            prefetch(data, PREFETCHED_BYTES);
-            prefetch(data, PREFETCHED_BYTES + 64);
+        let end = first + (self.frames_at_tick + FRAMES_PER_TICK - 1).saturating_sub(self.frames) as usize;
+        let (mut position, mut now, next_tick) = (first, self.clock.now, self.next_tick);
+        while position < end
+            && let Some(Frame { time: Some(time), link: Some(link @ Link::Ethernet), data, interface }) =
+                frames.get(position)
+        {
+            frames.prefetch_after(position);
+            if let Some(coming) = frames.data(position + LOOKAHEAD) {
+                self.datapath.look_ahead(coming);
+            }
             let time = Timestamp(time.0.wrapping_add(skew));
             // The fast path sends no signal, and so needs no frame number.
-            let is_fed = (now..next_tick).contains(&time)
-                && self.datapath.feed_if_predicted(&Numbered { data, link, interface, time, number: 0 });
-            now = if is_fed { time } else { now };
-            is_fed
-        };
-        let count = frames[..frames.len().min(before_tick as usize)].iter().take_while(is_fed).count();
-        (self.clock.now, self.frames) = (now, self.frames + count as u64);
-        count
+            let frame = Numbered { data, link, interface, time, number: 0 };
+            if !(now..next_tick).contains(&time) || !self.datapath.feed_if_predicted(&frame) {
+                break;
+            }
+            (position, now) = (position + 1, time);
+        }
+        (self.clock.now, self.frames) = (now, self.frames + (position - first) as u64);
+        position
     }
 
     /// It is looked for afterwards, so that a batch of nothing but RoCE pays nothing for it.
     #[cold]
-    fn take_sflow(&mut self, frames: &[Frame<'_>]) {
-        for frame in frames {
+    fn take_sflow(&mut self, frames: Batch<'_>) {
+        for frame in frames.iter() {
             if let Some(payload) =
-                sflow::payload_in(frame, &self.rules).filter(|_| self.is_in_range(frame.time))
+                sflow::payload_in(&frame, &self.rules).filter(|_| self.is_in_range(frame.time))
             {
                 let time = frame.time.map_or(self.clock.now, |time| time.min(self.clock.now));
                 self.engine.take_sflow(time, payload, &self.rules);
@@ -104,14 +113,15 @@ impl<D: ReplayTable> Feeder<D> {
         }
     }
 
-    fn feed_one(&mut self, frame: &Frame<'_>, later: &[Frame<'_>]) -> Result<()> {
+    /// `next` gives the time of the frame after it.
+    fn feed_one(&mut self, frame: &Frame<'_>, next: impl FnOnce() -> Option<Timestamp>) -> Result<()> {
         self.frames += 1;
         if self.range.is_some() && !self.is_in_range(frame.time) {
             self.datapath.skip(Class::Filtered);
             return Ok(());
         }
         if !self.clock.advance_by_little(frame.time) {
-            self.set_clock(frame.time, later.first().and_then(|next| next.time));
+            self.set_clock(frame.time, next());
         }
         if self.clock.now >= self.next_tick || self.frames >= self.frames_at_tick + FRAMES_PER_TICK {
             self.tick();

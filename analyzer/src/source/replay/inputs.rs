@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::source::file::{Captures, Frame, Problem, Status};
+use crate::source::file::{Batch, Captures, Problem, Status};
 use crate::source::taps::Taps;
 use crate::source::{AnalysisOptions, ReplayOptions, datapath};
 
@@ -31,7 +31,7 @@ impl Inputs {
         })
     }
 
-    pub fn read(&mut self, timeout: Duration, visit: impl FnOnce(&[Frame<'_>]) -> usize) -> Result<Status> {
+    pub fn read(&mut self, timeout: Duration, visit: impl FnOnce(Batch<'_>) -> usize) -> Result<Status> {
         either!(self, it => it.read(timeout, visit))
     }
 

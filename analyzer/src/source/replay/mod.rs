@@ -5,7 +5,6 @@ mod feeder;
 mod icrc;
 mod inputs;
 mod player;
-mod prefetch;
 mod range;
 
 use std::time::{Duration, Instant};
@@ -92,24 +91,24 @@ impl<D: ReplayTable> Replay<D> {
         let (feeder, mut fed, mut held_until) = (&mut self.feeder, Ok(()), None);
         let status = self.captures.read(TICK, |frames| {
             let due = match player {
-                None => frames.len(),
+                None => frames.count(),
                 // One frame at a time, so as to stop right at the incident.
-                Some(player) if player.is_seeking => frames.len().min(1),
+                Some(player) if player.is_seeking => frames.count().min(1),
                 Some(player) => {
-                    let next = frames.first().and_then(|frame| frame.time).unwrap_or(feeder.now());
+                    let next = frames.get(0).and_then(|frame| frame.time).unwrap_or(feeder.now());
                     let horizon = player.horizon(feeder.now(), next);
                     let is_early =
-                        |frame: &Frame<'_>| frame.time > Some(horizon) && feeder.is_in_range(frame.time);
+                        |frame: Frame<'_>| frame.time > Some(horizon) && feeder.is_in_range(frame.time);
                     let early = frames.iter().position(is_early);
                     held_until = early.map(|_| horizon);
-                    early.unwrap_or(frames.len())
+                    early.unwrap_or(frames.count())
                 }
             };
             if is_paced {
                 self.played_bytes +=
-                    frames[..due].iter().map(|frame| 16 + frame.data.len() as u64).sum::<u64>();
+                    frames.iter().take(due).map(|frame| 16 + frame.data.len() as u64).sum::<u64>();
             }
-            fed = feeder.feed(&frames[..due]);
+            fed = feeder.feed(frames.slice(0..due));
             due
         })?;
         fed?;

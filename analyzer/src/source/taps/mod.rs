@@ -20,7 +20,7 @@ use rocemon_common::wire::Link;
 use rocemon_engine::{Match, Matched};
 
 use super::ReplayOptions;
-use super::file::{Captures, Frame, Problem, Status};
+use super::file::{Batch, Captures, Frame, Problem, Status};
 use super::replay::Range;
 use crate::model::Timestamp;
 
@@ -114,12 +114,12 @@ impl Taps {
     }
 
     /// As [`Captures::read`]. Call [`Taps::take_matches`] after each.
-    pub fn read(&mut self, timeout: Duration, visit: impl FnOnce(&[Frame<'_>]) -> usize) -> Result<Status> {
+    pub fn read(&mut self, timeout: Duration, visit: impl FnOnce(Batch<'_>) -> usize) -> Result<Status> {
         if self.ready.is_empty() {
             return self.prepare(timeout);
         }
         let frames = self.ready.iter().take(BATCH).map(Held::frame);
-        let taken = visit(&Vec::from_iter(frames));
+        let taken = visit(Batch::Listed(&Vec::from_iter(frames)));
         self.ready.drain(..taken);
         Ok(Status::More)
     }
@@ -163,7 +163,7 @@ impl Taps {
         let input = &mut self.inputs[tap];
         while input.read.len() < 2 && !input.has_ended {
             let status = input.captures.read(timeout, |frames| {
-                for &Frame { time, link, data, interface } in frames {
+                for Frame { time, link, data, interface } in frames.iter() {
                     input.latest = time.unwrap_or(input.latest);
                     input.read.push_back(Held {
                         tap,
@@ -174,7 +174,7 @@ impl Taps {
                         packet: None,
                     });
                 }
-                frames.len()
+                frames.count()
             })?;
             while input.interfaces.len() < input.captures.interfaces().len() {
                 input.interfaces.push(self.interfaces.len() as u32);

@@ -50,8 +50,8 @@ fn read(captures: &mut Captures, mut visit: impl FnMut(&Frame<'_>) -> bool) -> O
     let mut goes_on = true;
     while goes_on {
         let status = captures.read(Duration::from_secs(1), |frames| {
-            goes_on = frames.iter().all(&mut visit);
-            frames.len()
+            goes_on = frames.iter().all(|frame| visit(&frame));
+            frames.count()
         });
         status.ok().filter(|&status| status != Status::Ended)?;
     }

@@ -103,7 +103,9 @@ fn records_may_straddle_chunks_anywhere() {
             let (mut frames, mut ending) = (Vec::new(), None);
             while ending.is_none() {
                 ending = reader.fill(&mut chunk, size);
-                frames.extend(chunk.index.records.iter().map(|record| record.data(&chunk.bytes).to_vec()));
+                frames.extend(
+                    chunk.index.records.iter().map(|record| record.data(&chunk.bytes).unwrap().to_vec()),
+                );
             }
             assert!(frames == expected && ending.unwrap().problems.is_empty(), "chunks of {size}");
         }

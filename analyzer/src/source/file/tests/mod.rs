@@ -31,7 +31,7 @@ fn drain(captures: &mut Captures, max: usize) -> Result<Read> {
                 packets.push((frame.time.unwrap_or_default().0, frame.data.to_vec()));
                 numbers.push(frame.interface as usize);
             }
-            frames.len().min(max)
+            frames.count().min(max)
         })?;
     }
     let interfaces = numbers.into_iter().map(|number| captures.interfaces()[number].clone()).collect();
