@@ -44,7 +44,7 @@ fn frame_digests(input: &[u8], chunk_size: usize) -> (Vec<u32>, bool) {
     for _ in 0..MAX_CHUNKS + input.len() / chunk_size {
         let ending = reader.fill(&mut chunk, chunk_size);
         digests.extend(
-            chunk.index.records.iter().map(|record| crc32fast::hash(record.data(&chunk.bytes).unwrap())),
+            chunk.index.records.iter().map(|record| crc32fast::hash(record.data(chunk.bytes()).unwrap())),
         );
         if let Some(ending) = ending {
             return (digests, ending.problems.is_empty());

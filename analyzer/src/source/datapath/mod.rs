@@ -16,7 +16,7 @@ pub use privileges::require_privileges;
 pub use programs::{Entry, Programs, told_kernel_lacks};
 use rocemon_common::tap::{self, Rules, Subnet};
 use rocemon_common::wire::{Address, Class, Link, Ports};
-pub use slot_cache::LOOKAHEAD;
+pub use slot_cache::FlowHint;
 pub use userspace::Userspace;
 
 use super::AnalysisOptions;
@@ -41,12 +41,12 @@ pub trait ReplayTable {
     fn feed(&mut self, frame: &Numbered<'_>) -> Result<bool>;
 
     /// Takes an Ethernet frame only if the fast path can, and says whether it has.
-    fn feed_if_predicted(&mut self, _: &Numbered<'_>) -> bool {
+    fn feed_if_predicted(&mut self, _: &Numbered<'_>, _: FlowHint) -> bool {
         false
     }
 
-    /// Gets ready for a frame that is to be fed [`LOOKAHEAD`] frames from now.
-    fn look_ahead(&mut self, _frame: &[u8]) {}
+    /// Gets ready for two frames that are to come. The later one is to be given again, as the sooner.
+    fn prefetch(&self, _sooner: FlowHint, _later: FlowHint) {}
 
     /// How many UDP datagrams that are not RoCE it has had, if it can tell cheaply.
     fn other_datagrams(&self) -> Option<u64> {

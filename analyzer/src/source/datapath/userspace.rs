@@ -13,7 +13,7 @@ use rocemon_common::wire::{Arrival, Class, FlowKey, Headers, Link, Path, Ports, 
 use rocemon_engine::table::{Digest, FlowTable, Record, SlotId};
 use zerocopy::FromZeros;
 
-use super::slot_cache::{SlotCache, digest, likely_digest};
+use super::slot_cache::{FlowHint, SlotCache};
 use super::{Numbered, ReplayTable};
 use crate::source::AnalysisOptions;
 use crate::source::prefetch::prefetch;
@@ -38,9 +38,14 @@ pub struct Userspace {
     pub uses_fast_path: bool,
 }
 
+fn digest(hash: u64) -> Digest {
+    Digest((hash >> 32) as u32)
+}
+
 struct FastPath<'a> {
     table: &'a mut Userspace,
     frame: &'a Numbered<'a>,
+    hint: FlowHint,
     is_minimal: bool,
 }
 
@@ -73,12 +78,12 @@ impl tap::Datapath for FastPath<'_> {
     #[inline(always)]
     fn line(&self, packet: &impl PacketFields) -> Option<(u32, &HotLine)> {
         let (hosts, qpn) = (packet.hosts(), packet.qpn());
-        let digest = digest(FlowKey::hash(hosts, qpn, &self.table.seed));
         let line_in = |slot: SlotId| {
             Some((slot.0, self.table.lines.get(slot.index()).filter(|line| line.holds(hosts, qpn))?))
         };
-        match line_in(self.table.slot_cache.get(digest)) {
+        match line_in(self.table.slot_cache.get(self.hint)) {
             None if !self.is_minimal => {
+                let digest = digest(FlowKey::hash(hosts, qpn, &self.table.seed));
                 line_in(self.table.index.find(digest.spread(), |&(other, _)| other == digest)?.1)
             }
             cached => cached,
@@ -148,25 +153,23 @@ impl Userspace {
     }
 
     #[inline(always)]
-    fn fast_path<const IS_MINIMAL: bool>(&mut self, frame: &Numbered<'_>) -> bool {
-        let datapath = &mut FastPath { table: self, frame, is_minimal: IS_MINIMAL };
+    fn fast_path<const IS_MINIMAL: bool>(&mut self, frame: &Numbered<'_>, hint: FlowHint) -> bool {
+        let datapath = &mut FastPath { table: self, frame, hint, is_minimal: IS_MINIMAL };
         fast_path::<IS_MINIMAL>(frame.data, datapath) == Outcome::Done
     }
 
     /// Out of line, so that the minimal fast path keeps its values in registers.
     #[inline(never)]
-    fn full_fast_path(&mut self, frame: Numbered<'_>) -> bool {
-        self.fast_path::<false>(&frame)
+    fn full_fast_path(&mut self, frame: Numbered<'_>, hint: FlowHint) -> bool {
+        self.fast_path::<false>(&frame, hint)
     }
 
     /// True if the frame held a set-up message.
     #[inline(never)]
     fn slow_path(&mut self, frame: Numbered<'_>) -> bool {
-        if let Some(digest) = likely_digest(frame.data, &self.seed) {
-            let start = self.slot_cache.get(digest).index() * size_of::<Slot>();
-            (0..=size_of::<Slot>().div_ceil(64))
-                .for_each(|line| prefetch(&self.slots[..], start + 64 * line));
-        }
+        // A step reads most of the slot.
+        let start = self.slot_cache.get(FlowHint::of(frame.data)).index() * size_of::<Slot>();
+        (0..=size_of::<Slot>().div_ceil(64)).for_each(|line| prefetch(&self.slots[..], start + 64 * line));
         let arrival = Arrival { interface: frame.interface, ..Arrival::default() };
         (self.packet.frame_len, self.packet.first_buffer_len) =
             (frame.data.len() as u32, frame.data.len() as u32);
@@ -205,7 +208,7 @@ impl Userspace {
         let holds_key =
             |&(other, slot): &(Digest, SlotId)| other == digest && self.slots[slot.index()].key == *key;
         let found = self.index.find(digest.spread(), holds_key).map(|&(_, slot)| slot);
-        let Some(slot) = found.or_else(|| self.insert(digest, time)) else {
+        let Some(slot) = found.or_else(|| self.insert(digest, frame)) else {
             return self.counters.count_untracked(&self.packet);
         };
         let parsed = Parsed { headers: &self.packet, seed: &self.seed, cpu: 0 };
@@ -260,7 +263,7 @@ impl Userspace {
         self.records.extend(due.map(|ring| Record::Headers(Box::new(ring.copy()))));
     }
 
-    fn insert(&mut self, digest: Digest, time: u64) -> Option<SlotId> {
+    fn insert(&mut self, digest: Digest, frame: &Numbered<'_>) -> Option<SlotId> {
         let id = self.free.pop().or_else(|| {
             let unused = Some(self.extent()).filter(|&unused| unused < self.capacity)?;
             self.slots.push(Slot::new_zeroed());
@@ -269,9 +272,9 @@ impl Userspace {
             Some(SlotId(unused))
         })?;
         let slot = &mut self.slots[id.index()];
-        slot.claim(&self.lines[id.index()], &self.packet, &self.seed, time);
+        slot.claim(&self.lines[id.index()], &self.packet, &self.seed, frame.time.0);
         self.header_rings.iter().for_each(|rings| rings[id.index()].claim(id.0, slot.generation));
-        self.slot_cache.set(digest, id);
+        self.slot_cache.set(FlowHint::of(frame.data), id);
         self.index.insert_unique(digest.spread(), (digest, id), |(digest, _)| digest.spread());
         Some(id)
     }
@@ -279,20 +282,21 @@ impl Userspace {
 
 impl ReplayTable for Userspace {
     fn feed(&mut self, frame: &Numbered<'_>) -> Result<bool> {
-        let is_done = frame.link == Link::Ethernet && self.uses_fast_path && self.full_fast_path(*frame);
+        let is_done = frame.link == Link::Ethernet
+            && self.uses_fast_path
+            && self.full_fast_path(*frame, FlowHint::of(frame.data));
         Ok(!is_done && self.slow_path(*frame))
     }
 
     #[inline(always)]
-    fn feed_if_predicted(&mut self, frame: &Numbered<'_>) -> bool {
-        self.uses_fast_path && (self.fast_path::<true>(frame) || self.full_fast_path(*frame))
+    fn feed_if_predicted(&mut self, frame: &Numbered<'_>, hint: FlowHint) -> bool {
+        self.uses_fast_path && (self.fast_path::<true>(frame, hint) || self.full_fast_path(*frame, hint))
     }
 
     #[inline(always)]
-    fn look_ahead(&mut self, frame: &[u8]) {
-        if let Some(digest) = likely_digest(frame, &self.seed) {
-            self.slot_cache.look_ahead(digest, &self.lines);
-        }
+    fn prefetch(&self, sooner: FlowHint, later: FlowHint) {
+        self.slot_cache.prefetch(later);
+        prefetch(&self.lines[..], self.slot_cache.get(sooner).index() * size_of::<HotLine>());
     }
 
     fn other_datagrams(&self) -> Option<u64> {

@@ -6,11 +6,12 @@ use rocemon_common::wire::Link;
 
 use super::chunk::Record;
 use crate::model::Timestamp;
+use crate::source::datapath::FlowHint;
 use crate::source::prefetch::prefetch;
 
 /// How far ahead of a frame its chunk is prefetched. Another core has read the chunk, and the CPU's own prefetcher
 /// stops at the end of each page.
-const PREFETCHED_BYTES: usize = 4096;
+const PREFETCHED_BYTES: usize = 3072;
 const PREFETCHED_RECORDS: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
@@ -29,9 +30,7 @@ pub struct Frame<'a> {
 pub trait Frames<'a>: Copy {
     fn get(self, position: usize) -> Option<Frame<'a>>;
 
-    fn data(self, position: usize) -> Option<&'a [u8]> {
-        Some(self.get(position)?.data)
-    }
+    fn flow_hint(self, position: usize) -> FlowHint;
 
     /// Asks the CPU to load the frames that come some way after this one.
     fn prefetch_after(self, _position: usize) {}
@@ -61,13 +60,13 @@ impl<'a> Frames<'a> for Run<'a> {
             time: record.time(),
             link: record.link,
             data: record.data(self.bytes)?,
-            interface: *self.interfaces.get(record.interface as usize)?,
+            interface: *self.interfaces.get(usize::from(record.interface))?,
         })
     }
 
     #[inline(always)]
-    fn data(self, position: usize) -> Option<&'a [u8]> {
-        self.records.get(position)?.data(self.bytes)
+    fn flow_hint(self, position: usize) -> FlowHint {
+        self.records.get(position).map(|record| record.flow_hint).unwrap_or_default()
     }
 
     #[inline(always)]
@@ -83,6 +82,11 @@ impl<'a> Frames<'a> for &'a [Frame<'a>] {
     #[inline(always)]
     fn get(self, position: usize) -> Option<Frame<'a>> {
         <[_]>::get(self, position).copied()
+    }
+
+    #[inline(always)]
+    fn flow_hint(self, position: usize) -> FlowHint {
+        Frames::get(self, position).map(|frame| FlowHint::of(frame.data)).unwrap_or_default()
     }
 }
 

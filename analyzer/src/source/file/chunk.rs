@@ -3,13 +3,30 @@ use std::ops::Range;
 use rocemon_common::wire::Link;
 
 use super::link::LinkType;
+use super::mapping::Mapping;
 use crate::model::Timestamp;
+use crate::source::datapath::FlowHint;
 
 /// A buffer of a capture's bytes, and where the frames lie in it.
 #[derive(Default)]
 pub struct Chunk {
-    pub bytes: Vec<u8>,
+    pub(super) buffer: Vec<u8>,
+    /// It takes the place of `buffer`.
+    pub(super) mapping: Option<Mapping>,
     pub index: Index,
+}
+
+impl Chunk {
+    pub(super) fn clear(&mut self) {
+        self.mapping = None;
+        self.index.records.clear();
+        self.index.new_interfaces.clear();
+    }
+
+    #[inline(always)]
+    pub fn bytes(&self) -> &[u8] {
+        self.mapping.as_deref().unwrap_or(&self.buffer)
+    }
 }
 
 #[derive(Default)]
@@ -25,7 +42,8 @@ pub struct Record {
     nanos: u64,
     start: u32,
     end: u32,
-    pub interface: u32,
+    pub interface: u16,
+    pub flow_hint: FlowHint,
     pub link: Option<Link>,
 }
 
@@ -34,10 +52,11 @@ impl Record {
 
     /// `frame` is where it lies in `bytes`, pseudo-headers included.
     #[inline(always)]
-    pub fn new(bytes: &[u8], frame: Range<usize>, link_type: LinkType, nanos: u64, interface: u32) -> Self {
-        let (link, inner) = link_type.unwrap_frame(&bytes[frame.clone()]);
+    pub fn new(bytes: &[u8], frame: Range<usize>, link_type: LinkType, nanos: u64, interface: u16) -> Self {
+        let whole = &bytes[frame.clone()];
+        let ((link, inner), flow_hint) = (link_type.unwrap_frame(whole), FlowHint::of(whole));
         let (start, end) = ((frame.start + inner.start) as u32, (frame.start + inner.end) as u32);
-        Self { nanos, start, end, interface, link }
+        Self { nanos, start, end, interface, flow_hint, link }
     }
 
     #[inline(always)]

@@ -31,7 +31,8 @@ pub struct Input {
 
 /// What the reading thread sends.
 pub enum ReaderMessage {
-    Chunk(Chunk),
+    /// With how many of the input's bytes had been read by its end.
+    Chunk(Chunk, u64),
     End(Ending),
 }
 
@@ -61,7 +62,7 @@ impl Input {
     fn first_time(&self) -> Result<Timestamp, Ending> {
         const STEP: usize = 32 << 10;
         const MAX_STEPS: usize = 32;
-        let mut reader = self.reader(Arc::default())?;
+        let (mut reader, _) = self.reader(Arc::default())?;
         let mut chunk = Chunk::default();
         for _ in 0..MAX_STEPS {
             match reader.fill(&mut chunk, STEP) {
@@ -74,30 +75,33 @@ impl Input {
         Ok(Timestamp::default())
     }
 
-    fn reader(&self, bytes_read: Arc<AtomicU64>) -> Result<Reader<'static>, Ending> {
+    /// Also returns the file that it reads.
+    fn reader(&self, bytes_read: Arc<AtomicU64>) -> Result<(Reader<'static>, Arc<File>), Ending> {
         let file = if is_stdin(&self.path) { stdin() } else { File::open(&self.path) };
-        let file = file.map_err(Ending::unreadable)?;
+        let file = Arc::new(file.map_err(Ending::unreadable)?);
         if self.size.is_none() {
             // With a larger pipe, tcpdump drops less while we are busy. It is harmless if this is refused.
             let _ = rustix::pipe::fcntl_setpipe_size(&file, 1 << 20);
         }
-        Reader::new(Source { file, bytes_read }, self.size.is_none())
+        Ok((Reader::new(Source { file: file.clone(), bytes_read }, self.size.is_none())?, file))
     }
 
     /// Fills each empty chunk to the size that comes with it, until the input or the analysis ends.
     pub fn read_chunks(
         &self,
-        bytes_read: Arc<AtomicU64>,
         empty: &Receiver<(Chunk, usize)>,
         full: &Sender<ReaderMessage>,
     ) -> Result<(), SendError<ReaderMessage>> {
-        let mut reader = match self.reader(bytes_read) {
+        let bytes_read = Arc::<AtomicU64>::default();
+        let (mut reader, file) = match self.reader(bytes_read.clone()) {
             Ok(reader) => reader,
             Err(ending) => return full.send(ReaderMessage::End(ending)),
         };
         for (mut chunk, size) in empty {
-            let ending = reader.fill(&mut chunk, size);
-            full.send(ReaderMessage::Chunk(chunk))?;
+            let mapped = self.size.and_then(|_| reader.map(&file, &mut chunk, size));
+            bytes_read.fetch_add(mapped.unwrap_or(0), Ordering::Relaxed);
+            let ending = if mapped.is_some() { None } else { reader.fill(&mut chunk, size) };
+            full.send(ReaderMessage::Chunk(chunk, bytes_read.load(Ordering::Relaxed)))?;
             if let Some(ending) = ending {
                 return full.send(ReaderMessage::End(ending));
             }
@@ -121,7 +125,7 @@ fn metadata_of(path: &Path) -> io::Result<Metadata> {
 
 /// Counts the bytes that it reads. It retries after a signal, and on a pipe that was left non-blocking.
 struct Source {
-    file: File,
+    file: Arc<File>,
     bytes_read: Arc<AtomicU64>,
 }
 

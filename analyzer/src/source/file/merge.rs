@@ -6,8 +6,6 @@ use std::collections::{BTreeSet, BinaryHeap, VecDeque};
 use std::mem;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -37,7 +35,8 @@ pub struct Captures {
     /// In the order they were opened.
     open: Vec<OpenInput>,
     interfaces: Interfaces,
-    bytes_read: Arc<AtomicU64>,
+    /// Of the inputs that have ended.
+    bytes_passed: u64,
     total_bytes: Option<u64>,
     problems: Vec<Problem>,
     /// Inputs not yet found to be unreadable.
@@ -93,9 +92,9 @@ impl Captures {
         &self.interfaces.names
     }
 
-    /// Bytes read from disk and, unless an input is a pipe, how many there are.
+    /// How many of the inputs' bytes have been passed on and, unless an input is a pipe, how many there are.
     pub fn progress(&self) -> (u64, Option<u64>) {
-        let read = self.bytes_read.load(Ordering::Relaxed);
+        let read = self.bytes_passed + self.open.iter().map(OpenInput::bytes_passed).sum::<u64>();
         (read, self.total_bytes.map(|total| total.max(read)))
     }
 
@@ -138,17 +137,18 @@ impl Captures {
     fn open_next(&mut self) {
         let Some(input) = self.unopened.pop_front() else { return };
         let name = input.name.clone();
-        match OpenInput::start(input, self.open.len(), self.bytes_read.clone()) {
+        match OpenInput::start(input, self.open.len()) {
             Ok(input) => self.open.push(input),
             Err(error) => self.note(&name, Ending::unreadable(format!("cannot start its reader: {error}"))),
         }
     }
 
     fn refill(&mut self, number: usize, timeout: Duration) {
-        if self.open[number].is_drained()
-            && let Some(ending) = self.open[number].refill(timeout, &mut self.interfaces)
-        {
+        let input = &mut self.open[number];
+        let ending = if input.is_drained() { input.refill(timeout, &mut self.interfaces) } else { None };
+        if let Some(ending) = ending.or_else(|| input.check_for_shrinking()) {
             let ended = self.open.remove(number);
+            self.bytes_passed += ended.bytes_passed();
             self.note(&ended.source.name, ending);
         }
     }

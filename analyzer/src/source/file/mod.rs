@@ -2,8 +2,7 @@
 //!
 //! Each input has a thread (`input`) that reads, decompresses (`compression`) and indexes (`reader`, `pcap`,
 //! `pcapng`, `link`) a few buffers that it passes to the analysis and gets back. Frames are borrowed from
-//! those buffers. Nothing is memory-mapped, so a file that shrinks under us merely ends early. Mapping was
-//! measured, and is no faster: the copy is made on the second core, and leaves the bytes in the cache.
+//! those buffers. A large plain file is mapped (`mapping`) a buffer at a time. One that shrinks merely ends early.
 
 mod batch;
 mod chunk;
@@ -11,6 +10,7 @@ mod compression;
 mod error;
 mod input;
 mod link;
+mod mapping;
 mod merge;
 mod open_input;
 mod order;

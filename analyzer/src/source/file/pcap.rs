@@ -7,12 +7,15 @@ use super::chunk::{Index, Record};
 use super::error::{MAX_RECORD_LEN, ReadError};
 use super::link::LinkType;
 use super::order::Order;
+use crate::source::prefetch::prefetch;
 
 const FILE_HEADER_LEN: usize = 24;
 
 /// A record may be longer than its wire length up to this size, because some tools add a header to each frame
 /// and do not update that field. No jumbo frame is this long.
 const MAX_OVERLONG_LEN: usize = 16 << 10;
+
+const PREFETCHED_RECORDS: usize = 24;
 
 pub struct Pcap {
     order: Order,
@@ -49,6 +52,10 @@ impl Pcap {
             if start + length > bytes.len() {
                 break;
             }
+            // The records that follow are most likely as long as this one.
+            let ahead = *at + PREFETCHED_RECORDS * (self.record_header_len + length);
+            prefetch(bytes, ahead);
+            prefetch(bytes, ahead + 64);
             let nanos = u64::from(order.u32(header, 0)) * 1_000_000_000
                 + u64::from(order.u32(header, 4)) * self.nanos_per_tick;
             index.records.push(Record::new(bytes, start..start + length, link_type, nanos, 0));

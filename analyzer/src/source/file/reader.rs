@@ -1,9 +1,11 @@
 //! One capture, from any source of bytes, a chunk at a time.
 
-use std::io::Read;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 
 use super::chunk::{Chunk, Index};
 use super::error::ReadError;
+use super::mapping::Mapping;
 use super::pcap::Pcap;
 use super::pcapng::{self, Pcapng};
 use super::{Ending, Problem, compression, other_formats};
@@ -15,6 +17,9 @@ const MAGIC_LEN: usize = 12;
 
 /// Small enough that the bytes are still in the core's cache when they are indexed.
 const READ_LEN: usize = 128 << 10;
+
+/// Mapping has a fixed cost, so it takes this many times as much at a time as reading does.
+const MAPPED_FACTOR: usize = 8;
 
 enum Format {
     Undecided,
@@ -51,24 +56,46 @@ impl<'a> Reader<'a> {
         })
     }
 
+    /// As [`Reader::fill`], by mapping `file`, which shares its position with the source. Returns how far it has moved
+    /// that, or `None` where [`Reader::fill`] must go on: at the start, near the end, and at anything unusual.
+    pub fn map(&mut self, mut file: &File, chunk: &mut Chunk, size: usize) -> Option<u64> {
+        let (len, position) = (size * MAPPED_FACTOR, self.offset + self.partial_record.len() as u64);
+        chunk.clear();
+        if self.compressed || self.frames == 0 || file.metadata().ok()?.len() < self.offset + len as u64 {
+            return None;
+        }
+        let (mapping, mut indexed) = (Mapping::new(file, self.offset, len)?, 0);
+        // An error comes again when the record is read.
+        let _ = self.index(&mapping, false, &mut indexed, &mut chunk.index);
+        if indexed == 0 {
+            return None;
+        }
+        chunk.mapping = Some(mapping);
+        self.partial_record.clear();
+        self.count(indexed, &chunk.index);
+        file.seek(SeekFrom::Start(self.offset)).ok().map(|offset| offset.saturating_sub(position))
+    }
+
+    fn count(&mut self, indexed: usize, index: &Index) {
+        self.offset += indexed as u64;
+        self.frames += index.records.len() as u64;
+        self.any_link_known = self.any_link_known || index.records.iter().any(|record| record.link.is_some());
+    }
+
     /// Replaces what `chunk` holds with about `size` bytes more. Its frames are valid even if the capture ends.
     pub fn fill(&mut self, chunk: &mut Chunk, size: usize) -> Option<Ending> {
-        chunk.index.records.clear();
-        chunk.index.new_interfaces.clear();
+        chunk.clear();
         let mut filled = self.partial_record.len();
-        chunk.bytes.resize(filled + size, 0);
+        chunk.buffer.resize(filled + size, 0);
         // Frees the memory that one huge record needed.
-        chunk.bytes.shrink_to(4 * chunk.bytes.len());
-        chunk.bytes[..filled].copy_from_slice(&self.partial_record);
+        chunk.buffer.shrink_to(4 * chunk.buffer.len());
+        chunk.buffer[..filled].copy_from_slice(&self.partial_record);
 
         let mut indexed = 0;
         let more = self.read_and_index(chunk, &mut filled, &mut indexed);
         self.partial_record.clear();
-        self.partial_record.extend(&chunk.bytes[indexed..filled]);
-        self.offset += indexed as u64;
-        self.frames += chunk.index.records.len() as u64;
-        self.any_link_known =
-            self.any_link_known || chunk.index.records.iter().any(|record| record.link.is_some());
+        self.partial_record.extend(&chunk.buffer[indexed..filled]);
+        self.count(indexed, &chunk.index);
         match more {
             Ok(true) => None,
             Ok(false) => Some(self.ending((!self.partial_record.is_empty()).then_some(ReadError::Truncated))),
@@ -84,17 +111,17 @@ impl<'a> Reader<'a> {
         indexed: &mut usize,
     ) -> Result<bool, ReadError> {
         loop {
-            let end = chunk.bytes.len().min(*filled + READ_LEN);
-            let arrived = self.source.read(&mut chunk.bytes[*filled..end])?;
+            let end = chunk.buffer.len().min(*filled + READ_LEN);
+            let arrived = self.source.read(&mut chunk.buffer[*filled..end])?;
             *filled += arrived;
-            self.index(&chunk.bytes[..*filled], arrived == 0, indexed, &mut chunk.index)?;
-            let is_full = *filled == chunk.bytes.len();
+            self.index(&chunk.buffer[..*filled], arrived == 0, indexed, &mut chunk.index)?;
+            let is_full = *filled == chunk.buffer.len();
             if arrived == 0 || (*indexed > 0 && (is_full || self.is_pipe)) {
                 return Ok(arrived > 0);
             }
             if is_full {
                 // One record is larger than the chunk. Growing only as data arrives keeps a bogus length cheap.
-                chunk.bytes.resize(*filled + *filled / 2 + 1, 0);
+                chunk.buffer.resize(*filled + *filled / 2 + 1, 0);
             }
         }
     }

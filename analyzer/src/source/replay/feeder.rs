@@ -10,13 +10,16 @@ use super::clock::Clock;
 use super::icrc::Checker;
 use super::range::Range;
 use crate::model::{Scope, Snapshot, Timestamp};
-use crate::source::datapath::{self, LOOKAHEAD, Numbered, ReplayTable};
+use crate::source::datapath::{self, Numbered, ReplayTable};
 use crate::source::file::{Batch, Frame, Frames};
 use crate::source::{AnalysisOptions, ReplayOptions, sflow};
 use rocemon_engine::{Engine, Observation, TICK};
 
 /// A capture with no times, or a very fast one, is ticked this often as well.
 const FRAMES_PER_TICK: u64 = 1 << 15;
+
+/// How many frames ahead a flow's hot line is prefetched.
+const LOOKAHEAD: usize = 8;
 
 pub struct Feeder<D> {
     pub datapath: D,
@@ -85,13 +88,12 @@ impl<D: ReplayTable> Feeder<D> {
                 frames.get(position)
         {
             frames.prefetch_after(position);
-            if let Some(coming) = frames.data(position + LOOKAHEAD) {
-                self.datapath.look_ahead(coming);
-            }
+            let [hint, soon, later] = [0, 1, 2].map(|steps| frames.flow_hint(position + steps * LOOKAHEAD));
+            self.datapath.prefetch(soon, later);
             let time = Timestamp(time.0.wrapping_add(skew));
             // The fast path sends no signal, and so needs no frame number.
             let frame = Numbered { data, link, interface, time, number: 0 };
-            if !(now..next_tick).contains(&time) || !self.datapath.feed_if_predicted(&frame) {
+            if !(now..next_tick).contains(&time) || !self.datapath.feed_if_predicted(&frame, hint) {
                 break;
             }
             (position, now) = (position + 1, time);

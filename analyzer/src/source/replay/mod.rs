@@ -49,8 +49,6 @@ struct Replay<D> {
     port: u16,
     player: Option<Player>,
     interfaces_named: usize,
-    /// About how much of the file has been played, which is less than has been read ahead.
-    played_bytes: u64,
     /// Since when a pipe has had nothing.
     dry_since: Option<Instant>,
     has_ended: bool,
@@ -72,7 +70,6 @@ impl<D: ReplayTable> Replay<D> {
             source: Source { engine: replay.engine, files, ..Source::default() },
             player: replay.paced.then(Player::default),
             interfaces_named: 0,
-            played_bytes: 0,
             dry_since: None,
             has_ended: false,
             opened: Timestamp::now(),
@@ -87,7 +84,6 @@ impl<D: ReplayTable> Replay<D> {
     fn play_batch(&mut self) -> Result<bool> {
         let is_pipe = self.is_pipe();
         let player = self.player.as_mut().filter(|_| !is_pipe);
-        let is_paced = player.is_some();
         let (feeder, mut fed, mut held_until) = (&mut self.feeder, Ok(()), None);
         let status = self.captures.read(TICK, |frames| {
             let due = match player {
@@ -104,10 +100,6 @@ impl<D: ReplayTable> Replay<D> {
                     early.unwrap_or(frames.count())
                 }
             };
-            if is_paced {
-                self.played_bytes +=
-                    frames.iter().take(due).map(|frame| 16 + frame.data.len() as u64).sum::<u64>();
-            }
             fed = feeder.feed(frames.slice(0..due));
             due
         })?;
@@ -194,9 +186,7 @@ impl<D: ReplayTable> Session for Replay<D> {
         let playback = self.player.as_ref().map(|player| Playback {
             paused: player.is_paused,
             speed: total.map(|_| player.speed()),
-            progress: total.map(|total| {
-                if self.has_ended { 1.0 } else { read.min(self.played_bytes) as f64 / total.max(1) as f64 }
-            }),
+            progress: total.map(|total| if self.has_ended { 1.0 } else { read as f64 / total.max(1) as f64 }),
             ended: self.has_ended,
         });
         Snapshot { source: Source { playback, ..self.source.clone() }, ..self.feeder.snapshot(scope) }

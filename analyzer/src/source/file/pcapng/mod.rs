@@ -36,7 +36,7 @@ pub struct Pcapng {
     order: Order,
     /// The interfaces of the current section.
     interfaces: Vec<Interface>,
-    names: BTreeMap<String, u32>,
+    names: BTreeMap<String, u16>,
     pub first_link_type: Option<LinkType>,
     /// Frames that the capturing program says it lost.
     pub dropped: u64,
@@ -46,7 +46,7 @@ struct Interface {
     link_type: LinkType,
     snap_len: usize,
     clock: Clock,
-    name: u32,
+    name: u16,
     dropped: u64,
 }
 
@@ -168,13 +168,13 @@ impl Pcapng {
         Ok(())
     }
 
-    fn number_of(&mut self, name: &[u8], index: &mut Index) -> u32 {
+    fn number_of(&mut self, name: &[u8], index: &mut Index) -> u16 {
         let mut name =
             saved::decode_bytes(&name[..name.len().min(MAX_NAME_LEN)]).trim_end_matches('\0').to_owned();
         if self.names.len() >= MAX_NAMES && !self.names.contains_key(&name) {
             name.clear();
         }
-        let next = self.names.len() as u32;
+        let next = self.names.len() as u16;
         *self.names.entry(name).or_insert_with_key(|name| {
             index.new_interfaces.push(name.clone());
             next

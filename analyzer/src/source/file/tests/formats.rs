@@ -104,7 +104,7 @@ fn records_may_straddle_chunks_anywhere() {
             while ending.is_none() {
                 ending = reader.fill(&mut chunk, size);
                 frames.extend(
-                    chunk.index.records.iter().map(|record| record.data(&chunk.bytes).unwrap().to_vec()),
+                    chunk.index.records.iter().map(|record| record.data(chunk.bytes()).unwrap().to_vec()),
                 );
             }
             assert!(frames == expected && ending.unwrap().problems.is_empty(), "chunks of {size}");
