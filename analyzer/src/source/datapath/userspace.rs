@@ -282,10 +282,7 @@ impl Userspace {
 
 impl ReplayTable for Userspace {
     fn feed(&mut self, frame: &Numbered<'_>) -> Result<bool> {
-        let is_done = frame.link == Link::Ethernet
-            && self.uses_fast_path
-            && self.full_fast_path(*frame, FlowHint::of(frame.data));
-        Ok(!is_done && self.slow_path(*frame))
+        Ok(self.slow_path(*frame))
     }
 
     #[inline(always)]

@@ -11,7 +11,7 @@ use crate::source::prefetch::prefetch;
 
 /// How far ahead of a frame its chunk is prefetched. Another core has read the chunk, and the CPU's own prefetcher
 /// stops at the end of each page.
-const PREFETCHED_BYTES: usize = 3072;
+const PREFETCHED_BYTES: usize = 1536;
 const PREFETCHED_RECORDS: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +30,8 @@ pub struct Frame<'a> {
 pub trait Frames<'a>: Copy {
     fn get(self, position: usize) -> Option<Frame<'a>>;
 
-    fn flow_hint(self, position: usize) -> FlowHint;
+    /// Of the frame at this position, and of those `step` and twice `step` after it where they are at hand.
+    fn flow_hints(self, position: usize, step: usize) -> [FlowHint; 3];
 
     /// Asks the CPU to load the frames that come some way after this one.
     fn prefetch_after(self, _position: usize) {}
@@ -65,8 +66,11 @@ impl<'a> Frames<'a> for Run<'a> {
     }
 
     #[inline(always)]
-    fn flow_hint(self, position: usize) -> FlowHint {
-        self.records.get(position).map(|record| record.flow_hint).unwrap_or_default()
+    fn flow_hints(self, position: usize, step: usize) -> [FlowHint; 3] {
+        match self.records.get(position + 2 * step) {
+            Some(_) => [0, 1, 2].map(|steps| self.records[position + steps * step].flow_hint),
+            None => [self.records[position].flow_hint; 3],
+        }
     }
 
     #[inline(always)]
@@ -85,8 +89,8 @@ impl<'a> Frames<'a> for &'a [Frame<'a>] {
     }
 
     #[inline(always)]
-    fn flow_hint(self, position: usize) -> FlowHint {
-        Frames::get(self, position).map(|frame| FlowHint::of(frame.data)).unwrap_or_default()
+    fn flow_hints(self, position: usize, _: usize) -> [FlowHint; 3] {
+        [FlowHint::of(self[position].data); 3]
     }
 }
 

@@ -10,7 +10,7 @@ use super::clock::Clock;
 use super::icrc::Checker;
 use super::range::Range;
 use crate::model::{Scope, Snapshot, Timestamp};
-use crate::source::datapath::{self, Numbered, ReplayTable};
+use crate::source::datapath::{self, FlowHint, Numbered, ReplayTable};
 use crate::source::file::{Batch, Frame, Frames};
 use crate::source::{AnalysisOptions, ReplayOptions, sflow};
 use rocemon_engine::{Engine, Observation, TICK};
@@ -77,8 +77,7 @@ impl<D: ReplayTable> Feeder<D> {
     /// Feeds frames from `first` on, for as long as all they need is the fast path. Returns where that ended.
     #[inline(never)]
     fn feed_predicted<'a>(&mut self, frames: impl Frames<'a>, first: usize) -> usize {
-        let Some(skew) = self.clock.steady_skew().filter(|_| self.range.is_none() && self.icrc.is_none())
-        else {
+        let Some(skew) = self.clock.steady_skew().filter(|_| !self.checks_each_frame()) else {
             return first;
         };
         let end = first + (self.frames_at_tick + FRAMES_PER_TICK - 1).saturating_sub(self.frames) as usize;
@@ -88,7 +87,7 @@ impl<D: ReplayTable> Feeder<D> {
                 frames.get(position)
         {
             frames.prefetch_after(position);
-            let [hint, soon, later] = [0, 1, 2].map(|steps| frames.flow_hint(position + steps * LOOKAHEAD));
+            let [hint, soon, later] = frames.flow_hints(position, LOOKAHEAD);
             self.datapath.prefetch(soon, later);
             let time = Timestamp(time.0.wrapping_add(skew));
             // The fast path sends no signal, and so needs no frame number.
@@ -136,13 +135,13 @@ impl<D: ReplayTable> Feeder<D> {
             icrc.check(frame.data, link);
         }
         let Frame { data, interface, .. } = *frame;
-        if self.datapath.feed(&Numbered {
-            data,
-            link,
-            interface,
-            time: self.clock.now,
-            number: self.frames,
-        })? {
+        let frame = Numbered { data, link, interface, time: self.clock.now, number: self.frames };
+        // Otherwise `feed_predicted` has tried it, unless a tick was due.
+        let tries_fast_path = link == Link::Ethernet && self.checks_each_frame();
+        if tries_fast_path && self.datapath.feed_if_predicted(&frame, FlowHint::of(data)) {
+            return Ok(());
+        }
+        if self.datapath.feed(&frame)? {
             self.engine.drain(self.clock.now, self.datapath.table());
         }
         Ok(())
@@ -168,6 +167,10 @@ impl<D: ReplayTable> Feeder<D> {
             Some(time) => range.contains(time),
             None => has_started || !range.has_start(),
         }
+    }
+
+    fn checks_each_frame(&self) -> bool {
+        self.range.is_some() || self.icrc.is_some()
     }
 
     fn has_started(&self) -> bool {

@@ -2,8 +2,11 @@ use std::time::Duration;
 
 use super::build::{COMPRESSORS, Pcapng, gzip, pcap, pcap_as, pcapng, xz};
 use super::{Packet, drain, packets, read, save};
-use crate::source::file::Captures;
 use crate::source::file::order::Order;
+use crate::source::file::{Batch, Captures};
+
+/// Enough for two mappings.
+const MAPPED_PACKETS: u64 = 140_000;
 
 type Format = fn(&[Packet]) -> Vec<u8>;
 
@@ -128,11 +131,41 @@ fn one_bad_file_does_not_stop_the_others() {
 
 #[test]
 fn a_file_that_shrinks_while_it_is_read_ends_early() {
-    let all = packets(60_000);
-    let (_folder, paths) = save(&[pcap(&all)]);
-    let mut captures = Captures::open(&paths).unwrap();
-    captures.read(Duration::from_secs(60), |_| 0).unwrap();
-    std::fs::write(&paths[0], b"").unwrap();
-    let got = drain(&mut captures, usize::MAX).unwrap();
-    assert!((1..all.len()).contains(&got.packets.len()) && all.starts_with(&got.packets));
+    // The smaller is only read. Of the larger, the first frames are taken, so that the next lie in a mapping.
+    for (count, taken) in [(60_000, 0), (MAPPED_PACKETS, 20_000)] {
+        let all = packets(count);
+        let (_folder, paths) = save(&[pcap(&all)]);
+        let (mut captures, mut left) = (Captures::open(&paths).unwrap(), taken);
+        captures.read(Duration::from_secs(60), |_| 0).unwrap();
+        while left > 0 {
+            let take = |frames: Batch<'_>| {
+                let count = frames.count().min(left);
+                left -= count;
+                count
+            };
+            captures.read(Duration::from_secs(60), take).unwrap();
+        }
+        std::fs::write(&paths[0], b"").unwrap();
+        let got = drain(&mut captures, usize::MAX).unwrap();
+        assert!(
+            (1..all.len()).contains(&(taken + got.packets.len())) && all[taken..].starts_with(&got.packets)
+        );
+        assert!(taken == 0 || got.problems[0].message.contains("it shrank"), "{:?}", got.problems);
+    }
+}
+
+#[test]
+fn damage_in_a_mapped_part_gives_the_frames_before_and_the_offset() {
+    let all = packets(MAPPED_PACKETS);
+    for format in [pcap as Format, pcapng] {
+        let (mut file, offset) = (format(&all), format(&all[..70_000]).len());
+        file[offset..][..64].fill(0);
+        let got = read(&[file]).unwrap();
+        assert!(got.packets == all[..70_000]);
+        assert!(
+            got.problems[0].message.contains(&format!("damaged at offset {offset}:")),
+            "{:?}",
+            got.problems
+        );
+    }
 }

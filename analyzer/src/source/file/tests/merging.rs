@@ -8,7 +8,7 @@ use nix::sys::stat::Mode;
 use super::build::{gzip, pcap, pcapng};
 use super::{Packet, drain, packets, read, save};
 use crate::model::Timestamp;
-use crate::source::file::{Captures, Status};
+use crate::source::file::{Batch, Captures, Status};
 
 fn every(step: usize, first: usize, packets: &[Packet]) -> Vec<Packet> {
     packets.iter().skip(first).step_by(step).cloned().collect()
@@ -105,4 +105,20 @@ fn a_silent_pipe_does_not_hold_up_live_traffic_on_another() {
     let (_silent, mut busy) = (writer(&paths[0]), writer(&paths[1]));
     busy.write_all(&pcap(&[(Timestamp::now().0, vec![1; 60])])).unwrap();
     assert_eq!(next_frame(&mut Captures::open(&paths).unwrap()), [1; 60]);
+}
+
+#[test]
+fn progress_counts_what_was_taken_and_not_what_was_read_ahead() {
+    let all = packets(20_000);
+    let (_folder, paths) = save(&[pcap(&all)]);
+    let (mut captures, mut taken) = (Captures::open(&paths).unwrap(), 0);
+    while taken < 10_000 {
+        let take = |frames: Batch<'_>| {
+            taken += frames.count();
+            frames.count()
+        };
+        captures.read(Duration::from_secs(60), take).unwrap();
+    }
+    let (passed, exact) = (captures.progress().0, pcap(&all[..taken]).len() as u64);
+    assert!(passed.abs_diff(exact) < exact / 100, "{passed} against {exact}");
 }
