@@ -1,6 +1,6 @@
 //! The engine's interface, and the order in which its parts run. `intake` takes the ring's records in, `direct`
-//! raises the incidents that need no judge, `jobs` those of a job, `location` places them, `explain` adds their
-//! diagnosis, and `snapshot` puts the report together.
+//! raises the incidents that need no judge, `jobs` those of a job, `devices` those of an endpoint, `location` places
+//! them, `explain` adds their diagnosis, and `snapshot` puts the report together.
 
 mod devices;
 mod direct;

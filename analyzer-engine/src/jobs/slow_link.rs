@@ -77,7 +77,8 @@ pub fn find(
 ) -> Vec<SlowLink> {
     // The edges of a ring carry the same. If they do not seem to, the tap lacks some of the QPs that share a link.
     let bytes = || ring.iter().filter_map(|ends| all.get(ends)).map(|edge| edge.bytes);
-    if 4 * bytes().min().unwrap_or(0) < 3 * bytes().max().unwrap_or(0) {
+    let is_uneven = 4 * bytes().min().unwrap_or(0) < 3 * bytes().max().unwrap_or(0);
+    if is_uneven || communication_s <= 0.0 {
         return Vec::new();
     }
     let edges: Vec<_> =

@@ -57,7 +57,7 @@ fn no_roce(snapshot: &Snapshot, is_live: bool, is_final: bool) -> String {
             "most are pause frames, so a pause storm may be holding the traffic"
         }
         _ if has("tcp-setup") => {
-            "programs swapped QPNs on TCP port 18515, but the NIC's RDMA traffic bypassed the capture; use a mirror \
+            "programs swapped QPNs over TCP, but the NIC's RDMA traffic bypassed the capture; use a mirror \
              port, or tcpdump on the RDMA device"
         }
         _ if has("sflow") => "this is sFlow, and none of its samples is RoCE",
@@ -66,7 +66,7 @@ fn no_roce(snapshot: &Snapshot, is_live: bool, is_final: bool) -> String {
         }
         _ if has("unknown-link") => "their link type is unknown",
         _ if has("udp") => {
-            "if the fabric does not use UDP port 4791, give --port; on an endpoint, hardware RoCE bypasses the capture"
+            "if the fabric uses another UDP port for RoCE, give --port; on an endpoint, hardware RoCE bypasses the capture"
         }
         _ => "on an endpoint, hardware RoCE bypasses the capture; use a mirror port",
     };

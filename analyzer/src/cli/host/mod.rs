@@ -39,7 +39,7 @@ impl Command {
 #[derive(Debug, clap::Args)]
 pub struct Common {
     /// How to print the result
-    #[arg(long, value_enum, default_value_t)]
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: AnswerFormat,
     /// Read a saved copy of a host's files instead of this host's
     #[arg(long, value_name = "DIR")]
