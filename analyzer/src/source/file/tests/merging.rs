@@ -72,8 +72,8 @@ fn next_frame(captures: &mut Captures) -> Vec<u8> {
     let (deadline, mut next) = (Instant::now() + Duration::from_secs(60), None);
     while next.is_none() {
         assert!(Instant::now() < deadline, "no frame came");
-        let take_one = |frames: &[crate::source::file::Frame<'_>]| {
-            next = Some(frames[0].data.to_vec());
+        let take_one = |frames: crate::source::file::Batch<'_>| {
+            next = Some(frames.get(0).unwrap().data.to_vec());
             1
         };
         captures.read(Duration::from_millis(20), take_one).unwrap();
