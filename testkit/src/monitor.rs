@@ -1,10 +1,11 @@
 //! A `rocemon live` whose progress a test follows through its metrics.
 
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::process::{Running, eventually, rocemon};
+use super::process::{Running, TIMEOUT, rocemon};
 
 pub fn http_get(url: &str, query: &[(&str, &str)]) -> Result<String, ureq::Error> {
     let agent = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().new_agent();
@@ -54,11 +55,19 @@ impl Monitor {
         value.map_or(0.0, |value| value.parse().unwrap())
     }
 
+    /// If it gives up, it shows the counters, which say where the rest went.
     pub fn wait_until(&self, series: &str, at_least: u64) {
-        eventually(&format!("{series} reaches {at_least}"), || {
-            std::thread::sleep(std::time::Duration::from_millis(100));
-            self.metric(series) >= at_least as f64
-        });
+        let deadline = Instant::now() + TIMEOUT;
+        while self.metric(series) < at_least as f64 {
+            assert!(Instant::now() < deadline, "{series} did not reach {at_least}:\n{}", self.counters());
+            std::thread::sleep(Duration::from_millis(120));
+        }
+    }
+
+    fn counters(&self) -> String {
+        let has_counted =
+            |line: &&str| line.contains("_total") && !line.starts_with('#') && !line.ends_with(" 0");
+        self.page().lines().filter(has_counted).take(100).collect::<Vec<_>>().join("\n")
     }
 
     /// Ends it once it has seen `frames`, which must be all it saw, and each accounted for exactly once.
