@@ -81,7 +81,7 @@ pub trait FlowTable {
     /// A cheap number that changes whenever the slot does.
     fn version(&self, slot: SlotId) -> u32;
 
-    /// A consistent copy. `None` if the slot is free, or kept changing while it was read.
+    /// A consistent copy. `None` if the slot is free. It waits for one that is locked.
     fn read(&self, slot: SlotId) -> Option<Slot>;
 
     fn header_ring(&self, slot: SlotId) -> Option<HeaderRing>;

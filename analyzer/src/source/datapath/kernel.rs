@@ -1,7 +1,7 @@
 //! The loaded probe, as a flow table.
 
 use std::sync::atomic::{Ordering, fence};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use aya::maps::{MapData, PerCpuArray, RingBuf};
@@ -31,6 +31,7 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../probe/rocemon.o");
 const RING_BYTES: u32 = 4 << 20;
 const INDEX_ENTRIES_PER_SLOT: u32 = 3;
 const READ_ATTEMPTS: usize = 32;
+const MAX_LOCK_WAIT: Duration = Duration::from_secs(5);
 /// The probe never looks further into a frame, and the kernel refuses to test-run very large ones.
 const REPLAYED_BYTES: usize = 2048;
 
@@ -194,6 +195,19 @@ impl Probe {
         self.run(Entry::Command.name(), command.as_bytes()).is_ok_and(|result| result == Command::DONE)
     }
 
+    /// The probe holds a lock for nanoseconds, but a hypervisor can stop its CPU meanwhile for far longer. Giving up
+    /// then would make the flow seem to be gone.
+    fn command_once_unlocked(&self, action: u32, slot: SlotId) -> bool {
+        let deadline = Instant::now() + MAX_LOCK_WAIT;
+        while !(0..READ_ATTEMPTS).any(|_| self.command(action, slot, 0)) {
+            if Instant::now() >= deadline {
+                return false;
+            }
+            std::thread::sleep(Duration::from_micros(100));
+        }
+        true
+    }
+
     /// Copies a slot and its hot line, at a moment when the slow path is not changing them.
     fn copy_between_changes(&self, slot: SlotId) -> Option<Slot> {
         let locked = &self.slots.items()[slot.index()];
@@ -224,7 +238,7 @@ impl FlowTable for Probe {
 
     fn read(&self, slot: SlotId) -> Option<Slot> {
         let under_the_lock = || {
-            let is_copied = (0..READ_ATTEMPTS).any(|_| self.command(Command::COPY, slot, 0));
+            let is_copied = self.command_once_unlocked(Command::COPY, slot);
             is_copied.then(|| copy_unlocked(&self.slots.items()[self.capacity as usize]))
         };
         let mut copy = self.copy_between_changes(slot).or_else(under_the_lock).filter(Slot::is_used)?;
@@ -257,7 +271,7 @@ impl FlowTable for Probe {
     }
 
     fn reset(&mut self, slot: SlotId) -> bool {
-        self.command(Command::RESET, slot, 0)
+        self.command_once_unlocked(Command::RESET, slot)
     }
 
     fn evict(&mut self, slot: SlotId, frames: u64) -> bool {
@@ -287,5 +301,36 @@ fn decode(bytes: &[u8]) -> Option<Record> {
             Some(Record::Setup(Box::new((header, message.to_vec()))))
         }
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rocemon_common::wire::Link;
+
+    use super::super::programs::xdp_name;
+    use super::*;
+    use crate::synth::{Packet, op};
+
+    #[test]
+    #[ignore = "needs root"]
+    fn a_slot_whose_lock_is_held_for_long_is_still_read() {
+        let mode = ProbeMode { is_replay: true, ..ProbeMode::default() };
+        let mut probe = Probe::load(&AnalysisOptions::default(), mode).unwrap();
+        let (_, has_frags) = Programs::default().xdp(&mut probe.object).unwrap();
+        let [src, dst] = ["10.0.0.1", "10.0.0.2"].map(|address| address.parse().unwrap());
+        let data = &Packet::new(src, dst, op::WRITE_ONLY, 5, 0).frame();
+        let frame = Numbered { data, link: Link::Ethernet, interface: 0, time: Timestamp(1), number: 1 };
+        probe.replay(xdp_name(has_frags), &frame).unwrap();
+
+        let slots = Mapped::<LockedSlot>::new(&probe.object, "SLOTS", 1).unwrap();
+        let toggle_lock = move || slots.items()[0].lock.set(slots.items()[0].lock.get() + 1);
+        toggle_lock();
+        let holder = std::thread::spawn(move || {
+            std::thread::sleep(Duration::from_millis(300));
+            toggle_lock();
+        });
+        assert_eq!(probe.read(SlotId(0)).map(|slot| slot.flow.packets), Some(1));
+        holder.join().unwrap();
     }
 }
