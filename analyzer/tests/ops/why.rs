@@ -56,6 +56,17 @@ fn it_tells_what_the_application_saw() {
 }
 
 #[test]
+fn a_capture_gives_an_incidents_last_account_and_an_events_file_says_that_it_has_the_first() {
+    // The peer answers over TCP seconds after the stall was raised.
+    let scene = Scene::new().with_sample("black-hole.sent.pcap");
+    scene.run("replay black-hole.sent.pcap --events log", &[]).expect(0);
+    let answer = scene.run("why black-hole.sent.pcap", &[]).expect(0).stdout;
+    assert_says(&answer, "12 times");
+    assert_says(&answer, "10.0.0.1 still sends other traffic");
+    assert_says(&scene.run("why log", &[]).expect(0).stdout, "a silent peer may have been heard since");
+}
+
+#[test]
 fn an_events_file_is_read_however_it_was_saved_and_damage_is_named() {
     let scene = Scene::new().with_losses(2);
     scene.run("replay losses.pcap --events log", &[]).expect(0);

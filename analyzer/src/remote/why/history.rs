@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::{Question, When, events};
-use crate::model::{Incident, Settled, Snapshot, Timestamp};
+use crate::model::{Cause, Incident, Settled, Snapshot, Timestamp};
 use crate::names::{FlowEnds, Names, WorkerRules};
 use crate::text::{self, End};
 
@@ -53,7 +53,14 @@ impl History {
     pub fn end_replay(mut self, mut snapshot: Snapshot, question: &Question) -> Self {
         let subject = question.subject.among(&snapshot.workers);
         self.incidents.retain(|incident| subject.concerns(End::of_incident(incident)));
-        snapshot.incidents.clear();
+        // An incident's cost and cause can change after it was raised: a silent peer may be heard again.
+        let mut latest: foldhash::HashMap<_, _> =
+            snapshot.incidents.drain(..).map(|it| (it.id, it)).collect();
+        for incident in &mut self.incidents {
+            if let Some(amended) = latest.remove(&incident.id) {
+                *incident = amended;
+            }
+        }
         subject.narrow(&mut snapshot);
         self.with_snapshot(snapshot)
     }
@@ -84,6 +91,12 @@ impl History {
             };
             let note = events::read(path, take).with_context(|| format!("cannot read {}", path.display()))?;
             history.notes.extend(note);
+        }
+        if history.incidents.iter().any(|incident| incident.cause == Some(Cause::PeerSilent)) {
+            history.notes.push(
+                "An events file has each incident as it was raised, so a silent peer may have been heard since."
+                    .to_owned(),
+            );
         }
         Ok(history)
     }
