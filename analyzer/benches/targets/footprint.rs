@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::time::{Duration, Instant};
 
+use rocemon::synth::{op, syndrome};
 use rocemon_testkit::process::Running;
 use rocemon_testkit::wire::{enter_namespace, mirror};
 
-use crate::traffic::{Script, packets, send};
+use crate::traffic::{packets, send};
 use crate::{median, row};
 
 /// The process's own pages, and its BPF maps whether it has touched them or not.
@@ -38,9 +39,18 @@ pub fn cpu_seconds(pid: u32) -> f64 {
 fn filled(max_flows: &str, connections: u32) -> Running {
     let process =
         Running::live(&["-i", "mirror0", "--no-socket", "--metrics", "0", "--max-flows", max_flows]);
-    send("switch0", packets(10 * connections, connections, &Script::Writes.steps()), Some(300_000.0));
+    // A connection's packets come seconds apart, which inside a longer WRITE would be an incident.
+    let script = [(op::WRITE_ONLY, 0, 0), (op::ACK, 0, syndrome::ACK.into())];
+    send("switch0", packets(6 * connections, connections, &script), Some(300_000.0));
     std::thread::sleep(Duration::from_secs(4));
     process
+}
+
+/// Ends the process. Incidents would add to its memory.
+fn healthy_flows(process: Running) -> u64 {
+    let totals = &process.report()["totals"];
+    assert!(totals["incidents"].as_u64() <= Some(1000), "{totals}");
+    totals["flows"].as_u64().unwrap()
 }
 
 pub fn run() {
@@ -57,7 +67,7 @@ pub fn run() {
     let before = cpu_seconds(process.pid());
     std::thread::sleep(Duration::from_secs(5));
     let (share, memory) = ((cpu_seconds(process.pid()) - before) / 5.0, megabytes(&process));
-    assert!(process.report()["totals"]["flows"].as_u64() >= Some(99_000));
+    assert!(healthy_flows(process) >= 99_000);
     row(
         "Idle at 100,000 flows, with `--metrics`",
         &format!("{:.1}% of a core", share * 100.0),
@@ -69,7 +79,7 @@ pub fn run() {
 
     let process = filled("2000000", 1_000_000);
     let memory = megabytes(&process);
-    let flows = process.report()["totals"]["flows"].as_u64().unwrap();
+    let flows = healthy_flows(process);
     row(
         &format!("`--max-flows 2000000`, {flows} in use"),
         &format!("{:.0} bytes a flow", memory * 1e6 / flows as f64),
