@@ -7,7 +7,7 @@ use std::process::Command;
 
 use rocemon_testkit::process::{TIMEOUT, eventually};
 use rocemon_testkit::wire::{self, RawSocket, ip};
-use rustix::net::sockopt::{Timeout, set_socket_timeout};
+use rustix::net::sockopt::{Timeout, set_socket_recv_buffer_size_force, set_socket_timeout};
 use rustix::net::{AddressFamily, RecvFlags, SocketType, eth};
 use serde_json::Value;
 
@@ -66,6 +66,8 @@ impl Stack {
     pub fn listen() -> Self {
         let socket = rustix::net::socket(AddressFamily::PACKET, SocketType::RAW, Some(eth::IP)).unwrap();
         set_socket_timeout(&socket, Timeout::Recv, Some(TIMEOUT)).unwrap();
+        // The test's scrapes arrive here too, and must not crowd out the frame that it waits for.
+        set_socket_recv_buffer_size_force(&socket, 256 << 20).unwrap();
         Self(socket)
     }
 

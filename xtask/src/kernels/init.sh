@@ -6,6 +6,7 @@
 /busybox mount -t bpf bpf /sys/fs/bpf
 /busybox mount -t tmpfs tmpfs /tmp
 /busybox ln -s /proc/self/fd /dev/fd
+/busybox ip link set dev lo up
 for module in /modules/*; do
     /busybox insmod "$module"
 done
