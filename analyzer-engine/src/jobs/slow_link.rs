@@ -106,3 +106,38 @@ pub fn find(
     found.dedup_by_key(|it| it.suspects.clone());
     found
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Timestamp;
+
+    /// The suspects in a ring of four, where this many of the first edge's 20 messages take four times as long.
+    fn suspects(slow_messages: u64, communication_s: f64) -> Vec<Vec<WorkerId>> {
+        let ring = [0, 1, 2, 3].map(|sender| [WorkerId::at(sender), WorkerId::at((sender + 1) % 4)]);
+        let edge = |ends: Ends| {
+            let mut edge = Edge::default();
+            for number in 0..20 {
+                let start = Timestamp((number + 1) * 1_000_000);
+                let micros = if ends == ring[0] && number < slow_messages { 400 } else { 100 };
+                let span = Span { start, end: start.plus(Duration::from_micros(micros)) };
+                edge.messages.push_back(TimedMessage { span, bytes: 1 << 20 });
+                edge.bytes += 1 << 20;
+            }
+            (ends, edge)
+        };
+        let found = find(&ring, communication_s, &ring.map(edge).into(), &Troubles::default());
+        found.into_iter().map(|link| link.suspects).collect()
+    }
+
+    #[test]
+    fn a_link_is_slow_only_if_its_fastest_messages_are() {
+        assert_eq!(suspects(20, 0.02), [[WorkerId::at(0), WorkerId::at(1)]]);
+        assert!(suspects(15, 0.02).is_empty());
+    }
+
+    #[test]
+    fn no_link_is_judged_before_the_job_has_communicated() {
+        assert!(suspects(15, 0.0).is_empty());
+    }
+}

@@ -23,6 +23,11 @@ impl WorkerId {
     pub fn index(self) -> usize {
         usize::from(self.0.get()) - 1
     }
+
+    #[cfg(test)]
+    pub(crate) fn at(index: u16) -> Self {
+        Self(NonZeroU16::MIN.saturating_add(index))
+    }
 }
 
 #[derive(Debug, Default)]
