@@ -1,12 +1,15 @@
-//! Counts the instructions that the compiled probe runs for a packet that is in order. Unlike a time, that figure is
+//! Counts the instructions that the compiled probe runs for a packet on the fast path. Unlike a time, that figure is
 //! the same on every machine, so a check can fail when it grows.
 
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
 use object::{Object, ObjectSection, ObjectSymbol, RelocationTarget};
-use rocemon_common::flow::{CoarseClock, HotLine, Now, Signal, Slot, WindowStep, slow_step};
-use rocemon_common::probe::{DirectLines, Settings};
+use rocemon_common::flow::{
+    AskedFor, CoarseClock, HotLine, Lookup, Now, Role, SharedHeaderRing, Signal, Slot, Window, WindowCopy,
+    WindowStep, slow_step,
+};
+use rocemon_common::probe::{Control, DirectLines, Settings};
 use rocemon_common::tap::Counters;
 use rocemon_common::wire::{Arrival, Headers, Link, Ports, parse};
 use zerocopy::{FromZeros, IntoBytes};
@@ -21,7 +24,9 @@ const EARLIER_PACKETS: u32 = 5000;
 /// What is counted, the most instructions that it may take, and a flow's frame by its number.
 type Case = (&'static str, usize, fn(u32) -> Vec<u8>);
 
-const CASES: [Case; 8] = [
+const RECORDED: Case = ("a recorded WRITE", 315, |psn| ipv4(&transport(WRITE_ONLY, psn)));
+
+const CASES: [Case; 9] = [
     ("a WRITE", 169, |psn| ipv4(&transport(WRITE_ONLY, psn))),
     ("the middle of a WRITE", 162, |psn| ipv4(&transport(WRITE_MIDDLE, psn))),
     ("an ACK", 172, |psn| ipv4(&transport(ACK, psn))),
@@ -38,6 +43,9 @@ const CASES: [Case; 8] = [
         let mut frame = ipv4(&[&[0x10, 0, 0x22, 0xeb], &psn.to_be_bytes(), &[0; 12][..]].concat());
         frame[PROTOCOL_AT] = 47;
         [frame, ipv4(&transport(WRITE_ONLY, psn))].concat()
+    }),
+    ("a sprayed WRITE that comes late", 367, |number| {
+        ipv4(&transport(WRITE_ONLY, number / 64 * 64 + number * 37 % 64))
     }),
     ("a frame that is not RoCE", 54, |_| {
         let mut frame = ipv4(&[0; 94]);
@@ -71,8 +79,14 @@ fn transport(opcode: u8, psn: u32) -> Vec<u8> {
 }
 
 pub fn check(object: &[u8]) -> Result<()> {
-    for (name, limit, frame) in CASES {
-        let trace = trace(object, frame).with_context(|| format!("cannot run the probe on {name}"))?;
+    let mut plain = Settings { seed: SEED, windows: 1, ..Settings::new_zeroed() };
+    plain.rules.ports = PORTS;
+    let recording = Settings { record: 1, is_special: 1, ..plain };
+    for ((name, limit, frame), settings) in
+        CASES.map(|case| (case, plain)).into_iter().chain([(RECORDED, recording)])
+    {
+        let trace =
+            trace(object, frame, &settings).with_context(|| format!("cannot run the probe on {name}"))?;
         if std::env::var_os("ROCEMON_TRACE").is_some() {
             println!("{trace:?}");
         }
@@ -85,8 +99,9 @@ pub fn check(object: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// The hot line of a flow that has had its earlier packets.
-fn warm_up(frame: fn(u32) -> Vec<u8>) -> HotLine {
+/// The hot line and the reorder window of a flow that has had its earlier packets.
+fn warm_up(frame: fn(u32) -> Vec<u8>) -> (HotLine, Window) {
+    let (window, asked_for) = (Window::default(), AskedFor::new_zeroed());
     let (mut slot, line, mut packet) = (Slot::new_zeroed(), HotLine::default(), Headers::default());
     for number in 0..EARLIER_PACKETS {
         let frame = frame(number);
@@ -96,22 +111,37 @@ fn warm_up(frame: fn(u32) -> Vec<u8>) -> HotLine {
             slot.claim(&line, &packet, &SEED, 1);
         }
         let now = Now { time: 1, ticks: 1, clock: CoarseClock::EXACT, cpu: 0, has_contended: false };
-        slow_step(&mut slot, &line, &packet, &now, &mut WindowStep::default(), &mut Signal::new_zeroed());
+        let (mut step, mut signal) = (WindowStep::default(), Signal::new_zeroed());
+        step.lookup = Lookup::of(packet.psn, Some(&window), &asked_for);
+        slow_step(&mut slot, &line, &packet, &now, &mut step, &mut signal);
+        if slot.flow.needs_window(&packet, &step) {
+            let role = Role::of(packet.info);
+            slot.flow.open_window(role, &window);
+            slot.flow.update_window(
+                role,
+                (&line, &window),
+                &step,
+                &mut signal,
+                &mut WindowCopy::new_zeroed(),
+            );
+        }
     }
-    line
+    (line, window)
 }
 
-fn trace(object: &[u8], frame: fn(u32) -> Vec<u8>) -> Result<Vec<usize>> {
+fn trace(object: &[u8], frame: fn(u32) -> Vec<u8>, settings: &Settings) -> Result<Vec<usize>> {
     let (elf, mut machine) = (object::File::parse(object)?, Machine::default());
-    let mut line = warm_up(frame);
+    let (mut line, mut window) = warm_up(frame);
     let mut direct_lines = vec![0; size_of::<DirectLines>()];
     let at = DirectLines::position(line.key().0, line.key().1) * size_of::<HotLine>();
     direct_lines[at..at + size_of::<HotLine>()].copy_from_slice(line.as_mut_bytes());
-    let mut settings = Settings { seed: SEED, ..Settings::new_zeroed() };
-    settings.rules.ports = PORTS;
     let named = HashMap::from([
         ("DIRECT_LINES", machine.add(&direct_lines)),
         ("COUNTERS", machine.add(Counters::new_zeroed().as_bytes())),
+        ("WINDOWS", machine.add(window.as_mut_bytes())),
+        ("ASKED_FOR", machine.add(&[0; size_of::<AskedFor>()])),
+        ("HEADER_RINGS", machine.add(&[0; size_of::<SharedHeaderRing>()])),
+        ("CONTROL", machine.add(&[0; size_of::<Control>()])),
         ("SETTINGS", machine.add(settings.as_bytes())),
     ]);
 

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 const REGION_SHIFT: u32 = 24;
 const STACK_BYTES: usize = 512;
 const MAP_LOOKUP: i32 = 1;
+const PRECISE_TIME: i32 = 5;
 const CPU_NUMBER: i32 = 8;
 const JIFFIES: i32 = 118;
 
@@ -111,13 +112,13 @@ impl Machine {
         }
     }
 
-    /// Only the helpers that the kernel inlines.
+    /// Only the helpers that the kernel inlines, and the precise clock, which only `--record` can afford.
     fn call(&mut self, helper: i32, map: u64, key: u64) -> Result<u64> {
         Ok(match helper {
             // The fast path's maps have one element each.
             MAP_LOOKUP if self.load(key, 4)? == 0 => map,
             CPU_NUMBER => 0,
-            JIFFIES => 1,
+            JIFFIES | PRECISE_TIME => 1,
             _ => bail!("the fast path was left for helper {helper}"),
         })
     }
@@ -135,6 +136,8 @@ fn arithmetic(operation: u8, left: u64, right: u64, shift_mask: u64) -> Result<u
         0x8 => left.wrapping_neg(),
         0xa => left ^ right,
         0xb => right,
+        0xc if shift_mask == 31 => (left as i32 >> (right & shift_mask)) as u64,
+        0xc => (left as i64 >> (right & shift_mask)) as u64,
         _ => bail!("operation {operation:#x} has no place on the fast path"),
     })
 }
