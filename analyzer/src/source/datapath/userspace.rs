@@ -168,7 +168,8 @@ impl Userspace {
     #[inline(never)]
     fn slow_path(&mut self, frame: Numbered<'_>) -> bool {
         // A step reads most of the slot.
-        let start = self.slot_cache.get(FlowHint::of(frame.data)).index() * size_of::<Slot>();
+        let guess = self.slot_cache.get(FlowHint::of(frame.data));
+        let start = guess.index() * size_of::<Slot>();
         (0..=size_of::<Slot>().div_ceil(64)).for_each(|line| prefetch(&self.slots[..], start + 64 * line));
         let arrival = Arrival { interface: frame.interface, ..Arrival::default() };
         (self.packet.frame_len, self.packet.first_buffer_len) =
@@ -183,7 +184,7 @@ impl Userspace {
             || frame.time.0,
         );
         if class == Class::Roce {
-            self.track(&frame);
+            self.track(&frame, guess);
         } else if class == Class::Dropped {
             self.report_sighting(RecordKind::DROPPED, Psn::new(0), frame.time.0);
         }
@@ -202,13 +203,22 @@ impl Userspace {
         true
     }
 
-    fn track(&mut self, frame: &Numbered<'_>) {
-        let (key, time) = (&self.packet.key, frame.time.0);
+    /// A right guess saves the two cache misses of a look-up in the index.
+    fn find_or_insert(&mut self, frame: &Numbered<'_>, guess: SlotId) -> Option<SlotId> {
+        let key = &self.packet.key;
+        if self.slots.get(guess.index()).is_some_and(|slot| slot.key == *key) {
+            return Some(guess);
+        }
         let digest = digest(key.own_hash(&self.seed));
         let holds_key =
             |&(other, slot): &(Digest, SlotId)| other == digest && self.slots[slot.index()].key == *key;
         let found = self.index.find(digest.spread(), holds_key).map(|&(_, slot)| slot);
-        let Some(slot) = found.or_else(|| self.insert(digest, frame)) else {
+        found.or_else(|| self.insert(digest, frame))
+    }
+
+    fn track(&mut self, frame: &Numbered<'_>, guess: SlotId) {
+        let time = frame.time.0;
+        let Some(slot) = self.find_or_insert(frame, guess) else {
             return self.counters.count_untracked(&self.packet);
         };
         let parsed = Parsed { headers: &self.packet, seed: &self.seed, cpu: 0 };

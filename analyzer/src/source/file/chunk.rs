@@ -54,9 +54,14 @@ impl Record {
     #[inline(always)]
     pub fn new(bytes: &[u8], frame: Range<usize>, link_type: LinkType, nanos: u64, interface: u16) -> Self {
         let whole = &bytes[frame.clone()];
-        let ((link, inner), flow_hint) = (link_type.unwrap_frame(whole), FlowHint::of(whole));
-        let (start, end) = ((frame.start + inner.start) as u32, (frame.start + inner.end) as u32);
-        Self { nanos, start, end, interface, flow_hint, link }
+        let (start, end, flow_hint) = (frame.start as u32, frame.end as u32, FlowHint::of(whole));
+        let record = Self { nanos, start, end, interface, flow_hint, link: Some(Link::Ethernet) };
+        // Returning here keeps the usual frame's fields in registers.
+        if link_type == LinkType::ETHERNET {
+            return record;
+        }
+        let (link, inner) = link_type.unwrap_frame(whole);
+        Self { start: start + inner.start as u32, end: start + inner.end as u32, link, ..record }
     }
 
     #[inline(always)]

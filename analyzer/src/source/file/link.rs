@@ -17,20 +17,16 @@ type Unwrapped = (Option<Link>, Range<usize>);
 const TRUNCATED: Unwrapped = (Some(Link::Ethernet), 0..0);
 
 impl LinkType {
-    const ETHERNET: Self = Self(1);
+    pub const ETHERNET: Self = Self(1);
 
     pub fn is_known(self) -> bool {
         self.unwrap_frame(&[]).0.is_some()
     }
 
     /// The header that the frame starts with after any pseudo-header, and where in `frame` that is.
-    #[inline(always)]
     pub fn unwrap_frame(self, frame: &[u8]) -> Unwrapped {
-        if self == Self::ETHERNET { (Some(Link::Ethernet), 0..frame.len()) } else { self.unwrap_other(frame) }
-    }
-
-    fn unwrap_other(self, frame: &[u8]) -> Unwrapped {
         match self.0 {
+            1 => after(frame, 0, Link::Ethernet),
             // BSD loopback.
             0 | 108 => after(frame, 4, Link::Ip),
             // Raw IP; 12 and 14 are what Linux and OpenBSD programs write by mistake.
