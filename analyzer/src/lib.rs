@@ -20,6 +20,7 @@ mod runtime;
 mod source;
 mod text;
 mod tui;
+mod why;
 mod wording;
 
 /// Internal, for this project's tests; not a stable interface.
@@ -37,7 +38,6 @@ pub mod internal {
     pub use crate::host::azure::kvp::parse as parse_kvp;
     pub use crate::host::azure::shared_config::parse as parse_shared_config;
     pub use crate::names::{FlowEnds, Names, WorkerRules};
-    pub use crate::remote::why::LogReport;
     pub use crate::report::{Format, Table, write as write_report};
     pub use crate::source::datapath::{Probe, ProbeMode, Programs, Userspace};
     pub use crate::source::file::{Batch, Chunk, Frame, Reader};
@@ -45,6 +45,7 @@ pub mod internal {
     pub use crate::source::{AnalysisOptions, Feeder, ReplayOptions};
     pub use crate::text::saved::decode as decode_text;
     pub use crate::tui::{App, Look};
+    pub use crate::why::LogReport;
 }
 
 pub use cli::run;

@@ -10,9 +10,9 @@ use super::flags::{Analysis, ConfigFlag, QUESTION, is_same_file, time_bound};
 use super::output;
 use crate::extract::{Choice, Extraction};
 use crate::model::Qpn;
-use crate::remote::why::Host;
 use crate::source::TimeBound;
 use crate::text;
+use crate::why::Host;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -9,10 +9,10 @@ use super::attach::Process;
 use super::flags::{Analysis, ConfigFlag, QUESTION};
 use super::output::{self, AnswerFormat};
 use crate::model::Qpn;
-use crate::remote::why::{Clue, History, Host, LogReport, Question, Report, Subject, When, is_events_file};
 use crate::source::job_log::{self, Content};
 use crate::source::{self, ReplayOptions, Session};
 use crate::text::listed_up_to;
+use crate::why::{Clue, History, Host, LogReport, Question, Report, Subject, When, is_events_file};
 
 const EXAMPLES: &str = "\
 Examples:

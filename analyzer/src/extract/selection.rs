@@ -8,9 +8,9 @@ use foldhash::HashSet;
 use rocemon_common::wire::{FlowKey, Headers};
 
 use crate::model::{Address, Incident, Kind, Qpn, Snapshot, Timestamp, Transport};
-use crate::remote::why::Host;
 use crate::source::TimeBound;
 use crate::text::{End, plural};
+use crate::why::Host;
 
 /// How much is kept before and after an incident.
 const MARGIN: Duration = Duration::from_secs(1);

@@ -10,8 +10,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::protocol::{Hello, LastLists, Message, send};
-use super::why::Subject;
 use crate::model::{Feed, Request, Snapshot, Update};
+use crate::why::Subject;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 

@@ -1,11 +1,10 @@
-//! Looking at a run from outside its thread: from its screen, through its Unix socket, or after the fact.
+//! Looking at a run from outside its thread: from its screen, or through its Unix socket.
 
 pub mod address;
 mod client;
 mod protocol;
 mod server;
 mod subscribers;
-pub mod why;
 
 pub use client::{Attachment, fetch};
 pub use server::Server;

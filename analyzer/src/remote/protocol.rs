@@ -7,8 +7,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::why::Subject;
 use crate::model::{Connection, Flow, Incident, Snapshot};
+use crate::why::Subject;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
