@@ -24,7 +24,6 @@ impl WorkerId {
         usize::from(self.0.get()) - 1
     }
 
-    #[cfg(test)]
     pub(crate) fn at(index: u16) -> Self {
         Self(NonZeroU16::MIN.saturating_add(index))
     }
@@ -91,7 +90,7 @@ impl Workers {
     pub fn by_shared_label(&self) -> BTreeMap<Label, Vec<WorkerId>> {
         let mut holders = HashMap::<_, Vec<WorkerId>>::default();
         for (index, account) in (0..).zip(&self.accounts) {
-            let id = WorkerId(NonZeroU16::MIN.saturating_add(index));
+            let id = WorkerId::at(index);
             account.labels.iter().for_each(|label| holders.entry(label).or_default().push(id));
         }
         let label = |(name, value): (&String, &String)| Label { name: name.clone(), value: value.clone() };
@@ -122,7 +121,7 @@ impl Workers {
         let id = *self.by_name.entry(identity.name.clone()).or_insert_with(|| {
             let worker = Worker { name: identity.name, ..Worker::default() };
             self.accounts.push(Account { worker, ..Account::default() });
-            WorkerId(NonZeroU16::MIN.saturating_add(self.accounts.len() as u16 - 1))
+            WorkerId::at(self.accounts.len() as u16 - 1)
         });
         let Account { worker, labels, .. } = self.account(id);
         if **labels != identity.labels {
