@@ -131,6 +131,7 @@ fn warm_up(frame: fn(u32) -> Vec<u8>) -> (HotLine, Window) {
 
 fn trace(object: &[u8], frame: fn(u32) -> Vec<u8>, settings: &Settings) -> Result<Vec<usize>> {
     let (elf, mut machine) = (object::File::parse(object)?, Machine::default());
+    machine.allows_precise_time = settings.record != 0;
     let (mut line, mut window) = warm_up(frame);
     let mut direct_lines = vec![0; size_of::<DirectLines>()];
     let at = DirectLines::position(line.key().0, line.key().1) * size_of::<HotLine>();

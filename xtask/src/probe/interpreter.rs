@@ -13,6 +13,8 @@ const JIFFIES: i32 = 118;
 #[derive(Default)]
 pub struct Machine {
     regions: Vec<Vec<u8>>,
+    /// It costs far more than its one instruction, so only `--record` may read it.
+    pub allows_precise_time: bool,
 }
 
 impl Machine {
@@ -112,13 +114,14 @@ impl Machine {
         }
     }
 
-    /// Only the helpers that the kernel inlines, and the precise clock, which only `--record` can afford.
+    /// Only the helpers that the kernel inlines, and the precise clock where it is allowed.
     fn call(&mut self, helper: i32, map: u64, key: u64) -> Result<u64> {
         Ok(match helper {
             // The fast path's maps have one element each.
             MAP_LOOKUP if self.load(key, 4)? == 0 => map,
             CPU_NUMBER => 0,
-            JIFFIES | PRECISE_TIME => 1,
+            JIFFIES => 1,
+            PRECISE_TIME if self.allows_precise_time => 1,
             _ => bail!("the fast path was left for helper {helper}"),
         })
     }
