@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use rocemon_common::wire::FlowKey;
 
-use crate::devices::{DeviceFinding, DeviceHeadline, DeviceVerdict};
+use crate::collect::devices::{DeviceFinding, DeviceHeadline, DeviceVerdict};
+pub use crate::collect::taps::Place;
+pub use crate::collect::verdict::HangFacts;
+use crate::collect::verdict::{Evidence, Verdict};
 use crate::model::{
     Address, Class, Diagnosis, DropReport, Incident, Kind, KindTotal, Label, LinkDirection, Mrc, Name, Side,
     Snapshot, Stop, Timestamp, Topic,
 };
-pub use crate::taps::Place;
-pub use crate::verdict::HangFacts;
-use crate::verdict::{Evidence, Verdict};
 
 pub trait Wording {
     /// Fills in the incident's sentences. Its numbers and names are already there.

@@ -31,35 +31,12 @@
 #![forbid(unsafe_code)]
 
 mod bounded;
-mod clock;
-mod closed_flows;
-mod connections;
-pub mod devices;
-mod diagnosis;
-mod drops;
-mod engine;
+pub mod collect;
+pub mod diagnose;
 pub mod findings;
-mod flows;
-mod health;
-mod incidents;
-pub mod job_log;
-mod jobs;
 pub mod model;
-mod monitor;
-mod names;
-mod pause_storms;
-pub mod recorder;
-mod recovery;
-pub mod sflow;
-mod statistics;
-pub mod table;
-mod taps;
-pub mod verdict;
-mod view;
-mod wall_time;
-mod windowed;
 
-pub use engine::{Engine, Event, Match, Missing, Observation, Settings, TICK};
-pub use health::SILENCE;
-pub use names::{FlowEnds, Identity, Names};
-pub use taps::Matched;
+pub use collect::names::{FlowEnds, Identity, Names};
+pub use collect::taps::Matched;
+pub use collect::{Engine, Event, Match, Missing, Observation, Settings, TICK};
+pub use diagnose::health::SILENCE;

@@ -5,6 +5,7 @@
 
 mod alert;
 mod cli;
+mod clock;
 mod compare;
 mod config;
 mod demo;

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::model::{Incident, Kind, RecordedFrame, Settled, Severity, Timestamp};
+use crate::model::{Incident, Kind, RecordedFrame, Settled, Severity};
 use crate::synth::{Packet, op, syndrome};
 
 /// A made-up fatal NAK between documentation addresses, which says that it is a test.
 pub fn sample() -> Settled {
     let (sender, receiver) = ([192, 0, 2, 1].into(), [192, 0, 2, 2].into());
-    let (qpn, peer_qpn, psn, time) = (62, 75, 1000, Timestamp::now());
+    let (qpn, peer_qpn, psn, time) = (62, 75, 1000, crate::clock::now());
     let write = Packet {
         ack_request: true,
         payload_len: 64,

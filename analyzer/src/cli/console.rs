@@ -12,7 +12,6 @@ use log::{LevelFilter, Metadata, Record};
 use tokio::sync::{mpsc, oneshot};
 
 use super::output;
-use crate::model::Timestamp;
 use crate::{privilege, runtime, text};
 
 const MAX_WAITING: usize = 4096;
@@ -132,7 +131,7 @@ impl log::Log for Logger {
 
     fn log(&self, record: &Record<'_>) {
         if self.enabled(record.metadata()) {
-            let (time, message) = (Timestamp::now().time_of_day(), record.args().to_string());
+            let (time, message) = (crate::clock::now().time_of_day(), record.args().to_string());
             say(format!("{time} {:5} {}: {}", record.level(), record.target(), text::safe(&message)));
         }
     }

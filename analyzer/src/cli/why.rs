@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::ValueHint;
-use rocemon_engine::job_log::{Conclusion, JobLog};
+use rocemon_engine::diagnose::job_log::{Conclusion, JobLog};
 
 use super::attach::Process;
 use super::flags::{Analysis, ConfigFlag, QUESTION};

@@ -26,7 +26,7 @@ impl Player {
         let winding_down = Arc::new(AtomicBool::new(false));
         let asked_to_end = Arc::clone(&winding_down);
         let thread = privilege::spawn("demo-job", privilege::NONE, move || {
-            let (mut job, clock, started) = (Job::new(), Instant::now(), Timestamp::now());
+            let (mut job, clock, started) = (Job::new(), Instant::now(), crate::clock::now());
             let mut skipped = Duration::ZERO;
             while let Some((at, frame)) = job.next() {
                 let (due, now) = (at + skipped, clock.elapsed());

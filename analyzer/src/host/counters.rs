@@ -19,7 +19,7 @@ pub const LINK_DOWNED: &str = "link_downed";
 
 /// `None` for a counter of normal traffic.
 pub fn meaning(name: &str) -> Option<Meaning> {
-    use rocemon_engine::devices::Meaning::{self as Exact, *};
+    use rocemon_engine::collect::devices::Meaning::{self as Exact, *};
     match Exact::of(name)? {
         RetryExceeded | LinkDowned | BadIcrc | SequenceNakReceived | OutOfSequence | Discarded
         | AckTimeout | Retransmission => Some(Meaning::Loss),

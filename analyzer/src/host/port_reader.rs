@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use rocemon_engine::devices::{Meaning, PortReading};
+use rocemon_engine::collect::devices::{Meaning, PortReading};
 
 use super::ethtool::Ethtool;
 use super::rdma::{self, PortId};

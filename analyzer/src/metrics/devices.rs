@@ -2,7 +2,7 @@
 
 use std::fmt::Result;
 
-use rocemon_engine::devices::Meaning;
+use rocemon_engine::collect::devices::Meaning;
 
 use super::page::{Labels, Page, labels};
 use crate::model::{Device, PortTraffic};

@@ -4,8 +4,8 @@ use std::net::Ipv6Addr;
 
 use rocemon_common::flow::{RecordedHeader, Slot};
 use rocemon_common::wire::{FlowKey, Headers};
-use rocemon_engine::recorder::Recording;
-use rocemon_engine::table::FlowTable;
+use rocemon_engine::collect::recorder::Recording;
+use rocemon_engine::collect::table::FlowTable;
 use rocemon_engine::{Engine, Event};
 
 use crate::model::{Address, RecordedFrame, Settled, Timestamp};

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use rocemon_common::tap::Rules;
 use rocemon_common::wire::{Arrival, Class, Headers, Link, parse};
 use rocemon_engine::Engine;
-use rocemon_engine::sflow::Datagram;
+use rocemon_engine::collect::sflow::Datagram;
 
 use super::file::Frame;
 use super::{AnalysisOptions, datapath};

@@ -22,7 +22,7 @@ const SFLOW_STEP: Duration = Duration::from_millis(10);
 pub fn open_without_probe(options: &AnalysisOptions, live: &LiveOptions) -> Result<Box<dyn Session>> {
     let table = Userspace::new(&AnalysisOptions { max_flows: 16, ..options.clone() })?;
     let sflow = live.sflow.map(|address| Collector::bind(address, options)).transpose()?;
-    let (clock, mut engine) = (Clock(Timestamp::now(), Instant::now()), options.engine(STEP));
+    let (clock, mut engine) = (Clock(crate::clock::now(), Instant::now()), options.engine(STEP));
     engine.start(clock.now());
     let devices =
         live.devices.as_ref().map(|it| Devices::start(it, &mut engine, || clock.now())).transpose()?;

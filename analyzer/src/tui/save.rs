@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
-use crate::model::{Snapshot, Timestamp};
+use crate::model::Snapshot;
 use crate::report::{self, Format, Table};
 
 pub struct Saver {
@@ -46,7 +46,7 @@ impl Drop for Saver {
 }
 
 fn save(snapshot: &Snapshot, folder: &Path) -> io::Result<String> {
-    let digits: String = Timestamp::now().to_string().chars().filter(char::is_ascii_digit).collect();
+    let digits: String = crate::clock::now().to_string().chars().filter(char::is_ascii_digit).collect();
     let stamp = format!("rocemon-{}-{}", &digits[..8], &digits[8..14]);
     let (mut name, mut copy) = (stamp.clone(), 1);
     while folder.join(format!("{name}.txt")).exists() {

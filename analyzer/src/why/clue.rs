@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rocemon_engine::job_log::{Alignment, Cause, Conclusion, Failure, LogTime, Party, WcStatus};
+use rocemon_engine::diagnose::job_log::{Alignment, Cause, Conclusion, Failure, LogTime, Party, WcStatus};
 
 use super::sentences::moment;
 use super::{Host, Subject};

@@ -82,7 +82,7 @@ impl History {
             label.is_none() || matches!(rules, WorkerRules::Named(..)),
             "an events file has no labels; give the file that has them with --workers"
         );
-        let mut history = Self { now: Timestamp::now(), ..Self::default() };
+        let mut history = Self { now: crate::clock::now(), ..Self::default() };
         for path in paths.iter().map(AsRef::as_ref) {
             let take = |incident| {
                 if label.is_none_or(|label| has_label(&incident, label, rules)) {

@@ -1,6 +1,6 @@
 //! What a job's logs say, in words.
 
-use rocemon_engine::job_log::{
+use rocemon_engine::diagnose::job_log::{
     Absence, Cause, Conclusion, Failure, Hang, MAX_ROWS, Party, Place, Suspect, WcStatus,
 };
 use serde::Serialize;

@@ -2,7 +2,7 @@
 
 use rocemon_common::flow::Role;
 use rocemon_common::wire::Syndrome;
-use rocemon_engine::verdict::{Detail, Evidence, PsnRange, Verdict};
+use rocemon_engine::collect::verdict::{Detail, Evidence, PsnRange, Verdict};
 
 use crate::model::{Cause, Incident, Kind, Side};
 use crate::text::{duration, plural};

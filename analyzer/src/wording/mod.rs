@@ -15,9 +15,9 @@ pub mod tap;
 pub mod traffic;
 pub mod verdict;
 
-use rocemon_engine::devices::DeviceVerdict;
+use rocemon_engine::collect::devices::DeviceVerdict;
+use rocemon_engine::collect::verdict::{Evidence, Verdict};
 use rocemon_engine::findings::{Basis, Finding, Headline, Wording};
-use rocemon_engine::verdict::{Evidence, Verdict};
 
 use crate::model::{Diagnosis, Incident, Snapshot, Topic};
 

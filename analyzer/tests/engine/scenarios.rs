@@ -43,7 +43,7 @@ fn the_probe_agrees_on_every_scenario() {
 #[test]
 fn the_manual_has_a_row_for_every_rule() {
     let manual = include_str!("../../../docs/verdicts.md");
-    for rule in rocemon_engine::verdict::rules::all_rules() {
+    for rule in rocemon_engine::collect::verdict::rules::all_rules() {
         let start = format!("| `{}` | `{}`", rule.name, rule.kind);
         assert!(
             manual.lines().any(|line| line.starts_with(&start)),

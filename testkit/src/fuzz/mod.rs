@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use rocemon::internal::{self, Chunk, FlowEnds, LogReport, Names, Reader, WorkerRules};
-use rocemon_engine::job_log::JobLog;
+use rocemon_engine::diagnose::job_log::JobLog;
 use rocemon_engine::model::{Address, Qpn};
 pub use traffic::{frames, setup, sflow};
 

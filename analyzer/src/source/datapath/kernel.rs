@@ -17,7 +17,7 @@ use rocemon_common::probe::{
     Sighting, window_count,
 };
 use rocemon_common::tap::Counters;
-use rocemon_engine::table::{FlowTable, Record, SlotId};
+use rocemon_engine::collect::table::{FlowTable, Record, SlotId};
 use rustix::time::{ClockId, clock_getres, clock_gettime};
 use zerocopy::{FromBytes, FromZeros, IntoBytes, TryFromBytes};
 
@@ -133,7 +133,7 @@ impl Probe {
     /// system's time does not move, and how far the coarse one may lag.
     pub fn start_clock(&self) -> Result<(impl Fn() -> Timestamp + use<>, Duration)> {
         let read = |clock| nanos(clock_gettime(clock).try_into().unwrap_or_default());
-        let offset = Timestamp::now().0.wrapping_sub(read(ClockId::Monotonic));
+        let offset = crate::clock::now().0.wrapping_sub(read(ClockId::Monotonic));
         self.control().clock_offset.set(offset);
 
         // The coarse monotonic clock moves with the jiffies, so a reading of both within one tick ties them together.

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use rocemon_common::wire::Class;
-use rocemon_engine::table::{FlowTable, Record};
+use rocemon_engine::collect::table::{FlowTable, Record};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
 use super::programs::xdp_name;

@@ -21,7 +21,7 @@ pub use userspace::Userspace;
 
 use super::AnalysisOptions;
 use crate::model::Timestamp;
-use rocemon_engine::table::FlowTable;
+use rocemon_engine::collect::table::FlowTable;
 
 /// A captured frame, with the time and the number that replay has given it.
 #[derive(Clone, Copy)]

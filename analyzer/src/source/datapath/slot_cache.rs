@@ -2,7 +2,7 @@
 //! bytes push the flow table out of the CPU's cache, and waiting for it would take as long as all the rest.
 
 use rocemon_common::wire::{FlowKey, Qpn, ether_type};
-use rocemon_engine::table::SlotId;
+use rocemon_engine::collect::table::SlotId;
 
 use crate::source::prefetch::prefetch;
 

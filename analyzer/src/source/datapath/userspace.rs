@@ -10,7 +10,7 @@ use rocemon_common::flow::{
 use rocemon_common::probe::{Expired, RecordKind, SetupHeader, Sighting, window_count};
 use rocemon_common::tap::{self, Counters, Outcome, Rules, classify, fast_path, setup_message};
 use rocemon_common::wire::{Arrival, Class, FlowKey, Headers, Path, Ports, Psn};
-use rocemon_engine::table::{Digest, FlowTable, Record, SlotId};
+use rocemon_engine::collect::table::{Digest, FlowTable, Record, SlotId};
 use zerocopy::FromZeros;
 
 use super::slot_cache::{FlowHint, SlotCache};

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use rocemon_engine::Engine;
-use rocemon_engine::devices::{PortReading, Reading};
+use rocemon_engine::collect::devices::{PortReading, Reading};
 
 use self::names::{Owners, ProcessNames};
 use self::poller::{Poller, Timed};

@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use rocemon_engine::devices::Reading;
+use rocemon_engine::collect::devices::Reading;
 
 use super::DeviceOptions;
 use super::pace::Pace;

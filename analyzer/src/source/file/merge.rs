@@ -201,7 +201,7 @@ impl Captures {
 
 /// Whether to wait for an input that has no frames ready, when the others' earliest frame is at `earliest`.
 fn must_wait_for(input: &OpenInput, earliest: Option<Timestamp>) -> bool {
-    let is_live = earliest.is_some_and(|time| Timestamp::now().since(time) < LIVE_AGE);
+    let is_live = earliest.is_some_and(|time| crate::clock::now().since(time) < LIVE_AGE);
     let grace = if is_live { LIVE_GRACE } else { RECORDED_GRACE };
     input.source.size.is_some() || input.idle_since.is_none_or(|since| since.elapsed() < grace)
 }

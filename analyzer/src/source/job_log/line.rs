@@ -2,7 +2,7 @@
 
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
-use rocemon_engine::job_log::{Entry, LogTime, Place, Writer};
+use rocemon_engine::diagnose::job_log::{Entry, LogTime, Place, Writer};
 
 use super::pattern::{Fields, Pattern};
 use super::{nccl, pytorch, ucx};

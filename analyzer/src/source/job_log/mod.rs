@@ -15,7 +15,7 @@ use anyhow::{Context, Result};
 use encoding_rs_io::DecodeReaderBytes;
 use flate2::read::MultiGzDecoder;
 use memchr::{memchr_iter, memchr2, memrchr2};
-use rocemon_engine::job_log::{JobLog, Place};
+use rocemon_engine::diagnose::job_log::{JobLog, Place};
 pub use sniff::{Content, content, starts_as_json};
 
 /// A longer line is taken as several.

@@ -1,6 +1,6 @@
 //! NCCL's messages, and those of its network plugins: `transport/net_ib`, `misc/ibvwrap.cc`, `misc/socket.cc`.
 
-use rocemon_engine::job_log::{Cause, Ends, Event, Peer, WcStatus};
+use rocemon_engine::diagnose::job_log::{Cause, Ends, Event, Peer, WcStatus};
 
 use super::pattern::{Fields, Pattern};
 use crate::model::Name;

@@ -1,6 +1,6 @@
 //! The messages of PyTorch's watchdog: `ProcessGroupNCCL.cpp`.
 
-use rocemon_engine::job_log::{Event, Progress, Timeout};
+use rocemon_engine::diagnose::job_log::{Event, Progress, Timeout};
 
 use super::pattern::Pattern;
 

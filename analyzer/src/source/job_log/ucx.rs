@@ -1,6 +1,6 @@
 //! UCX's messages: `ib_mlx5_log.c` for its mlx5 transports, and `rc_verbs_iface.c` for any other NIC.
 
-use rocemon_engine::job_log::{Cause, Ends, Event, WcStatus};
+use rocemon_engine::diagnose::job_log::{Cause, Ends, Event, WcStatus};
 
 use super::pattern::Pattern;
 

@@ -72,7 +72,7 @@ impl<D: ReplayTable> Replay<D> {
             interfaces_named: 0,
             dry_since: None,
             has_ended: false,
-            opened: Timestamp::now(),
+            opened: crate::clock::now(),
         })
     }
 
@@ -194,7 +194,7 @@ impl<D: ReplayTable> Session for Replay<D> {
 
     /// A finished capture cannot hold a frame from after we opened it, however it is piped in.
     fn is_live(&self) -> bool {
-        self.is_pipe() && (self.opened..Timestamp::now().plus(MAX_CLOCK_LEAD)).contains(&self.feeder.now())
+        self.is_pipe() && (self.opened..crate::clock::now().plus(MAX_CLOCK_LEAD)).contains(&self.feeder.now())
     }
 
     /// Each file is opened only when its frames are due.

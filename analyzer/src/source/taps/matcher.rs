@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use rocemon_common::wire::FlowKey;
-use rocemon_engine::verdict::PsnRange;
+use rocemon_engine::collect::verdict::PsnRange;
 use rocemon_engine::{Match, Matched, Missing};
 
 use super::offset::{Offset, difference};

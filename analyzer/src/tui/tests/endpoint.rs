@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rocemon_engine::devices::{PortReading, Reading};
+use rocemon_engine::collect::devices::{PortReading, Reading};
 
 use crate::model::{PortName, Process, Psn, QpState, Qpn, QueuePair, Scope, Snapshot, Timestamp};
 use crate::source::AnalysisOptions;

@@ -7,7 +7,6 @@ use nix::sys::stat::Mode;
 
 use super::build::{gzip, pcap, pcapng};
 use super::{Packet, drain, packets, read, save};
-use crate::model::Timestamp;
 use crate::source::file::{Batch, Captures, Status};
 
 fn every(step: usize, first: usize, packets: &[Packet]) -> Vec<Packet> {
@@ -103,7 +102,7 @@ fn a_silent_pipe_does_not_hold_up_live_traffic_on_another() {
     let folder = tempfile::tempdir().unwrap();
     let paths = [fifo(folder.path(), "silent"), fifo(folder.path(), "busy")];
     let (_silent, mut busy) = (writer(&paths[0]), writer(&paths[1]));
-    busy.write_all(&pcap(&[(Timestamp::now().0, vec![1; 60])])).unwrap();
+    busy.write_all(&pcap(&[(crate::clock::now().0, vec![1; 60])])).unwrap();
     assert_eq!(next_frame(&mut Captures::open(&paths).unwrap()), [1; 60]);
 }
 

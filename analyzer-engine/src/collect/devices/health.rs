@@ -1,0 +1,92 @@
+//! The findings about the ports, and the headline when they have had no incident.
+
+use super::{Devices, Meaning, Port};
+use crate::diagnose::health::SILENCE;
+use crate::model::{Device, Name, PortName, Status, Timestamp};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum DeviceHeadline {
+    /// No two readings have been compared yet.
+    Starting,
+    /// No error counter rose, but that proves little.
+    Unsure(DeviceFinding),
+    NoTraffic {
+        since: Option<Timestamp>,
+    },
+    /// Of a whole run. A program may fail and end between two readings, with no counter to show it.
+    Stopped(Timestamp),
+    Healthy {
+        is_whole_run: bool,
+        has_rnr_waits: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum DeviceFinding {
+    Absent(Vec<PortName>),
+    NotActive(Vec<PortName>),
+    NoErrorCounters(Vec<PortName>),
+    Saturated(PortName, Vec<Name>),
+    QueuePairsInError(u64),
+    QueuePairsUnknown { device: Name, reason: String },
+    QueuePairsOmitted(u64),
+}
+
+impl Devices {
+    /// `rows` are those of [`Devices::rows`].
+    pub fn findings(&self, rows: &[Device]) -> Vec<DeviceFinding> {
+        let ports = |holds: &dyn Fn(&Port) -> bool| {
+            Some(Vec::from_iter(self.ports.iter().filter(|port| holds(port)).map(Port::name)))
+                .filter(|names| !names.is_empty())
+        };
+        let is_present = |port: &Port| port.description().state.is_some();
+        let in_error = rows.iter().map(|row| row.queue_pairs_in_error).sum();
+        let omitted = self.queue_pairs.values().map(|it| it.omitted).sum();
+        let saturated = rows.iter().find(|row| row.saturated.iter().any(|name| is_error(name)));
+        let failure =
+            self.queue_pairs.iter().find_map(|(name, it)| Some((name.clone(), it.failure.clone()?)));
+        let all = [
+            ports(&|port| !is_present(port)).map(DeviceFinding::Absent),
+            ports(&|port| is_present(port) && !port.description().is_active()).map(DeviceFinding::NotActive),
+            ports(&|port| is_present(port) && !port.counters.has_error_counters())
+                .map(DeviceFinding::NoErrorCounters),
+            saturated.map(|row| DeviceFinding::Saturated(row.port_name(), row.saturated.clone())),
+            (in_error > 0).then_some(DeviceFinding::QueuePairsInError(in_error)),
+            failure.map(|(device, reason)| DeviceFinding::QueuePairsUnknown { device, reason }),
+            (omitted > 0).then_some(DeviceFinding::QueuePairsOmitted(omitted)),
+        ];
+        all.into_iter().flatten().collect()
+    }
+
+    pub fn headline(
+        &self,
+        findings: &[DeviceFinding],
+        has_rnr_waits: bool,
+        is_final: bool,
+    ) -> (Status, DeviceHeadline) {
+        // The second port of a card often has no cable.
+        let has_active_port = self.ports.iter().any(|port| port.description().is_active());
+        let casts_doubt = |finding: &&DeviceFinding| match finding {
+            DeviceFinding::NotActive(_) => !has_active_port,
+            DeviceFinding::QueuePairsUnknown { .. } | DeviceFinding::QueuePairsOmitted(_) => false,
+            _ => true,
+        };
+        let last_traffic = self.ports.iter().filter_map(|port| port.last_traffic).max();
+        let stopped = last_traffic.filter(|&time| self.last_reading.since(time) >= SILENCE);
+        if let Some(doubt) = findings.iter().find(casts_doubt) {
+            (Status::Unsure, DeviceHeadline::Unsure(doubt.clone()))
+        } else if self.ports.iter().all(|port| port.comparisons == 0) {
+            (Status::NoTraffic, DeviceHeadline::Starting)
+        } else if let Some(time) = stopped.filter(|_| is_final) {
+            (Status::Stopped, DeviceHeadline::Stopped(time))
+        } else if last_traffic.is_some() && stopped.is_none() {
+            (Status::Healthy, DeviceHeadline::Healthy { is_whole_run: is_final, has_rnr_waits })
+        } else {
+            (Status::NoTraffic, DeviceHeadline::NoTraffic { since: last_traffic })
+        }
+    }
+}
+
+fn is_error(name: &str) -> bool {
+    Meaning::of(name).is_some_and(Meaning::is_error)
+}

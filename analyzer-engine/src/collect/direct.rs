@@ -1,0 +1,85 @@
+//! Raises the incidents that are no episode of a PSN space: failed connects and pause storms.
+
+use rocemon_common::flow::{Origin, Role};
+use rocemon_common::probe::SetupHeader;
+use rocemon_common::tap::Counters;
+
+use super::{Engine, lend};
+use crate::collect::connections::cm;
+use crate::collect::incidents::Subject;
+use crate::collect::names::FlowEnds;
+use crate::collect::recorder::Recording;
+use crate::collect::recovery::QpPair;
+use crate::collect::statistics::Charged;
+use crate::collect::table::FlowTable;
+use crate::collect::verdict::{Detail, Evidence, Moment, Verdict, rules};
+use crate::model::{Connection, Incident, Psn, Qpn, Timestamp};
+
+impl Engine {
+    pub(super) fn report_unanswered_connects(&mut self) {
+        for (header, connection) in
+            self.connections.take_unanswered(self.clock.now(), self.clock.is_finished())
+        {
+            self.report_failed_connect(&header, &connection, None);
+        }
+    }
+
+    /// `header` is that of the REJ with this `reason`, or else of the first REQ.
+    pub(super) fn report_failed_connect(
+        &mut self,
+        header: &SetupHeader,
+        connection: &Connection,
+        reason: Option<u16>,
+    ) {
+        let (packet, began) = (&header.packet, Moment { time: Timestamp(header.time), frame: header.frame });
+        let &Connection { client: src, server: dst, client_qpn: peer_qpn, service_port, .. } = connection;
+        let rule = if reason.is_some() { &rules::CM_REJECT } else { &rules::CM_UNANSWERED };
+        let mut verdict = Verdict::new(rule, Role::Request, began, packet.psn);
+        verdict.detail = Detail::Connect { service_port, reject_reason: connection.reject_reason.clone() };
+        for event in &connection.timeline {
+            verdict.note(Moment::at(event.time), Evidence::Cm(event.message.clone(), event.from));
+            verdict.lasted_until(event.time);
+        }
+        self.judge.seal(&mut verdict);
+
+        let ends = FlowEnds { src, dst, qpn: Qpn::MANAGEMENT, peer_qpn, pkey: packet.pkey };
+        let charged = Charged { flow: None, workers: self.statistics.workers_at(&ends) };
+        let incident = Incident {
+            src,
+            dst,
+            qpn: connection.server_qpn,
+            peer_qpn,
+            vni: connection.vni,
+            udp_source_port: Some(packet.source_port).filter(|&port| port != 0),
+            reason,
+            seen: self.taps.describe(&Origin::of(packet, 0)),
+            ..Incident::default()
+        };
+        let recording =
+            |reason| Recording::Rejection { header: Box::new(*header), datagram: cm::rejection(reason) };
+        let recording = reason.filter(|_| self.recorder.is_some()).map(recording).unwrap_or_default();
+        self.publish(Subject::new(incident, charged, &self.statistics), &verdict, recording);
+    }
+
+    pub(super) fn report_pause_storms(&mut self, counters: &[Counters], table: &dyn FlowTable) {
+        for (id, storm) in self.pause_storms.read(counters, self.clock.now(), &self.flows, table) {
+            let Some(flow) = self.flows.get(storm.flow) else { continue };
+            let qps = QpPair { requester: Some(storm.flow), responder: flow.peer, tap: flow.tap };
+            let psn = table.read(storm.flow).and_then(|it| it.flow.next_request()).unwrap_or(Psn::new(0));
+            let mut verdict = Verdict::new(&rules::PAUSE_STORM, Role::Request, Moment::at(storm.since), psn);
+            verdict.detail = Detail::Pause { sender: storm.sender, priority: storm.priority };
+            verdict.lasted_until(storm.until);
+            let Some(subject) = Subject::of(qps, &verdict, &mut self.statistics, lend!(self, table)) else {
+                continue;
+            };
+            if let Some(id) = id {
+                verdict.id = id;
+                self.amend(subject, &verdict);
+            } else {
+                self.judge.seal(&mut verdict);
+                self.pause_storms.note_id(verdict.id, storm);
+                self.publish(subject, &verdict, Recording::None);
+            }
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! The list of settled incidents, which is capped, and their totals, which are exact.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::collect::wall_time::WallTime;
+use crate::model::{Incident, Kind, KindTotal, Severity, Timestamp};
+
+const MAX_INCIDENTS: usize = 10_000;
+/// Incidents that cost this much outlast cheaper ones, however old.
+const COSTLY_S: f64 = 0.05;
+/// How far back the health of a running analysis looks.
+pub const RECENT: Duration = Duration::from_secs(60);
+
+/// The least important is the first to be dropped from the list.
+type Rank = (Severity, bool, u64);
+
+/// The incidents of some period, and the worst of them.
+#[derive(Clone, Default)]
+pub struct Summary {
+    pub kinds: BTreeMap<Kind, KindTotal>,
+    pub time_lost_s: f64,
+    pub worst: Option<Arc<Incident>>,
+}
+
+impl Summary {
+    fn add(&mut self, incident: &Arc<Incident>, is_new: bool, [of_its_kind, in_all]: [f64; 2]) {
+        let total = self.kinds.entry(incident.kind).or_default();
+        *total.of(incident.severity) += u64::from(is_new);
+        total.time_lost_s += of_its_kind;
+        self.time_lost_s += in_all;
+        self.consider(incident);
+    }
+
+    fn consider(&mut self, incident: &Arc<Incident>) {
+        // A dying connection outranks any loss, however sustained.
+        let weight =
+            |it: &Incident| (it.severity, matches!(it.kind, Kind::Stall | Kind::FatalNak), it.time_lost_s);
+        if self.worst.as_ref().is_none_or(|worst| worst.id == incident.id || weight(incident) > weight(worst))
+        {
+            self.worst = Some(incident.clone());
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct IncidentLog {
+    kept: BTreeMap<u64, Arc<Incident>>,
+    ranks: BTreeSet<Rank>,
+    pub(super) omitted: u64,
+    pub(super) whole_run: Summary,
+    time_lost: WallTime,
+    time_lost_by_kind: BTreeMap<Kind, WallTime>,
+    /// One for each second that had an incident.
+    seconds: VecDeque<(Timestamp, Summary)>,
+}
+
+impl IncidentLog {
+    pub fn add(&mut self, incident: Arc<Incident>, period: [Timestamp; 2], now: Timestamp) {
+        self.count(&incident, true, period, now);
+        self.ranks.insert(rank(&incident));
+        self.kept.insert(incident.id, incident);
+        if self.kept.len() > MAX_INCIDENTS
+            && let Some((_, _, id)) = self.ranks.pop_first()
+        {
+            self.kept.remove(&id);
+            self.omitted += 1;
+        }
+    }
+
+    /// Replaces an incident with a later account of it.
+    pub fn amend(&mut self, mut incident: Incident, period: [Timestamp; 2], now: Timestamp) {
+        let earlier = self.kept.get(&incident.id).cloned();
+        if let Some(earlier) = &earlier {
+            (incident.labels, incident.peer_labels) = (earlier.labels.clone(), earlier.peer_labels.clone());
+            (incident.between, incident.dropped_at) = (earlier.between.clone(), earlier.dropped_at.clone());
+        }
+        let incident = Arc::new(incident);
+        self.count(&incident, false, period, now);
+        if let Some(earlier) = earlier {
+            self.ranks.remove(&rank(&earlier));
+            self.ranks.insert(rank(&incident));
+            self.kept.insert(incident.id, incident);
+        }
+    }
+
+    pub fn get_mut(&mut self, id: u64) -> Option<&mut Arc<Incident>> {
+        self.kept.get_mut(&id)
+    }
+
+    fn count(&mut self, incident: &Arc<Incident>, is_new: bool, period: [Timestamp; 2], now: Timestamp) {
+        let of_its_kind = self.time_lost_by_kind.entry(incident.kind).or_default().add(period);
+        let time_lost_s = [of_its_kind, self.time_lost.add(period)];
+        self.whole_run.add(incident, is_new, time_lost_s);
+        if self.seconds.back().is_none_or(|&(start, _)| now.since(start) >= Duration::from_secs(1)) {
+            self.seconds.retain(|&(start, _)| now.since(start) < RECENT);
+            self.seconds.push_back((now, Summary::default()));
+        }
+        if let Some((_, summary)) = self.seconds.back_mut() {
+            summary.add(incident, is_new, time_lost_s);
+        }
+    }
+
+    pub fn recent(&self, now: Timestamp) -> Summary {
+        let mut sum = Summary::default();
+        for (_, summary) in self.seconds.iter().filter(|&&(start, _)| now.since(start) < RECENT) {
+            for (&kind, part) in &summary.kinds {
+                let total = sum.kinds.entry(kind).or_default();
+                total.info += part.info;
+                total.warning += part.warning;
+                total.critical += part.critical;
+                total.time_lost_s += part.time_lost_s;
+            }
+            sum.time_lost_s += summary.time_lost_s;
+            summary.worst.iter().for_each(|worst| sum.consider(worst));
+        }
+        sum
+    }
+
+    pub fn in_order_of_time(&self) -> Vec<Arc<Incident>> {
+        let mut incidents: Vec<_> = self.kept.values().cloned().collect();
+        incidents.sort_by_key(|incident| (incident.time, incident.frame));
+        incidents
+    }
+}
+
+fn rank(incident: &Incident) -> Rank {
+    (incident.severity, incident.time_lost_s >= COSTLY_S, incident.id)
+}

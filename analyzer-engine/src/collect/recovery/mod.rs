@@ -1,0 +1,446 @@
+//! The judge: gathers PSN gaps, NAKs and retransmissions into episodes, and settles each with a verdict.
+//! `docs/verdicts.md` says how each verdict is reached, and when it can be wrong.
+
+mod context;
+mod episode;
+mod gaps;
+mod open_messages;
+mod psn_space;
+mod state;
+mod windows;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use context::{Context, Shared};
+pub use context::{Outcome, QpPair, Shortfalls, Tally};
+use open_messages::{Interruption, OpenMessages};
+use psn_space::PsnSpace;
+use rocemon_common::flow::{Event, Role, Signal, Slot};
+use rocemon_common::probe::Expired;
+use rocemon_common::wire::{Operation, Syndrome};
+use windows::Windows;
+
+use crate::bounded::RecentMap;
+use crate::collect::flows::{Flows, HostPair, TrackedFlow};
+use crate::collect::table::SlotId;
+use crate::collect::taps::TapId;
+use crate::collect::verdict::rules::{Reaction, SenderFault, Sighting};
+use crate::collect::verdict::{Evidence, Facts, Moment, Verdict, classify};
+use crate::collect::view::View;
+use crate::model::{Address, Psn, Timestamp};
+
+/// No retransmission timer in use is shorter.
+const MIN_TIMEOUT: Duration = Duration::from_millis(1);
+const MAX_GAPS: usize = 200_000;
+/// Past this, a PSN space is dropped as soon as it is settled.
+const MANY_PSN_SPACES: usize = 16_384;
+const MAX_SPRAYED_HOST_PAIRS: usize = 65_536;
+const MAX_UNCLAIMED_NAKS: usize = 16_384;
+/// A mirror may miss this many PSNs at either end of what a young flow has sent.
+const UNSEEN_PSNS: u32 = 4096;
+const MAX_UNCLAIMED_NAKS_OF_A_PSN: usize = 8;
+
+/// Shows that the slots have been read. A slot can show an ACK whose NAK is still in the ring, and real loss would
+/// then pass for the mirror's. So [`Judge::decide`] takes the [`RingDrained`] that only a later drain can give.
+#[must_use]
+pub struct SlotsRead {
+    pub is_any_due: bool,
+}
+
+pub struct RingDrained(());
+
+impl SlotsRead {
+    /// `drain` must give the judge every signal that is in the ring.
+    pub fn then_drain(self, drain: impl FnOnce()) -> RingDrained {
+        drain();
+        RingDrained(())
+    }
+}
+
+pub struct Judge {
+    shared: Shared,
+    /// By the requester's slot, or by the responder's while that is unpaired.
+    spaces: BTreeMap<(SlotId, Role), PsnSpace>,
+    /// NAKs of unpaired flows, by the PSN they name, until a retransmission or a pairing shows whose they are.
+    unclaimed_naks: BTreeMap<(HostPair, u32), Vec<Signal>>,
+    /// The latest sequence NAK between two hosts, until a retransmission follows it.
+    stray_naks: RecentMap<HostPair, (Psn, Timestamp)>,
+    windows: Windows,
+    /// Hosts between which some flow is constantly reordered.
+    sprayed: RecentMap<HostPair, ()>,
+    open_messages: OpenMessages,
+    /// They wait for the ring to be drained, since a signal may explain them.
+    interruptions: Vec<(SlotId, Interruption)>,
+    gap_count: usize,
+}
+
+impl Judge {
+    /// `clock_resolution` is that of the probe's coarse clock.
+    pub fn new(gap_wait: Duration, clock_resolution: Duration) -> Self {
+        let shared = Shared { gap_wait, min_timeout: MIN_TIMEOUT + clock_resolution, ..Shared::default() };
+        let (spaces, unclaimed_naks, windows, open_messages, interruptions) = Default::default();
+        let (stray_naks, sprayed) =
+            (RecentMap::new(MAX_UNCLAIMED_NAKS), RecentMap::new(MAX_SPRAYED_HOST_PAIRS));
+        Self {
+            shared,
+            spaces,
+            unclaimed_naks,
+            stray_naks,
+            windows,
+            sprayed,
+            open_messages,
+            interruptions,
+            gap_count: 0,
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.spaces.is_empty() && self.unclaimed_naks.is_empty() && self.interruptions.is_empty()
+    }
+
+    pub fn shortfalls(&self) -> Shortfalls {
+        self.shared.shortfalls
+    }
+
+    pub fn take_outcomes(&mut self) -> Vec<Outcome> {
+        std::mem::take(&mut self.shared.outcomes)
+    }
+
+    /// Numbers a verdict that was reached elsewhere, and gives it its severity.
+    pub fn seal(&mut self, verdict: &mut Verdict) {
+        self.shared.seal(verdict);
+    }
+
+    /// For an incident that has no verdict of the judge's.
+    pub fn next_id(&mut self) -> u64 {
+        self.shared.next_id()
+    }
+
+    pub fn note_ring_overflow(&mut self, now: Timestamp) {
+        self.shared.last_ring_overflow = Some(now);
+    }
+
+    pub fn note_table_overflow(&mut self, now: Timestamp) {
+        self.shared.last_table_overflow = Some(now);
+    }
+
+    pub fn note_pause(&mut self, now: Timestamp) {
+        self.shared.last_pause = Some(now);
+    }
+
+    /// Takes a flow that has had packets since the scan at `last_scan`.
+    pub fn note_progress(&mut self, slot: SlotId, contents: &Slot, last_scan: Timestamp) {
+        self.interruptions.extend(self.open_messages.take(slot, contents, last_scan).map(|it| (slot, it)));
+    }
+
+    /// Gaps at these taps since `time` may be the monitor's own.
+    pub fn note_outage(&mut self, is_affected: impl Fn(TapId) -> bool, time: Timestamp) {
+        let affected = self.spaces.values_mut().filter(|space| is_affected(space.qps.tap));
+        affected.for_each(|space| space.mark_unwatched_since(time));
+    }
+
+    pub fn take(&mut self, signal: &Signal, view: &mut View<'_>) {
+        let slot = SlotId(signal.slot);
+        let flow = &view.flows[slot];
+        if signal.event == Event::Gap {
+            let first_psn =
+                || view.table.read(slot)?.flow.first_request().filter(|_| signal.role == Role::Request);
+            view.taps.sampling.take_gap(flow.tap, signal, first_psn);
+        }
+        let qps = qps_of(slot, signal.role, view.flows);
+        qps.requester.into_iter().for_each(|requester| self.forget_open_message(requester));
+        if signal.event == Event::Nak && signal.syndrome == Syndrome::SEQUENCE_ERROR {
+            self.stray_naks.insert(flow.hosts, (signal.psn, Timestamp(signal.time)));
+        } else if signal.event == Event::OldPsn
+            && self.stray_naks.get(&flow.hosts).is_some_and(|nak| nak.0 == signal.psn)
+        {
+            self.stray_naks.remove(&flow.hosts);
+        }
+        if flow.peer.is_none() {
+            let key = (flow.hosts, signal.psn.get());
+            if signal.event == Event::Nak && !signal.syndrome.is_fatal() && !flow.has_no_requester {
+                return self.keep_unclaimed(key, signal);
+            }
+            if signal.event == Event::OldPsn && signal.role == Role::Request {
+                for nak in self.unclaimed_naks.remove(&key).unwrap_or_default() {
+                    self.deliver(&nak, qps, view);
+                }
+            }
+        }
+        self.deliver(signal, qps, view);
+    }
+
+    pub fn take_repeated_ack(&mut self, ack: &Signal, flows: &Flows) {
+        if let Some(space) =
+            flows[SlotId(ack.slot)].peer.and_then(|peer| self.spaces.get_mut(&(peer, Role::Request)))
+        {
+            space.take_repeated_ack(ack);
+        }
+    }
+
+    fn forget_open_message(&mut self, slot: SlotId) {
+        self.open_messages.forget(slot);
+        self.interruptions.retain(|&(other, _)| other != slot);
+    }
+
+    /// Takes the gaps that have left a reordered flow's window.
+    pub fn take_expired(&mut self, Expired { window, signal }: &Expired, view: &mut View<'_>) {
+        let slot = SlotId(signal.slot);
+        for gap in
+            view.table.read(slot).map_or(Vec::new(), |contents| self.windows.gaps(window, signal, &contents))
+        {
+            self.deliver(&gap, qps_of(slot, Role::Request, view.flows), view);
+        }
+    }
+
+    /// Takes the gaps that idle flows have left in their windows. At the end of the input, all flows are idle.
+    pub fn read_windows(&mut self, view: &mut View<'_>) {
+        for slot in self.windows.requesters() {
+            self.read_window(slot, view.clock.is_finished(), view);
+        }
+    }
+
+    fn read_window(&mut self, slot: SlotId, has_ended: bool, view: &mut View<'_>) {
+        for gap in self.windows.gaps_left(slot, view.clock.now(), has_ended, view.table) {
+            self.deliver(&gap, qps_of(slot, Role::Request, view.flows), view);
+        }
+    }
+
+    fn keep_unclaimed(&mut self, key: (HostPair, u32), nak: &Signal) {
+        if self.unclaimed_naks.len() < MAX_UNCLAIMED_NAKS {
+            let naks = self.unclaimed_naks.entry(key).or_default();
+            if naks.len() < MAX_UNCLAIMED_NAKS_OF_A_PSN {
+                naks.push(*nak);
+            }
+        }
+    }
+
+    fn deliver(&mut self, signal: &Signal, qps: QpPair, view: &mut View<'_>) {
+        if asks_for_what_was_never_sent(signal, qps, view) {
+            return;
+        }
+        let key = match (qps.requester, qps.responder) {
+            (Some(requester), _) => (requester, Role::Request),
+            (None, _) => (SlotId(signal.slot), Role::Response),
+        };
+        let from_before_pairing = qps
+            .responder
+            .filter(|_| qps.is_paired())
+            .and_then(|slot| self.spaces.remove(&(slot, Role::Response)));
+        let space = self.spaces.entry(key).or_insert_with(|| {
+            let first = |slot: Slot| Some((slot.flow.first_request()?, Timestamp(slot.origin.first_seen)));
+            PsnSpace::new(qps, qps.requester.and_then(|slot| view.table.read(slot)).and_then(first))
+        });
+        space.qps = qps;
+        space.is_reordered =
+            [Role::Request, Role::Response].map(|role| self.windows.is_reordered(qps.flow(role), role));
+        if let Some(unpaired) = from_before_pairing {
+            space.merge(unpaired);
+        }
+        let is_reused = reuses_a_reads_psn(signal, qps, view);
+        let context = &mut Context { now: view.clock.now(), shared: &mut self.shared, taps: view.taps };
+        let gaps_before = space.gap_count();
+        if is_reused {
+            let evidence = Evidence::PsnReused(signal.psn);
+            return space.report_sender_fault(
+                SenderFault::PsnReused,
+                signal.into(),
+                signal.psn,
+                evidence,
+                context,
+            );
+        }
+        space.take(signal, context);
+        if signal.event == Event::Reordered {
+            self.windows.watch(SlotId(signal.slot), signal.role, space.give_gaps_to_window(signal));
+            self.sprayed.insert(view.flows[SlotId(signal.slot)].hosts, ());
+            context.taps.sampling.take_back(qps.tap, SlotId(signal.slot));
+        }
+        if self.gap_count >= MAX_GAPS && space.gap_count() > gaps_before {
+            space.settle_oldest_gap(context);
+        }
+        self.gap_count = (self.gap_count + space.gap_count()).saturating_sub(gaps_before);
+    }
+
+    /// Settles all that concerns a flow whose connection is over. `restart` is the restart that the probe reported,
+    /// if it reported one.
+    pub fn end_connection(&mut self, slot: SlotId, restart: Option<&Signal>, view: &mut View<'_>) {
+        let peer = view.flows[slot].peer;
+        if self.windows.is_reordered(Some(slot), Role::Request) {
+            self.read_window(slot, true, view);
+        }
+        self.windows.forget(slot);
+        self.forget_open_message(slot);
+        if let Some(signal) = restart.filter(|it| it.role == Role::Response) {
+            self.restart_requesters(signal, view);
+        }
+        let context = &mut Context { now: view.clock.now(), shared: &mut self.shared, taps: view.taps };
+        for key in keys_of(slot, peer) {
+            if let Some(mut space) = self.spaces.remove(&key) {
+                // The slot of a flow that has restarted no longer shows the old connection.
+                let read = |other| view.table.read(other).filter(|_| restart.is_none() || other != slot);
+                space.read_slots(read, &|_| None, None);
+                space.review(true, false, context);
+            }
+        }
+        context.taps.sampling.forget(slot);
+    }
+
+    /// When only the responses show a restart, the new connection's requests have passed for retransmissions. Unpaired,
+    /// they are those of the flows between the same hosts that went back after the same silence.
+    fn restart_requesters(&mut self, restart: &Signal, view: &View<'_>) {
+        let responder = &view.flows[SlotId(restart.slot)];
+        let amid_silence = Timestamp(restart.time.saturating_sub(restart.silence / 2));
+        let candidates = responder.peer.map_or((SlotId(0), SlotId(u32::MAX)), |peer| (peer, peer));
+        for (&(slot, _), space) in
+            self.spaces.range_mut((candidates.0, Role::Request)..=(candidates.1, Role::Request))
+        {
+            let flow = &view.flows[slot];
+            let is_its_requester = responder.peer.is_some()
+                || flow.peer.is_none()
+                    && flow.hosts == responder.hosts
+                    && space.has_gone_back_after(amid_silence, restart.psn);
+            if is_its_requester && let Some(messages) = space.discard_after(amid_silence) {
+                self.shared.outcomes.extend([
+                    Outcome::Count(slot, Tally { messages, ..Tally::default() }),
+                    Outcome::Reset(slot),
+                ]);
+            }
+        }
+    }
+
+    pub fn is_waiting_on(&self, slot: SlotId, peer: Option<SlotId>) -> bool {
+        keys_of(slot, peer).filter_map(|key| self.spaces.get(&key)).any(|space| space.unsettled_count() > 0)
+    }
+
+    /// Whether a verdict is about to depend on which hosts have been heard lately.
+    pub fn has_unsettled_stall(&self) -> bool {
+        self.spaces.values().any(PsnSpace::has_unsettled_stall)
+    }
+
+    /// The first step of a review. `last_heard` gives the time of a host's latest packet to anyone.
+    pub fn read_slots(
+        &mut self,
+        last_heard: &dyn Fn(Address) -> Option<Timestamp>,
+        view: &mut View<'_>,
+    ) -> SlotsRead {
+        self.release_unclaimed_naks(view);
+        let mut is_any_due = false;
+        for (&(slot, role), space) in &mut self.spaces {
+            if view.clock.is_finished() || space.is_due_for_review(view.clock.now()) {
+                space.qps = qps_of(slot, role, view.flows);
+                space.is_sprayed = self.sprayed.get(&view.flows[slot].hosts).is_some();
+                let stray_nak = self.stray_naks.get(&view.flows[slot].hosts).copied();
+                space.read_slots(|slot| view.table.read(slot), last_heard, stray_nak);
+                is_any_due = true;
+            }
+        }
+        SlotsRead { is_any_due: is_any_due || !self.interruptions.is_empty() }
+    }
+
+    /// A NAK is judged once its flow is paired, or is known to have no requester at this tap. One that several
+    /// flows could own is left to the retransmission that shows which, and is only counted if none comes.
+    fn release_unclaimed_naks(&mut self, view: &mut View<'_>) {
+        let wait = if view.clock.is_finished() { Duration::ZERO } else { self.shared.gap_wait };
+        let (flows, oldest) = (view.flows, view.clock.now().minus(wait));
+        let flow_of = |nak: &Signal| flows.get(SlotId(nak.slot)).filter(|flow| flow.is_current(nak));
+        let is_decided = |flow: &TrackedFlow| flow.peer.is_some() || flow.has_no_requester;
+        let is_due = |_: &(HostPair, u32), naks: &mut Vec<Signal>| {
+            naks.iter().any(|nak| flow_of(nak).is_none_or(is_decided) || Timestamp(nak.time) <= oldest)
+        };
+        let due: Vec<_> = self.unclaimed_naks.extract_if(.., is_due).flat_map(|(_, naks)| naks).collect();
+        for nak in &due {
+            if flow_of(nak).is_some_and(is_decided) {
+                self.deliver(nak, qps_of(SlotId(nak.slot), Role::Response, flows), view);
+            } else if nak.syndrome == Syndrome::SEQUENCE_ERROR {
+                self.shared.shortfalls.unmatched_naks += 1;
+                self.shared.shortfalls.last_unmatched_nak = Some(Timestamp(nak.time));
+            }
+        }
+    }
+
+    /// The last step of a review: settles what is due.
+    pub fn decide(&mut self, _: RingDrained, view: &mut View<'_>) {
+        let is_final = view.clock.is_finished();
+        let context = &mut Context { now: view.clock.now(), shared: &mut self.shared, taps: view.taps };
+        for (slot, interruption) in
+            self.interruptions.drain(..).filter(|(slot, _)| view.flows.get(*slot).is_some())
+        {
+            settle_interruption(qps_of(slot, Role::Request, view.flows), interruption, context);
+        }
+        let is_crowded = self.spaces.len() > MANY_PSN_SPACES;
+        // After the final review they stay, to tell who was still retransmitting.
+        self.spaces.retain(|_, space| space.review(is_final, is_crowded, context) || is_final);
+        self.gap_count = self.spaces.values().map(PsnSpace::gap_count).sum();
+    }
+
+    /// The newest of what awaits a verdict, and how many there are in all.
+    pub fn pending(&self, limit: usize) -> (Vec<(QpPair, Verdict)>, u64) {
+        let mut waiting: Vec<_> = self.spaces.values().filter(|space| space.unsettled_count() > 0).collect();
+        let total = waiting.iter().map(|space| space.unsettled_count() as u64).sum();
+        waiting.sort_by_key(|space| Reverse(space.last_signal()));
+        let each = (limit / waiting.len().max(1)).max(1);
+        let verdicts = waiting.iter().flat_map(|space| space.pending().take(each).map(|it| (space.qps, it)));
+        (verdicts.take(limit).collect(), total)
+    }
+
+    /// The flows that are retransmitting with no response.
+    pub fn retrying(&self) -> impl Iterator<Item = SlotId> {
+        self.spaces.values().filter(|space| space.is_retrying()).filter_map(|space| space.qps.requester)
+    }
+}
+
+/// A sender also stops inside a message when it is paused, or when the monitor is not watching.
+fn settle_interruption(
+    qps: QpPair,
+    Interruption { psn, since, until }: Interruption,
+    context: &mut Context<'_>,
+) {
+    if context.shared.last_pause < Some(since) && !context.taps.had_outage_since(qps.tap, since) {
+        let rule = classify(&Facts::new(Sighting::AfterSilence, Reaction::TimerRetransmission));
+        let mut verdict = Verdict::new(rule, Role::Request, Moment::at(since), psn);
+        verdict.note(verdict.began, Evidence::StoppedInMessage(psn));
+        verdict.lasted_until(until);
+        context.settle(qps, &mut verdict);
+    }
+}
+
+/// Such a NAK shows no loss. If it is meant for this flow, the flow will stall, and the NAK explains that.
+fn asks_for_what_was_never_sent(signal: &Signal, qps: QpPair, view: &View<'_>) -> bool {
+    let requester =
+        qps.requester.filter(|_| signal.event == Event::Nak && signal.syndrome == Syndrome::SEQUENCE_ERROR);
+    let young =
+        requester.and_then(|slot| view.table.read(slot)).filter(|it| it.flow.packets < UNSEEN_PSNS.into());
+    let sent = young.and_then(|it| it.flow.first_request().zip(it.flow.next_request()));
+    sent.is_some_and(|(first, next)| {
+        !signal.psn.within(first.minus(UNSEEN_PSNS), next.since(first) + 2 * UNSEEN_PSNS)
+    })
+}
+
+/// A READ takes one PSN for each packet of its response, and only the rest of that READ may be asked for with one.
+fn reuses_a_reads_psn(signal: &Signal, qps: QpPair, view: &View<'_>) -> bool {
+    let is_suspect = signal.role == Role::Request
+        && matches!(signal.event, Event::Gap | Event::OldPsn)
+        && !signal.opcode.info().is(Operation::Read);
+    let last_read = || {
+        let (requester, responder) = (view.table.read(qps.requester?)?, view.table.read(qps.responder?)?);
+        requester.flow.last_read(responder.flow.path_mtu()?)
+    };
+    is_suspect
+        && last_read().is_some_and(|(first, count)| {
+            signal.psn.within(first, count) && signal.expected.since(first) <= count
+        })
+}
+
+fn qps_of(slot: SlotId, role: Role, flows: &Flows) -> QpPair {
+    let peer = flows[slot].peer;
+    let (requester, responder) = if role == Role::Request { (Some(slot), peer) } else { (peer, Some(slot)) };
+    QpPair { requester, responder, tap: flows[requester.unwrap_or(slot)].tap }
+}
+
+/// Of every PSN space that a flow takes part in.
+fn keys_of(slot: SlotId, peer: Option<SlotId>) -> impl Iterator<Item = (SlotId, Role)> {
+    [(slot, Role::Request), (slot, Role::Response)].into_iter().chain(peer.map(|peer| (peer, Role::Request)))
+}

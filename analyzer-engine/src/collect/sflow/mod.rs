@@ -1,0 +1,139 @@
+//! What switches say of themselves by sFlow: sampled packets and PFC counters. Their drops go to `drops`.
+
+mod datagram;
+pub mod reasons;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use datagram::PfcCounters;
+pub use datagram::{Datagram, Header, Sample};
+use foldhash::HashMap;
+
+use crate::collect::statistics::WorkerId;
+use crate::collect::windowed::{Window, Windowed, summable};
+use crate::model::{self, Address, Estimate, Estimates, Rates, SwitchPauses, Timestamp};
+
+const MAX_ESTIMATES: usize = 65_536;
+const MAX_PORTS: usize = 65_536;
+/// No more ports are listed.
+const MAX_PAUSED_PORTS: usize = 256;
+const MAX_NAME_LEN: usize = 64;
+
+#[derive(Clone, Copy, Default)]
+struct Sampled {
+    samples: u64,
+    /// A sampling rate from the wire can be anything, and floats do not overflow.
+    packets: f64,
+    bytes: f64,
+}
+summable!(Sampled: samples, packets, bytes);
+
+struct Port {
+    last: PfcCounters,
+    uptime_ms: u32,
+    risen: SwitchPauses,
+}
+
+#[derive(Default)]
+pub struct Sflow {
+    pub counts: model::Sflow,
+    /// The times of the first datagram and the last.
+    span: Option<[Timestamp; 2]>,
+    /// Sent and received, as each agent sees it.
+    sampled: HashMap<(WorkerId, Address), [Windowed<Sampled>; 2]>,
+    ports: BTreeMap<(Address, u32), Port>,
+}
+
+impl Sflow {
+    pub fn count_datagram(&mut self, now: Timestamp) {
+        self.counts.datagrams += 1;
+        self.span = Some([self.span.map_or(now, |[first, _]| first), now]);
+    }
+
+    pub fn add_sample(
+        &mut self,
+        agent: Address,
+        workers: [WorkerId; 2],
+        one_in: u32,
+        bytes: u32,
+        now: Timestamp,
+    ) {
+        self.counts.roce_samples += 1;
+        let packets = f64::from(one_in.max(1));
+        for (end, worker) in workers.into_iter().enumerate() {
+            if self.sampled.len() < MAX_ESTIMATES || self.sampled.contains_key(&(worker, agent)) {
+                let sampled = Sampled { samples: 1, packets, bytes: packets * f64::from(bytes) };
+                self.sampled.entry((worker, agent)).or_default()[end].add(sampled, now);
+            }
+        }
+    }
+
+    /// A port's first report only says where its counters stood.
+    pub fn add_pfc(
+        &mut self,
+        (switch, uptime_ms): (Address, u32),
+        port: u32,
+        name: Option<&[u8]>,
+        now: PfcCounters,
+    ) {
+        if self.ports.len() >= MAX_PORTS && !self.ports.contains_key(&(switch, port)) {
+            return;
+        }
+        let risen = SwitchPauses { switch, port, ..SwitchPauses::default() };
+        let known = self.ports.entry((switch, port)).or_insert(Port { last: now, uptime_ms, risen });
+        let has_restarted = std::mem::replace(&mut known.uptime_ms, uptime_ms) > uptime_ms;
+        let before = std::mem::replace(&mut known.last, now);
+        // A counter that seems to have risen by more than half its range has been cleared.
+        let rise =
+            |at: usize| Some(now[at].wrapping_sub(before[at])).filter(|&it| it < 1 << 31 && !has_restarted);
+        let [sent, received, paused_us, storms] = [0, 1, 2, 3].map(|at| u64::from(rise(at).unwrap_or(0)));
+        let risen = &mut known.risen;
+        (risen.sent, risen.received, risen.storms) =
+            (risen.sent + sent, risen.received + received, risen.storms + storms);
+        risen.paused_s += Duration::from_micros(paused_us).as_secs_f64();
+        if let Some(name) = name {
+            risen.port_name =
+                Some(String::from_utf8_lossy(&name[..name.len().min(MAX_NAME_LEN)]).into_owned());
+        }
+    }
+
+    /// The ports that have paused or been paused, the longest first.
+    pub fn paused_ports(&self) -> Vec<SwitchPauses> {
+        let all = self.ports.values().map(|port| &port.risen);
+        let mut ports: Vec<_> =
+            all.filter(|it| it.sent + it.received + it.storms > 0 || it.paused_s > 0.0).collect();
+        ports.sort_by(|a, b| b.paused_s.total_cmp(&a.paused_s));
+        ports.into_iter().take(MAX_PAUSED_PORTS).cloned().collect()
+    }
+
+    /// Each switch on a packet's path samples it, so agents are not added up. A worker's own leaf sees the most.
+    pub fn estimates(&self, window: Window, now: Timestamp) -> HashMap<WorkerId, Estimates> {
+        let [first, last] = self.span.unwrap_or_default();
+        let end = if window.start() == Timestamp(0) { last } else { now };
+        let seconds = end.since(first.max(window.start())).as_secs_f64();
+        let rate = |count: f64| if seconds > 0.0 { (count / seconds) as f32 } else { 0.0 };
+        let mut estimates = HashMap::<_, Estimates>::default();
+        for (&(worker, _), [sent, received]) in &self.sampled {
+            let best = estimates.entry(worker).or_default();
+            for (best, sampled) in [(&mut best.sent, sent), (&mut best.received, received)] {
+                let (all, recent) = (sampled.whole_run(), sampled.get(window));
+                let rates = Rates {
+                    packets_per_s: rate(recent.packets),
+                    bytes_per_s: rate(recent.bytes),
+                    ..Rates::default()
+                };
+                let estimate = Estimate {
+                    samples: all.samples,
+                    packets: all.packets as u64,
+                    bytes: all.bytes as u64,
+                    rates,
+                };
+                if (estimate.bytes, estimate.samples) > (best.bytes, best.samples) {
+                    *best = estimate;
+                }
+            }
+        }
+        estimates
+    }
+}

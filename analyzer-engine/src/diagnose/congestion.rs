@@ -1,0 +1,72 @@
+//! Finds the receivers at which traffic converges.
+//!
+//! Marks and CNPs are how a busy fabric works, so they alone are no fault. A receiver is named when several senders are
+//! slowed down for it, and far more than for the other receivers.
+
+use std::collections::BTreeMap;
+
+use super::Unworded;
+use crate::collect::statistics::{Congested, Routes, WorkerId, Workers};
+use crate::collect::windowed::Window;
+use crate::findings::Basis;
+use crate::model::{Diagnosis, DiagnosisKind, Severity};
+
+const MIN_SENDERS: u64 = 2;
+const MIN_SIGNS: u64 = 50;
+/// Of the packets that it receives.
+const MIN_SHARE: f64 = 0.01;
+/// Against the median share of the other receivers.
+const MIN_CONTRAST: f64 = 8.0;
+
+#[derive(Clone, Copy, Default)]
+struct Receiver {
+    packets: u64,
+    signs: Congested,
+    most_of_one_sender: u64,
+    senders: u64,
+}
+
+impl Receiver {
+    /// A tap near the senders sees the CNPs and not the marks that drew them.
+    fn signs(&self) -> u64 {
+        self.signs.marks.max(self.signs.cnps)
+    }
+
+    fn share(&self) -> f64 {
+        self.signs() as f64 / self.packets.max(1) as f64
+    }
+}
+
+/// The most congested first.
+pub fn diagnose(routes: &Routes, window: Window, workers: &Workers) -> Vec<(WorkerId, Unworded)> {
+    let mut receivers = BTreeMap::<WorkerId, Receiver>::new();
+    for ([_, receiver], signs) in routes.congested(window) {
+        let receiver = receivers.entry(receiver).or_default();
+        receiver.signs = receiver.signs + signs;
+        receiver.most_of_one_sender = receiver.most_of_one_sender.max(signs.marks + signs.cnps);
+    }
+    // A peer that only sends control messages through the queue is not what fills it.
+    for ([_, receiver], signs) in routes.congested(window) {
+        let receiver = receivers.entry(receiver).or_default();
+        receiver.senders += u64::from((signs.marks + signs.cnps) * 4 >= receiver.most_of_one_sender);
+    }
+    let is_busy = |it: &Receiver| it.senders >= MIN_SENDERS && it.signs() >= MIN_SIGNS;
+    if !receivers.values().any(is_busy) {
+        return Vec::new();
+    }
+    routes
+        .loads(window)
+        .for_each(|(route, load)| receivers.entry(route.workers[1]).or_default().packets += load.packets);
+    let mut receivers: Vec<_> = receivers.into_iter().filter(|(_, it)| it.packets > 0).collect();
+    receivers.sort_by(|a, b| b.1.share().total_cmp(&a.1.share()));
+    let usual = receivers.get((receivers.len() / 2).max(1)).map_or(0.0, |(_, it)| it.share());
+
+    let is_congested = |it: &Receiver| is_busy(it) && it.share() >= MIN_SHARE.max(MIN_CONTRAST * usual);
+    let describe = |(worker, it): (WorkerId, Receiver)| {
+        let (kind, workers) = (DiagnosisKind::Congestion, vec![workers.name(worker)]);
+        let diagnosis = Diagnosis { kind, severity: Severity::Warning, workers, ..Diagnosis::default() };
+        let (Congested { marks, cnps }, Receiver { senders, packets, .. }) = (it.signs, it);
+        (worker, (diagnosis, Basis::Congestion { senders, marks, cnps, packets, usual_share: usual }))
+    };
+    receivers.into_iter().filter(|(_, it)| is_congested(it)).take(8).map(describe).collect()
+}
