@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Address, Name, Qpn};
+use crate::model::{Address, Mac, Name, Qpn};
 
 pub trait Names {
     /// The worker that sends this flow.
@@ -10,6 +10,12 @@ pub trait Names {
 
     /// The worker that receives it.
     fn receiver(&self, flow: &FlowEnds) -> Identity;
+
+    /// The switch or host that has this MAC, if the user has named it.
+    fn name_of_mac(&self, mac: Mac) -> Option<Name>;
+
+    /// The switch whose sFlow agent has this address, if the user has named it.
+    fn name_of_switch(&self, agent: Address) -> Option<Name>;
 }
 
 /// What a name may depend on.

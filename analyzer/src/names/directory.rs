@@ -7,8 +7,8 @@ use anyhow::{Result, bail, ensure};
 use foldhash::HashMap;
 
 use super::Identity;
-use super::pattern::{Endpoint, Fields, Pattern, specificity};
-use crate::model::Name;
+use super::pattern::{Bits, Endpoint, Fields, Pattern, specificity};
+use crate::model::{Address, Mac, Name};
 
 const MAX_RULES: usize = 250_000;
 const MAX_TABLES: usize = 256;
@@ -25,6 +25,8 @@ pub struct Directory {
     by_name: HashMap<Name, WorkerIndex>,
     /// Most specific first.
     tables: Vec<MaskTable>,
+    /// `None` for a MAC with several names, as the switches of an MLAG pair or an anycast gateway have.
+    by_mac: HashMap<Mac, Option<WorkerIndex>>,
     rules: usize,
     label_bytes: usize,
 }
@@ -37,7 +39,7 @@ struct Worker {
     label_bytes: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct WorkerIndex(usize);
 
 #[derive(Debug)]
@@ -64,6 +66,18 @@ impl Directory {
         let Worker { name, labels, .. } = &self.workers[worker.0];
         let labels = labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
         Some(Identity { name: name.clone(), labels, switchml_id: None })
+    }
+
+    pub fn name_of_mac(&self, mac: Mac) -> Option<Name> {
+        Some(self.workers[(*self.by_mac.get(&mac)?)?.0].name.clone())
+    }
+
+    /// Only by a rule for this one address with no further condition. A subnet's name is that of its workers.
+    pub fn name_of_address(&self, address: Address) -> Option<Name> {
+        let pattern = Pattern { address: Bits::host(address), ..Pattern::default() };
+        let table = self.tables.iter().find(|table| table.masks == pattern.masks())?;
+        let (worker, _) = table.rules.get(&pattern.values())?;
+        Some(self.workers[worker.0].name.clone())
     }
 
     /// A name that is repeated means the same worker. Its labels keep their first values.
@@ -103,8 +117,7 @@ impl Directory {
         line: usize,
         conflict: OnConflict,
     ) -> Result<()> {
-        self.rules += 1;
-        ensure!(self.rules <= MAX_RULES, "more than the limit of 250,000 rules; use subnets");
+        self.count_rule()?;
         let table = self.table_for(pattern.masks())?;
         let (owner, first_line) = *table.rules.entry(pattern.values()).or_insert((worker, line));
         if owner != worker && conflict == OnConflict::Refuse {
@@ -115,6 +128,18 @@ impl Directory {
                 self.workers[owner.0].name
             );
         }
+        Ok(())
+    }
+
+    pub fn add_mac(&mut self, worker: WorkerIndex, mac: Mac) -> Result<()> {
+        self.count_rule()?;
+        self.by_mac.entry(mac).or_insert(Some(worker)).take_if(|known| *known != worker);
+        Ok(())
+    }
+
+    fn count_rule(&mut self) -> Result<()> {
+        self.rules += 1;
+        ensure!(self.rules <= MAX_RULES, "more than the limit of 250,000 rules; use subnets");
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 mod directory;
 mod dns;
 mod list_file;
+mod mac;
 mod pattern;
 #[cfg(test)]
 mod tests;
@@ -15,7 +16,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 pub use rocemon_engine::{FlowEnds, Identity, Names};
 
-use crate::model::{Name, Qpn};
+use crate::model::{Address, Mac, Name, Qpn};
 use crate::text::saved;
 use directory::Directory;
 use dns::ReverseDns;
@@ -79,6 +80,16 @@ impl Names for WorkerRules {
         let FlowEnds { dst: address, src: peer, qpn, peer_qpn, pkey } = *flow;
         self.identify(&Endpoint { address, peer, pkey, remote_qpn: peer_qpn, local_qpn: Some(qpn) })
     }
+
+    fn name_of_mac(&self, mac: Mac) -> Option<Name> {
+        let Self::Named(directory, _) = self else { return None };
+        directory.name_of_mac(mac)
+    }
+
+    fn name_of_switch(&self, agent: Address) -> Option<Name> {
+        let Self::Named(directory, dns) = self else { return None };
+        directory.name_of_address(agent).or_else(|| dns.as_ref()?.name_of(agent))
+    }
 }
 
 fn read_file(path: &Path, resolve: bool) -> Result<Directory> {
@@ -99,8 +110,9 @@ fn parse(text: &str, named_toml: bool, resolve: bool) -> Result<Directory> {
         bail!("line 1: this looks like JSON; a workers file is TOML, CSV, or a list like /etc/hosts");
     }
     let is_toml = named_toml
-        || first.split_once('=').is_some_and(|(key, _)| toml_pieces::is_list_of_workers(key.trim()))
-        || lines.any(|line| line.starts_with("[[") || line.starts_with("[worker"));
+        || first.split_once('=').is_some_and(|(key, _)| toml_pieces::is_list(key.trim()))
+        || lines
+            .any(|line| line.starts_with("[[") || line.starts_with("[worker") || line.starts_with("[switch"));
     let directory = if is_toml { toml_file::parse(text, resolve) } else { list_file::parse(text, resolve) }?;
     ensure!(!directory.is_empty(), "it names no worker; give one a line, as in `10.0.0.1 rank-0`");
     Ok(directory)

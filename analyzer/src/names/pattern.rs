@@ -39,7 +39,7 @@ impl Bits {
         Self::new(qpn.get().into(), mask.get().into())
     }
 
-    fn host(address: Address) -> Self {
+    pub fn host(address: Address) -> Self {
         Self::new(number(address), u128::MAX)
     }
 
@@ -49,6 +49,18 @@ impl Bits {
         let Ok(net) = bare.parse::<IpNet>() else { return bare.parse().ok().map(Self::host) };
         let host_bits = if net.addr() == net.network() { net.max_prefix_len() - net.prefix_len() } else { 0 };
         Some(Self::new(number(net.addr().into()), u128::MAX.checked_shl(host_bits.into()).unwrap_or(0)))
+    }
+
+    /// A subnet beside an address in it is that host's network, and not more of its addresses.
+    pub fn without_their_subnets(mut all: Vec<Self>) -> Vec<Self> {
+        let mut hosts = Vec::from_iter(all.iter().filter(|it| it.mask == u128::MAX).map(|it| it.value));
+        hosts.sort_unstable();
+        let has_host = |subnet: &Self| {
+            let first = hosts.get(hosts.partition_point(|&host| host < subnet.value));
+            first.is_some_and(|host| host & subnet.mask == subnet.value)
+        };
+        all.retain(|it| it.mask == u128::MAX || !has_host(it));
+        all
     }
 
     /// An address, a subnet or, with `resolve`, a host name.

@@ -133,6 +133,9 @@ fn a_mistake_is_reported_with_its_line() {
 
 #[test]
 fn host_names_are_looked_up_only_when_asked() {
+    for first in ["localhost slots=8", "agent-1", "ip-10-0-0-1"] {
+        assert!(refusal(&format!("{first}\nlocalhost")).starts_with("line 1:"), "{first}");
+    }
     assert!(refusal("localhost slots=8").contains("--resolve"));
     let rules = WorkerRules::Named(Arc::new(parse("localhost slots=8", false, true).unwrap()), None);
     let identity = rules.sender(&flow("127.0.0.1", "127.0.0.1", 1, None));
@@ -177,4 +180,114 @@ fn a_header_with_no_name_column_names_workers_by_address_and_keeps_every_label()
     for text in ["ip,leaf,Node Name\n10.0.0.1,a,b", "ip,server\n10.0.0.1,b"] {
         assert_eq!(&*sender(text).name, "b");
     }
+}
+
+#[test]
+fn an_inventory_sheet_is_read_by_its_headings() {
+    // Each row is the same host, with `#` for its number.
+    let sheets = [
+        ("rack,hostname,roce_ip", "A,gpu-#,10.0.0.#"),
+        ("name,address,subnet", "gpu-#,10.0.0.#,10.0.0.0/24"),
+        ("name,address,gateway", "gpu-#,10.0.0.#,10.0.0.254"),
+        ("Gateway IP;Network;Node Name;RDMA IPv4 Address", "10.0.0.254;10.0.0.0/24;gpu-#;10.0.0.#"),
+        ("pod,rack name,server,netmask,ip,default_route", "p1,A,gpu-#,255.255.255.0,10.0.0.#,10.0.0.254"),
+        ("Node ID,HostName,BmcIpAddress,RoceIP,DNS Server", "#,gpu-#,10.0.0.254,10.0.0.#,10.0.0.254"),
+        ("leaf,leaf_ip,host,rail,rail0,rail1", "l1,10.0.0.254,gpu-#,0,10.0.0.#,10.0.1.#"),
+        ("host,mgmt_ip,gid_index,ens1f0np0", "gpu-#,n/a,3,10.0.0.#"),
+        ("host,ip addresses,anything", "gpu-#,\"10.0.1.#, 10.0.0.#\",10.0.0.254"),
+        ("IP plan of hall 2,,\nOwner,IP team,\nrow,machine,backend", "7,gpu-#,10.0.0.#"),
+        ("rack\thostname\troce ip", "A 1\tgpu-#\t10.0.0.#"),
+        ("rack hostname roce_ip gw", "A gpu-# 10.0.0.# 10.0.0.254"),
+        ("Rack;Rechner;IP-Adresse", "A;gpu-#;10.0.0.#"),
+        ("DNS name,RDMA device,RDMA address", "gpu-#,mlx5_0,10.0.0.#"),
+        ("host,name", "10.0.0.#,gpu-#"),
+        ("name,cidr,router", "gpu-#,10.0.0.#/24,10.0.0.254"),
+        ("", "gpu-# 10.0.0.# 10.0.0.0/24"),
+    ];
+    for (header, row) in sheets {
+        let text = format!("{header}\n{}\n{}\n", row.replace('#', "1"), row.replace('#', "2"));
+        let rules = WorkerRules::from_text(&text).unwrap_or_else(|error| panic!("{text}{error:#}"));
+        assert_eq!(names(&rules, &flow("10.0.0.1", "10.0.0.2", 1, None)), "gpu-1 > gpu-2", "{text}");
+        assert_eq!(
+            names(&rules, &flow("10.0.0.3", "10.0.0.254", 1, None)),
+            "10.0.0.3 > 10.0.0.254",
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn every_address_of_the_host_counts_and_the_other_columns_are_labels() {
+    let text = "rack,host,mgmt ip,rail0,rail1,subnet\nA,gpu-1,192.168.0.1,10.0.0.1,10.0.1.1,10.0.0.0/16";
+    let rules = WorkerRules::from_text(text).unwrap();
+    for address in ["192.168.0.1", "10.0.0.1", "10.0.1.1"] {
+        let Identity { name, labels, .. } = rules.sender(&flow(address, "10.0.0.2", 1, None));
+        assert_eq!(format!("{name} {labels:?}"), r#"gpu-1 {"rack": "A", "subnet": "10.0.0.0/16"}"#);
+    }
+    let of_subnets = WorkerRules::from_text("name,subnet,gateway\nstorage,10.9.0.0/16,10.8.0.1").unwrap();
+    assert_eq!(names(&of_subnets, &flow("10.9.1.1", "10.8.0.1", 1, None)), "storage > 10.8.0.1");
+}
+
+#[test]
+fn columns_that_cannot_be_told_apart_are_named_in_an_error() {
+    let wide = format!("name,ip{}\na,10.0.0.1", ",x".repeat(255));
+    let cases = [
+        (
+            "node,server,ip\na,b,10.0.0.1",
+            r#"line 1: any of the columns "node", "server" may hold the workers' names"#,
+        ),
+        (
+            "Halle;Rechner;Adresse\nA;a;10.0.0.1",
+            r#"line 1: any of the columns "Halle", "Rechner" may hold the"#,
+        ),
+        (
+            "host,red,blue\na,10.0.0.1,10.0.1.1",
+            r#"line 1: any of the columns "red", "blue" may hold the workers' own"#,
+        ),
+        ("host,bmc_ip\na,10.0.0.1", r#"line 1: none of the columns "host", "bmc_ip" holds"#),
+        (
+            "model,roce_ip\nH100,10.0.0.1\nH100,10.0.0.2",
+            r#"line 1: the column "model" may hold the workers' names, or"#,
+        ),
+        ("A,a,10.0.0.1\nA,b,10.0.0.2", r#"line 2: the name may be "A", as on line 1, or "b"; add a header"#),
+        ("host,rail0\na,10.0.0.256", r#"line 2: "10.0.0.256" is not an IP address"#),
+        (&wide, "line 1: more than the limit of 256 columns"),
+    ];
+    for (text, expected) in cases {
+        assert!(refusal(text).starts_with(expected), "{text:?}: {}", refusal(text));
+    }
+}
+
+#[test]
+fn each_form_names_a_switch_by_its_mac_and_by_its_agent() {
+    let files = [
+        "02:00:00:00:0a:01 spine-1\n10.255.0.1 spine-1\n10.0.0.0/8 all",
+        "spine-1,0200.0000.0A01,10.255.0.1\nall,10.0.0.0/8",
+        "name,address\nspine-1,02-00-00-00-0a-01\nspine-1,10.255.0.1\nall,10.0.0.0/8",
+        "name,ip,MAC address,sFlow agent\nall,10.0.0.0/8,,\nspine-1,,020000000a01,10.255.0.1",
+        "switch,mac,agent\nspine-1,02:00:00:00:0a:01,10.255.0.1",
+        "[[switch]]\nname = 'spine-1'\nmac = ['02:00:00:00:0a:01']\nagent = '10.255.0.1'",
+        "switch = [{ name = 'spine-1', addresses = ['02:00:00:00:0a:01', '10.255.0.1'] }]",
+    ];
+    for text in files {
+        let rules = WorkerRules::from_text(text).unwrap_or_else(|error| panic!("{text}: {error:#}"));
+        let by_mac = [1, 2].map(|last| rules.name_of_mac(Mac([2, 0, 0, 0, 0xa, last])));
+        let by_agent = ["10.255.0.1", "10.255.0.2"].map(|agent| rules.name_of_switch(agent.parse().unwrap()));
+        assert_eq!(
+            [by_mac, by_agent],
+            [[Some("spine-1".into()), None], [Some("spine-1".into()), None]],
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn a_mac_names_no_flow_and_one_that_is_shared_names_nothing() {
+    let (mac, flow) = (Mac([2, 0, 0, 0, 0xa, 1]), flow("10.0.0.1", "10.0.0.2", 1, None));
+    let only_mac = WorkerRules::from_text("[[switch]]\nname = 's'\nmac = '02:00:00:00:0a:01'").unwrap();
+    assert_eq!(names(&only_mac, &flow), "10.0.0.1 > 10.0.0.2");
+    let lists =
+        ["02:00:00:00:0a:01 a\n02:00:00:00:0a:01 b", "host,ip,switch_mac\na,10.0.0.1,02:00:00:00:0a:01"];
+    assert_eq!(lists.map(|text| WorkerRules::from_text(text).unwrap().name_of_mac(mac)), [None, None]);
+    assert!(refusal("[[switch]]\nname = 's'\nmac = '02:00'").starts_with("line 3: \"02:00\" is not a MAC"));
 }

@@ -3,21 +3,32 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::directory::{Directory, OnConflict};
 use super::pattern::{Bits, Pattern};
-use super::toml_pieces;
-use crate::model::Qpn;
+use super::{mac, toml_pieces};
+use crate::model::{Mac, Qpn};
 use crate::text::saved::Lines;
 use crate::text::toml_size;
 
 /// Enough for one worker that has every rule of the file, each on a line of its own.
 const MAX_TOKENS: usize = 1_200_000;
-const KEYS: [&str; 9] =
-    ["name", "addresses", "peer", "pkey", "qpn", "qpn_mask", "local_qpn", "local_qpn_mask", "labels"];
+const KEYS: [&str; 11] = [
+    "name",
+    "addresses",
+    "mac",
+    "agent",
+    "peer",
+    "pkey",
+    "qpn",
+    "qpn_mask",
+    "local_qpn",
+    "local_qpn_mask",
+    "labels",
+];
 
 type Value<'a> = Spanned<DeValue<'a>>;
 
@@ -42,6 +53,7 @@ struct Entry {
     name: String,
     labels: BTreeMap<String, String>,
     addresses: Vec<Bits>,
+    macs: Vec<Mac>,
     peers: Vec<Bits>,
     pkey: Option<u16>,
     remote: QpnCondition,
@@ -61,9 +73,12 @@ impl Piece {
             anyhow!("line {line}: not valid TOML: {}", error.message())
         })?;
         for (key, value) in document.get_ref() {
-            let is_workers = matches!(&**key.get_ref(), "worker" | "workers");
-            let Some(workers) = value.get_ref().as_array().filter(|_| is_workers) else {
-                bail!("{}: start each worker with a `[[worker]]` line", self.line_of(key));
+            let Some(workers) = value.get_ref().as_array().filter(|_| toml_pieces::is_list(key.get_ref()))
+            else {
+                bail!(
+                    "{}: start each worker with a `[[worker]]` line, and each switch with `[[switch]]`",
+                    self.line_of(key)
+                );
             };
             workers.iter().try_for_each(|worker| self.add(worker, directory))?;
         }
@@ -84,10 +99,26 @@ impl Piece {
         let mut entry = Entry::default();
         for (key, value) in table {
             match &**key.get_ref() {
-                "addresses" | "address" | "subnets" | "subnet" => {
-                    entry.addresses.extend(self.addresses(value)?)
+                "addresses" | "address" | "subnets" | "subnet" | "agent" | "agents" => {
+                    self.each(value, |text| {
+                        match mac::parse(text) {
+                            Some(mac) => entry.macs.push(mac),
+                            None => entry.addresses.extend(Bits::addresses(text, self.resolve)?),
+                        }
+                        Ok(())
+                    })?
                 }
-                "peer" | "peers" => entry.peers.extend(self.addresses(value)?),
+                "mac" | "macs" => self.each(value, |text| {
+                    let mac = mac::parse(text).or_else(|| mac::from_digits(text));
+                    entry.macs.push(
+                        mac.with_context(|| format!("{text:?} is not a MAC, such as 02:00:00:00:0a:01"))?,
+                    );
+                    Ok(())
+                })?,
+                "peer" | "peers" => self.each(value, |text| {
+                    entry.peers.extend(Bits::addresses(text, self.resolve)?);
+                    Ok(())
+                })?,
                 other => entry.set(other, value.get_ref()).with_context(|| self.line_of(key))?,
             }
         }
@@ -95,17 +126,14 @@ impl Piece {
     }
 
     /// A single address, or a list of them.
-    fn addresses(&self, value: &Value<'_>) -> Result<Vec<Bits>> {
+    fn each(&self, value: &Value<'_>, mut take: impl FnMut(&str) -> Result<()>) -> Result<()> {
         let items = value.get_ref().as_array().map_or(std::slice::from_ref(value), |list| &list[..]);
         if items.is_empty() {
             bail!("{}: the list is empty; leave the key out to match any address", self.line_of(value));
         }
-        let mut addresses = Vec::new();
-        for item in items {
-            let found = scalar(item.get_ref()).and_then(|text| Bits::addresses(text.trim(), self.resolve));
-            addresses.extend(found.with_context(|| self.line_of(item))?);
-        }
-        Ok(addresses)
+        items.iter().try_for_each(|item| {
+            scalar(item.get_ref()).and_then(|text| take(text.trim())).with_context(|| self.line_of(item))
+        })
     }
 }
 
@@ -141,8 +169,14 @@ impl Entry {
             local_qpn: self.local.bits("local_qpn")?,
             ..Pattern::default()
         };
+        self.macs.iter().try_for_each(|&mac| directory.add_mac(worker, mac))?;
         if self.addresses.is_empty() && self.peers.is_empty() && common == Pattern::default() {
-            bail!("{:?} needs at least one of `addresses`, `peer`, `pkey`, `qpn` and `local_qpn`", self.name);
+            ensure!(
+                !self.macs.is_empty(),
+                "{:?} needs at least one of `addresses`, `mac`, `agent`, `peer`, `pkey`, `qpn` and `local_qpn`",
+                self.name
+            );
+            return Ok(());
         }
         let or_any = |list: Vec<Bits>| if list.is_empty() { vec![Bits::default()] } else { list };
         let peers = or_any(self.peers);

@@ -9,8 +9,9 @@ use toml_parser::lexer::TokenKind;
 /// A piece ends at the first worker past this length.
 const PIECE_LEN: usize = 64 << 10;
 
-pub fn is_list_of_workers(key: &str) -> bool {
-    matches!(key.trim_matches(['"', '\'']), "worker" | "workers")
+/// Of workers or of switches.
+pub fn is_list(key: &str) -> bool {
+    matches!(key.trim_matches(['"', '\'']), "worker" | "workers" | "switch" | "switches")
 }
 
 /// Passes `take` each piece as a document of its own, with the line of the file that it starts on.
@@ -43,9 +44,7 @@ pub fn for_each(text: &str, mut take: impl FnMut(&str, usize) -> Result<()>) -> 
             }
             TokenKind::LeftSquareBracket | TokenKind::LeftCurlyBracket => depth += 1,
             TokenKind::RightSquareBracket | TokenKind::RightCurlyBracket => depth = depth.saturating_sub(1),
-            TokenKind::Comma
-                if depth == 1 && !has_header && span.end < text.len() && is_list_of_workers(key) =>
-            {
+            TokenKind::Comma if depth == 1 && !has_header && span.end < text.len() && is_list(key) => {
                 cut(span.end, Some(key))?;
             }
             _ if starts_entry => key = &text[span],

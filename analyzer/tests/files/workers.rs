@@ -1,5 +1,6 @@
 use std::process::Command;
 
+use rocemon::internal::{Names, WorkerRules};
 use rocemon::synth::{Packet, op};
 use rocemon_testkit::capture::PcapWriter;
 use rocemon_testkit::{host, sample};
@@ -95,7 +96,11 @@ fn the_examples_in_the_manual_are_accepted() {
     let folder = tempdir().unwrap();
     let blocks = include_str!("../../../docs/workers.md").split("```").skip(1).step_by(2);
     let examples: Vec<&str> = blocks.map(|block| block.split_once('\n').unwrap().1).collect();
-    assert_eq!(examples.len(), 3);
+    assert_eq!(examples.len(), 5);
+    for switch in &examples[3..] {
+        let rules = WorkerRules::from_text(switch).unwrap();
+        assert_eq!(rules.name_of_switch("10.255.0.1".parse().unwrap()).as_deref(), Some("spine-1"));
+    }
     for (example, name) in examples.into_iter().zip(["gpu-01", "gpu-01", "rank-0"]) {
         let report =
             report(replay(sample("wrap-loss.pcap")).arg("--workers").arg(save(&folder, "file", example)));

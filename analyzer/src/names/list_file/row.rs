@@ -1,84 +1,63 @@
 //! One line's cells, and whether they are a title, a header or a worker.
 
+use super::heading::Heading;
+use crate::names::mac;
 use crate::names::pattern::{Bits, resembles_address};
 
-const NAME_HEADINGS: [&str; 6] = ["name", "worker", "workername", "hostname", "host", "node"];
-const NAME_WORDS: [&str; 11] =
-    ["name", "worker", "host", "node", "server", "machine", "instance", "pod", "computer", "device", "fqdn"];
-const ADDRESS_HEADINGS: [&str; 13] = [
-    "address",
-    "addresses",
-    "addr",
-    "ip",
-    "ips",
-    "ipaddress",
-    "ipaddr",
-    "ipv4",
-    "ipv4address",
-    "ipv6",
-    "ipv6address",
-    "subnet",
-    "gid",
-];
+pub const MAX_HEADING_LEN: usize = 64;
 
 pub struct Row {
     pub line: usize,
     pub cells: Vec<String>,
     pub has_open_quote: bool,
+    /// It had more cells than are kept.
+    pub is_truncated: bool,
 }
 
 impl Row {
-    pub fn new(line: usize, cells: Vec<String>, has_open_quote: bool) -> Option<Self> {
-        cells.iter().any(|cell| !cell.is_empty()).then_some(Self { line, cells, has_open_quote })
+    pub fn cell(&self, column: usize) -> &str {
+        self.cells.get(column).map_or("", String::as_str)
+    }
+
+    /// The cells that are not empty, each with its column.
+    pub fn filled(&self) -> impl Iterator<Item = (usize, &str)> + Clone {
+        self.cells.iter().map(String::as_str).enumerate().filter(|(_, text)| !text.is_empty())
     }
 
     pub fn has_address(&self) -> bool {
-        self.cells.iter().any(|cell| is_address_like(cell))
+        self.cells.iter().any(|cell| is_address_like(cell) || holds_address(cell))
+    }
+
+    pub fn headings(&self) -> impl Iterator<Item = Heading> {
+        let of =
+            |cell: &String| if cell.len() <= MAX_HEADING_LEN { Heading::of(cell) } else { Heading::Unknown };
+        self.cells.iter().map(of)
     }
 
     pub fn is_header(&self) -> bool {
-        !self.has_address() && self.address_column().is_some()
+        !self.has_address() && self.headings().any(Heading::is_address)
     }
 
     /// A title, or a header in words that are not known here.
     pub fn is_title(&self) -> bool {
-        let filled = self.cells.iter().filter(|cell| !cell.is_empty());
-        filled.clone().count() == 1 || !filled.flat_map(|cell| cell.chars()).any(char::is_numeric)
+        self.filled().count() == 1 || !self.filled().any(|(_, cell)| cell.contains(char::is_numeric))
     }
-
-    pub fn address_column(&self) -> Option<usize> {
-        self.column(&ADDRESS_HEADINGS)
-    }
-
-    pub fn name_column(&self) -> Option<usize> {
-        // Such as `Node name`, `GPU host` or `server`, but not `leaf name`.
-        let is_name = |cell: &String| {
-            let mut rest = cell.to_lowercase();
-            rest.retain(|letter| letter.is_ascii_alphabetic());
-            let has_name = NAME_WORDS.iter().any(|word| rest.contains(word));
-            has_name
-                && NAME_WORDS
-                    .iter()
-                    .chain(&["gpu", "id"])
-                    .fold(rest, |rest, word| rest.replace(word, ""))
-                    .is_empty()
-        };
-        self.column(&NAME_HEADINGS).or_else(|| self.cells.iter().position(is_name))
-    }
-
-    /// The column of the first of `headings` that this row has.
-    fn column(&self, headings: &[&str]) -> Option<usize> {
-        headings.iter().find_map(|heading| self.cells.iter().position(|cell| is_heading(cell, heading)))
-    }
-}
-
-fn is_heading(cell: &str, heading: &str) -> bool {
-    cell.chars()
-        .filter(char::is_ascii_alphanumeric)
-        .map(|letter| letter.to_ascii_lowercase())
-        .eq(heading.chars())
 }
 
 pub fn is_address_like(cell: &str) -> bool {
-    resembles_address(cell) || Bits::literal_address(cell).is_some()
+    resembles_address(cell) || is_address(cell)
+}
+
+/// An IP address, a subnet or a MAC.
+pub fn is_address(text: &str) -> bool {
+    Bits::literal_address(text).is_some() || mac::parse(text).is_some()
+}
+
+/// Under a heading, one cell may list several addresses.
+pub fn items(cell: &str) -> impl Iterator<Item = &str> {
+    cell.split([' ', ',', ';', '|']).filter(|item| !item.is_empty())
+}
+
+pub fn holds_address(cell: &str) -> bool {
+    !cell.is_empty() && items(cell).all(is_address)
 }

@@ -2,8 +2,7 @@
 
 use std::io::{Cursor, SeekFrom};
 
-use super::row::Row;
-use crate::names::pattern::Bits;
+use super::row::{Row, is_address};
 
 const MAX_COLUMNS: usize = 256;
 /// The rest of a line is ignored, so that one of nothing but separators cannot fill the memory.
@@ -59,7 +58,7 @@ impl Splitter {
     pub fn split(&mut self, number: usize, line: &str) -> Option<Row> {
         let Self::Csv(separator, reader) = self else {
             let words = line.split('#').next().unwrap_or_default().split_whitespace();
-            return Row::new(number, words.take(MAX_COLUMNS).map(str::to_owned).collect(), false);
+            return row(number, words.map(str::to_owned), false);
         };
         let end = line.match_indices(*separator).nth(MAX_SEPARATORS).map_or(line.len(), |(at, _)| at);
         // Seeking resets the reader. It comes first, since the first seek also reads a header.
@@ -67,16 +66,18 @@ impl Splitter {
         *reader.get_mut() = Cursor::new(standardise(&line[..end], *separator) + "\n");
         let mut record = csv::StringRecord::new();
         reader.read_record(&mut record).ok()?;
-        let cells = record.iter().take(MAX_COLUMNS).map(|cell| {
+        let cells = record.iter().map(|cell| {
             let text = cell.split(COMMENT).next().unwrap_or(cell);
             text.replace(QUOTED_SEPARATOR, &separator.to_string()).trim().to_owned()
         });
-        Row::new(number, cells.collect(), record.as_slice().ends_with('\n'))
+        row(number, cells, record.as_slice().ends_with('\n'))
     }
 }
 
-fn is_address(text: &str) -> bool {
-    Bits::literal_address(text).is_some()
+fn row(line: usize, mut all: impl Iterator<Item = String>, has_open_quote: bool) -> Option<Row> {
+    let cells = Vec::from_iter(all.by_ref().take(MAX_COLUMNS));
+    let is_truncated = all.any(|cell| !cell.is_empty());
+    cells.iter().any(|cell| !cell.is_empty()).then_some(Row { line, cells, has_open_quote, is_truncated })
 }
 
 /// CSV that is typed by hand may have spaces before a quoted cell, ` # a comment` after a cell, and quotes inside

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::model::{Address, Process, Qpn};
+use crate::model::{Address, Mac, Name, Process, Qpn};
 use crate::names::{FlowEnds, Identity, Names, WorkerRules};
 
 /// By the QP's own address and QPN: its peer's QPN, and its process.
@@ -35,6 +35,14 @@ impl Names for ProcessNames {
 
     fn receiver(&self, flow: &FlowEnds) -> Identity {
         self.rename(self.rules.receiver(flow), flow.dst, Some(flow.qpn), flow.peer_qpn)
+    }
+
+    fn name_of_mac(&self, mac: Mac) -> Option<Name> {
+        self.rules.name_of_mac(mac)
+    }
+
+    fn name_of_switch(&self, agent: Address) -> Option<Name> {
+        self.rules.name_of_switch(agent)
     }
 }
 
