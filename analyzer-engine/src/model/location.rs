@@ -75,6 +75,8 @@ pub struct Sflow {
     pub counter_samples: u64,
     /// Drop notifications, of RoCE or not.
     pub discards: u64,
+    /// Not counted, because the table of estimates or of PFC ports was full. A flow sample counts for each of its ends.
+    pub samples_omitted: u64,
 }
 
 /// A worker's traffic as sFlow's samples suggest it, by the switch that sees most of it. It is never sequenced.

@@ -86,6 +86,7 @@ pub fn sflow(sflow: &Sflow) -> String {
         samples,
         counted(sflow.counter_samples, "counter sample", ""),
         counted(sflow.discards, "drop notification", ""),
+        counted(sflow.samples_omitted, "sample", "left out (table full)"),
     ])
 }
 

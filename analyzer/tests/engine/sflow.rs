@@ -152,6 +152,18 @@ fn pfc_counters_count_from_their_first_report_across_a_wrap_and_a_clearing() {
 }
 
 #[test]
+fn every_pausing_port_is_listed_up_to_the_limit_and_the_rest_are_counted() {
+    let report = |micros| {
+        let samples =
+            Vec::from_iter((0..65_540).map(|port| pfc(port, 0, if port < 300 { micros } else { 0 })));
+        Vec::from_iter(samples.chunks(500).map(|samples| frame(&datagram(1, samples))))
+    };
+    let found = analysed((0..).zip([report(0), report(1000)].concat()));
+    let listed = found["congestion"]["switch_ports"].as_array().unwrap().len();
+    assert_eq!((listed, &found["sflow"]["samples_omitted"]), (300, &json!(8)));
+}
+
+#[test]
 fn a_datagram_cut_anywhere_is_counted_as_bad_and_keeps_its_whole_samples() {
     let sample = discard(9, ACL, &Connection::new(host(1), host(2), 100).write());
     let whole = datagram(1, &[sample.clone(), sample.clone()]);

@@ -16,8 +16,6 @@ use crate::model::{self, Address, Estimate, Estimates, Rates, SwitchPauses, Time
 
 const MAX_ESTIMATES: usize = 65_536;
 const MAX_PORTS: usize = 65_536;
-/// No more ports are listed.
-const MAX_PAUSED_PORTS: usize = 256;
 const MAX_NAME_LEN: usize = 64;
 
 #[derive(Clone, Copy, Default)]
@@ -65,6 +63,8 @@ impl Sflow {
             if self.sampled.len() < MAX_ESTIMATES || self.sampled.contains_key(&(worker, agent)) {
                 let sampled = Sampled { samples: 1, packets, bytes: packets * f64::from(bytes) };
                 self.sampled.entry((worker, agent)).or_default()[end].add(sampled, now);
+            } else {
+                self.counts.samples_omitted += 1;
             }
         }
     }
@@ -78,6 +78,7 @@ impl Sflow {
         now: PfcCounters,
     ) {
         if self.ports.len() >= MAX_PORTS && !self.ports.contains_key(&(switch, port)) {
+            self.counts.samples_omitted += 1;
             return;
         }
         let risen = SwitchPauses { switch, port, ..SwitchPauses::default() };
@@ -104,7 +105,7 @@ impl Sflow {
         let mut ports: Vec<_> =
             all.filter(|it| it.sent + it.received + it.storms > 0 || it.paused_s > 0.0).collect();
         ports.sort_by(|a, b| b.paused_s.total_cmp(&a.paused_s));
-        ports.into_iter().take(MAX_PAUSED_PORTS).cloned().collect()
+        ports.into_iter().cloned().collect()
     }
 
     /// Each switch on a packet's path samples it, so agents are not added up. A worker's own leaf sees the most.
