@@ -1,4 +1,5 @@
 # One rocemon on each node labelled rocemon/collector=true. Set the image and the interface first.
+# On a node with RDMA NICs of its own, leave the interface out to watch their counters and QPs.
 # Checked statically only: it has not been run in a cluster.
 apiVersion: v1
 kind: Namespace
@@ -34,6 +35,8 @@ spec:
     spec:
       nodeSelector: { rocemon/collector: "true" }
       hostNetwork: true
+      # The kernel names a QP's process only to those who can see it. A node that only takes a mirror can do without.
+      hostPID: true
       dnsPolicy: ClusterFirstWithHostNet
       automountServiceAccountToken: false
       containers:
@@ -54,7 +57,8 @@ spec:
             runAsUser: 0
             capabilities:
               drop: [ALL]
-              add: [BPF, NET_ADMIN, NET_RAW, PERFMON]
+              # The last two are for the rank in the environment of a process that owns a QP.
+              add: [BPF, NET_ADMIN, NET_RAW, PERFMON, DAC_READ_SEARCH, SYS_PTRACE]
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             seccompProfile: { type: RuntimeDefault }

@@ -10,10 +10,10 @@ use std::process::Command;
 
 use rocemon_testkit::host;
 use rocemon_testkit::monitor::Monitor;
-use rocemon_testkit::process::{eventually, rocemon};
+use rocemon_testkit::process::{Running, eventually, json_of, rocemon};
 use rocemon_testkit::traffic::{Connection, send};
 use rocemon_testkit::wire::{enter_namespace, mirror};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::prometheus::Prometheus;
 
@@ -203,4 +203,43 @@ fn the_unit_and_the_daemonset_start_rocemon_with_flags_and_settings_that_it_take
         let said = succeed(rocemon().args(arguments.split_whitespace()).current_dir(&folder));
         assert!(said.contains(":9791/metrics") && said.contains("waiting for eth1"), "{said}");
     }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_unit_and_the_daemonset_let_rocemon_name_another_users_process() {
+    let (unit, manifest) =
+        (text_of("deploy/systemd/rocemon.service"), text_of("deploy/kubernetes/daemonset.yaml"));
+    assert!(
+        !unit.contains("ProtectProc=")
+            && !unit.contains("PrivateUsers=")
+            && manifest.contains("hostPID: true")
+    );
+    let value = |text: &str, key| text.split_once(key).unwrap().1.lines().next().unwrap().to_lowercase();
+    let of_unit = value(&unit, "AmbientCapabilities=").replace("cap_", "+").replace(' ', ",");
+    assert_eq!(of_unit, value(&manifest, "add: ").replace(['[', ' '], "+").replace(']', ""));
+
+    let as_user = |id: u32| {
+        let mut command = Command::new("setpriv");
+        command.args([format!("--reuid={id}"), format!("--regid={id}")]).arg("--clear-groups");
+        command
+    };
+    let mut rank =
+        Running::start(as_user(65533).args(["sh", "-c", "echo started >&2; exec sleep 60"]).env("RANK", "3"));
+    rank.wait_for("started");
+    let host = tempfile::tempdir().unwrap();
+    let port = host.path().join("sys/class/infiniband/mlx5_0/ports/1");
+    std::fs::create_dir_all(&port).and_then(|()| std::fs::write(port.join("state"), "4: ACTIVE")).unwrap();
+    std::os::unix::fs::symlink("/proc", host.path().join("proc")).unwrap();
+    let qp =
+        json!({"ifname": "mlx5_0", "port": 1, "lqpn": 17, "type": "RC", "state": "RTS", "pid": rank.pid()});
+    std::fs::write(host.path().join("rdma-qp.json"), json!([qp]).to_string()).unwrap();
+
+    let mut service = as_user(65534);
+    service.args(["inh-caps", "ambient-caps", "bounding-set"].map(|set| format!("--{set}=-all,{of_unit}")));
+    service
+        .arg(rocemon().get_program())
+        .args("live --device mlx5_0 --duration 100ms --no-socket --format json".split(' '));
+    let report = json_of(service.arg("--root").arg(host.path()));
+    assert_eq!(report["workers"][0]["name"], format!("sleep[{}] rank 3", rank.pid()));
 }
