@@ -13,6 +13,7 @@ impl Engine {
     pub fn take_reading(&mut self, time: Timestamp, reading: Reading) {
         let now = self.clock.now().max(time);
         for (verdict, is_new) in self.devices.take(reading, time, || self.judge.next_id()) {
+            let verdict = verdict.on_wall_clock(&self.clock);
             let mut incident = self.devices.incident(&verdict);
             self.wording.device_incident(&mut incident, &verdict);
             // Counters do not show what time was lost.
@@ -52,7 +53,7 @@ impl Engine {
                 }
                 None => {
                     let has_rnr_waits = incidents.kinds.contains_key(&Kind::Rnr);
-                    let (status, headline) = self.devices.headline(&findings, has_rnr_waits, is_whole_run);
+                    let (status, headline) = self.devices.headline(&findings, has_rnr_waits, &self.clock);
                     findings.retain(|it| !matches!(&headline, DeviceHeadline::Unsure(doubt) if doubt == it));
                     (status, Headline::Devices(headline))
                 }

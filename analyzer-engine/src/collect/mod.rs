@@ -92,10 +92,10 @@ pub enum Observation<'a> {
         interface: u32,
         total: u64,
     },
-    /// The capture's clock has stepped back, so from this time on the source's times are so far ahead of it.
+    /// The capture's clock or the wall clock was stepped, so from this time on the source's times are so far ahead of it.
     ClockStep {
         from: Timestamp,
-        ahead_by: Duration,
+        ahead_by: jiff::SignedDuration,
     },
     /// A frame's time was far from that of the frames on both sides of it, and has been ignored.
     AbsurdTimestamp,
@@ -240,6 +240,11 @@ impl Engine {
         self.take_outcomes(table);
         self.analyse_jobs(table);
         self.statistics.average_over(self.statistics.traffic_span().max(self.clock.resolution()));
+    }
+
+    /// One of the source's times, as the capture has it or the wall clock showed it.
+    pub fn capture_time(&self, time: Timestamp) -> Timestamp {
+        self.clock.capture_time(time)
     }
 
     pub fn signal_count(&self) -> u64 {

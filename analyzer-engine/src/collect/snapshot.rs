@@ -93,6 +93,7 @@ impl Engine {
         }
         self.add_workers_and_health(&mut snapshot, table);
         self.add_devices(&mut snapshot, scope);
+        self.clock.correct_copied_times(&mut snapshot);
         snapshot
     }
 

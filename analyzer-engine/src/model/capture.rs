@@ -39,7 +39,7 @@ pub struct Capture {
     pub unknown_encapsulations: BTreeMap<String, u64>,
     /// Responses that were truncated before the byte that tells an ACK from a NAK.
     pub truncated_acks: u64,
-    /// How often the capture's clock stepped back.
+    /// How often the capture's clock stepped back or, live, the wall clock was stepped either way.
     pub clock_steps: u64,
     /// Frames whose time was ignored, being far from that of the frames around them.
     pub absurd_timestamps: u64,

@@ -76,7 +76,7 @@ impl Live {
             !consume || !interfaces.is_empty(),
             "--consume drops traffic, so name its interfaces with -i"
         );
-        let (mut notes, mut in_use, mut ports) = Default::default();
+        let (mut notes, mut ports) = Default::default();
         if !device.is_empty() {
             let host = Host::read(&tree);
             ports = match wait {
@@ -88,26 +88,15 @@ impl Live {
             let found = host.defaults(tree.is_this_host() && require_privileges().is_ok())?;
             ensure!(tree.is_this_host() || !found.ports.is_empty(), "--root holds no RDMA port");
             (interfaces, ports, notes) = (found.interfaces, found.ports, found.notices);
-            if !interfaces.is_empty() {
-                in_use = host.in_use(&interfaces)?;
-            }
         } else {
             ensure!(tree.is_this_host(), "--root is for RDMA devices, so name them with --device");
         }
         return_large_buffers();
         let socket_name = interfaces.first().or(ports.first().map(|port: &PortId| &port.device)).cloned();
         let socket_name = socket_name.or(sflow.map(|_| "sflow".to_owned()));
-        let devices = (!ports.is_empty()).then_some(DeviceOptions { tree, ports });
-        let live = LiveOptions {
-            interfaces,
-            devices,
-            sflow,
-            mode: attach_mode,
-            in_use,
-            consume,
-            wait,
-            verifier_log,
-        };
+        let devices = (!ports.is_empty()).then_some(DeviceOptions { tree: tree.clone(), ports });
+        let live =
+            LiveOptions { interfaces, devices, sflow, mode: attach_mode, tree, consume, wait, verifier_log };
         let (display, duration) = (service.display(&common), service.duration);
         let job = Job { invocation, common, display, duration, socket_name, notes };
         job.run(|analysis| match live.interfaces.is_empty() {

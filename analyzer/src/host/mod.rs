@@ -3,17 +3,20 @@
 mod addresses;
 pub mod azure;
 pub mod check;
+mod counter_files;
 pub mod counters;
 mod defaults;
 pub mod doctor;
 mod ethtool;
-mod in_use;
+pub mod in_use;
 pub mod interrupt;
 pub mod net;
+pub mod nic_statistics;
 pub mod perftest;
 mod port_reader;
 mod queue_pairs;
 pub mod rdma;
+mod routes;
 mod sniffer;
 mod tree;
 pub mod watch;
@@ -33,6 +36,8 @@ pub struct Host {
     pub azure: Option<azure::Azure>,
     /// Files that should have been readable and were not.
     pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub tree: Tree,
 }
 
 impl Host {
@@ -42,7 +47,7 @@ impl Host {
         let devices = rdma::read(tree, &mut warnings);
         let interfaces = net::read(tree, &devices, &mut warnings);
         let azure = azure::read(tree, &interfaces, &mut warnings);
-        Self { devices, interfaces, azure, warnings }
+        Self { devices, interfaces, azure, warnings, tree: tree.clone() }
     }
 
     pub fn ports(&self) -> impl Iterator<Item = &rdma::Port> {

@@ -145,6 +145,32 @@ fn lower(node: &Node) -> Vec<String> {
     node.names().iter().filter_map(|name| name.strip_prefix("lower_")).map(str::to_owned).collect()
 }
 
+/// The interface, and all that it is built on.
+pub(super) fn stack(tree: &Tree, interface: &str) -> Vec<String> {
+    let (mut names, mut next) = (vec![interface.to_owned()], 0);
+    while let Some(name) = names.get(next) {
+        let mut lower = lower(&tree.at("sys/class/net").at(name));
+        lower.retain(|name| !names.contains(name));
+        names.extend(lower);
+        next += 1;
+    }
+    names
+}
+
+/// The interface itself, or the ports beneath a bond or a VLAN.
+pub(super) fn physical_ports(tree: &Tree, interface: &str) -> Vec<String> {
+    let mut names = stack(tree, interface);
+    names.retain(|name| lower(&tree.at("sys/class/net").at(name)).is_empty());
+    names
+}
+
+pub(super) fn is_bond(tree: &Tree, interface: &str) -> bool {
+    let node = tree.at("sys/class/net").at(interface);
+    let says_so =
+        node.at("uevent").text().is_some_and(|text| text.lines().any(|line| line == "DEVTYPE=bond"));
+    says_so || node.at("bonding").exists()
+}
+
 /// Of the last eight bytes of a 20-byte address, the first three and the last three.
 fn short_address(address: &str) -> Option<String> {
     let bytes: Vec<u8> =

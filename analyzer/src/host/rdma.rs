@@ -1,5 +1,6 @@
 //! RDMA devices, their ports and their GIDs, from `/sys/class/infiniband`.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
 use std::str::FromStr;
@@ -8,7 +9,8 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::Host;
-use super::counters::{self, Counters, Meaning};
+use super::counters::{self, Counters};
+use super::nic_statistics::LinkStatistics;
 use super::tree::{Node, Tree};
 
 #[derive(Clone, Debug, Serialize)]
@@ -53,8 +55,11 @@ pub struct Port {
     /// Only the counters that are not zero.
     pub error_counters: Counters,
     pub congestion_counters: Counters,
+    /// The files that could be read. The others are not tried again, since each try may cost a line in the kernel's log.
     #[serde(skip)]
-    node: Node,
+    counter_files: Vec<(String, Node)>,
+    #[serde(skip)]
+    tree: Tree,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -72,16 +77,33 @@ pub struct Gid {
 pub(super) fn read(tree: &Tree, warnings: &mut Vec<String>) -> Vec<Device> {
     let class = tree.at("sys/class/infiniband");
     let names = class.expected_names(warnings);
-    names.into_iter().map(|name| Device::read(&class.at(&name), name, warnings)).collect()
+    names.into_iter().map(|name| Device::read(tree, &class.at(&name), name, warnings)).collect()
+}
+
+/// The interfaces of all RDMA devices. Unlike [`read`], it reads no counter.
+pub(super) fn interfaces(tree: &Tree) -> BTreeSet<String> {
+    let (class, mut all) = (tree.at("sys/class/infiniband"), BTreeSet::new());
+    for device in class.names().iter().map(|name| class.at(name)) {
+        let ports = device.at("ports");
+        let gids = Vec::from_iter(ports.names().iter().flat_map(|port| gids(&ports.at(port))));
+        all.extend(interfaces_of(&device, gids.iter()));
+    }
+    all
+}
+
+/// Those that belong to the device or carry one of its GIDs.
+fn interfaces_of<'a>(device: &Node, gids: impl Iterator<Item = &'a Gid>) -> BTreeSet<String> {
+    let own = device.at("device/net").names().into_iter().chain(device.at("parent").text());
+    own.chain(gids.filter_map(|gid| gid.interface.clone())).collect()
 }
 
 impl Device {
-    fn read(node: &Node, name: String, warnings: &mut Vec<String>) -> Self {
+    fn read(tree: &Tree, node: &Node, name: String, warnings: &mut Vec<String>) -> Self {
         let mut ports = Vec::new();
         for entry in node.at("ports").names() {
             let Ok(port) = entry.parse() else { continue };
             let id = PortId { device: name.clone(), port };
-            ports.push(Port::read(node.at("ports").at(&entry), id, warnings));
+            ports.push(Port::read(tree, &node.at("ports").at(&entry), id, warnings));
         }
         if ports.is_empty() {
             warnings.push(format!(
@@ -103,36 +125,35 @@ impl Device {
             DeviceKind::Hardware
         };
 
-        let mut interfaces = node.at("device/net").names();
-        interfaces.extend(parent);
-        interfaces.extend(ports.iter().flat_map(|port| &port.gids).filter_map(|gid| gid.interface.clone()));
-        interfaces.sort();
-        interfaces.dedup();
+        let interfaces = Vec::from_iter(interfaces_of(node, ports.iter().flat_map(|port| &port.gids)));
         let (model, firmware) = (node.at("hca_type").text(), node.at("fw_ver").text());
         Self { name, kind, driver: node.driver(), model, firmware, interfaces, ports }
     }
 }
 
 impl Port {
-    fn read(node: Node, id: PortId, warnings: &mut Vec<String>) -> Self {
+    fn read(tree: &Tree, node: &Node, id: PortId, warnings: &mut Vec<String>) -> Self {
         let rate = node.at("rate").expected(warnings);
         let gbps = rate.as_ref().and_then(|rate| rate.split(' ').next()?.parse::<f64>().ok());
-        let (congestion_counters, error_counters) = counters::read(&node)
-            .into_iter()
-            .filter(|(_, value)| *value > 0)
-            .partition(|(name, _)| counters::meaning(name) == Some(Meaning::Congestion));
-        Self {
+        let mut port = Self {
             id,
             state: node.at("state").expected(warnings).map(state_name),
             physical_state: node.at("phys_state").expected(warnings).map(state_name),
             rate_gbps: gbps.filter(|gbps| gbps.is_finite() && *gbps > 0.0),
             rate,
             link_layer: node.at("link_layer").expected(warnings),
-            gids: gids(&node),
-            error_counters,
-            congestion_counters,
-            node,
-        }
+            gids: gids(node),
+            counter_files: counters::files(node),
+            tree: tree.clone(),
+            ..Self::default()
+        };
+        let counted = port.counters_now();
+        port.counter_files.retain(|(name, _)| counted.contains_key(name));
+        (port.congestion_counters, port.error_counters) = counted
+            .into_iter()
+            .filter(|(_, value)| *value > 0)
+            .partition(|(name, _)| counters::is_congestion(name));
+        port
     }
 
     pub fn is_active(&self) -> bool {
@@ -149,8 +170,12 @@ impl Port {
         self.gids.iter().find_map(|gid| gid.interface.as_deref())
     }
 
+    /// Every error and congestion counter that can be read, zeros too.
     pub fn counters_now(&self) -> Counters {
-        counters::read(&self.node)
+        let of_files =
+            self.counter_files.iter().filter_map(|(name, file)| Some((name.clone(), file.number()?)));
+        let of_link = LinkStatistics::open(&self.tree, self.interface()).read();
+        of_files.chain(of_link.into_iter().map(|(name, value)| (name.to_string(), value))).collect()
     }
 
     /// The RoCEv2 GID most likely to reach a peer: `local` if the port has it, then IPv4, then routable IPv6.

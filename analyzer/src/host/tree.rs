@@ -16,6 +16,12 @@ const MAX_ATTRIBUTE_LEN: u64 = 64 << 10;
 #[derive(Clone, Debug)]
 pub struct Tree(PathBuf);
 
+impl Default for Tree {
+    fn default() -> Self {
+        Self::this_host()
+    }
+}
+
 impl Tree {
     pub fn this_host() -> Self {
         Self("/".into())
@@ -95,9 +101,9 @@ impl Node {
     /// As [`Node::value`] with fewer system calls, for a counter that is read every second.
     pub fn number(&self) -> Option<u64> {
         let mut file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&self.0).ok()?;
-        let mut buffer = [0; 32];
+        let mut buffer = [0; 64];
         let length = file.read(&mut buffer).ok()?;
-        str::from_utf8(&buffer[..length]).ok()?.trim().parse().ok().or_else(|| self.value())
+        saved::decode(&buffer[..length]).ok()?.trim().parse().ok()
     }
 
     /// An attribute that every healthy host has.

@@ -56,8 +56,12 @@ impl Watch {
         interfaces: &[String],
         mode: AttachMode,
     ) -> Result<Self> {
-        let in_use = host.in_use(interfaces)?;
-        let live = LiveOptions { interfaces: interfaces.to_vec(), mode, in_use, ..LiveOptions::default() };
+        let live = LiveOptions {
+            interfaces: interfaces.to_vec(),
+            mode,
+            tree: host.tree.clone(),
+            ..LiveOptions::default()
+        };
         source::open_live(analysis, &live).map(Self::new)
     }
 
@@ -90,7 +94,10 @@ impl Watch {
         let mut note = |advance: Advance| {
             self.read_all = advance.ended;
             self.notices.extend(advance.notices);
-            self.notices.truncate(MAX_NOTICES);
+            if self.notices.len() > MAX_NOTICES {
+                self.notices.truncate(MAX_NOTICES);
+                self.notices.push(format!("warnings after the first {MAX_NOTICES} are left out"));
+            }
         };
         runtime::block_on(self.driver.run(&mut note, async {
             while !done() {

@@ -29,18 +29,29 @@ struct Cache {
     waited: Duration,
 }
 
+impl Cache {
+    fn is_spent(&self) -> bool {
+        self.waited >= TOTAL_TIMEOUT || self.names.len() >= MAX_ADDRESSES
+    }
+}
+
 impl ReverseDns {
     pub fn name_of(&self, address: Address) -> Option<Name> {
         let mut cache = self.0.lock().ok()?;
         if let Some(known) = cache.names.get(&address) {
             return known.clone();
-        } else if cache.waited >= TOTAL_TIMEOUT || cache.names.len() >= MAX_ADDRESSES {
+        } else if cache.is_spent() {
             return None;
         }
         let began = Instant::now();
         let name = address.ip().and_then(look_up);
         cache.waited += began.elapsed();
         cache.names.insert(address, name.clone());
+        if cache.is_spent() {
+            log::warn!(
+                "reverse look-ups have reached their limit, so further workers keep their addresses as names"
+            );
+        }
         name
     }
 }

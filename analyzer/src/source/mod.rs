@@ -12,6 +12,7 @@ mod replay;
 mod session;
 mod sflow;
 mod taps;
+mod wall_clock;
 mod with_probe;
 mod without_probe;
 

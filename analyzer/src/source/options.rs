@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -6,6 +5,7 @@ use std::time::Duration;
 use ipnet::IpNet;
 use rocemon_engine::{Engine, Settings};
 
+use crate::host::Tree;
 use crate::model::{EngineKind, Qpn, Timestamp};
 use crate::names::WorkerRules;
 
@@ -117,8 +117,8 @@ pub struct LiveOptions {
     /// Where to take sFlow.
     pub sflow: Option<SocketAddr>,
     pub mode: AttachMode,
-    /// The devices on which [`AttachMode::Auto`] means tc, each with the reason.
-    pub in_use: BTreeMap<String, String>,
+    /// The host's files, which show [`AttachMode::Auto`] the ports that are in use.
+    pub tree: Tree,
     /// Drop frames once they are counted, on a dedicated mirror port.
     pub consume: bool,
     /// Wait for interfaces that are not there yet.
@@ -129,7 +129,7 @@ pub struct LiveOptions {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum AttachMode {
-    /// Native XDP, or else tc.
+    /// Native XDP, but tc on a port that is in use, since XDP restarts many NICs, or whose driver lacks it.
     #[default]
     Auto,
     Xdp,

@@ -13,8 +13,13 @@ use crate::synth::{Packet, op};
 
 /// Takes the engine's settled incidents, each with its recorded frames. `port` is RoCEv2's UDP port.
 pub fn take_settled(engine: &mut Engine, table: &dyn FlowTable, port: u16) -> Vec<Settled> {
-    let settled = |Event { incident, recording }| Settled { incident, headers: frames(recording, port) };
-    engine.events(table).into_iter().map(settled).collect()
+    let events = engine.events(table);
+    let settled = |Event { incident, recording }| {
+        let mut headers = frames(recording, port);
+        headers.iter_mut().for_each(|frame| frame.time = engine.capture_time(frame.time));
+        Settled { incident, headers }
+    };
+    events.into_iter().map(settled).collect()
 }
 
 fn frames(recording: Recording, port: u16) -> Vec<RecordedFrame> {

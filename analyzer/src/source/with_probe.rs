@@ -10,6 +10,7 @@ use super::devices::Devices;
 use super::live::Attachments;
 use super::recording::take_settled;
 use super::sflow::Collector;
+use super::wall_clock::WallClock;
 use super::{Advance, AnalysisOptions, LiveOptions, Session};
 use crate::model::{EngineKind, Interface, Scope, Snapshot, Source, Timestamp};
 use crate::names::WorkerRules;
@@ -41,6 +42,7 @@ pub fn open_live(options: &AnalysisOptions, live: &LiveOptions) -> Result<Box<dy
         workers,
         next_tick: clock().plus(TICK),
         clock,
+        wall_clock: WallClock::default(),
         port: options.port,
         signals: 0,
     };
@@ -60,6 +62,7 @@ struct WithProbe {
     /// How many signals the engine had taken at the last advance.
     signals: u64,
     clock: Box<dyn Fn() -> Timestamp>,
+    wall_clock: WallClock,
 }
 
 impl WithProbe {
@@ -91,6 +94,7 @@ impl WithProbe {
 
 impl Session for WithProbe {
     fn advance(&mut self) -> Result<Advance> {
+        self.wall_clock.follow(&mut self.engine, &self.clock);
         // An outage must be known before the PSN gaps that it has made are taken.
         let mut changes = self.attachments.refresh(&mut self.probe.object);
         let now = (self.clock)();
@@ -131,6 +135,7 @@ impl Session for WithProbe {
     }
 
     fn finish(&mut self) -> Result<Advance> {
+        self.wall_clock.follow(&mut self.engine, &self.clock);
         self.attachments.release();
         self.count_device_drops();
         // A CPU may still be inside the probe.

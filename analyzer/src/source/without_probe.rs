@@ -9,6 +9,7 @@ use super::datapath::Userspace;
 use super::devices::Devices;
 use super::recording::take_settled;
 use super::sflow::Collector;
+use super::wall_clock::WallClock;
 use super::{Advance, AnalysisOptions, LiveOptions, Session};
 use crate::model::{Scope, Snapshot, Timestamp};
 use crate::names::WorkerRules;
@@ -26,7 +27,8 @@ pub fn open_without_probe(options: &AnalysisOptions, live: &LiveOptions) -> Resu
     engine.start(clock.now());
     let devices =
         live.devices.as_ref().map(|it| Devices::start(it, &mut engine, || clock.now())).transpose()?;
-    Ok(Box::new(WithoutProbe { devices, sflow, engine, table, clock, port: options.port }))
+    let wall_clock = WallClock::default();
+    Ok(Box::new(WithoutProbe { devices, sflow, engine, table, clock, wall_clock, port: options.port }))
 }
 
 struct WithoutProbe {
@@ -36,6 +38,7 @@ struct WithoutProbe {
     /// The engine needs a flow table. This one stays empty.
     table: Userspace,
     clock: Clock,
+    wall_clock: WallClock,
     port: u16,
 }
 
@@ -63,6 +66,7 @@ impl WithoutProbe {
 
 impl Session for WithoutProbe {
     fn advance(&mut self) -> Result<Advance> {
+        self.wall_clock.follow(&mut self.engine, || self.clock.now());
         self.engine.tick(self.clock.now(), None, &mut self.table);
         self.devices.iter_mut().for_each(|devices| devices.feed(&mut self.engine, || self.clock.now()));
         self.sflow.iter_mut().for_each(|sflow| sflow.poll(self.clock.now(), &mut self.engine));
@@ -70,6 +74,7 @@ impl Session for WithoutProbe {
     }
 
     fn finish(&mut self) -> Result<Advance> {
+        self.wall_clock.follow(&mut self.engine, || self.clock.now());
         self.devices.iter_mut().for_each(|devices| devices.finish(&mut self.engine, || self.clock.now()));
         self.sflow.iter_mut().for_each(|sflow| sflow.poll(self.clock.now(), &mut self.engine));
         self.engine.finish(self.clock.now(), &mut self.table);

@@ -5,10 +5,11 @@ use rocemon_engine::collect::devices::{DeviceFinding, DeviceHeadline, DeviceVerd
 use super::incident::{RETRY_EXCEEDED, RNR_RETRY_EXCEEDED, TIMEOUT_CAUSES};
 use crate::model::{
     Device, DeviceCounters, Evidence, Incident, IncidentDevice, Kind, PortName, PortTraffic, Process,
-    Progress, QueuePair, Snapshot,
+    Progress, QueuePair, Severity, Snapshot,
 };
 use crate::text::{
-    bit_rate, clock, compact, count, duration, known, listed, listed_up_to, plural, prefixed, qpn, when,
+    bit_rate, clock, compact, count, counted, duration, known, listed, listed_up_to, percent, plural,
+    prefixed, qpn, when,
 };
 
 pub const LIMITS: &str = "Counters cover a whole port, and name no peer. A QP that does not move may be idle or \
@@ -39,7 +40,7 @@ fn words(meaning: Meaning) -> (&'static str, &'static str) {
         LinkDowned => {
             ("the link went down", "a bad cable or optic, a switch that restarted, an administrator")
         }
-        BadIcrc => ("packets arrived corrupt, and were dropped", CABLE_CAUSES),
+        BadIcrc | BadCrc => ("packets arrived corrupt, and were dropped", CABLE_CAUSES),
         SequenceNakReceived => ("packets that this host sent or READ were lost or reordered", LOSS_CAUSES),
         OutOfSequence => ("packets on their way to this host were lost or reordered", LOSS_CAUSES),
         Discarded => {
@@ -51,7 +52,9 @@ fn words(meaning: Meaning) -> (&'static str, &'static str) {
         RnrNakReceived => ("a peer had no receive buffer; the network is not at fault", RNR_CAUSES),
         RnrNakSent => ("this host had no receive buffer; the network is not at fault", RNR_CAUSES),
         LinkError => ("the link had physical errors", CABLE_CAUSES),
-        CompletionError => ("work requests ended with an error or a flush", "see the application's log"),
+        CompletionError => ("work requests failed, and not only by a flush", "see the application's log"),
+        CompletionErrorOrFlush => ("work requests ended with an error or a flush", ""),
+        EarlyRetransmission => ("this host retransmitted early, as it does on a healthy fabric too", ""),
         OtherError => ("the NIC counted an error", "see the driver's documentation of this counter"),
         Flush => ("work requests were flushed from a QP that had failed or was being closed", ""),
         EcnMarked => ("congestion: packets arrived with a CE mark", ""),
@@ -60,6 +63,14 @@ fn words(meaning: Meaning) -> (&'static str, &'static str) {
         OtherCongestion => ("congestion control was at work", ""),
         PauseReceived => ("pause: the switch told this port to stop or to resume", ""),
         PauseSent => ("pause: this port told the switch to stop or to resume", ""),
+        MicrosecondsPaused => (
+            "pause: microseconds for which the switch held this port paused",
+            "a receiver elsewhere that pauses its switch, many senders to one port, a PFC deadlock",
+        ),
+        MicrosecondsPausing => (
+            "pause: microseconds for which this port held the switch paused",
+            "a slow or narrow PCIe link, memory on the far socket, a stuck NIC",
+        ),
         TransmitWait => ("congestion: ticks in which this port had to wait to send", ""),
     }
 }
@@ -73,6 +84,15 @@ pub fn fill_in(incident: &mut Incident, verdict: &DeviceVerdict) {
     let (port, counted) =
         (&verdict.port, when(!verdict.counters.is_empty(), &format!(" ({})", rises(&verdict.counters))));
     let (mut summary, causes) = match (verdict.rule.meaning.map(words), incident.kind) {
+        (Some((_, causes)), Kind::PauseStorm) => {
+            let share = percent(verdict.paused_share);
+            match verdict.rule.is_receiver {
+                true => (format!("{port} holds its switch paused for {share} of the time{counted}."), causes),
+                false => {
+                    (format!("{port} is paused by its switch for {share} of the time{counted}."), causes)
+                }
+            }
+        }
         (Some((what, causes)), _) => (format!("On {port}, {what}{counted}."), causes),
         (None, Kind::PortDown) => {
             let state = verdict.port_state.as_deref().unwrap_or_default();
@@ -116,6 +136,9 @@ fn qp_error(incident: &Incident, verdict: &DeviceVerdict) -> String {
     let qpns = listed_up_to(3, verdict.queue_pairs.iter().map(|qp| qpn(qp.qpn)));
     let noun = if verdict.queue_pairs.len() == 1 { "QP" } else { "QPs" };
     let reason = match verdict.counters.is_empty() {
+        true if verdict.severity == Severity::Info => {
+            "No work request has failed but by a flush, as when a program closes a QP.".to_owned()
+        }
         true => "No counter says why: the connection failed, or the program is slow to close it.".to_owned(),
         false => format!("The port counted a failure at that time ({}).", rises(&verdict.counters)),
     };
@@ -131,6 +154,7 @@ pub fn in_brief(incident: &Incident, device: &IncidentDevice) -> String {
         Kind::Stall => format!("A connection on {port} is stalled: its peer does not acknowledge"),
         Kind::Rnr => format!("No receive buffer for traffic on {port}: {}", rises(&device.counters)),
         Kind::FatalNak => format!("A NAK ended a connection on {port}: {}", rises(&device.counters)),
+        Kind::PauseStorm => format!("Long pauses on {port}: {}", rises(&device.counters)),
         Kind::PortDown => format!("{port} went down"),
         Kind::QpError => format!("A QP of {} on {port} entered the error state", incident.worker),
         _ => format!("Errors on {port}: {}", rises(&device.counters)),
@@ -179,6 +203,13 @@ pub fn finding(finding: &DeviceFinding) -> String {
         DeviceFinding::NoErrorCounters(ports) => format!("No error counter can be read on {}.", names(ports)),
         DeviceFinding::Saturated(port, counters) => {
             format!("At their maximum on {port}, and so counting no more: {}.", listed_up_to(3, counters))
+        }
+        DeviceFinding::Unreadable(port, counters) => {
+            format!("Unreadable on {port}, and so not watched: {}.", listed_up_to(3, counters))
+        }
+        &DeviceFinding::Omitted { ref port, counters, addresses } => {
+            let omitted = [counted(counters, "counter", ""), counted(addresses, "GID", "")];
+            format!("Past the limit on {port}, and not watched: {}.", listed(omitted))
         }
         &DeviceFinding::QueuePairsInError(qps) => format!("In the error state: {}.", plural(qps, "QP")),
         DeviceFinding::QueuePairsUnknown { device, reason } => {

@@ -52,7 +52,7 @@ pub fn text(finding: &Finding) -> String {
             plural(frames, "frame")
         ),
         &Finding::ClockSteps(steps) => format!(
-            "The capture's clock stepped back ({}). Verdicts allow for it, and times are as recorded.",
+            "The clock was stepped ({}). Verdicts allow for it, and times are as that clock showed them.",
             plural(steps, "step")
         ),
         &Finding::AbsurdTimestamps(frames) => {

@@ -144,3 +144,36 @@ fn an_interface_is_judged_while_a_command_runs() {
     assert_eq!(Output::of(&mut tree.command("check -i mirror0 --duration 0.2")).status, 2);
     assert_eq!(Output::of(tree.command("check -i mirror0").args(["--", "true"])).status, 2);
 }
+
+#[test]
+fn the_front_end_is_no_slow_rail_and_stands_in_for_none() {
+    let tree = Tree::mlx5(3);
+    let front_end = "sys/class/infiniband/mlx5_2/ports/1";
+    tree.set(front_end, &[("rate", "25 Gb/sec (1X EDR)")]);
+    tree.interface("ens2", 1, "02:00:00:00:01:02", 1500);
+    // The default route is on a VLAN of the third port. A rail has one too, with a higher metric.
+    tree.set("sys/class/net/vlan7", &[("lower_ens2", ""), ("type", "1")]);
+    let route =
+        |name, metric| format!("{name}\t00000000\t0100000A\t0003\t0\t0\t{metric}\t00000000\t0\t0\t0\n");
+    tree.write("proc/net/route", route("ens1", 200) + &route("vlan7", 100));
+    let verdicts = |flags: &str| {
+        let output = tree.run(&format!("check {flags}"));
+        format!("{} {}", output.verdicts("ports"), output.status)
+    };
+    assert_eq!(verdicts("--expect-rate 100"), "PASS PASS WARN 0");
+    assert_eq!(verdicts("--expect-rate 100 --expect-ports 2"), "PASS PASS SKIP 0");
+    assert_eq!(verdicts("--expect-rate 100 --expect-ports 3"), "PASS PASS FAIL 1");
+
+    tree.set("sys/class/net/ens2", &[("uevent", "DEVTYPE=bond")]);
+    for flags in ["--strict", "--expect-rate 100 --expect-mtu 9000", "--expect-rate 100 --expect-ports 2"] {
+        assert_eq!(verdicts(flags), "PASS PASS SKIP 0", "{flags}");
+    }
+    assert_eq!(verdicts("--expect-rate 100 --device mlx5_2"), "FAIL 1");
+    tree.set(PORT_1, &[("rate", "50 Gb/sec (2X EDR)")]);
+    assert_eq!(verdicts("--expect-rate 100 --expect-ports 2"), "PASS FAIL SKIP 1");
+    tree.set(front_end, &[("rate", "100 Gb/sec (4X EDR)")]);
+    assert_eq!(verdicts("--expect-rate 100 --expect-ports 2"), "PASS FAIL PASS 1");
+    tree.set(front_end, &[("rate", "25 Gb/sec (1X EDR)")]);
+    tree.set(PORT_1, &[("state", "1: DOWN")]);
+    assert_eq!(verdicts("--expect-ports 2"), "PASS FAIL SKIP 1");
+}

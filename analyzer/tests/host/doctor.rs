@@ -187,9 +187,10 @@ fn a_saved_copy_is_examined_without_listening() {
 #[ignore = "needs root"]
 fn a_port_in_use_gets_tc_unless_xdp_is_asked_for() {
     enter_namespace();
-    let (_switches, tree) = ([0, 1, 2, 3, 4, 5].map(mirror), Tree::plain());
+    let (_switches, tree) = ([0, 1, 2, 3, 4, 5, 6].map(mirror), Tree::plain());
     tree.interface("mirror0", 1, "02:00:00:00:00:07", 9000);
     tree.roce_port("mlx5_0", "mirror0");
+    tree.set("sys/class/net/mirror5/device", &[("sriov_numvfs", "4")]);
     ip("address add 10.0.0.9/24 dev mirror1");
     ip("link add bridge0 type bridge");
     ip("link set dev mirror2 master bridge0");
@@ -197,18 +198,24 @@ fn a_port_in_use_gets_tc_unless_xdp_is_asked_for() {
     let (own, frame) = (RawSocket::open("mirror4").unwrap(), writes(1)[0].cut(64));
     (0..110_000).for_each(|_| drop(own.send(&frame)));
     let modes = |flags: &str| {
-        let ports = "mirror0,mirror1,mirror2,mirror3,mirror4,mirror5";
+        let ports = "mirror0,mirror1,mirror2,mirror3,mirror4,mirror5,mirror6";
         let output = listen(&mut tree.command(&format!("doctor -i {ports} {flags}")), || ());
         Vec::from_iter(output.all("findings", "check", "attach-mode").iter().map(|it| it["text"].clone()))
     };
-    let reasons =
-        ["has an RDMA device", "has an IP address", "is part of bridge0", "carries upper0", "sends"];
+    let reasons = [
+        "has an RDMA device",
+        "has an IP address",
+        "is part of bridge0",
+        "carries upper0",
+        "sends",
+        "has SR-IOV",
+    ];
     let chosen = modes("");
     for (mode, reason) in chosen.iter().zip(reasons) {
         assert_says(mode, &format!("tc, because it {reason}"));
     }
-    assert_eq!(chosen[5], "native XDP");
-    assert_eq!(modes("--attach-mode xdp"), ["native XDP"; 6]);
+    assert_eq!(chosen[6], "native XDP");
+    assert_eq!(modes("--attach-mode xdp"), ["native XDP"; 7]);
 
     // `check` shows no mode, so its command looks.
     for (flags, has_xdp) in [("", false), ("--attach-mode xdp", true)] {

@@ -52,6 +52,8 @@ fn each_drivers_throughput_and_loss_are_known() {
     let drivers = [
         ("mlx5_0", "counters/port_xmit_data", 4000, "packet_seq_err", "10.0.0.1>"),
         ("bnxt_re0", "hw_counters/tx_bytes", 1000, "oos_drop_count", ">10.0.0.1"),
+        ("ionic_0", "hw_counters/tx_rdma_ucast_bytes", 1000, "resp_rx_outouf_seq", ">10.0.0.1"),
+        ("mana_0", "hw_counters/tx_bytes", 1000, "requester_oos_nak", "10.0.0.1>"),
         ("irdma0", "hw_counters/ip4OutOctets", 1000, "ip4InDiscards", ">10.0.0.1"),
     ];
     let tree = Tree::plain();
@@ -64,7 +66,7 @@ fn each_drivers_throughput_and_loss_are_known() {
     };
     drivers.iter().for_each(|(device, ..)| tree.roce_port(device, "eno1"));
     set_all("500", "70");
-    let monitor = watch(&tree, "--device mlx5_0,bnxt_re0,irdma0", "listening on");
+    let monitor = watch(&tree, "--device mlx5_0,bnxt_re0,ionic_0,mana_0,irdma0", "listening on");
     set_all("1500", "73");
     for (device, _, _, error, ends) in drivers {
         wait_for_hook(&tree, &format!("warning loss {device}:1 {ends} "));
@@ -80,7 +82,7 @@ fn each_drivers_throughput_and_loss_are_known() {
     }
     assert_eq!(
         (&report["health"]["status"], &report["totals"]["incidents"]),
-        (&json!("degraded"), &json!(3))
+        (&json!("degraded"), &json!(5))
     );
 }
 
@@ -181,4 +183,28 @@ fn with_an_interface_too_flows_are_named_by_their_process() {
     let report = monitor.report(sent);
     let flow = report["flows"].as_array().unwrap().iter().find(|flow| flow["qpn"] == 17).unwrap();
     assert_eq!([&flow["worker"], &flow["peer_worker"]], ["10.0.0.2", "python[812] rank 3"]);
+}
+
+#[test]
+fn a_real_completion_error_just_before_the_end_is_reported_and_a_refused_counter_is_named() {
+    let tree = Tree::mlx5(1);
+    let set = |errors, flushes| {
+        tree.set(
+            PORT_0,
+            &[("hw_counters/req_cqe_flush_error", flushes), ("hw_counters/req_cqe_error", errors)],
+        )
+    };
+    set("0", "0");
+    tree.set(PORT_0, &[("counters/symbol_error", "N/A (no PMA)")]);
+    let monitor = watch(&tree, "--device mlx5_0", "listening on");
+    tree.set(PORT_0, &[("counters/symbol_error", "5")]);
+    set("128", "127");
+    let report = monitor.process.report();
+    assert_eq!(
+        report["incidents"][0]["summary"],
+        "On mlx5_0:1, work requests failed, and not only by a flush (req_cqe_error +128, req_cqe_flush_error +127)."
+    );
+    assert!(
+        report["health"].to_string().contains("Unreadable on mlx5_0:1, and so not watched: symbol_error.")
+    );
 }

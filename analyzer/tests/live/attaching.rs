@@ -121,6 +121,27 @@ fn a_driver_without_xdp_falls_back_to_tc_unless_xdp_was_demanded() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_port_in_use_gets_tc_even_if_it_comes_later_and_xdp_if_asked() {
+    let wire = lab();
+    ip("address add 10.0.0.9/24 dev mirror0");
+    let mut monitor = Monitor::start("-i mirror0 -i later0 --wait");
+    let reason =
+        "it has an IP address, and XDP could restart it; --attach-mode xdp asks for XDP all the same";
+    monitor.process.wait_for(&format!("listening on mirror0 (tc): {reason}"));
+    assert!(describe("mirror0")["xdp"].is_null());
+    ip("link add name draft0 type veth peer name draft1");
+    ip("address add 10.0.1.9/24 dev draft0");
+    ip("link set dev draft0 name later0 up");
+    ip("link set dev draft1 up");
+    monitor.process.wait_for(&format!("listening on later0 (tc: {reason})"));
+    assert_eq!(incident_kinds(&monitor.report(send(&wire, connection(100).loss()))), ["loss"]);
+
+    let asked = Monitor::start("-i mirror0 --attach-mode xdp");
+    assert!(asked.process.stderr.contains("listening on mirror0 (native XDP)"));
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_refusal_gives_the_drivers_own_reason() {
     enter_namespace();
     ip(

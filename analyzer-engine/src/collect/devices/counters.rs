@@ -19,9 +19,10 @@ struct Counter {
     /// Between the last two readings. `None` if they cannot be compared.
     per_s: Option<f64>,
     is_saturated: bool,
+    was_read: bool,
 }
 
-/// The error counters that rose between two readings.
+/// The counters of errors and of time paused that rose between two readings.
 #[derive(Clone, Debug, Default)]
 pub struct Rises(pub Vec<(Name, Meaning, u64)>);
 
@@ -31,8 +32,12 @@ impl Rises {
         matching.fold(0, |sum, &(.., rise)| sum.saturating_add(rise))
     }
 
-    pub fn add_to(&self, totals: &mut DeviceCounters) {
-        for (name, _, rise) in &self.0 {
+    pub fn has_fatal(&self) -> bool {
+        self.0.iter().any(|(_, meaning, _)| meaning.is_fatal())
+    }
+
+    pub fn add_to(&self, totals: &mut DeviceCounters, is_wanted: impl Fn(Meaning) -> bool) {
+        for (name, _, rise) in self.0.iter().filter(|&&(_, meaning, _)| is_wanted(meaning)) {
             let total = totals.entry(name.clone()).or_default();
             *total = total.saturating_add(*rise);
         }
@@ -54,7 +59,7 @@ impl Counter {
 
 impl Counters {
     pub fn update(&mut self, values: &[(Name, u64)], now: Timestamp) -> Rises {
-        self.0.values_mut().for_each(|counter| counter.per_s = None);
+        self.0.values_mut().for_each(|counter| (counter.per_s, counter.was_read) = (None, false));
         let mut rises = Rises::default();
         for &(ref name, value) in values {
             if self.0.len() >= MAX_COUNTERS && !self.0.contains_key(name) {
@@ -66,11 +71,13 @@ impl Counters {
                 total: 0,
                 per_s: None,
                 is_saturated: false,
+                was_read: false,
             };
             let counter = self.0.entry(name.clone()).or_insert_with(new);
-            counter.is_saturated = meaning::is_saturated(name, value);
+            (counter.is_saturated, counter.was_read) = (meaning::is_saturated(name, value), true);
             let rise = counter.update(value, now);
-            let error = counter.meaning.filter(|meaning| meaning.is_error() && rise > 0);
+            let error =
+                counter.meaning.filter(|meaning| (meaning.is_error() || meaning.is_pause_time()) && rise > 0);
             rises.0.extend(error.map(|meaning| (name.clone(), meaning, rise)));
         }
         rises
@@ -90,8 +97,18 @@ impl Counters {
         }
     }
 
-    pub fn has_error_counters(&self) -> bool {
-        self.0.values().any(|counter| counter.meaning.is_some_and(Meaning::is_error))
+    /// Whether the last reading had such a counter.
+    pub fn has(&self, is_wanted: impl Fn(Meaning) -> bool) -> bool {
+        self.0.values().any(|counter| counter.was_read && counter.meaning.is_some_and(&is_wanted))
+    }
+
+    pub fn is_known(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
+    pub fn highest_rate(&self, meaning: Meaning) -> f64 {
+        let matching = self.0.values().filter(|counter| counter.meaning == Some(meaning));
+        matching.filter_map(|counter| counter.per_s).fold(0.0, f64::max)
     }
 
     /// Since the device was reset, not only during the run.

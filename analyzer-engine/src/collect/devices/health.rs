@@ -1,6 +1,7 @@
 //! The findings about the ports, and the headline when they have had no incident.
 
 use super::{Devices, Meaning, Port};
+use crate::collect::clock::Clock;
 use crate::diagnose::health::SILENCE;
 use crate::model::{Device, Name, PortName, Status, Timestamp};
 
@@ -27,8 +28,18 @@ pub enum DeviceFinding {
     NotActive(Vec<PortName>),
     NoErrorCounters(Vec<PortName>),
     Saturated(PortName, Vec<Name>),
+    Unreadable(PortName, Vec<Name>),
+    /// Past their limits.
+    Omitted {
+        port: PortName,
+        counters: u64,
+        addresses: u64,
+    },
     QueuePairsInError(u64),
-    QueuePairsUnknown { device: Name, reason: String },
+    QueuePairsUnknown {
+        device: Name,
+        reason: String,
+    },
     QueuePairsOmitted(u64),
 }
 
@@ -45,12 +56,19 @@ impl Devices {
         let saturated = rows.iter().find(|row| row.saturated.iter().any(|name| is_error(name)));
         let failure =
             self.queue_pairs.iter().find_map(|(name, it)| Some((name.clone(), it.failure.clone()?)));
+        let unreadable = self.ports.iter().find(|port| !port.unreadable.is_empty());
+        let over_limit = self.ports.iter().find(|port| port.omitted != (0, 0));
         let all = [
             ports(&|port| !is_present(port)).map(DeviceFinding::Absent),
             ports(&|port| is_present(port) && !port.description().is_active()).map(DeviceFinding::NotActive),
-            ports(&|port| is_present(port) && !port.counters.has_error_counters())
+            ports(&|port| is_present(port) && !port.counters.has(Meaning::is_error))
                 .map(DeviceFinding::NoErrorCounters),
             saturated.map(|row| DeviceFinding::Saturated(row.port_name(), row.saturated.clone())),
+            unreadable.map(|port| DeviceFinding::Unreadable(port.name(), port.unreadable.clone())),
+            over_limit.map(|port| {
+                let (counters, addresses) = port.omitted;
+                DeviceFinding::Omitted { port: port.name(), counters, addresses }
+            }),
             (in_error > 0).then_some(DeviceFinding::QueuePairsInError(in_error)),
             failure.map(|(device, reason)| DeviceFinding::QueuePairsUnknown { device, reason }),
             (omitted > 0).then_some(DeviceFinding::QueuePairsOmitted(omitted)),
@@ -62,13 +80,19 @@ impl Devices {
         &self,
         findings: &[DeviceFinding],
         has_rnr_waits: bool,
-        is_final: bool,
+        clock: &Clock,
     ) -> (Status, DeviceHeadline) {
+        let is_final = clock.is_finished();
         // The second port of a card often has no cable.
         let has_active_port = self.ports.iter().any(|port| port.description().is_active());
         let casts_doubt = |finding: &&DeviceFinding| match finding {
             DeviceFinding::NotActive(_) => !has_active_port,
             DeviceFinding::QueuePairsUnknown { .. } | DeviceFinding::QueuePairsOmitted(_) => false,
+            // A port always lacks the counters that its firmware refuses. One that has stopped is another matter.
+            DeviceFinding::Unreadable(..) => {
+                self.ports.iter().any(|port| port.unreadable.iter().any(|name| port.counters.is_known(name)))
+            }
+            DeviceFinding::Omitted { counters, .. } => *counters > 0,
             _ => true,
         };
         let last_traffic = self.ports.iter().filter_map(|port| port.last_traffic).max();
@@ -78,11 +102,14 @@ impl Devices {
         } else if self.ports.iter().all(|port| port.comparisons == 0) {
             (Status::NoTraffic, DeviceHeadline::Starting)
         } else if let Some(time) = stopped.filter(|_| is_final) {
-            (Status::Stopped, DeviceHeadline::Stopped(time))
+            (Status::Stopped, DeviceHeadline::Stopped(clock.capture_time(time)))
         } else if last_traffic.is_some() && stopped.is_none() {
             (Status::Healthy, DeviceHeadline::Healthy { is_whole_run: is_final, has_rnr_waits })
         } else {
-            (Status::NoTraffic, DeviceHeadline::NoTraffic { since: last_traffic })
+            (
+                Status::NoTraffic,
+                DeviceHeadline::NoTraffic { since: last_traffic.map(|time| clock.capture_time(time)) },
+            )
         }
     }
 }

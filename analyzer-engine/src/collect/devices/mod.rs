@@ -1,8 +1,10 @@
 //! Endpoint mode: what this host's RDMA devices say of themselves. `docs/endpoints.md` says what that can show.
 
+mod completions;
 mod counters;
 mod health;
 mod meaning;
+mod pauses;
 mod port;
 mod queue_pairs;
 mod rules;
@@ -17,8 +19,9 @@ pub use health::{DeviceFinding, DeviceHeadline};
 pub use meaning::Meaning;
 use port::Port;
 use queue_pairs::QueuePairs;
-pub use rules::DeviceRule;
+pub use rules::{DeviceRule, faults_in};
 
+use crate::collect::clock::Clock;
 use crate::model::{
     Address, Device, DeviceCounters, Incident, IncidentDevice, Name, PortName, Process, QueuePair, Severity,
     Timestamp, Worker, WorkerState,
@@ -46,8 +49,10 @@ pub struct PortReading {
     pub state: Option<Name>,
     pub interface: Option<Name>,
     pub addresses: Vec<Address>,
-    /// Those that could be read.
+    pub omitted_addresses: u64,
     pub counters: Vec<(Name, u64)>,
+    /// The counters that could not be read.
+    pub unreadable: Vec<Name>,
 }
 
 #[derive(Clone, Debug)]
@@ -64,6 +69,8 @@ pub struct DeviceVerdict {
     pub began: Timestamp,
     pub until: Timestamp,
     pub counters: DeviceCounters,
+    /// Of a verdict on pauses: the highest share of the time that has lasted.
+    pub paused_share: f64,
     /// Those of one process that failed together.
     pub queue_pairs: Vec<QueuePair>,
 }
@@ -80,8 +87,16 @@ impl DeviceVerdict {
             began: now,
             until: now,
             counters: DeviceCounters::new(),
+            paused_share: 0.0,
             queue_pairs: Vec::new(),
         }
+    }
+
+    /// With its times as the wall clock showed them.
+    pub(crate) fn on_wall_clock(self, clock: &Clock) -> Self {
+        let began = clock.capture_time(self.began);
+        // A step in between must not change how long it lasted.
+        Self { began, until: began.plus(self.until.since(self.began)), ..self }
     }
 }
 
@@ -148,9 +163,15 @@ impl Devices {
             let Some(port) = port_of(&qp) else { continue };
             let verdict = verdicts.entry((port.name(), qp.owner.name())).or_insert_with(|| {
                 let failure = failure_of(&qp);
-                let rule = if failure.is_some() { &rules::QP_FAILED } else { &rules::QP_STAYS_IN_ERROR };
+                let counts_failures =
+                    |it| matches!(it, Meaning::CompletionError | Meaning::CompletionErrorOrFlush);
+                let rule = match failure {
+                    Some(_) => &rules::QP_FAILED,
+                    None if port.counters.has(counts_failures) => &rules::QP_ONLY_FLUSHED,
+                    None => &rules::QP_STAYS_IN_ERROR,
+                };
                 let mut verdict = DeviceVerdict::new(rule, port.name(), now);
-                failure.iter().for_each(|(_, rises)| rises.add_to(&mut verdict.counters));
+                failure.iter().for_each(|(_, rises)| rises.add_to(&mut verdict.counters, Meaning::is_error));
                 verdict
             });
             verdict.queue_pairs.push(qp);

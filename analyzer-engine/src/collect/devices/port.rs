@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::completions::Completions;
 use super::counters::{Counters, Rises};
 use super::meaning::Meaning;
+use super::pauses::Pauses;
 use super::rules::{self, DeviceRule};
 use super::{DeviceVerdict, PortReading};
-use crate::model::{Device, Kind, PortName, Timestamp};
+use crate::model::Severity::{Critical, Info};
+use crate::model::{Device, Kind, Name, PortName, Timestamp};
 
 /// An episode ends after this long without a rise, which is longer than NCCL's ACK timeout.
 const EPISODE_GAP: Duration = Duration::from_secs(10);
@@ -18,6 +21,8 @@ const SUSTAINED_EVENTS: u64 = 10;
 const SUSTAINED_READINGS: u32 = 4;
 /// A stall is retransmission in this many readings, with nothing received since before the first.
 const STALL_READINGS: u32 = 3;
+const RETRANSMISSIONS: [Meaning; 3] =
+    [Meaning::AckTimeout, Meaning::Retransmission, Meaning::EarlyRetransmission];
 
 #[derive(Default)]
 pub struct Port {
@@ -26,6 +31,12 @@ pub struct Port {
     pub counters: Counters,
     /// Those of the latest reading, which are the earlier ones when the next is classified.
     earlier: Rises,
+    completions: Completions,
+    pauses: Pauses,
+    /// The error counters that could not be read.
+    pub unreadable: Vec<Name>,
+    /// How many counters and addresses are past their limits.
+    pub omitted: (u64, u64),
     episodes: BTreeMap<Kind, Episode>,
     /// It was active, and has been seen to leave that state.
     has_gone_down: bool,
@@ -67,12 +78,14 @@ impl Port {
 
     /// Returns the verdict that this reading begins or adds to. A new one has no `id` yet.
     pub fn update(&mut self, reading: PortReading, now: Timestamp) -> Option<&mut DeviceVerdict> {
-        let PortReading { name, state, interface, addresses, counters } = reading;
+        let PortReading { name, state, interface, addresses, omitted_addresses, counters, mut unreadable } =
+            reading;
         let (was_active, was_present) = (self.row.is_active(), self.row.state.is_some());
         (self.row.name, self.row.port, self.row.state) = (name.device, name.port, state);
         if self.row.state.is_none() {
             self.counters.forget_values();
             (self.has_gone_down, self.unanswered_readings) = (false, 0);
+            (self.completions, self.pauses, self.unreadable, self.omitted) = Default::default();
             return None;
         }
         if !addresses.is_empty() {
@@ -80,10 +93,12 @@ impl Port {
         }
         self.comparisons += u64::from(was_present);
         let rises = self.counters.update(&counters, now);
+        unreadable.retain(|name| Meaning::of(name).is_some_and(Meaning::is_error));
+        let omitted_counters = counters.iter().filter(|(name, _)| !self.counters.is_known(name)).count();
+        (self.unreadable, self.omitted) = (unreadable, (omitted_counters as u64, omitted_addresses));
         let has_stalled = self.note_traffic(&rises, now);
-        if rises.0.iter().any(|(_, meaning, _)| meaning.is_fatal()) {
-            self.last_failure = Some((now, rises.clone()));
-        }
+        let has_failed_completions = self.note_failures(&rises, now);
+        let pause = self.pauses.update(&self.counters);
 
         // Some drivers count `link_downed` only when the link is back.
         let is_down = !self.row.is_active() && (was_active || self.has_gone_down);
@@ -91,15 +106,43 @@ impl Port {
         if is_down && !was_down {
             self.episodes.remove(&Kind::PortDown);
         }
-        let rule = match rules::classify(&rises, &self.earlier) {
+        let counted = rules::classify(&rises, &self.earlier, has_failed_completions).next();
+        let is_fatal = counted.is_some_and(|rule| rule.severity[0] == Critical);
+        let rule = match (counted, pause) {
             _ if is_down || was_down => Some(&rules::PORT_DOWN),
             // A port that never was in use has nothing to report.
             _ if !self.row.is_active() => None,
-            Some(rule) if has_stalled && rule.kind == Kind::Timeout => Some(&rules::NO_RESPONSE),
-            rule => rule,
+            // Timeouts and discards follow from a storm.
+            (_, Some((storm, _))) if storm.severity[0] == Critical && !is_fatal => Some(storm),
+            (Some(rule), _) if has_stalled && rule.kind == Kind::Timeout => Some(&rules::NO_RESPONSE),
+            (None, _) if has_stalled && rises.of(Meaning::EarlyRetransmission) > 0 => {
+                Some(&rules::NO_RESPONSE)
+            }
+            (Some(rule), _) if rule.severity[0] > Info => Some(rule),
+            (rule, pause) => pause.map(|(rule, _)| rule).or(rule),
         };
-        self.earlier = rises;
-        Some(self.add_to_episode(rule?, now))
+        let earlier = std::mem::replace(&mut self.earlier, rises);
+        let verdict = self.add_to_episode(rule?, now);
+        if verdict.rule.kind == Kind::PauseStorm {
+            verdict.paused_share = verdict.paused_share.max(pause.map_or(0.0, |(_, share)| share));
+        } else if has_failed_completions && verdict.began == now && verdict.rule.kind == Kind::NicError {
+            earlier.add_to(&mut verdict.counters, is_of_completions);
+        }
+        Some(verdict)
+    }
+
+    /// Returns whether mlx5's work requests have failed, other than by a flush and for no reason that it counts.
+    fn note_failures(&mut self, rises: &Rises, now: Timestamp) -> bool {
+        let has_failed = self.completions.update(rises);
+        if rises.has_fatal() || self.earlier.has_fatal() {
+            self.completions.dismiss();
+        }
+        if rises.has_fatal() || rises.of(Meaning::CompletionError) > 0 && !self.earlier.has_fatal() {
+            self.last_failure = Some((now, rises.clone()));
+        } else if has_failed {
+            self.last_failure = Some((now, self.earlier.clone()));
+        }
+        has_failed
     }
 
     /// Returns whether the port goes on retransmitting while it receives nothing at all.
@@ -113,7 +156,7 @@ impl Port {
         let is_silent = received.packets_per_s == Some(0.0) && self.counters.has_ever_received();
         if !is_silent {
             self.unanswered_readings = 0;
-        } else if rises.of(Meaning::AckTimeout) > 0 || rises.of(Meaning::Retransmission) > 0 {
+        } else if RETRANSMISSIONS.iter().any(|&meaning| rises.of(meaning) > 0) {
             self.unanswered_readings += 1;
         }
         self.unanswered_readings >= STALL_READINGS
@@ -141,7 +184,11 @@ impl Port {
         }
         verdict.until = now;
         verdict.port_state.clone_from(&self.row.state);
-        self.earlier.add_to(&mut verdict.counters);
+        self.earlier.add_to(&mut verdict.counters, |it| it.is_error() || rule.kind == Kind::PauseStorm);
         verdict
     }
+}
+
+fn is_of_completions(meaning: Meaning) -> bool {
+    matches!(meaning, Meaning::CompletionErrorOrFlush | Meaning::Flush)
 }

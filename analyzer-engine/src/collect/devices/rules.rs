@@ -1,5 +1,6 @@
 //! The rules that turn a port's counters and state into a verdict. Each has a row in `docs/endpoints.md`.
 
+use super::completions;
 use super::counters::Rises;
 use super::meaning::Meaning::{self, *};
 use crate::model::Kind;
@@ -33,15 +34,25 @@ pub static PORT_DOWN: DeviceRule = of_state("port-left-active", Kind::PortDown, 
 pub static NO_RESPONSE: DeviceRule = of_state("port-gets-no-response", Kind::Stall, Critical);
 pub static QP_FAILED: DeviceRule = of_state("qp-failed", Kind::QpError, Critical);
 pub static QP_STAYS_IN_ERROR: DeviceRule = of_state("qp-stays-in-error", Kind::QpError, Warning);
+pub static QP_ONLY_FLUSHED: DeviceRule = of_state("qp-only-flushed", Kind::QpError, Info);
+pub static SENDS_PAUSE_STORM: DeviceRule =
+    receiving("counter-pause-storm-sent", Kind::PauseStorm, MicrosecondsPausing, [Critical; 2]);
+pub static GETS_PAUSE_STORM: DeviceRule =
+    sending("counter-pause-storm-received", Kind::PauseStorm, MicrosecondsPaused, [Critical; 2]);
+pub static PAUSES_OFTEN: DeviceRule =
+    receiving("counter-pausing", Kind::PauseStorm, MicrosecondsPausing, [Warning; 2]);
+pub static IS_PAUSED_OFTEN: DeviceRule =
+    sending("counter-paused", Kind::PauseStorm, MicrosecondsPaused, [Warning; 2]);
 
 /// The first that holds decides, and the other counters that rose are its details.
-static BY_COUNTER: [DeviceRule; 17] = [
+static BY_COUNTER: [DeviceRule; 18] = [
     sending("counter-link-downed", Kind::PortDown, LinkDowned, [Critical; 2]),
     sending("counter-retry-exceeded", Kind::Stall, RetryExceeded, [Critical; 2]),
     sending("counter-rnr-retry-exceeded", Kind::Rnr, RnrRetryExceeded, [Critical; 2]),
     sending("counter-fatal-nak-received", Kind::FatalNak, FatalNakReceived, [Critical; 2]),
     receiving("counter-fatal-nak-sent", Kind::FatalNak, FatalNakSent, [Critical; 2]),
     receiving("counter-bad-icrc", Kind::Loss, BadIcrc, [Warning, Critical]),
+    receiving("counter-bad-crc", Kind::Loss, BadCrc, [Warning, Critical]),
     sending("counter-sequence-nak", Kind::Loss, SequenceNakReceived, [Warning, Critical]),
     receiving("counter-out-of-sequence", Kind::Loss, OutOfSequence, [Warning, Critical]),
     receiving("counter-discard", Kind::Loss, Discarded, [Warning, Critical]),
@@ -57,14 +68,28 @@ static BY_COUNTER: [DeviceRule; 17] = [
 
 #[cfg(test)]
 pub fn all() -> impl Iterator<Item = &'static DeviceRule> {
-    [&PORT_DOWN, &NO_RESPONSE, &QP_FAILED, &QP_STAYS_IN_ERROR].into_iter().chain(&BY_COUNTER)
+    let of_states = [&PORT_DOWN, &NO_RESPONSE, &QP_FAILED, &QP_STAYS_IN_ERROR, &QP_ONLY_FLUSHED];
+    let of_pauses = [&SENDS_PAUSE_STORM, &GETS_PAUSE_STORM, &PAUSES_OFTEN, &IS_PAUSED_OFTEN];
+    of_states.into_iter().chain(of_pauses).chain(&BY_COUNTER)
 }
 
-/// `earlier` are the rises of the reading before, since a cause and its effect may fall on either side of one.
-pub(super) fn classify(rises: &Rises, earlier: &Rises) -> Option<&'static DeviceRule> {
-    let stands_alone = |meaning: Meaning| {
-        rises.of(meaning) > 0
+/// The rules that hold, in their order. `earlier` are the rises of the reading before, since a cause and its effect may
+/// fall on either side of one.
+pub(super) fn classify(
+    rises: &Rises,
+    earlier: &Rises,
+    has_failed_completions: bool,
+) -> impl Iterator<Item = &'static DeviceRule> {
+    let stands_alone = move |meaning: Meaning| {
+        (rises.of(meaning) > 0 || meaning == CompletionError && has_failed_completions)
             && meaning.follows_from().iter().all(|&it| rises.of(it) == 0 && earlier.of(it) == 0)
     };
-    BY_COUNTER.iter().find(|rule| rule.meaning.is_some_and(stands_alone))
+    BY_COUNTER.iter().filter(move |rule| rule.meaning.is_some_and(stands_alone))
+}
+
+/// The faults that the rises of a whole run show, without what only follows from another or is no fault.
+pub fn faults_in<'a>(rises: impl Iterator<Item = (&'a str, u64)>) -> Vec<Meaning> {
+    let rises =
+        Rises(rises.filter_map(|(name, rise)| Some((name.into(), Meaning::of(name)?, rise))).collect());
+    classify(&rises, &rises, completions::excess(&rises) > 0).filter_map(|rule| rule.meaning).collect()
 }

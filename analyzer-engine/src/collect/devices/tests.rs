@@ -7,6 +7,7 @@ use crate::model::{Kind, Progress, QpState, Qpn, Status};
 struct Host {
     devices: Devices,
     values: BTreeMap<&'static str, u64>,
+    unreadable: Vec<Name>,
     state: Option<&'static str>,
     seconds: u64,
     /// Each as it last stood.
@@ -45,6 +46,7 @@ impl Host {
             state: self.state.map(Name::from),
             addresses: vec!["10.0.0.2".parse().unwrap()],
             counters: self.values.iter().map(|(&name, &value)| (name.into(), value)).collect(),
+            unreadable: self.unreadable.clone(),
             ..PortReading::default()
         }))
     }
@@ -77,7 +79,7 @@ impl Host {
     }
 
     fn status(&self) -> Status {
-        self.devices.headline(&self.devices.findings(&self.devices.rows()), false, false).0
+        self.devices.headline(&self.devices.findings(&self.devices.rows()), false, &Clock::default()).0
     }
 }
 
@@ -111,10 +113,28 @@ fn each_counter_has_its_verdict() {
         ("tcpRetransSegs", "warning counter-retransmission"),
         ("dup_req", "warning counter-duplicate"),
         ("symbol_error", "warning counter-link-error"),
-        ("req_cqe_error", "warning counter-completion-error"),
+        ("req_rx_cqe_err", "warning counter-completion-error"),
         ("tcpInProtoErrors", "warning counter-other-error"),
         ("rnr_nak_retry_err", "info counter-rnr-received"),
         ("out_of_buffer", "info counter-rnr-sent"),
+        ("rx_crc_errors_phy", "warning counter-bad-crc"),
+        ("ens1/rx_discards_phy", "warning counter-discard"),
+        ("req_tx_retry_excd_err", "critical counter-retry-exceeded"),
+        ("req_rx_rmt_acc_err", "critical counter-fatal-nak-received"),
+        ("resp_tx_rmt_acc_err", "critical counter-fatal-nak-sent"),
+        ("req_rx_pkt_seq_err", "warning counter-sequence-nak"),
+        ("resp_rx_outouf_seq", "warning counter-out-of-sequence"),
+        ("tx_rdma_ack_timeout", "warning counter-ack-timeout"),
+        ("req_rx_rnr_retry_err", "info counter-rnr-received"),
+        ("resp_rx_outof_buf", "info counter-rnr-sent"),
+        ("requester_retries_exceeded", "critical counter-retry-exceeded"),
+        ("requester_rnr_nak_retries_exceeded", "critical counter-rnr-retry-exceeded"),
+        ("requester_oos_nak", "warning counter-sequence-nak"),
+        ("responder_oos", "warning counter-out-of-sequence"),
+        ("requester_timeout", "warning counter-ack-timeout"),
+        ("total_fatal_error", "warning counter-other-error"),
+        ("responder_rnr_nak", "info counter-rnr-sent"),
+        ("unresponsive_remote_events", "warning counter-ack-timeout"),
     ];
     for (counter, verdict) in cases {
         assert_eq!(Host::with(&[counter]).rises(&[(counter, 1)]).verdicts(), [verdict]);
@@ -193,7 +213,9 @@ fn healthy_takes_traffic_and_error_counters() {
     assert_eq!(host.rises(&[]).status(), Status::NoTraffic);
     assert_eq!(host.rises(&[("rcvd_pkts", 1)]).status(), Status::Healthy);
     assert_eq!(host.repeats(3, &[]).status(), Status::NoTraffic);
-    assert_eq!(host.devices.headline(&[], false, true).0, Status::Stopped);
+    let mut clock = Clock::default();
+    clock.finish();
+    assert_eq!(host.devices.headline(&[], false, &clock).0, Status::Stopped);
     assert_eq!(Host::with(&[]).rises(&[("rcvd_pkts", 1)]).status(), Status::Unsure);
 }
 
@@ -252,4 +274,91 @@ fn psns_that_stay_the_same_count_only_where_some_have_moved() {
         [Progress::Unknown; 2]
     );
     assert_eq!(progress(host.lists(&[at(17, 2), at(18, 5)])), [Progress::Moving, Progress::Still]);
+}
+
+const ERRORS: &str = "req_cqe_error";
+const FLUSHES: &str = "req_cqe_flush_error";
+
+#[test]
+fn mlx5s_completion_errors_count_less_its_flushes() {
+    let mut host = Host::with(&[ERRORS, FLUSHES]);
+    // A burst of flushes, of which each counter in turn is read too early to show all.
+    host.rises(&[(ERRORS, 500), (FLUSHES, 200)]).rises(&[(FLUSHES, 400)]).rises(&[]).rises(&[(ERRORS, 100)]);
+    assert_eq!(host.repeats(3, &[]).verdicts(), NONE);
+    host.rises(&[(ERRORS, 128), (FLUSHES, 127)]).repeats(3, &[]);
+    assert_eq!(host.verdicts(), ["warning counter-completion-error"]);
+    let counted = &host.incidents[0].device.as_ref().unwrap().counters;
+    assert_eq!([counted[ERRORS], counted[FLUSHES]], [128, 127]);
+}
+
+#[test]
+fn a_completion_error_whose_cause_is_counted_is_no_second_incident() {
+    const CAUSE: &str = "req_transport_retries_exceeded";
+    let (cause, effect) = ([(CAUSE, 1)], [(ERRORS, 64), (FLUSHES, 63)]);
+    let both = [&cause[..], &effect].concat();
+    for [first, second] in [[&both[..], &[]], [&cause, &effect], [&effect, &cause]] {
+        let mut host = Host::with(&[CAUSE, ERRORS, FLUSHES]);
+        assert_eq!(
+            host.rises(first).rises(second).repeats(3, &[]).verdicts(),
+            ["critical counter-retry-exceeded"]
+        );
+    }
+}
+
+#[test]
+fn a_qp_in_the_error_state_has_failed_only_if_more_than_flushes_were_counted() {
+    let verdicts = |errors| {
+        let mut host = Host::with(&[ERRORS, FLUSHES]);
+        host.lists(&[qp(17, 2, QpState::Rts)]).rises(&[(ERRORS, errors), (FLUSHES, 63)]);
+        (0..4).fold(&mut host, |host, _| host.lists(&[qp(17, 2, QpState::Err)])).verdicts()
+    };
+    assert_eq!(verdicts(63), ["info qp-only-flushed"]);
+    assert_eq!(verdicts(64), ["warning counter-completion-error", "critical qp-failed"]);
+}
+
+#[test]
+fn early_retransmissions_are_no_fault_while_anything_is_received() {
+    for counter in ["roce_adp_retrans", "roce_adp_retrans_to", "retrans_pkts", "retrans_timeout_events"] {
+        let mut host = Host::with(&[counter]);
+        host.repeats(20, &[(counter, 500), ("rcvd_pkts", 1)]);
+        assert_eq!((host.verdicts().len(), host.status()), (0, Status::Healthy), "{counter}");
+        assert_eq!(host.repeats(3, &[(counter, 1)]).verdicts(), ["critical port-gets-no-response"]);
+    }
+}
+
+#[test]
+fn pauses_are_judged_by_their_share_of_the_time() {
+    let cases = [
+        ("tx_prio3_pause_duration", 220_000, ["warning counter-pausing"]),
+        ("rx_prio3_pause_duration", 220_000, ["warning counter-paused"]),
+        ("tx_prio3_pause_duration", 990_000, ["critical counter-pause-storm-sent"]),
+        ("rx_prio3_pause_duration", 990_000, ["critical counter-pause-storm-received"]),
+    ];
+    for (counter, microseconds, verdicts) in cases {
+        let mut host = Host::with(&[counter]);
+        host.repeats(10, &[(counter, 20_000)]).rises(&[(counter, microseconds)]).rises(&[]);
+        assert_eq!(host.verdicts(), NONE);
+        assert_eq!(host.repeats(10, &[(counter, microseconds)]).verdicts(), verdicts);
+    }
+}
+
+#[test]
+fn a_counter_that_stops_reading_casts_doubt_and_one_that_never_did_does_not() {
+    let mut host = Host::with(&["packet_seq_err", "out_of_sequence"]);
+    host.unreadable.push("symbol_error".into());
+    assert_eq!(host.rises(&[("rcvd_pkts", 1)]).status(), Status::Healthy);
+    host.values.remove("packet_seq_err");
+    host.unreadable.push("packet_seq_err".into());
+    assert_eq!(host.rises(&[("rcvd_pkts", 1)]).status(), Status::Unsure);
+}
+
+#[test]
+fn counters_and_addresses_past_their_limits_are_a_finding() {
+    let counters = (0..515).map(|number| (format!("error_{number}").into(), 0)).collect();
+    let reading =
+        PortReading { state: Some("ACTIVE".into()), counters, omitted_addresses: 2, ..Default::default() };
+    let mut host = Host::default();
+    let devices = &host.take(Reading::Port(reading)).devices;
+    let omitted = DeviceFinding::Omitted { port: PortName::default(), counters: 3, addresses: 2 };
+    assert_eq!(devices.findings(&devices.rows()), [omitted]);
 }

@@ -24,7 +24,7 @@ use super::rdma::Port;
 use super::watch::{Watch, Watched};
 use crate::source::{AnalysisOptions, AttachMode};
 pub use command::Job;
-use ports::Baseline;
+use ports::{Baseline, Ports};
 pub use thresholds::Thresholds;
 use trial::Trial;
 pub use verdict::{Item, Verdict};
@@ -200,8 +200,9 @@ impl Check<'_> {
             Err(why) => Err(why.as_str()),
         };
 
-        let mut checks = match &self.ports {
-            Some(ports) => ports::judge(ports, thresholds),
+        let ports = self.ports.as_ref().map(|ports| Ports::new(self.host, ports));
+        let mut checks = match &ports {
+            Some(ports) => ports.judge(thresholds),
             None => vec![Verdict::Skip.on("ports", "a capture shows none; --root / adds this host's")],
         };
         checks.extend(speed.unwrap_or_else(|| wire::speed(wire, thresholds).into()));
@@ -210,7 +211,7 @@ impl Check<'_> {
         if let Some(expected) = thresholds.expect_mtu {
             let mut used = wire.map_or(BTreeSet::new(), wire::path_mtus);
             used.extend(trials.iter().filter_map(|trial| trial.results?.path_mtu).map(u32::from));
-            let interfaces = ports::interface_mtus(self.host, self.ports.as_deref().unwrap_or_default());
+            let interfaces = ports.map(|ports| ports.interface_mtus(self.host)).unwrap_or_default();
             checks.push(mtu::judge(expected, &used, &interfaces));
         }
         checks.extend(others);

@@ -18,10 +18,10 @@ pub struct Thresholds {
     /// FAIL unless this is the path MTU (256, 512, 1024, 2048, 4096) or, if another number, the interface's
     #[arg(long, value_name = "BYTES", value_parser = value_parser!(u32).range(256..=65535))]
     pub expect_mtu: Option<u32>,
-    /// FAIL unless this many ports are active; further ports may then be down
+    /// FAIL unless this many ports are active; further ports may then be down or slower
     #[arg(long, value_name = "COUNT", value_parser = value_parser!(u16).range(1..))]
     pub expect_ports: Option<u16>,
-    /// FAIL if an active port is slower than this
+    /// FAIL if an active port is slower than this, unless it is the front end or a further one
     #[arg(long, value_name = "GBPS", value_parser = amount)]
     pub expect_rate: Option<f64>,
 }

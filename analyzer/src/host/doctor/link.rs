@@ -9,37 +9,21 @@ use super::{Finding, Level};
 use crate::host::counters::Counters;
 use crate::host::ethtool::{Ethtool, Feature};
 use crate::host::net::{Interface, InterfaceKind, Visibility};
-use crate::host::{Host, Tree, shell_word};
+use crate::host::nic_statistics::counts_drops;
+use crate::host::{Host, Tree, in_use, shell_word};
 use crate::model;
-use crate::source::live::{Device, Framing};
+use crate::source::live::{Device, Framing, MAX_SINGLE_BUFFER_MTU};
 use crate::text::listed;
 use crate::wording::tap::frames_by_kind;
 
 /// Fits a 4096-byte payload with IPv6 and the longest RoCE header.
 const SUFFICIENT_MTU: u32 = 4200;
-/// Above this, native XDP needs the driver to take frames in several buffers.
-const MAX_SINGLE_BUFFER_MTU: u32 = 3498;
 const DRIVERS_WITH_FRAGS: [(&str, Version); 5] =
     [("mlx5_core", (6, 4)), ("bnxt_en", (5, 19)), ("ice", (6, 3)), ("i40e", (6, 4)), ("veth", XDP_FRAGS)];
 
-/// Counters in `ethtool -S` and `statistics/` of frames that reached the port but not the driver.
-const DROP_COUNTERS: [&str; 15] = [
-    "rx_dropped.nic",
-    "rx_oversize.nic",
-    "port.rx_discards",
-    "port.rx_oversize",
-    "rx_out_of_buffer",
-    "rx_discards_phy",
-    "rx_oversize_pkts_phy",
-    "rx_oversize_pkts_sw_drop",
-    "rx_total_discard_pkts",
-    "rx_total_ring_discards",
-    "rx_missed_errors",
-    "rx_fifo_errors",
-    "rx_over_errors",
-    "rx_length_errors",
-    "rx_crc_errors",
-];
+/// The kernel's common counters of frames that reached the port but not the driver.
+const DROP_COUNTERS: [&str; 5] =
+    ["rx_missed_errors", "rx_fifo_errors", "rx_over_errors", "rx_length_errors", "rx_crc_errors"];
 
 /// What is known of an interface; `None` where a saved copy, or the driver, does not say.
 #[derive(Default)]
@@ -54,6 +38,8 @@ pub struct Link {
     up: Option<bool>,
     mtu: Option<u32>,
     has_xdp: Option<bool>,
+    /// How it is in use.
+    usage: Option<String>,
     features: Option<BTreeMap<String, Feature>>,
     drops: Option<Counters>,
 }
@@ -67,7 +53,8 @@ impl Link {
         let sysfs = host.interface(&device.name).cloned();
         let driver = sysfs.as_ref().and_then(|sysfs| sysfs.driver.clone()).unwrap_or(device.kind.clone());
         let mut drops = ethtool.statistics().unwrap_or_default();
-        drops.retain(|name, _| counts_drops(name, &driver));
+        let names = Vec::from_iter(drops.keys().cloned());
+        drops.retain(|name, _| counts_drops(name, &names) || DROP_COUNTERS.contains(&name.as_str()));
         if drops.values().all(|dropped| *dropped == 0) {
             drops.extend(device.drops().map(|dropped| ("frame(s)".to_owned(), dropped)));
         }
@@ -80,6 +67,7 @@ impl Link {
             up: Some(device.up),
             mtu: Some(device.mtu),
             has_xdp: Some(device.has_xdp),
+            usage: in_use::use_of(&device, &host.tree)?,
             features: ethtool.features().ok(),
             drops: Some(drops).filter(|drops| !drops.is_empty()),
         })
@@ -97,6 +85,7 @@ impl Link {
             driver: sysfs.driver.clone(),
             up: sysfs.up,
             mtu: sysfs.mtu,
+            usage: sysfs.rdma_device.as_ref().map(|_| in_use::HAS_RDMA.to_owned()),
             drops: Some(drops).filter(|drops| !drops.is_empty()),
             sysfs: Some(sysfs.clone()),
             ..Self::default()
@@ -155,8 +144,8 @@ impl Link {
             slower_mode("tc, because only Ethernet devices have native XDP".to_owned())
         } else if self.has_xdp == Some(true) {
             slower_mode("tc, because another XDP program is attached".to_owned())
-        } else if self.sysfs.as_ref().is_some_and(|sysfs| sysfs.rdma_device.is_some()) {
-            slower_mode("tc, because it has an RDMA device, and XDP could restart it".to_owned())
+        } else if let Some(usage) = &self.usage {
+            slower_mode(format!("tc, because {}", in_use::why_not_xdp(usage)))
         } else if self.mtu > Some(MAX_SINGLE_BUFFER_MTU) && kernel.is_before((major, minor)) {
             slower_mode(format!("probably tc: native XDP at this MTU needs Linux {major}.{minor}"))
         } else if known.is_some() {
@@ -232,11 +221,6 @@ impl Link {
     }
 }
 
-/// ice's `rx_dropped` is its overruns. Other drivers add the frames that no protocol wanted.
-fn counts_drops(counter: &str, driver: &str) -> bool {
-    DROP_COUNTERS.contains(&counter) || counter == "rx_dropped" && driver == "ice"
-}
-
 fn slower_mode(text: String) -> Finding {
     let fix = "none needed: the analysis is the same, at a lower top speed";
     Level::Note.finding("attach-mode", text).fix(fix)
@@ -249,13 +233,6 @@ fn unknown(name: &str, known: impl Iterator<Item = String>) -> anyhow::Error {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_drops_of_ice_and_i40e_are_known() {
-        let counters = ["rx_dropped", "rx_dropped.nic", "port.rx_discards", "rx_bytes.nic"];
-        assert_eq!(counters.map(|name| counts_drops(name, "ice")), [true, true, true, false]);
-        assert_eq!(counters.map(|name| counts_drops(name, "i40e")), [false, true, true, false]);
-    }
 
     #[test]
     fn offloads_that_no_virtual_device_has_get_their_fix() {

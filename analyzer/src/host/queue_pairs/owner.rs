@@ -9,6 +9,7 @@ const JOB_VARIABLE: &str = "SLURM_JOB_ID";
 const MAX_FILE_LEN: u64 = 4 << 20;
 const MAX_COMMAND_LEN: usize = 64;
 const UUID_LEN: usize = 36;
+const SLUID_LEN: usize = 14;
 
 /// The kernel names the thread that made a QP. What this user may not read is left out.
 pub fn of_thread(tree: &Tree, thread: u32) -> Process {
@@ -29,15 +30,22 @@ pub fn of_thread(tree: &Tree, thread: u32) -> Process {
         pid: Some(pid),
         command: Some(command).filter(|command| !command.is_empty()),
         rank: RANK_VARIABLES.into_iter().find_map(number),
-        job: number(JOB_VARIABLE).or_else(|| slurm_job(&cgroup)).map(|job| job.to_string()),
+        job: number(JOB_VARIABLE).map(|job| job.to_string()).or_else(|| slurm_job(&cgroup)),
         pod: pod(&cgroup),
     }
 }
 
-/// `/system.slice/slurmstepd.scope/job_4711/step_0`.
-fn slurm_job(cgroup: &str) -> Option<u32> {
-    let paths = cgroup.lines().filter(|line| line.contains("slurm"));
-    paths.flat_map(|path| path.split('/')).find_map(|part| part.strip_prefix("job_")?.parse().ok())
+/// `/system.slice/slurmstepd.scope/job_4711/step_0`. From Slurm 26.05 the job's SLUID stands there: `sEKNKTV3WPV500`.
+fn slurm_job(cgroup: &str) -> Option<String> {
+    let parts = cgroup.lines().filter(|line| line.contains("slurm")).flat_map(|path| path.split('/'));
+    let by_id = parts.clone().find_map(|part| part.strip_prefix("job_")?.parse::<u32>().ok());
+    let is_sluid = |part: &&str| {
+        part.len() == SLUID_LEN
+            && part.starts_with('s')
+            && part.bytes().all(|byte| byte.is_ascii_alphanumeric())
+    };
+    let by_sluid = || parts.skip_while(|part| !part.ends_with("slurmstepd.scope")).nth(1).filter(is_sluid);
+    by_id.map(|id| id.to_string()).or_else(|| by_sluid().map(str::to_owned))
 }
 
 /// `/kubepods/burstable/podUID/...`, or with systemd `kubepods-burstable-podUID.slice` and `_` for `-`.
@@ -45,4 +53,19 @@ fn pod(cgroup: &str) -> Option<String> {
     let is_uuid = |text: &&str| text.bytes().all(|byte| byte.is_ascii_hexdigit() || b"-_".contains(&byte));
     let uid = cgroup.split("pod").skip(1).find_map(|rest| rest.get(..UUID_LEN).filter(is_uuid))?;
     Some(uid.replace('_', "-"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slurm_job_is_known_by_its_id_or_its_sluid() {
+        let job =
+            |folder| slurm_job(&format!("0::/system.slice/slurmstepd.scope/{folder}/step_0/user/task_0"));
+        assert_eq!(
+            ["job_4711", "sEKNKTV3WPV500", "system"].map(job),
+            [Some("4711".into()), Some("sEKNKTV3WPV500".into()), None]
+        );
+    }
 }

@@ -51,9 +51,10 @@ impl Poller {
         // Root needs these for the environment of another user's process.
         let to_read_ranks = Capabilities::SYS_PTRACE | Capabilities::DAC_READ_SEARCH;
         let to_read_copy = if tree.is_this_host() { privilege::NONE } else { Capabilities::DAC_READ_SEARCH };
+        // A completion error counts only once a second reading has shown that it was no flush.
         let running = vec![
-            repeat("counters", to_read_copy, Duration::from_secs(1), sender.clone(), read_counters)?,
-            repeat("queue-pairs", to_read_ranks, Duration::ZERO, sender, list_queue_pairs)?,
+            repeat("counters", to_read_copy, Duration::from_secs(1), 2, sender.clone(), read_counters)?,
+            repeat("queue-pairs", to_read_ranks, Duration::ZERO, 1, sender, list_queue_pairs)?,
         ];
         Ok(Self { readings, running })
     }
@@ -74,6 +75,7 @@ fn repeat(
     name: &'static str,
     needs: Capabilities,
     mut wait: Duration,
+    last_readings: usize,
     out: SyncSender<Timed>,
     mut read: impl FnMut(&SyncSender<Timed>) + Send + 'static,
 ) -> Result<Sender<()>> {
@@ -83,7 +85,7 @@ fn repeat(
             wait = pace.time(|| read(&out));
             log::trace!("{name}: the next reading is in {wait:?}");
         }
-        read(&out);
+        (0..last_readings).for_each(|_| read(&out));
     })?;
     Ok(running)
 }

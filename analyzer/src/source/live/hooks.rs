@@ -1,7 +1,5 @@
 //! Attaches the probe to one device, in the fastest mode that the device supports.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use aya::Ebpf;
 use aya::programs::links::FdLink;
@@ -13,11 +11,13 @@ use super::device::{Device, Framing};
 use super::filters::Filter;
 use super::promiscuous::{Membership, PacketSocket};
 use super::refusal::{self, KernelLog};
+use crate::host::{Tree, in_use};
 use crate::source::datapath::{Entry, Programs, told_kernel_lacks};
 use crate::source::{AttachMode, LiveOptions};
 
-/// Above this, drivers differ in whether a frame fits one buffer.
-const MAX_SINGLE_BUFFER_MTU: u32 = 3000;
+/// Above this, native XDP may need frags. It is what ice and i40e fit in a buffer of 3,072 bytes; mlx5, bnxt and veth
+/// go up to about 3,500.
+pub const MAX_SINGLE_BUFFER_MTU: u32 = 3046;
 const XDP_TAKEN: &str = "another XDP program is attached";
 
 enum Hook {
@@ -56,7 +56,7 @@ impl Hooks {
 
 pub struct Attacher {
     mode: AttachMode,
-    in_use: BTreeMap<String, String>,
+    tree: Tree,
     programs: Programs,
     packet_socket: PacketSocket,
 }
@@ -65,7 +65,7 @@ impl Attacher {
     pub fn new(options: &LiveOptions) -> Result<Self> {
         Ok(Self {
             mode: options.mode,
-            in_use: options.in_use.clone(),
+            tree: options.tree.clone(),
             programs: Programs { verifier_log: options.verifier_log },
             packet_socket: PacketSocket::open()
                 .context("cannot open a packet socket for promiscuous mode")?,
@@ -130,10 +130,13 @@ impl Attacher {
         ensure!(device.framing != Framing::Bare, "the device has no Ethernet header");
         ensure!(device.framing != Framing::Loopback, "loopback has no native XDP");
         ensure!(!device.has_xdp, XDP_TAKEN);
-        match self.in_use.get(&device.name) {
-            Some(reason) if self.mode == AttachMode::Auto => bail!("{reason}"),
-            _ => Ok(()),
+        // Asked at each attachment, since a port that was waited for may be in use when it comes.
+        if self.mode == AttachMode::Auto
+            && let Some(usage) = in_use::use_of(device, &self.tree)?
+        {
+            bail!(in_use::why_not_xdp(&usage));
         }
+        Ok(())
     }
 
     fn attach_xdp(&self, object: &mut Ebpf, device: &Device) -> Result<Hook> {

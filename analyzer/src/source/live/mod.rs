@@ -3,6 +3,7 @@
 mod attachments;
 mod coverage;
 mod device;
+mod drops;
 mod filters;
 mod hooks;
 mod promiscuous;
@@ -11,3 +12,4 @@ mod watched;
 
 pub use attachments::{Attachments, Changes};
 pub use device::{Device, Framing};
+pub use hooks::MAX_SINGLE_BUFFER_MTU;

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use super::Changes;
 use super::coverage::Coverage;
 use super::device::Device;
+use super::drops::Drops;
 use super::hooks::Hooks;
 use crate::model::Interface;
 
@@ -16,7 +17,7 @@ pub struct Watched {
     /// The device of this name as last seen.
     device: Option<Device>,
     hooks: Option<(Coverage, Hooks)>,
-    drop_counter: Option<u64>,
+    drops: Drops,
     /// Attaching XDP made the driver drop the carrier, and no poll has found it back yet.
     is_restarting: bool,
 }
@@ -24,7 +25,7 @@ pub struct Watched {
 impl Watched {
     pub fn new(name: &str) -> Self {
         let status = Interface { name: name.to_owned(), ..Interface::default() };
-        Self { status, device: None, hooks: None, drop_counter: None, is_restarting: false }
+        Self { status, device: None, hooks: None, drops: Drops::default(), is_restarting: false }
     }
 
     pub fn index(&self) -> Option<u32> {
@@ -53,7 +54,8 @@ impl Watched {
                 self.status.outages += u64::from(std::mem::take(&mut self.status.up));
                 self.notify("is gone; waiting for it to come back", changes);
                 self.detach();
-                (self.drop_counter, self.is_restarting) = (None, false);
+                self.drops.forget_device();
+                self.is_restarting = false;
             }
             (None, _) => {}
         }
@@ -141,9 +143,9 @@ impl Watched {
     }
 
     fn count_drops(&mut self) {
-        let Some(now) = self.device.as_ref().and_then(Device::drops) else { return };
-        // Some drivers restart their counters with the link.
-        self.status.device_drops += now.saturating_sub(self.drop_counter.replace(now).unwrap_or(now));
+        if let Some(device) = &self.device {
+            self.status.device_drops = self.drops.update(device);
+        }
     }
 }
 

@@ -156,6 +156,7 @@ impl<D: ReplayTable> Feeder<D> {
             time = next;
         }
         if let Some((from, ahead_by)) = self.clock.advance(time) {
+            let ahead_by = ahead_by.try_into().unwrap_or(jiff::SignedDuration::MAX);
             self.engine.observe(self.clock.now, Observation::ClockStep { from, ahead_by });
         }
     }

@@ -53,6 +53,7 @@ pub fn troubled() -> Snapshot {
             interface: Some(format!("ens{card}").into()),
             addresses: vec![format!("10.0.{card}.2").parse().unwrap()],
             counters: counters.map(|(name, value)| (name.into(), value)).into(),
+            ..PortReading::default()
         };
         engine.tick(now, None, &mut table);
         engine.take_reading(now, Reading::Port(port));
