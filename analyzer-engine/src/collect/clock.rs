@@ -91,6 +91,10 @@ impl Clock {
         if self.steps.is_empty() {
             return;
         }
+        if self.is_live() {
+            // The run's length stays right, and its start is as the corrected clock would have shown it.
+            snapshot.started = self.started.map(|started| snapshot.time.minus(self.now.since(started)));
+        }
         let history = snapshot.history.iter_mut().map(|point| &mut point.time);
         let set_ups = snapshot
             .connections

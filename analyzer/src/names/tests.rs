@@ -31,6 +31,7 @@ fn every_way_of_writing_a_list_names_the_same_workers() {
         "# cluster, 10.0.0.0\n\n10.0.0.1\ta a.example # rack 1, top\nfd00::2%eth0  b\n10.0.0.1 later",
         "a 10.0.0.1/24\nb [fd00::2]\n",
         "10.0.0.1,a\nfd00::2,b\n",
+        "```csv\n10.0.0.1,a\nfd00::2,b\n```\n",
         "10.0.0.1,a # the \"big\" one\n  \"fd00::2\" ,\t\"b\" \n",
         "\"Racks 1-4\nname|ip\na|10.0.0.1\nb|fd00::2\n",
         "a;10.0.0.1;\n;;\nb;fd00::2;\n",

@@ -93,6 +93,7 @@ mod tests {
             let times =
                 [report.time, report.history[0].time, event.incident.time, event.incident.evidence[0].time];
             assert!(times.iter().all(|time| meanwhile.contains(time)), "{times:?} in {meanwhile:?}");
+            assert_eq!(report.started, Some(report.time.minus(Duration::from_secs(2))));
             assert_eq!((report.capture.clock_steps, report.incidents[0].time), (1, event.incident.time));
         }
     }

@@ -127,7 +127,7 @@ fn a_port_in_use_gets_tc_even_if_it_comes_later_and_xdp_if_asked() {
     let mut monitor = Monitor::start("-i mirror0 -i later0 --wait");
     let reason =
         "it has an IP address, and XDP could restart it; --attach-mode xdp asks for XDP all the same";
-    monitor.process.wait_for(&format!("listening on mirror0 (tc): {reason}"));
+    assert!(monitor.process.stderr.contains(&format!("listening on mirror0 (tc): {reason}")));
     assert!(describe("mirror0")["xdp"].is_null());
     ip("link add name draft0 type veth peer name draft1");
     ip("address add 10.0.1.9/24 dev draft0");

@@ -26,7 +26,9 @@ const MAX_PREAMBLE_ROWS: usize = 1000;
 const MAX_SAMPLED_ROWS: usize = 1000;
 
 pub fn parse(text: &str, resolve: bool) -> Result<Directory> {
-    let lines = text.lines().zip(1..).filter(|(text, _)| !text.trim_start().starts_with('#'));
+    // A list that was copied from a ticket may still be in its code fence.
+    let is_comment = |text: &str| ["#", "```"].iter().any(|start| text.trim_start().starts_with(start));
+    let lines = text.lines().zip(1..).filter(|(text, _)| !is_comment(text));
     let mut splitter = Splitter::detect(lines.clone().map(|(text, _)| text));
     let is_csv = matches!(splitter, Splitter::Csv(..));
     let mut rows = lines.filter_map(|(text, line)| splitter.split(line, text)).peekable();
