@@ -115,7 +115,6 @@ struct Entry {
     handling: Handling,
     /// Bits of the AETH's syndrome that make it a NAK.
     nak_bits: u8,
-    starts: bool,
 }
 
 impl Entry {
@@ -133,10 +132,11 @@ impl Entry {
             overhead: FIXED_OVERHEAD + info.extension_len() as u32,
             max_step: if is_ack { 2048 } else { 1 },
             is_full_size: !info.ends() as u8,
-            leave: ((!is_predicted as u8 * leave::OPCODE)
-                | ((is_request && info.starts()) as u8 * leave::REQUEST_START)
-                | ((is_request && info.ends()) as u8 * leave::REQUEST_END)
-                | ((is_response && info.starts()) as u8 * leave::RESPONSE_START)
+            leave: ((!is_predicted as u16 * leave::OPCODE)
+                | ((is_request && info.starts()) as u16 * leave::REQUEST_START)
+                | ((is_request && info.ends()) as u16 * leave::REQUEST_END)
+                | ((is_response && info.starts()) as u16 * leave::RESPONSE_START)
+                | (info.has_aeth() as u16 * leave::MSN)
                 | leave::ANY) as u32,
             handling: match (is_response, info.has_aeth(), info.is(Operation::Read)) {
                 (true, true, _) => Handling::ResponseWithAeth,
@@ -145,7 +145,6 @@ impl Entry {
                 (false, _, false) => Handling::Request,
             },
             nak_bits: if is_ack { Syndrome::NOT_ACK_BITS } else { 0 },
-            starts: info.starts(),
         }
     }
 }
@@ -173,7 +172,7 @@ pub fn fast_step<const IS_MINIMAL: bool>(
         return false;
     }
     let entry = &TABLE[usize::from(packet.opcode().get())];
-    let leave_bits = u32::from(packet.ack_request() & leave::ACK_REQUEST) | entry.leave;
+    let leave_bits = u32::from(u16::from(packet.ack_request()) & leave::ACK_REQUEST) | entry.leave;
     if leave_bits & u32::from(line.leave_on.get()) != 0 || line.counts.get() & count::SLOW_PATH_DUE != 0 {
         return false;
     }
@@ -201,20 +200,12 @@ pub fn fast_step<const IS_MINIMAL: bool>(
     let count = |role| count(line, role, (entry, payload, overhead), packet, ticks);
     let reordered = |role| !IS_MINIMAL && step_reordered(line, entry, role, packet, around);
     if entry.handling == Handling::Request {
-        !(entry.starts && follows_pause(line, ticks))
-            && (step_request(line, entry, packet.psn().get(), 1)
-                || !IS_MINIMAL && !follows_pause(line, ticks) && reordered(Role::Request))
-            && count(Role::Request)
+        (step_request(line, entry, packet.psn().get(), 1) || reordered(Role::Request)) && count(Role::Request)
     } else if entry.handling == Handling::Read {
-        !IS_MINIMAL && !follows_pause(line, ticks) && step_read(line, entry, packet) && count(Role::Request)
+        !IS_MINIMAL && step_read(line, entry, packet) && count(Role::Request)
     } else {
         (step_response(line, entry, packet) || reordered(Role::Response)) && count(Role::Response)
     }
-}
-
-#[inline(always)]
-fn follows_pause(line: &HotLine, ticks: u64) -> bool {
-    ticks.wrapping_sub(line.last_seen[Role::Request as usize].get()) >> (line.pause_shift.get() & 63) != 0
 }
 
 /// Always true.
@@ -304,7 +295,7 @@ fn step_reordered(
             || around.ticks().wrapping_sub(line.last_seen[role as usize].get()) >= around.min_timeout_ticks();
         return highest.since(psn) <= window.depth.get()
             && !asked_for.holds(psn)
-            && !(packet.ack_request() & leave::ACK_REQUEST != 0 && follows_silence())
+            && !(u16::from(packet.ack_request()) & leave::ACK_REQUEST != 0 && follows_silence())
             && window.take(psn, true);
     } else if (psn.get() ^ highest.get()) >> (window.step_shift.get() & 15) != 0 {
         return false;

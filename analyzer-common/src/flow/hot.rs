@@ -38,13 +38,11 @@ pub struct HotLine {
     /// As [`FlowState::largest`].
     pub(super) largest: Shared<u16>,
     /// A packet that has any of these [`leave`] bits takes the slow path.
-    pub(super) leave_on: Shared<u8>,
+    pub(super) leave_on: Shared<u16>,
     /// Where a response's PSN crosses a multiple of two to this power, a sample is due.
     pub(super) response_shift: Shared<u8>,
     /// The path MTU, as a power of two.
     pub(super) mtu_shift: Shared<u8>,
-    /// A request that comes two to this power ticks after the last has ended a pause.
-    pub(super) pause_shift: Shared<u8>,
 }
 
 const _: () = assert!(size_of::<HotLine>() == 64);
@@ -62,18 +60,20 @@ pub(super) mod count {
 /// The bits of [`HotLine::leave_on`].
 pub(super) mod leave {
     /// Opcodes that are never predicted. It is always set.
-    pub const OPCODE: u8 = 1;
-    pub const REQUEST_START: u8 = 1 << 1;
-    pub const REQUEST_END: u8 = 1 << 2;
-    pub const RESPONSE_START: u8 = 1 << 3;
+    pub const OPCODE: u16 = 1;
+    pub const REQUEST_START: u16 = 1 << 1;
+    pub const REQUEST_END: u16 = 1 << 2;
+    pub const RESPONSE_START: u16 = 1 << 3;
     /// The packet does not fit its first buffer, and it is not yet known whether that means truncation.
-    pub const SHORT: u8 = 1 << 4;
+    pub const SHORT: u16 = 1 << 4;
     /// A READ of more than one packet, while the path MTU is unsure or the flow is young.
-    pub const LONG_READ: u8 = 1 << 5;
+    pub const LONG_READ: u16 = 1 << 5;
     /// Every packet has it, so that a line can be made to predict nothing.
-    pub const ANY: u8 = 1 << 6;
+    pub const ANY: u16 = 1 << 6;
     /// In the place that it has in its byte of the BTH.
-    pub const ACK_REQUEST: u8 = 1 << 7;
+    pub const ACK_REQUEST: u16 = 1 << 7;
+    /// A response with an MSN, while the flow has had none: the line holds only the low half of one.
+    pub const MSN: u16 = 1 << 8;
 }
 
 /// States of [`HotLine::request`] and [`HotLine::response`], besides those of an open message.
@@ -263,8 +263,8 @@ impl FlowState {
 
     /// Arithmetic, because the verifier would follow every combination of branches.
     #[inline(always)]
-    fn leave_on(&self) -> u8 {
-        let when = |condition: bool, bits: u8| u8::from(condition) * bits;
+    fn leave_on(&self) -> u16 {
+        let when = |condition: bool, bits: u16| u16::from(condition) * bits;
         let (smallest_mtu, largest_mtu) = self.mtu_shifts();
         leave::OPCODE
             | when(
@@ -276,5 +276,6 @@ impl FlowState {
             | when(self.has(flag::IN_SAMPLED_MESSAGE), leave::REQUEST_END)
             | when(!self.has(flag::TRUNCATED | flag::MULTI_BUFFER), leave::SHORT)
             | when((smallest_mtu != largest_mtu) | self.is_young(), leave::LONG_READ)
+            | when(!self.has(flag::MSN_SEEN), leave::MSN)
     }
 }

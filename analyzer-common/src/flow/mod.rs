@@ -16,7 +16,6 @@ mod signal;
 mod slow_path;
 mod state;
 mod switchml;
-mod timing;
 mod window;
 
 pub(crate) use fast_path::inlined;
@@ -28,5 +27,4 @@ pub use reordering::{MIN_TIMEOUT_NS, WindowStep};
 pub use signal::{Event, Marks, Role, Run, Signal};
 pub use slow_path::{Now, Urgency, finish_step, slow_step};
 pub use state::{FlowState, Origin, Slot};
-pub use timing::{PAUSE_NS, TIMED_FLOWS};
 pub use window::{AskedFor, Lookup, WINDOW_DEPTH, Window, WindowCopy};

@@ -2,8 +2,8 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::FlowState;
 use super::state::flag;
+use super::{Event, FlowState, Signal};
 use crate::wire::{Headers, Operation};
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
@@ -73,6 +73,15 @@ impl FlowState {
                 &mut self.profile.message_sizes,
                 (0..7).take_while(|class| size > 64 << (3 * class)).count(),
             );
+        }
+    }
+
+    /// Marks the First and the Last packet of the message being sampled. `before` are the flags before this packet.
+    #[inline(always)]
+    pub(super) fn time_message(&self, before: u32, signal: &mut Signal) {
+        let is_at_an_end = (before ^ self.flags) & flag::IN_SAMPLED_MESSAGE != 0;
+        if is_at_an_end && signal.event == Event::None {
+            signal.event = Event::Timed;
         }
     }
 }

@@ -11,8 +11,8 @@ impl FlowState {
     #[inline(always)]
     fn take_response(&mut self, packet: &Headers) {
         self.acked = packet.psn;
-        if packet.info.has_aeth() {
-            self.msn = packet.msn();
+        if packet.info.has_aeth() && packet.extension != Headers::TRUNCATED {
+            (self.msn, self.flags) = (packet.msn(), self.flags | flag::MSN_SEEN);
         }
         if packet.info.is(Operation::ReadResponse) {
             self.expected[1] = Expected::after(packet.psn.plus(1), packet.info);

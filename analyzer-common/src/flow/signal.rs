@@ -41,8 +41,6 @@ pub enum Event {
     Trimmed,
     /// An ACK for the same PSN as the one before.
     RepeatedAck,
-    /// The first request after a pause, if it is no other event. [`Signal::silence`] tells of the pause either way.
-    Resumed,
     /// The First or the Last packet of a sampled message, if it is no other event.
     Timed,
 }
@@ -141,9 +139,6 @@ impl Signal {
     /// False for what cannot start an episode, such as a plain sample.
     pub fn is_for_the_judge(&self) -> bool {
         self.closed.packets != 0
-            || !matches!(
-                self.event,
-                Event::None | Event::Sample | Event::RepeatedAck | Event::Resumed | Event::Timed
-            )
+            || !matches!(self.event, Event::None | Event::Sample | Event::RepeatedAck | Event::Timed)
     }
 }

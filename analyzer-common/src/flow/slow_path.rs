@@ -75,7 +75,6 @@ pub fn finish_step(
         flow.count(packet);
         if flow.has(flag::CAN_PREDICT) {
             flow.flags |= flag::OWNED;
-            line.pause_shift.set(now.clock.pause_shift(signal.slot));
             flow.predict(line, packet, Role::of(packet.info), now.ticks, now.cpu);
         }
     }
@@ -86,7 +85,7 @@ pub fn finish_step(
     }
     match signal.event {
         Event::None if !signal.marks.has(Marks::FIRST) => Urgency::NoSignal,
-        Event::None | Event::Sample | Event::RepeatedAck | Event::Resumed | Event::Timed => Urgency::Optional,
+        Event::None | Event::Sample | Event::RepeatedAck | Event::Timed => Urgency::Optional,
         _ => Urgency::Needed,
     }
 }
@@ -163,7 +162,6 @@ impl FlowState {
         window.is_merely_late = Self::is_merely_late(packet, signal, window.lookup, min_timeout);
         if info.is_sequenced_request() {
             self.step_request(packet, silence, window, signal);
-            self.time_burst(packet, signal);
         } else if info.is_response() {
             self.step_response(packet, silence, window, signal);
         } else {

@@ -201,6 +201,7 @@ pub(super) mod flag {
     /// Each of these is followed by its bit for responses.
     pub const HAS_WINDOW: u32 = 1 << 11;
     pub const REORDERED: u32 = 1 << 13;
+    pub const MSN_SEEN: u32 = 1 << 15;
 
     /// The bits from here on outlast a connection.
     pub const CARRIES_DATA: u32 = 1 << 24;
@@ -303,6 +304,11 @@ impl FlowState {
     /// The highest PSN that it has acknowledged, if any.
     pub fn acked(&self) -> Option<Psn> {
         self.has(flag::RESPONSES_SEEN).then_some(self.acked)
+    }
+
+    /// The MSN of its latest ACK or READ response that had one: how many messages its host has taken whole.
+    pub fn msn(&self) -> Option<Psn> {
+        self.has(flag::MSN_SEEN).then_some(self.msn)
     }
 
     /// The run that has not been closed yet; it may have no packets.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use rocemon_common::flow::{Event, Origin, PAUSE_NS, Role, Signal, Slot, TIMED_FLOWS};
+use rocemon_common::flow::{Event, Origin, Role, Signal, Slot};
 use rocemon_common::wire::FlowKey;
 
 use super::rhythm::{self, Span};
@@ -12,6 +12,7 @@ use crate::collect::statistics::WorkerId;
 use crate::collect::table::{FlowTable, PerSlot, SlotId};
 use crate::model::{FlowId, Psn, Timestamp};
 
+const PAUSE_NS: u64 = 1 << 23;
 pub const PAUSE: Duration = Duration::from_nanos(PAUSE_NS);
 const MAX_EDGES: usize = 8192;
 const MAX_BURSTS: usize = 256;
@@ -161,9 +162,7 @@ pub struct Edges {
 impl Edges {
     /// Whether [`Edges::take`] has any use for the signal.
     pub fn wants(signal: &Signal) -> bool {
-        signal.role == Role::Request
-            && signal.slot < TIMED_FLOWS
-            && signal.opcode.info().is_sequenced_request()
+        signal.role == Role::Request && signal.opcode.info().is_sequenced_request()
     }
 
     pub fn has_active_flows(&self) -> bool {

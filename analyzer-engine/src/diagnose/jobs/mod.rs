@@ -27,7 +27,7 @@ use edges::{Edges, Ends, SlotsRead};
 use grouping::Group;
 use hang::Hang;
 use job::Job;
-use rocemon_common::flow::{Origin, Signal, TIMED_FLOWS};
+use rocemon_common::flow::{Origin, Signal};
 use rocemon_common::wire::FlowKey;
 use troubles::Troubles;
 
@@ -217,9 +217,8 @@ impl Jobs {
         } else {
             let step = open_step?;
             let deadline = hang::deadline(&step, job.period(), &self.edges);
-            let is_blind = self.last_blind.max(self.edges.last_overflow)
-                >= Some(step.began.minus(job.period()))
-                || flows.iter().any(|(slot, _)| slot.0 >= TIMED_FLOWS);
+            let is_blind =
+                self.last_blind.max(self.edges.last_overflow) >= Some(step.began.minus(job.period()));
             if now < deadline || is_blind {
                 self.next_deadline =
                     if is_blind { self.next_deadline } else { earliest(self.next_deadline, deadline) };

@@ -6,6 +6,8 @@ mod mapped;
 mod privileges;
 mod programs;
 mod slot_cache;
+#[cfg(test)]
+mod tests;
 mod userspace;
 
 use anyhow::{Context, Result};

@@ -170,8 +170,7 @@ impl PsnSpace {
                 self.trimmed.drain(..self.trimmed.len().saturating_sub(MAX_TRIMMED - 1));
                 self.trimmed.push((signal.psn, signal.into()));
             }
-            Event::None | Event::Sample | Event::Reordered | Event::RepeatedAck => {}
-            Event::Resumed | Event::Timed => {}
+            Event::None | Event::Sample | Event::Reordered | Event::RepeatedAck | Event::Timed => {}
         }
     }
 
