@@ -1,10 +1,10 @@
-//! Raises the incidents that are no episode of a PSN space: failed connects and pause storms.
+//! Raises the incidents that are no episode of a PSN space: failed connects, pause storms and hangs.
 
 use rocemon_common::flow::{Origin, Role};
 use rocemon_common::probe::SetupHeader;
 use rocemon_common::tap::Counters;
 
-use super::{Engine, lend};
+use super::{Collector, lend};
 use crate::collect::connections::cm;
 use crate::collect::incidents::Subject;
 use crate::collect::names::FlowEnds;
@@ -12,10 +12,11 @@ use crate::collect::recorder::Recording;
 use crate::collect::recovery::QpPair;
 use crate::collect::statistics::Charged;
 use crate::collect::table::FlowTable;
-use crate::collect::verdict::{Detail, Evidence, Moment, Verdict, rules};
+use crate::collect::verdict::{Detail, Evidence, HangFacts, Moment, Verdict, rules};
+use crate::evidence::Pair;
 use crate::model::{Connection, Incident, Psn, Qpn, Timestamp};
 
-impl Engine {
+impl Collector {
     pub(super) fn report_unanswered_connects(&mut self) {
         for (header, connection) in
             self.connections.take_unanswered(self.clock.now(), self.clock.is_finished())
@@ -40,7 +41,7 @@ impl Engine {
             verdict.note(Moment::at(event.time), Evidence::Cm(event.message.clone(), event.from));
             verdict.lasted_until(event.time);
         }
-        self.judge.seal(&mut verdict);
+        verdict.id = self.judge.next_id();
 
         let ends = FlowEnds { src, dst, qpn: Qpn::MANAGEMENT, peer_qpn, pkey: packet.pkey };
         let charged = Charged { flow: None, workers: self.statistics.workers_at(&ends) };
@@ -61,8 +62,28 @@ impl Engine {
         self.publish(Subject::new(incident, charged, &self.statistics), &verdict, recording);
     }
 
+    /// `ends` are the absent rank and one that it owes data. Give the `id` that it returns with each later account.
+    pub(crate) fn report_hang(
+        &mut self,
+        id: Option<u64>,
+        [src, dst]: Pair,
+        [began, until]: [Timestamp; 2],
+        facts: HangFacts,
+    ) -> u64 {
+        let mut verdict = Verdict::new(&rules::ABSENT_RANK, Role::Request, Moment::at(began), Psn::new(0));
+        (verdict.id, verdict.detail) = (id.unwrap_or_else(|| self.judge.next_id()), Detail::Hang(facts));
+        verdict.lasted_until(until);
+        let charged = Charged { flow: None, workers: self.statistics.workers_of_hosts([src, dst]) };
+        let subject = Subject::new(Incident { src, dst, ..Incident::default() }, charged, &self.statistics);
+        match id {
+            Some(_) => self.amend(subject, &verdict),
+            None => self.publish(subject, &verdict, Recording::None),
+        }
+        verdict.id
+    }
+
     pub(super) fn report_pause_storms(&mut self, counters: &[Counters], table: &dyn FlowTable) {
-        for (id, storm) in self.pause_storms.read(counters, self.clock.now(), &self.flows, table) {
+        for (id, storm) in self.pauses.read(counters, self.clock.now(), &self.flows, table) {
             let Some(flow) = self.flows.get(storm.flow) else { continue };
             let qps = QpPair { requester: Some(storm.flow), responder: flow.peer, tap: flow.tap };
             let psn = table.read(storm.flow).and_then(|it| it.flow.next_request()).unwrap_or(Psn::new(0));
@@ -76,8 +97,8 @@ impl Engine {
                 verdict.id = id;
                 self.amend(subject, &verdict);
             } else {
-                self.judge.seal(&mut verdict);
-                self.pause_storms.note_id(verdict.id, storm);
+                verdict.id = self.judge.next_id();
+                self.pauses.note_id(verdict.id, storm);
                 self.publish(subject, &verdict, Recording::None);
             }
         }

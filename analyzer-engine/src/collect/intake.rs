@@ -3,7 +3,7 @@
 use rocemon_common::flow::{Event, Marks, Role, Signal, Slot};
 use rocemon_common::probe::SetupHeader;
 
-use super::{Engine, lend};
+use super::{Collector, lend};
 use crate::collect::connections::{self, SetupEvent};
 use crate::collect::recovery::Tally;
 use crate::collect::table::{FlowTable, Record, SlotId};
@@ -12,13 +12,12 @@ use crate::model::{Connection, Timestamp};
 /// How far back a batch is searched for signals of a connection that ends.
 const MAX_SIGNALS_SEARCHED: usize = 4096;
 
-impl Engine {
+impl Collector {
     pub(super) fn take_records(&mut self, table: &mut dyn FlowTable) {
         let mut records = Vec::new();
         table.drain(&mut records);
         if self.monitor.has_ring_overflowed(table.signals_dropped()) {
             self.judge.note_ring_overflow(self.clock.now());
-            self.jobs.note_blindness(self.clock.now());
         }
 
         // Signals wait until every flow of the batch has had its chance to pair, unless their connection ends.
@@ -84,9 +83,7 @@ impl Engine {
         }
         for signal in waiting.drain(..) {
             self.statistics.take_signal(&signal, &self.flows, table);
-            let slot = SlotId(signal.slot);
-            let workers = || self.statistics.find_workers(slot, &self.flows, table);
-            self.jobs.take_signal(&signal, self.flows[slot].id, workers);
+            self.progress.take_signal(&signal);
             if signal.is_for_the_judge() {
                 self.judge.take(&signal, lend!(self, table));
             } else if signal.event == Event::RepeatedAck {
@@ -129,6 +126,7 @@ impl Engine {
         {
             self.flows.add(slot, &contents, self.taps.of(&contents.origin));
             self.statistics.add_flow(slot, &contents);
+            self.progress.add_flow(slot, &contents, self.clock.now());
             self.connections.add_flow(slot, &contents.key, &mut self.flows, table);
         }
     }

@@ -7,7 +7,7 @@ use rocemon_common::probe::{RecordKind, Sighting};
 use rocemon_common::tap::Rules;
 use rocemon_common::wire::{Arrival, Class, FlowKey, Headers, parse};
 
-use super::{Engine, lend};
+use super::{Collector, lend};
 use crate::collect::incidents::Subject;
 use crate::collect::names::FlowEnds;
 use crate::collect::recorder::Recording;
@@ -15,8 +15,9 @@ use crate::collect::recovery::QpPair;
 use crate::collect::sflow::{Datagram, Header, Sample, reasons};
 use crate::collect::statistics::WorkerId;
 use crate::collect::table::FlowTable;
-use crate::collect::taps::{Matched, Place};
+use crate::collect::taps::Matched;
 use crate::collect::verdict::{Evidence, Moment, PsnRange, Verdict, rules};
+use crate::evidence::Place;
 use crate::model::{DropSite, Incident, Kind, Name, Timestamp};
 
 /// What a source finds when it matches the packets of several taps.
@@ -42,20 +43,20 @@ pub struct Missing {
     pub is_tap_lossy: bool,
 }
 
-impl Engine {
+impl Collector {
     pub fn take_match(&mut self, found: Match, table: &mut dyn FlowTable) {
         match found {
-            Match::Path(flow, taps) => self.segments.note_path(flow, taps),
+            Match::Path(flow, taps) => self.taps.segments.note_path(flow, taps),
             Match::Missing(it) if it.was_analysed && !it.is_reliable => self.report_unnoticed(it, table),
             Match::Missing(it) => {
-                self.segments.note_missing(it.flow, it.psns, &it.between, it.time, it.is_reliable)
+                self.taps.segments.note_missing(it.flow, it.psns, &it.between, it.time, it.is_reliable)
             }
         }
     }
 
     /// For the next snapshot.
     pub fn set_matched(&mut self, matched: Matched) {
-        self.segments.matched = matched;
+        self.taps.segments.matched = matched;
     }
 
     fn report_unnoticed(&mut self, missing: Missing, table: &mut dyn FlowTable) {
@@ -69,7 +70,7 @@ impl Engine {
         let mut verdict = Verdict::new(&rules::GAP_BETWEEN_TAPS, role, began, missing.psns.start);
         (verdict.missing, verdict.is_tap_lossy) = (missing.psns.count(), missing.is_tap_lossy);
         verdict.note(began, Evidence::Gap(missing.psns));
-        self.judge.seal(&mut verdict);
+        verdict.id = self.judge.next_id();
         if let Some(mut subject) = Subject::of(qps, &verdict, &mut self.statistics, lend!(self, table)) {
             subject.incident.between = Some(missing.between.map(|name| name.to_string()));
             self.publish(subject, &verdict, Recording::None);
@@ -87,13 +88,13 @@ impl Engine {
             _ => return None,
         };
         let now = self.clock.now();
-        incident.dropped_at = self.drops.explain(incident.id, flow, suspected, now);
+        incident.dropped_at = self.switches.drops.explain(incident.id, flow, suspected, now);
         if let Some(between) = &incident.between {
             return Some(Place::Between(between.each_ref().map(|name| name.as_str().into())));
         }
         // An unreliable flow's gap is never more than a gap, but the taps may still show where it opened.
         matches!(incident.kind, Kind::Loss | Kind::Gap).then_some(())?;
-        let place = self.segments.place(flow, suspected, incident, now)?;
+        let place = self.taps.segments.place(flow, suspected, incident, now)?;
         if let Place::Between(between) = &place {
             incident.between = Some(between.each_ref().map(ToString::to_string));
         }
@@ -105,6 +106,7 @@ impl Engine {
         if sighting.kind == RecordKind::DROPPED {
             let site = DropSite {
                 switch: packet.mirror.source,
+                switch_name: None,
                 port: None,
                 reason: reasons::name(reasons::UNKNOWN),
             };
@@ -114,53 +116,61 @@ impl Engine {
         let further = self.taps.of(&Origin::of(packet, 0));
         let names = [self.flows[slot].tap, further].map(|tap| self.taps.name(tap));
         let psns = PsnRange { start: sighting.expected, end: packet.psn };
-        self.segments.note_copy(packet.key, names, psns, Timestamp(sighting.time));
+        self.taps.segments.note_copy(packet.key, names, psns, Timestamp(sighting.time));
     }
 
     /// Takes the payload of a UDP datagram that ought to be sFlow.
     pub fn take_sflow(&mut self, now: Timestamp, payload: &[u8], rules: &Rules) {
-        self.sflow.count_datagram(now);
+        self.switches.sflow.count_datagram(now);
         let Some(datagram) = Datagram::parse(payload) else {
-            self.sflow.counts.bad_datagrams += 1;
+            self.switches.sflow.counts.bad_datagrams += 1;
             return;
         };
         let (agent, uptime_ms, mut is_bad) = (datagram.agent, datagram.uptime_ms, false);
         for sample in datagram {
             match sample {
                 Ok(Sample::Flow { one_in, header }) => {
-                    self.sflow.counts.flow_samples += 1;
+                    self.switches.sflow.counts.flow_samples += 1;
                     if let Some(packet) = roce_packet(header, rules) {
                         let workers = self.workers_of_packet(&packet);
-                        self.sflow.add_sample(agent, workers, one_in, packet.length, now);
+                        self.switches.sflow.add_sample(agent, workers, one_in, packet.length, now);
                     }
                 }
                 Ok(Sample::Discard { input, output, reason, header }) => {
-                    self.sflow.counts.discards += 1;
+                    self.switches.sflow.counts.discards += 1;
                     let port = [output, input].into_iter().find(|&port| port != 0);
                     if let Some(packet) = roce_packet(header, rules) {
                         self.take_drop(
-                            DropSite { switch: agent, port, reason: reasons::name(reason) },
+                            DropSite {
+                                switch: agent,
+                                switch_name: None,
+                                port,
+                                reason: reasons::name(reason),
+                            },
                             &packet,
                             now,
                         );
                     }
                 }
                 Ok(Sample::Counters { port, name, pfc }) => {
-                    self.sflow.counts.counter_samples += 1;
-                    pfc.inspect(|&pfc| self.sflow.add_pfc((agent, uptime_ms), port, name, pfc));
+                    self.switches.sflow.counts.counter_samples += 1;
+                    pfc.inspect(|&pfc| self.switches.sflow.add_pfc((agent, uptime_ms), port, name, pfc, now));
                 }
                 Ok(Sample::Other) => {}
                 Err(_) => is_bad = true,
             }
         }
-        self.sflow.counts.bad_datagrams += u64::from(is_bad);
+        self.switches.sflow.counts.bad_datagrams += u64::from(is_bad);
     }
 
     fn take_drop(&mut self, site: DropSite, packet: &Headers, now: Timestamp) {
-        let site = Arc::new(site);
-        let workers = self.workers_of_packet(packet);
-        if let Some(id) = self.drops.add(&site, (packet.key, packet.psn), workers, now) {
-            self.incidents.note_drop(id, site);
+        self.workers_of_packet(packet);
+        let named = Arc::new(DropSite {
+            switch_name: self.workers().names().name_of_switch(site.switch),
+            ..site.clone()
+        });
+        if let Some(id) = self.switches.drops.add(site, &named, (packet.key, packet.psn), now) {
+            self.incidents.note_drop(id, named);
         }
     }
 

@@ -1,39 +1,56 @@
-//! The engine's interface, and the order in which its parts run. `intake` takes the ring's records in, `direct`
-//! raises the incidents that need no judge, `jobs` those of a job, `devices` those of an endpoint, `location` places
-//! them, `explain` adds their diagnosis, and `snapshot` puts the report together.
+//! From slots and signals to incidents and evidence. This file has the order in which the parts run.
+//!
+//! Each module builds only on those above it in this list.
+//!
+//! | Module | Knows |
+//! |---|---|
+//! | [`table`], `clock`, `wall_time` | The flow table; the time; the sum of overlapping periods |
+//! | [`verdict`], `names` | The rules that classify an episode; who the ends of a flow are |
+//! | `taps`, `flows`, `view` | Where packets were seen; which flow is in each slot; both, lent with the clock |
+//! | `connections`, `closed_flows`, `monitor` | Set-up and pairing; when the table is scanned, and which flows leave it |
+//! | `recovery` | PSN gaps, NAKs and retransmissions, gathered into episodes |
+//! | `statistics`, `progress` | Totals, rates and RTT; how far the data of each pair of addresses has come |
+//! | `pauses`, [`sflow`], `drops`, [`devices`] | Pause frames; what switches report; this host's counters and QPs |
+//! | `wording`, `faults`, `incidents`, [`recorder`] | Settled verdicts, and the headers around them |
+//! | `intake`, `direct`, `endpoint`, `location`, `gather`, `snapshot` | The rest of [`Collector`] |
 
-pub(crate) mod clock;
-pub(crate) mod closed_flows;
-pub(crate) mod connections;
+mod clock;
+mod closed_flows;
+mod connections;
 pub mod devices;
 mod direct;
-pub(crate) mod drops;
+mod drops;
 mod endpoint;
-mod explain;
-pub(crate) mod flows;
-mod hangs;
-pub(crate) mod incidents;
+mod faults;
+mod flows;
+mod gather;
+mod incidents;
 mod intake;
 mod location;
-pub(crate) mod monitor;
-pub(crate) mod names;
-pub(crate) mod pause_storms;
+mod monitor;
+mod names;
+mod pauses;
+mod progress;
 pub mod recorder;
-pub(crate) mod recovery;
+mod recovery;
 pub mod sflow;
 mod snapshot;
-pub(crate) mod statistics;
+mod statistics;
 pub mod table;
-pub(crate) mod taps;
+mod taps;
 pub mod verdict;
-pub(crate) mod view;
-pub(crate) mod wall_time;
-pub(crate) mod windowed;
+mod view;
+mod wall_time;
+mod wording;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use location::{Match, Missing};
+pub use names::{FlowEnds, Names};
+pub use table::TICK;
+pub use taps::Matched;
+pub use wording::IncidentWording;
 
 use crate::collect::clock::Clock;
 use crate::collect::closed_flows::{ClosedFlows, LINGER};
@@ -41,34 +58,26 @@ use crate::collect::connections::Connections;
 use crate::collect::devices::Devices;
 use crate::collect::drops::Drops;
 use crate::collect::flows::Flows;
+pub use crate::collect::incidents::Event;
 use crate::collect::incidents::{Incidents, Subject};
 use crate::collect::monitor::{Monitor, Scan};
-use crate::collect::names::Names;
-use crate::collect::pause_storms::PauseStorms;
+use crate::collect::pauses::Pauses;
+use crate::collect::progress::Progress;
 use crate::collect::recorder::{Recorder, Recording};
 use crate::collect::recovery::{Judge, Outcome};
 use crate::collect::sflow::Sflow;
-use crate::collect::statistics::Statistics;
+use crate::collect::statistics::{Statistics, Workers};
 use crate::collect::table::{FlowTable, SlotId};
-use crate::collect::taps::{OtherTraffic, Segments, Taps, counters};
+use crate::collect::taps::{Taps, counters};
 use crate::collect::verdict::Verdict;
-use crate::diagnose::Diagnoser;
-use crate::diagnose::jobs::Jobs;
-use crate::findings::Wording;
-use crate::model::{Incident, Timestamp};
-
-/// How often [`Engine::tick`] should be called.
-pub const TICK: Duration = Duration::from_millis(20);
+use crate::model::{DiagnosisId, Incident, Timestamp};
 
 pub struct Settings {
     pub names: Box<dyn Names>,
-    pub wording: &'static dyn Wording,
     pub gap_wait: Duration,
     pub flow_expiry: Duration,
     pub setup_port: u16,
     pub record: bool,
-    /// Give each event its diagnosis, which takes time.
-    pub explain_events: bool,
     /// How far the time in a slot may lag behind the packet's true time. Zero in replay.
     pub clock_resolution: Duration,
 }
@@ -97,39 +106,38 @@ pub enum Observation<'a> {
         from: Timestamp,
         ahead_by: jiff::SignedDuration,
     },
+    /// Whether the interface is there and up. It is told at every tick.
+    Watched {
+        name: &'a str,
+        is_watched: bool,
+    },
     /// A frame's time was far from that of the frames on both sides of it, and has been ignored.
     AbsurdTimestamp,
 }
 
-/// An incident that has just got its verdict.
-pub struct Event {
-    pub incident: Arc<Incident>,
-    pub recording: Recording,
-}
-
-/// Drive it with [`Engine::observe`] and [`Engine::tick`], and take its [`Engine::events`] and [`Engine::snapshot`].
-pub struct Engine {
+pub struct Collector {
     clock: Clock,
     taps: Taps,
-    other_traffic: OtherTraffic,
     flows: Flows,
     closed_flows: ClosedFlows,
     monitor: Monitor,
     connections: Connections,
     judge: Judge,
-    pause_storms: PauseStorms,
-    devices: Devices,
     statistics: Statistics,
-    jobs: Jobs,
+    progress: Progress,
+    pauses: Pauses,
+    switches: Switches,
+    devices: Devices,
     incidents: Incidents,
-    segments: Segments,
+    recorder: Option<Recorder>,
+    gathered: gather::Gathered,
+}
+
+/// What switches say of themselves.
+#[derive(Default)]
+struct Switches {
     sflow: Sflow,
     drops: Drops,
-    diagnoser: Diagnoser,
-    recorder: Option<Recorder>,
-    wording: &'static dyn Wording,
-    events: Vec<Event>,
-    explanations: Option<explain::Explanations>,
 }
 
 /// Borrows only the fields that a `View` needs, which a method could not.
@@ -146,37 +154,45 @@ macro_rules! lend {
 
 use lend;
 
-impl Engine {
-    pub fn new(settings: Settings) -> Self {
+impl Collector {
+    pub fn new(settings: Settings, wording: &'static dyn IncidentWording) -> Self {
         Self {
             clock: Clock::new(settings.clock_resolution),
             taps: Taps::default(),
-            other_traffic: OtherTraffic::default(),
             flows: Flows::default(),
             closed_flows: ClosedFlows::default(),
             monitor: Monitor::new(settings.flow_expiry),
             connections: Connections::new(settings.setup_port),
             judge: Judge::new(settings.gap_wait, settings.clock_resolution),
-            pause_storms: PauseStorms::default(),
-            devices: Devices::default(),
             statistics: Statistics::new(settings.names),
-            jobs: Jobs::default(),
-            incidents: Incidents::default(),
-            segments: Segments::default(),
-            sflow: Sflow::default(),
-            drops: Drops::default(),
-            diagnoser: Diagnoser::default(),
+            progress: Progress::default(),
+            pauses: Pauses::default(),
+            switches: Switches::default(),
+            devices: Devices::default(),
+            incidents: Incidents::new(wording),
             recorder: settings.record.then(Recorder::new),
-            wording: settings.wording,
-            events: Vec::new(),
-            explanations: settings.explain_events.then(Default::default),
+            gathered: gather::Gathered::default(),
         }
+    }
+
+    pub(crate) fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    pub(crate) fn workers(&self) -> &Workers {
+        self.statistics.workers()
     }
 
     pub fn start(&mut self, time: Timestamp) {
         self.clock.start(time);
         self.monitor.start(time);
         self.statistics.start(time);
+        self.progress.start(time);
+        self.gathered.until = time;
+        if self.clock.is_live() {
+            // No run settles an incident a microsecond, so the next one starts past all its IDs.
+            self.judge.number_from(time.0 / 1000);
+        }
     }
 
     pub fn observe(&mut self, now: Timestamp, observation: Observation<'_>) {
@@ -185,13 +201,13 @@ impl Engine {
             Observation::File { interface } => self.taps.note_file(interface),
             Observation::Outage { interface } => {
                 self.taps.note_outage(interface, now);
-                self.jobs.note_blindness(now);
                 // The source learns of an outage a little after it has made its first gaps.
                 self.judge.note_outage(|tap| self.taps.is_on_interface(tap, interface), now.minus(5 * TICK));
             }
             Observation::DeviceDrops { interface, total } => {
                 self.taps.note_device_drops(interface, total, now)
             }
+            Observation::Watched { name, is_watched } => self.taps.note_watched(name, is_watched, now),
             Observation::ClockStep { from, ahead_by } => self.clock.note_step(from, ahead_by),
             Observation::AbsurdTimestamp => self.clock.note_absurd_timestamp(),
         }
@@ -206,7 +222,7 @@ impl Engine {
 
     /// Takes the ring's records, scans the table if that is due, and settles what can be settled. `frames` have come
     /// since the last tick; a live source, which does not know, gives `None`.
-    pub fn tick(&mut self, now: Timestamp, frames: Option<u64>, table: &mut dyn FlowTable) {
+    pub(crate) fn tick(&mut self, now: Timestamp, frames: Option<u64>, table: &mut dyn FlowTable) {
         self.drain(now, table);
         if let Some(interval) = self.monitor.end_interval(now, frames, self.flows.len()) {
             self.scan(table);
@@ -215,18 +231,16 @@ impl Engine {
             self.judge.read_windows(lend!(self, table));
             self.report_unanswered_connects();
             self.expire_flows(table);
-        } else if self.pause_storms.is_due(now) {
+        } else if self.pauses.is_due(now) {
             self.read_counters(table);
         }
         self.statistics.extend_timeline(frames, lend!(self, table));
         self.review(table);
-        if self.jobs.is_due(&self.clock) {
-            self.analyse_jobs(table);
-        }
+        self.progress.poll(now, frames, false, table);
     }
 
     /// Settles everything. Snapshots are final from here on.
-    pub fn finish(&mut self, now: Timestamp, table: &mut dyn FlowTable) {
+    pub(crate) fn finish(&mut self, now: Timestamp, table: &mut dyn FlowTable) {
         self.drain(now, table);
         self.clock.finish();
         self.devices.finish();
@@ -238,7 +252,7 @@ impl Engine {
         self.report_unanswered_connects();
         self.review(table);
         self.take_outcomes(table);
-        self.analyse_jobs(table);
+        self.progress.poll(now, None, true, table);
         self.statistics.average_over(self.statistics.traffic_span().max(self.clock.resolution()));
     }
 
@@ -251,15 +265,32 @@ impl Engine {
         self.monitor.counts().0
     }
 
-    pub fn event_count(&self) -> usize {
-        self.events.len()
+    /// The incidents that have been settled since they were last taken.
+    pub(crate) fn events(&self) -> &[Event] {
+        &self.incidents.events
+    }
+
+    pub(crate) fn take_events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.incidents.events)
+    }
+
+    pub(crate) fn take_amended(&mut self) -> Vec<Arc<Incident>> {
+        self.incidents.take_amended()
+    }
+
+    pub(crate) fn name_diagnosis(&mut self, incident: u64, diagnosis: DiagnosisId) {
+        self.incidents.name_diagnosis(incident, diagnosis);
+    }
+
+    /// Gives the incidents that have no diagnosis yet the one that `explaining` finds for them.
+    pub(crate) fn name_diagnoses(&mut self, explaining: impl Fn(&Incident) -> Option<DiagnosisId>) {
+        self.incidents.name_diagnoses(explaining);
     }
 
     /// Names flows by `names` from now on. What has been counted stays with the old names.
     pub fn set_names(&mut self, names: Box<dyn Names>, table: &dyn FlowTable) {
         self.scan(table);
         self.statistics.set_names(names, &self.flows);
-        self.jobs.note_blindness(self.clock.now());
     }
 
     /// Reads the slots, drains the ring, and then decides.
@@ -270,8 +301,7 @@ impl Engine {
             self.scan(table);
             self.read_counters(table);
         }
-        let last_heard =
-            |host| self.statistics.fabric().last_heard(host).max(self.other_traffic.last_heard(host));
+        let last_heard = |host| self.statistics.fabric().last_heard(host);
         let slots_read = self.judge.read_slots(&last_heard, lend!(self, table));
         if slots_read.is_any_due {
             self.read_counters(table);
@@ -288,6 +318,7 @@ impl Engine {
         let on_progress = |slot, contents: &_| {
             self.connections.note_progress(slot, &self.flows, false);
             self.judge.note_progress(slot, contents, last_scan);
+            self.progress.watch(slot, self.clock.now());
         };
         self.statistics.scan(self.clock.now(), &self.flows, table, on_progress);
     }
@@ -299,9 +330,9 @@ impl Engine {
             self.judge.note_table_overflow(now);
         }
         self.taps.note_erspan(&counters::erspan_sessions(&counters, self.clock.is_finished()), now);
-        self.other_traffic.read(&counters, now);
+        self.taps.other_traffic.read(&counters, now);
         self.report_pause_storms(&counters, table);
-        if self.pause_storms.has_paused_since(now) {
+        if self.pauses.has_paused_since(now) {
             self.judge.note_pause(now);
         }
     }
@@ -348,6 +379,7 @@ impl Engine {
         if is_evicted {
             self.connections.expire_flow(slot, &contents.key, &self.flows);
             self.statistics.expire(slot, row);
+            self.progress.remove_flow(slot);
             self.flows.remove(slot);
         }
         is_evicted
@@ -382,25 +414,23 @@ impl Engine {
 
     fn publish(&mut self, subject: Subject, verdict: &Verdict, recording: Recording) {
         let Subject { charged, route, .. } = subject;
-        let mut incident = subject.with(verdict, &self.clock, self.wording);
+        let mut incident = subject.with(verdict, &self.clock, self.incidents.wording);
         let place = self.locate(&mut incident);
-        self.diagnoser.faults.add(&incident, route, place, verdict.period(), self.clock.now());
+        self.incidents.faults.add(&incident, verdict, route, place);
         let incident = Arc::new(incident);
         self.statistics.charge(&incident, charged, self.clock.now());
         self.statistics.charge_time(charged, verdict.period());
         self.statistics.chart(&incident, verdict, true, &self.clock);
-        self.jobs.note_incident(&incident, charged.workers, verdict.period());
-        self.incidents.add(incident.clone(), verdict.period(), self.clock.now());
-        self.events.push(Event { incident, recording });
+        self.incidents.add(Event { incident, recording }, verdict.period(), self.clock.now());
     }
 
     /// Replaces an incident with a later account of it.
     fn amend(&mut self, subject: Subject, verdict: &Verdict) {
         self.statistics.charge_time(subject.charged, verdict.period());
         let route = subject.route;
-        let incident = subject.with(verdict, &self.clock, self.wording);
+        let incident = subject.with(verdict, &self.clock, self.incidents.wording);
         self.statistics.chart(&incident, verdict, false, &self.clock);
-        self.diagnoser.faults.amend(&incident, route, verdict.period(), self.clock.now());
+        self.incidents.faults.amend(&incident, verdict, route);
         self.incidents.amend(incident, verdict.period(), self.clock.now());
     }
 }

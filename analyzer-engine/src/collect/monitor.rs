@@ -4,15 +4,19 @@ use std::time::Duration;
 
 use crate::collect::clock::Clock;
 use crate::collect::flows::Flows;
-use crate::collect::statistics::INTERVAL;
 use crate::collect::table::SlotId;
 use crate::model::Timestamp;
 
+/// How often the flow table is scanned, and rates are worked out.
+pub const INTERVAL: Duration = Duration::from_secs(1);
 /// When the table overflows, flows go after this long idle; those that never got going, sooner.
 const IDLE_UNDER_PRESSURE: Duration = Duration::from_secs(60);
 const STRAY_IDLE_UNDER_PRESSURE: Duration = Duration::from_secs(2);
 /// Each eviction is a system call, and the judge must not wait long.
 const MAX_LIVE_EVICTIONS: usize = 8192;
+
+/// A scan of so many flows costs less than a tick does anyway.
+pub const FEW_FLOWS: usize = 1024;
 
 pub struct Scan<'a> {
     pub clock: &'a Clock,
@@ -71,10 +75,14 @@ impl Monitor {
     pub fn end_interval(&mut self, now: Timestamp, frames: Option<u64>, flows: usize) -> Option<Duration> {
         self.frames_in_interval = self.frames_in_interval.saturating_add(frames.unwrap_or(u64::MAX));
         let interval = now.since(self.interval_began);
-        (interval >= INTERVAL && self.frames_in_interval >= flows as u64 / 8).then(|| {
-            (self.interval_began, self.frames_in_interval) = (now, 0);
-            interval
-        })
+        let is_affordable = flows <= FEW_FLOWS || self.frames_in_interval >= flows as u64 / 8;
+        (now.floor(INTERVAL) > self.interval_began.floor(INTERVAL)
+            && interval >= INTERVAL / 2
+            && is_affordable)
+            .then(|| {
+                (self.interval_began, self.frames_in_interval) = (now, 0);
+                interval
+            })
     }
 
     /// `idleness` gives the time of a flow's last packet, and whether it never got going.

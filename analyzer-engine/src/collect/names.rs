@@ -1,8 +1,6 @@
 //! What the engine asks of whoever names workers.
 
-use std::collections::BTreeMap;
-
-use crate::model::{Address, Mac, Name, Qpn};
+use crate::model::{Address, Identity, Mac, Name, Qpn};
 
 pub trait Names {
     /// The worker that sends this flow.
@@ -29,9 +27,9 @@ pub struct FlowEnds {
     pub pkey: u16,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Identity {
-    pub name: Name,
-    pub labels: BTreeMap<String, String>,
-    pub switchml_id: Option<u8>,
+impl FlowEnds {
+    /// For a name that depends on the address alone.
+    pub fn of_host(address: Address) -> Self {
+        Self { src: address, dst: address, qpn: Qpn::new(0), peer_qpn: None, pkey: 0xffff }
+    }
 }

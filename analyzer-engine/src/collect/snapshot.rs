@@ -1,29 +1,24 @@
-//! Puts the snapshot together.
-
-use std::cmp::Reverse;
+//! The collector's part of the snapshot.
 
 use rocemon_common::tap::Counters;
 use rocemon_common::wire::Class;
 
-use super::{Engine, lend};
+use super::{Collector, lend};
 use crate::collect::flows::TrackedFlow;
-use crate::collect::incidents::{RECENT, Subject};
-use crate::collect::statistics::Sequenced;
+use crate::collect::incidents::Subject;
 use crate::collect::table::{FlowTable, SlotId};
 use crate::collect::taps::counters::{self, sum};
-use crate::collect::windowed::Window;
-use crate::diagnose::health;
-use crate::diagnose::{self, Unworded};
+use crate::evidence::{Dropped, Pair, RECENT, Table};
 use crate::model::{
-    Capture, Congestion, Finding, Health, Icrc, Incident, Monitor, SCHEMA, Scope, Snapshot, Timestamp,
-    Totals, WorkerState,
+    Capture, Congestion, DropSite, Icrc, Incident, IncidentSummary, Monitor, Note, Scope, Snapshot,
+    Timestamp, Totals, Worker, WorkerState,
 };
 
 const MAX_PENDING: usize = 200;
 
-impl Engine {
-    /// Everything but the source, which the caller knows, as it knows the results of checking the `icrc`.
-    pub fn snapshot(&mut self, scope: Scope, icrc: Option<Icrc>, table: &dyn FlowTable) -> Snapshot {
+impl Collector {
+    /// It has no diagnoses, jobs or health.
+    pub(crate) fn snapshot(&mut self, scope: Scope, icrc: Option<Icrc>, table: &dyn FlowTable) -> Snapshot {
         let (started, now) = (self.clock.started(), self.clock.now());
         if !self.clock.is_finished() {
             self.scan(table);
@@ -33,7 +28,7 @@ impl Engine {
         }
         let counters = table.counters();
         let (tracked, rates) = self.statistics.totals();
-        let matched = &self.segments.matched;
+        let matched = &self.taps.segments.matched;
         let packets = tracked.packets + matched.packets + sum(&counters, |cpu| cpu.untracked_packets);
         let mirror_duplicates = tracked.mirror_duplicates + matched.duplicates;
         let totals = Totals {
@@ -51,27 +46,26 @@ impl Engine {
         let flows = self.statistics.flow_rows(scope.max_flows, lend!(self, table));
         let (incidents, incidents_omitted) = self.incidents.list();
         let (pending, pending_total) = self.pending(table);
-        let (taps, segments) = self.segments.rows();
-        let drop_reports = self.drops.within(Window::at(now, true), Timestamp(0), self.statistics.workers());
+        let (taps, segments) = self.taps.segments.rows();
         let mut snapshot = Snapshot {
-            schema: SCHEMA,
             started,
             time: self.clock.capture_time(now),
-            jobs: self.jobs.rows(self.statistics.workers(), &self.clock),
+            workers: self.worker_rows(table),
+            devices: self.devices.rows(),
+            queue_pairs: self.devices.queue_pairs().take(scope.max_flows).cloned().collect(),
             totals,
             rates,
-            kinds: self.incidents.whole_run().kinds.clone(),
+            kinds: self.incidents.kinds(&self.clock),
             latency: self.statistics.latency(),
             capture: Capture { icrc, ..self.capture(&counters, totals.packets) },
             taps,
             segments,
-            drop_reports: drop_reports.into_iter().map(|dropped| dropped.report).collect(),
-            sflow: self.sflow.counts,
+            sflow: self.switches.sflow.counts,
             monitor: self.monitor(&counters, table),
             congestion: Congestion {
                 classes: self.statistics.fabric().classes(),
                 pauses: counters::pauses(&counters),
-                switch_ports: self.sflow.paused_ports(),
+                switch_ports: self.switches.sflow.paused_ports(),
             },
             pairs: self.statistics.workers().pair_rows(),
             flows_omitted: (self.flows.len() - flows.len()) as u64,
@@ -87,28 +81,37 @@ impl Engine {
             focus: scope.focus.and_then(|id| self.statistics.flow_detail(id, lend!(self, table))),
             ..Snapshot::default()
         };
-        snapshot.diagnoses = diagnose::ranked(self.diagnoses(), self.wording);
         if scope.max_flows > 0 {
             self.statistics.add_charts(&mut snapshot, &self.clock);
         }
-        self.add_workers_and_health(&mut snapshot, table);
-        self.add_devices(&mut snapshot, scope);
-        self.clock.correct_copied_times(&mut snapshot);
         snapshot
     }
 
-    /// Gathers the diagnoses of every part, in any order.
-    pub(super) fn diagnoses(&mut self) -> Vec<Unworded> {
-        let mut found = self.diagnoser.diagnose(&self.statistics, &self.drops, &self.clock);
-        found.extend(self.jobs.diagnoses(self.statistics.workers(), &self.clock));
-        found
+    pub(crate) fn drops(&self) -> &Table<(DropSite, Pair), Dropped> {
+        self.switches.drops.whole_run()
+    }
+
+    pub(crate) fn current_incidents(&self) -> IncidentSummary {
+        self.incidents.current(&self.clock)
+    }
+
+    pub(crate) fn fabric_notes(&self, workers: &[Worker]) -> Vec<Note> {
+        self.statistics.fabric().notes(workers)
+    }
+
+    /// A tunnel's sequence numbers and the gaps in PSNs count the same lost frames, so the larger stands.
+    pub(super) fn missed_psns(&self, capture: &Capture) -> u64 {
+        let in_gaps = self.incidents.missed_psns()
+            + self.incidents.unexplained_psns()
+            + self.taps.sampling.unjudged().psns;
+        in_gaps.max(capture.erspan.iter().map(|session| session.missed).sum())
     }
 
     fn pending(&mut self, table: &dyn FlowTable) -> (Vec<Incident>, u64) {
         let (verdicts, total) = self.judge.pending(MAX_PENDING);
         let incident = |(qps, verdict)| {
             let subject = Subject::of(qps, &verdict, &mut self.statistics, lend!(self, table))?;
-            Some(subject.with(&verdict, &self.clock, self.wording))
+            Some(subject.with(&verdict, &self.clock, self.incidents.wording))
         };
         (verdicts.into_iter().filter_map(incident).collect(), total)
     }
@@ -117,9 +120,7 @@ impl Engine {
         let capture = counters::capture(counters, self.clock.is_finished());
         let (missed_psns, unjudged) = (self.incidents.missed_psns(), self.taps.sampling.unjudged());
         let sampled_one_in = self.taps.sampling.one_in((!self.clock.is_finished()).then(|| self.clock.now()));
-        // A tunnel's sequence numbers and the gaps in PSNs count the same lost frames, so the larger stands.
-        let in_gaps = missed_psns + self.incidents.unexplained_psns() + unjudged.psns;
-        let missed = in_gaps.max(capture.erspan.iter().map(|session| session.missed).sum());
+        let missed = self.missed_psns(&capture);
         let delivered = (packets > 0).then(|| packets as f64 / (packets + missed) as f64);
         // Gaps do not show the ACKs that sampling leaves out. Far above its share, only some flows are sampled.
         let sampled =
@@ -152,14 +153,14 @@ impl Engine {
             connections_dropped: self.connections.dropped() + sum(counters, |cpu| cpu.setups_dropped),
             holes_settled_early: shortfalls.gaps_settled_early,
             messages_may_be_short: shortfalls.has_missed_messages,
-            reordering_too_deep: shortfalls.is_reordered_too_deep,
+            reordering_too_deep: shortfalls.reordered_too_deep > 0,
             device_drops: self.taps.device_drops(),
             ..Monitor::default()
         }
     }
 
     /// False unless there were reliable requests, and the tap has seen the ACK for the last of each flow.
-    fn is_all_acknowledged(&self, table: &dyn FlowTable) -> bool {
+    pub(crate) fn is_all_acknowledged(&self, table: &dyn FlowTable) -> bool {
         let is_done = |(slot, flow): (SlotId, &TrackedFlow)| {
             let Some(next) = table.read(slot).and_then(|it| it.flow.next_request()) else { return true };
             let acked = flow.peer.and_then(|peer| table.read(peer)?.flow.acked());
@@ -168,41 +169,24 @@ impl Engine {
         self.statistics.fabric().sequenced().has_reliable_requests && self.flows.iter().all(is_done)
     }
 
-    fn add_workers_and_health(&mut self, snapshot: &mut Snapshot, table: &dyn FlowTable) {
+    fn worker_rows(&mut self, table: &dyn FlowTable) -> Vec<Worker> {
         let retrying: Vec<_> = self
             .judge
             .retrying()
             .filter_map(|slot| self.statistics.find_workers(slot, &self.flows, table))
             .collect();
         let since = if self.clock.is_finished() { Timestamp(0) } else { self.clock.now().minus(RECENT) };
-        let has_unmatched_naks = self.judge.shortfalls().last_unmatched_nak >= Some(since);
         let mut workers = self.statistics.workers().rows(since);
         let now = self.clock.now();
-        for (worker, estimates) in self.sflow.estimates(Window::at(now, self.clock.is_finished()), now) {
+        for (worker, estimates) in self.switches.sflow.estimates(now, self.clock.is_finished()) {
             workers[worker.index()].estimated = Some(Box::new(estimates));
         }
         retrying.into_iter().for_each(|[sender, _]| workers[sender.index()].state = WorkerState::Retrying);
         workers.sort_by_cached_key(|it| (it.addresses.first().copied(), it.name.len(), it.name.clone()));
 
-        let mut health = health::assess(
-            snapshot,
-            &mut workers,
-            self.incidents.current(&self.clock),
-            &self.clock,
-            Sequenced { has_unmatched_naks, ..self.statistics.fabric().sequenced() },
-            || self.is_all_acknowledged(table),
-        );
-        snapshot.workers = workers;
-        snapshot.workers.sort_by_key(|it| Reverse((it.state, (it.time_lost_s * 1e6) as u64, it.violations)));
-        diagnose::put_suspects_first(&mut snapshot.workers, &snapshot.diagnoses);
-        for worker in &mut snapshot.workers {
+        for worker in &mut workers {
             worker.last_sent = worker.last_sent.map(|time| self.clock.capture_time(time));
         }
-        health.findings.extend(self.statistics.fabric().findings(&snapshot.workers));
-        let findings =
-            health.findings.iter().map(|it| Finding { topic: it.topic(), text: self.wording.finding(it) });
-        let headline = self.wording.headline(&health.headline, snapshot);
-        snapshot.health =
-            Health { status: health.status, headline, findings: findings.collect(), stop: health.stop };
+        workers
     }
 }

@@ -6,6 +6,9 @@ use rocemon_common::flow::{HeaderRing, Signal, Slot, WindowCopy};
 use rocemon_common::probe::{Expired, SetupHeader, Sighting};
 use rocemon_common::tap::Counters;
 
+/// How often the table should be ticked: its ring drained, and what is due settled.
+pub const TICK: std::time::Duration = std::time::Duration::from_millis(20);
+
 /// A place in the flow table. It is used again once its flow has expired.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SlotId(pub u32);

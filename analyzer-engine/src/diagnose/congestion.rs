@@ -5,11 +5,9 @@
 
 use std::collections::BTreeMap;
 
-use super::Unworded;
-use crate::collect::statistics::{Congested, Routes, WorkerId, Workers};
-use crate::collect::windowed::Window;
-use crate::findings::Basis;
-use crate::model::{Diagnosis, DiagnosisKind, Severity};
+use super::{Basis, Directory, Finding, Scope};
+use crate::evidence::{Congested, Evidence, Sum};
+use crate::model::{Address, Diagnosis, DiagnosisKind};
 
 const MIN_SENDERS: u64 = 2;
 const MIN_SIGNS: u64 = 50;
@@ -38,15 +36,15 @@ impl Receiver {
 }
 
 /// The most congested first.
-pub fn diagnose(routes: &Routes, window: Window, workers: &Workers) -> Vec<(WorkerId, Unworded)> {
-    let mut receivers = BTreeMap::<WorkerId, Receiver>::new();
-    for ([_, receiver], signs) in routes.congested(window) {
+pub fn diagnose(recent: &Evidence, directory: &dyn Directory) -> Vec<Finding> {
+    let mut receivers = BTreeMap::<Address, Receiver>::new();
+    for (&[_, receiver], signs) in recent.congestion.iter() {
         let receiver = receivers.entry(receiver).or_default();
-        receiver.signs = receiver.signs + signs;
+        receiver.signs.add(signs);
         receiver.most_of_one_sender = receiver.most_of_one_sender.max(signs.marks + signs.cnps);
     }
     // A peer that only sends control messages through the queue is not what fills it.
-    for ([_, receiver], signs) in routes.congested(window) {
+    for (&[_, receiver], signs) in recent.congestion.iter() {
         let receiver = receivers.entry(receiver).or_default();
         receiver.senders += u64::from((signs.marks + signs.cnps) * 4 >= receiver.most_of_one_sender);
     }
@@ -54,19 +52,20 @@ pub fn diagnose(routes: &Routes, window: Window, workers: &Workers) -> Vec<(Work
     if !receivers.values().any(is_busy) {
         return Vec::new();
     }
-    routes
-        .loads(window)
-        .for_each(|(route, load)| receivers.entry(route.workers[1]).or_default().packets += load.packets);
+    recent.hosts.iter().for_each(|(&host, it)| receivers.entry(host).or_default().packets = it.received);
     let mut receivers: Vec<_> = receivers.into_iter().filter(|(_, it)| it.packets > 0).collect();
     receivers.sort_by(|a, b| b.1.share().total_cmp(&a.1.share()));
     let usual = receivers.get((receivers.len() / 2).max(1)).map_or(0.0, |(_, it)| it.share());
 
     let is_congested = |it: &Receiver| is_busy(it) && it.share() >= MIN_SHARE.max(MIN_CONTRAST * usual);
-    let describe = |(worker, it): (WorkerId, Receiver)| {
-        let (kind, workers) = (DiagnosisKind::Congestion, vec![workers.name(worker)]);
-        let diagnosis = Diagnosis { kind, severity: Severity::Warning, workers, ..Diagnosis::default() };
-        let (Congested { marks, cnps }, Receiver { senders, packets, .. }) = (it.signs, it);
-        (worker, (diagnosis, Basis::Congestion { senders, marks, cnps, packets, usual_share: usual }))
+    let describe = |(worker, it): (Address, Receiver)| {
+        let workers = directory.names(&[worker]);
+        let diagnosis =
+            Diagnosis { workers, addresses: vec![worker], ..Diagnosis::of(DiagnosisKind::Congestion) };
+        let (Congested { marks, cnps, first, last }, Receiver { senders, packets, .. }) = (it.signs, it);
+        let basis = Basis::Congestion { senders, marks, cnps, packets, usual_share: usual };
+        let scope = Scope { receivers: [worker].into(), ..Scope::default() };
+        Finding::new(diagnosis, basis, scope, [first.get().unwrap_or(last), last])
     };
     receivers.into_iter().filter(|(_, it)| is_congested(it)).take(8).map(describe).collect()
 }

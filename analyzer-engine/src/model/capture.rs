@@ -48,6 +48,13 @@ pub struct Capture {
     pub icrc: Option<Icrc>,
 }
 
+impl Capture {
+    /// How many frames end too soon to be judged.
+    pub fn too_short(&self) -> u64 {
+        self.truncated_acks + self.malformed.get("cut-inside-headers").unwrap_or(&0)
+    }
+}
+
 /// What MRC's own headers say of its trouble.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

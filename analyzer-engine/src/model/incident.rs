@@ -5,13 +5,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
-use super::{Address, Diagnosis, DropSite, FlowId, IncidentDevice, Labels, Name, Psn, Qpn, Seen, Timestamp};
+use super::{
+    Address, DropSite, Explanation, FlowId, IncidentDevice, Labels, Name, Psn, Qpn, Seen, Timestamp,
+};
 
 /// One cause and all that followed from it. `src` sent the harmed data and `dst` should have got it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Incident {
-    /// Counts from 1 in order of settling; 0 while pending.
+    /// Counts up in order of settling: in a replay from 1, and live from the microseconds since 1970 at the start, so
+    /// that none comes again after a restart. 0 while pending.
     pub id: u64,
     pub kind: Kind,
     /// The rule that gave this verdict, as `docs/verdicts.md` names it.
@@ -24,9 +27,9 @@ pub struct Incident {
     pub between: Option<[String; 2]>,
     /// Where a switch has reported dropping one of its packets.
     pub dropped_at: Option<Arc<DropSite>>,
-    /// Only in events and alerts: the diagnosis that accounted for it then, if there was one yet.
+    /// The diagnosis that accounts for it. An event may be written before there is one.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub diagnosis: Option<Arc<Diagnosis>>,
+    pub diagnosis: Option<Explanation>,
     /// What lies behind it, when the wire shows that.
     pub cause: Option<Cause>,
     pub time: Timestamp,
@@ -76,6 +79,19 @@ pub struct Incident {
 }
 
 impl Incident {
+    /// Whether it shows that the network dropped a packet. What a mirror dropped never does.
+    pub fn is_network_fault(&self) -> bool {
+        self.severity > Severity::Info
+            && match self.kind {
+                Kind::Loss => true,
+                Kind::Gap => self.between.is_some(),
+                Kind::Timeout | Kind::Stall => {
+                    matches!(self.cause, None | Some(Cause::Path | Cause::PeerSilent))
+                }
+                _ => false,
+            }
+    }
+
     /// False where `psn` is 0 only because no one packet is meant.
     pub fn has_psn(&self) -> bool {
         self.device.is_none() && self.kind != Kind::Hang

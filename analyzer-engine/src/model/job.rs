@@ -5,7 +5,7 @@ use strum::{Display, IntoStaticStr, VariantArray};
 use super::{Name, Timestamp};
 
 /// Workers that exchange data in steps. Its times are medians: over the latest steps while running, and over the whole
-/// run in a final report. They are null until there have been three steps.
+/// run in a final report. They are null unless the whole pattern has been seen to repeat three times.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Job {
@@ -24,10 +24,12 @@ pub struct Job {
     pub communication_s: Option<f64>,
     /// How long after its peers each of `workers` arrives, over the latest steps. Empty where workers take turns, as in a pipeline.
     pub lateness_s: Vec<Option<f64>>,
+    /// The share of the time for which the job has lately waited for each of `workers`, from 0 to 1. Empty likewise.
+    pub waited_for: Vec<Option<f64>>,
     pub began: Timestamp,
     /// The end of its latest step.
     pub ended: Timestamp,
-    /// The workers that have not joined the step after that, once the job counts as hung.
+    /// The origin of a hang.
     pub waiting_for: Vec<Name>,
     /// The latest steps, oldest first.
     pub recent_steps: Vec<Step>,

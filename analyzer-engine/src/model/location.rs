@@ -43,6 +43,9 @@ pub struct Segment {
 pub struct DropSite {
     /// The address of its sFlow agent, or the source of its ERSPAN session.
     pub switch: Address,
+    /// What the workers file calls it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub switch_name: Option<Name>,
     /// The interface index of the egress port if the switch names one, and else of the ingress port.
     pub port: Option<u32>,
     /// sFlow's name for it, such as `no-buffer`, `acl` or `ttl-exceeded`.

@@ -24,8 +24,10 @@ pub struct Snapshot {
     pub started: Option<Timestamp>,
     pub time: Timestamp,
     pub health: Health,
-    /// What to go and fix, worst first. Empty on a healthy fabric.
+    /// What to go and fix: the open ones, worst first, and then those that have resolved during the run.
     pub diagnoses: Vec<Diagnosis>,
+    /// From the store: those that had resolved before the run, the latest first.
+    pub earlier_diagnoses: Vec<Arc<Diagnosis>>,
     /// The largest first.
     pub jobs: Vec<Job>,
     pub totals: Totals,

@@ -24,6 +24,11 @@ impl Timestamp {
         Self(self.0.saturating_sub(nanos(duration)))
     }
 
+    /// The last multiple of `period` since 1970.
+    pub fn floor(self, period: Duration) -> Self {
+        Self(self.0 - self.0 % nanos(period))
+    }
+
     /// `HH:MM:SS.mmm`, UTC.
     pub fn time_of_day(self) -> String {
         jiff::Timestamp::from(self).strftime("%T%.3f").to_string()

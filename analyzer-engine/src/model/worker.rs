@@ -132,3 +132,11 @@ impl Pair {
     /// No more are listed.
     pub const MAX: usize = 65_536;
 }
+
+/// Who an end of a flow is.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Identity {
+    pub name: Name,
+    pub labels: Labels,
+    pub switchml_id: Option<u8>,
+}

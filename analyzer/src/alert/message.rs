@@ -3,7 +3,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde::Serialize;
 
-use crate::model::{Address, Incident};
+use crate::model::{Address, Explanation, Incident};
 use crate::text::{self, End, or_empty};
 use crate::wording::location;
 
@@ -54,7 +54,16 @@ impl Alert {
             ("ROCEMON_PEER_WORKER", text::safe(&incident.peer_worker).into_owned()),
             ("ROCEMON_COLLECTOR", text::safe(&self.collector).into_owned()),
             ("ROCEMON_DEVICE", text::safe(&or_empty(on_device.map(|it| it.port_name()))).into_owned()),
-            ("ROCEMON_DIAGNOSIS", or_empty(incident.diagnosis.as_ref().map(|it| text::safe(&it.summary)))),
+            (
+                "ROCEMON_DIAGNOSIS",
+                or_empty(
+                    incident
+                        .diagnosis
+                        .as_ref()
+                        .and_then(Explanation::whole)
+                        .map(|it| text::safe(&it.summary)),
+                ),
+            ),
             ("ROCEMON_TEXT", self.text.clone()),
             ("ROCEMON_FOLDED", self.folded.to_string()),
             ("ROCEMON_RECORDING", or_empty(self.recording.as_ref().map(|path| path.display()))),
@@ -73,7 +82,9 @@ pub fn verdict(incident: &Incident) -> String {
     }
     let [sender, receiver] = End::of_incident(incident);
     let side = incident.side.map(|side| format!(" ({side})")).unwrap_or_default();
-    let diagnosis = text::known(incident.diagnosis.as_ref(), |it| format!("Diagnosis: {}", it.summary));
+    let diagnosis = text::known(incident.diagnosis.as_ref().and_then(Explanation::whole), |it| {
+        format!("Diagnosis: {}", it.summary)
+    });
     let summary = text::joined(" ", [&incident.summary, &location::of_incident(incident), &diagnosis]);
     let summary = text::safe(&summary);
     format!("{} {}{side}, {sender} to {receiver}: {summary}", incident.severity, incident.kind)

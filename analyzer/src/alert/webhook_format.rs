@@ -36,7 +36,7 @@ impl WebhookFormat {
 /// Alertmanager starts it now, even if the capture is old, and resolves it when it is no longer repeated.
 fn alertmanager(alert: &Alert, summary: String) -> serde_json::Value {
     let incident = &alert.incident;
-    let diagnosis = incident.diagnosis.as_deref();
+    let diagnosis = incident.diagnosis.as_ref().and_then(crate::model::Explanation::whole);
     let suspects = diagnosis.map(|it| text::joined(",", it.workers.iter().take(MAX_SUSPECTS)));
     let labels = [
         ("alertname", Some("RoceIncident".to_owned())),

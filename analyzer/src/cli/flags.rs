@@ -59,14 +59,7 @@ impl Common {
             ensure!(count <= MAX_VALUES, "--{flag} takes at most {MAX_VALUES} values, and has {count}");
         }
         let filter = Filter { hosts: host, qpns: qpn, vlans: vlan };
-        // A reload of the settings may add a destination.
-        let explain_events = self.alerts.has_destination() || self.config.path.is_some();
-        Ok(AnalysisOptions {
-            filter,
-            explain_events,
-            record: self.alerts.record.is_some(),
-            ..self.analysis.options()?
-        })
+        Ok(AnalysisOptions { filter, record: self.alerts.record.is_some(), ..self.analysis.options()? })
     }
 }
 

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ipnet::IpNet;
-use rocemon_engine::{Engine, Settings};
+use rocemon_engine::{Engine, Settings, collect};
 
 use crate::host::Tree;
 use crate::model::{EngineKind, Qpn, Timestamp};
@@ -28,8 +28,10 @@ pub struct AnalysisOptions {
     pub drop_session: Option<u16>,
     /// Keep header rings, and hand out each incident's headers.
     pub record: bool,
-    /// Incidents go to alerts or an events file, so each is to carry its diagnosis.
-    pub explain_events: bool,
+    /// Makes the IDs of diagnoses this collector's own. Empty in a replay, unless the user names one.
+    pub collector: String,
+    /// Hand out what a store keeps.
+    pub is_stored: bool,
 }
 
 impl AnalysisOptions {
@@ -37,15 +39,15 @@ impl AnalysisOptions {
 
     /// `clock_resolution` is that of the probe's coarse clock, and zero in replay.
     pub fn engine(&self, clock_resolution: Duration) -> Engine {
+        let &Self { gap_wait, flow_expiry, setup_port, record, is_stored, .. } = self;
+        let names = Box::new(self.workers.clone());
+        let collect =
+            collect::Settings { names, gap_wait, flow_expiry, setup_port, record, clock_resolution };
         Engine::new(Settings {
-            names: Box::new(self.workers.clone()),
+            collect,
             wording: &crate::wording::English,
-            gap_wait: self.gap_wait,
-            flow_expiry: self.flow_expiry,
-            setup_port: self.setup_port,
-            record: self.record,
-            explain_events: self.explain_events,
-            clock_resolution,
+            collector: self.collector.as_str().into(),
+            is_stored,
         })
     }
 }
@@ -62,7 +64,8 @@ impl Default for AnalysisOptions {
             filter: Filter::default(),
             drop_session: None,
             record: false,
-            explain_events: false,
+            collector: String::new(),
+            is_stored: false,
         }
     }
 }

@@ -5,24 +5,11 @@ use std::net::Ipv6Addr;
 use rocemon_common::flow::{RecordedHeader, Slot};
 use rocemon_common::wire::{FlowKey, Headers};
 use rocemon_engine::collect::recorder::Recording;
-use rocemon_engine::collect::table::FlowTable;
-use rocemon_engine::{Engine, Event};
 
-use crate::model::{Address, RecordedFrame, Settled, Timestamp};
+use crate::model::{Address, RecordedFrame, Timestamp};
 use crate::synth::{Packet, op};
 
-/// Takes the engine's settled incidents, each with its recorded frames. `port` is RoCEv2's UDP port.
-pub fn take_settled(engine: &mut Engine, table: &dyn FlowTable, port: u16) -> Vec<Settled> {
-    let events = engine.events(table);
-    let settled = |Event { incident, recording }| {
-        let mut headers = frames(recording, port);
-        headers.iter_mut().for_each(|frame| frame.time = engine.capture_time(frame.time));
-        Settled { incident, headers }
-    };
-    events.into_iter().map(settled).collect()
-}
-
-fn frames(recording: Recording, port: u16) -> Vec<RecordedFrame> {
+pub fn frames(recording: Recording, port: u16) -> Vec<RecordedFrame> {
     let (began, mut frames) = match recording {
         Recording::None => return Vec::new(),
         Recording::Flows { began, flows } => {

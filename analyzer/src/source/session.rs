@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use log::{debug, info};
+use rocemon_engine::collect::Event;
+use rocemon_engine::track::Memory;
+use rocemon_engine::{Engine, News};
 
 use crate::model::{PlaybackCommand, Scope, Settled, Snapshot};
 use crate::names::WorkerRules;
@@ -35,13 +38,18 @@ pub trait Session {
     /// Names flows by new rules from now on. What is counted so far stays with the old names.
     fn set_workers(&mut self, rules: WorkerRules);
 
+    /// Goes on with the diagnoses of an earlier run. A recording tells its own story.
+    fn remember(&mut self, _memory: Memory) {}
+
     fn control_playback(&mut self, _command: PlaybackCommand) {}
 }
 
 /// What one step of a session found.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Advance {
     pub settled: Vec<Settled>,
+    /// All else that the engine has to tell. Its events have become `settled`.
+    pub news: News,
     /// Diagnostics for the user: an interface went down, a file is truncated.
     pub notices: Vec<String>,
     /// Bytes of input read so far and, unless it is a pipe, in all.
@@ -52,6 +60,18 @@ pub struct Advance {
     pub ended: bool,
     /// Some input was damaged or unreadable. The report stands, and the exit status is 2.
     pub damaged: bool,
+}
+
+impl Advance {
+    /// `port` is RoCE's, for the frames of recordings.
+    pub fn of(engine: &mut Engine, port: u16) -> Self {
+        let mut news = engine.news();
+        let settled = |Event { incident, recording }| Settled {
+            incident,
+            headers: super::recording::frames(recording, port),
+        };
+        Self { settled: news.events.drain(..).map(settled).collect(), news, ..Self::default() }
+    }
 }
 
 /// Takes what a session finds. A closure will do.

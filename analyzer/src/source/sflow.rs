@@ -42,7 +42,7 @@ impl Collector {
     pub fn poll(&mut self, now: Timestamp, engine: &mut Engine) {
         for _ in 0..MAX_DATAGRAMS {
             match self.socket.recv(&mut self.buffer) {
-                Ok(len) => engine.take_sflow(now, &self.buffer[..len], &self.rules),
+                Ok(len) => engine.collector.take_sflow(now, &self.buffer[..len], &self.rules),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return,
                 Err(error) => log::debug!("the sFlow socket: {error}"),
             }

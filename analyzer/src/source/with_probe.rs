@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use rocemon_engine::track::Memory;
 use rocemon_engine::{Engine, Observation, TICK};
 
 use super::datapath::{Probe, ProbeMode};
 use super::devices::Devices;
 use super::live::Attachments;
-use super::recording::take_settled;
 use super::sflow::Collector;
 use super::wall_clock::WallClock;
 use super::{Advance, AnalysisOptions, LiveOptions, Session};
@@ -30,7 +30,7 @@ pub fn open_live(options: &AnalysisOptions, live: &LiveOptions) -> Result<Box<dy
     let clock = Box::new(clock);
     let attachments = Attachments::attach(&mut probe.object, live)?;
     let mut engine = options.engine(resolution);
-    engine.start(clock());
+    engine.collector.start(clock());
     let devices = live.devices.as_ref().map(|it| Devices::start(it, &mut engine, &clock)).transpose()?;
     let workers = options.workers.clone();
     let mut session = WithProbe {
@@ -71,22 +71,26 @@ impl WithProbe {
         let Some(devices) = &mut self.devices else { return Vec::new() };
         devices.feed(&mut self.engine, &self.clock);
         if devices.update_owners(&self.engine) {
-            self.engine.set_names(devices.names(self.workers.clone()), &self.probe);
+            self.engine.collector.set_names(devices.names(self.workers.clone()), &self.probe);
         }
         devices.take_notices()
     }
 
     fn name_interfaces(&mut self) {
         for (index, name) in self.attachments.names() {
-            self.engine.observe((self.clock)(), Observation::Interface { index, name: &name });
+            self.engine.collector.observe((self.clock)(), Observation::Interface { index, name: &name });
         }
     }
 
-    fn count_device_drops(&mut self) {
+    fn observe_interfaces(&mut self) {
         let names = self.attachments.names();
-        for Interface { name, device_drops: total, .. } in self.attachments.interfaces() {
+        for Interface { name, device_drops: total, mode, up, .. } in self.attachments.interfaces() {
+            self.engine.collector.observe(
+                (self.clock)(),
+                Observation::Watched { name: &name, is_watched: mode.is_some() && up },
+            );
             if let Some(&(interface, _)) = names.iter().find(|(_, other)| *other == name) {
-                self.engine.observe((self.clock)(), Observation::DeviceDrops { interface, total });
+                self.engine.collector.observe((self.clock)(), Observation::DeviceDrops { interface, total });
             }
         }
     }
@@ -103,27 +107,27 @@ impl Session for WithProbe {
             for (interface, _) in
                 self.attachments.names().into_iter().filter(|(_, name)| changes.outages.contains(name))
             {
-                self.engine.observe(now, Observation::Outage { interface });
+                self.engine.collector.observe(now, Observation::Outage { interface });
             }
         }
         if now >= self.next_tick {
-            self.count_device_drops();
+            self.observe_interfaces();
             self.engine.tick(now, None, &mut self.probe);
             self.next_tick = (self.clock)().plus(TICK - DRAIN_INTERVAL / 2);
         } else {
-            self.engine.drain(now, &mut self.probe);
+            self.engine.collector.drain(now, &mut self.probe);
         }
         changes.notices.extend(self.read_devices());
         self.sflow.iter_mut().for_each(|sflow| sflow.poll(now, &mut self.engine));
         // The runtime's timers run about a millisecond late.
-        let is_busy = std::mem::replace(&mut self.signals, self.engine.signal_count()) != self.signals;
+        let is_busy =
+            std::mem::replace(&mut self.signals, self.engine.collector.signal_count()) != self.signals;
         let wait = if is_busy { DRAIN_INTERVAL } else { TICK } - Duration::from_millis(1);
-        Ok(Advance {
-            settled: take_settled(&mut self.engine, &self.probe, self.port),
-            notices: changes.notices,
-            wait,
-            ..Advance::default()
-        })
+        Ok(Advance { notices: changes.notices, wait, ..Advance::of(&mut self.engine, self.port) })
+    }
+
+    fn remember(&mut self, memory: Memory) {
+        self.engine.remember(memory);
     }
 
     fn is_live(&self) -> bool {
@@ -137,7 +141,7 @@ impl Session for WithProbe {
     fn finish(&mut self) -> Result<Advance> {
         self.wall_clock.follow(&mut self.engine, &self.clock);
         self.attachments.release();
-        self.count_device_drops();
+        self.observe_interfaces();
         // A CPU may still be inside the probe.
         std::thread::sleep(DRAIN_INTERVAL);
         if let Some(devices) = &mut self.devices {
@@ -145,7 +149,7 @@ impl Session for WithProbe {
         }
         self.sflow.iter_mut().for_each(|sflow| sflow.poll((self.clock)(), &mut self.engine));
         self.engine.finish((self.clock)(), &mut self.probe);
-        Ok(Advance { settled: take_settled(&mut self.engine, &self.probe, self.port), ..Advance::default() })
+        Ok(Advance::of(&mut self.engine, self.port))
     }
 
     fn snapshot(&mut self, scope: Scope) -> Snapshot {
@@ -164,6 +168,6 @@ impl Session for WithProbe {
             Some(devices) => devices.names(rules),
             None => Box::new(rules),
         };
-        self.engine.set_names(names, &self.probe);
+        self.engine.collector.set_names(names, &self.probe);
     }
 }

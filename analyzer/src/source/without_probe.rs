@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rocemon_engine::Engine;
+use rocemon_engine::track::Memory;
 
 use super::datapath::Userspace;
 use super::devices::Devices;
-use super::recording::take_settled;
 use super::sflow::Collector;
 use super::wall_clock::WallClock;
 use super::{Advance, AnalysisOptions, LiveOptions, Session};
@@ -24,7 +24,7 @@ pub fn open_without_probe(options: &AnalysisOptions, live: &LiveOptions) -> Resu
     let table = Userspace::new(&AnalysisOptions { max_flows: 16, ..options.clone() })?;
     let sflow = live.sflow.map(|address| Collector::bind(address, options)).transpose()?;
     let (clock, mut engine) = (Clock(crate::clock::now(), Instant::now()), options.engine(STEP));
-    engine.start(clock.now());
+    engine.collector.start(clock.now());
     let devices =
         live.devices.as_ref().map(|it| Devices::start(it, &mut engine, || clock.now())).transpose()?;
     let wall_clock = WallClock::default();
@@ -53,13 +53,11 @@ impl Clock {
 
 impl WithoutProbe {
     fn found(&mut self) -> Advance {
-        let settled = take_settled(&mut self.engine, &self.table, self.port);
         let notices = self.devices.as_mut().map(Devices::take_notices).unwrap_or_default();
         Advance {
-            settled,
             notices,
             wait: if self.sflow.is_some() { SFLOW_STEP } else { STEP },
-            ..Advance::default()
+            ..Advance::of(&mut self.engine, self.port)
         }
     }
 }
@@ -87,6 +85,10 @@ impl Session for WithoutProbe {
         snapshot
     }
 
+    fn remember(&mut self, memory: Memory) {
+        self.engine.remember(memory);
+    }
+
     fn is_live(&self) -> bool {
         true
     }
@@ -97,6 +99,6 @@ impl Session for WithoutProbe {
 
     /// The rules name only sFlow's workers. A device's workers are named by their processes.
     fn set_workers(&mut self, rules: WorkerRules) {
-        self.engine.set_names(Box::new(rules), &self.table);
+        self.engine.collector.set_names(Box::new(rules), &self.table);
     }
 }

@@ -46,6 +46,11 @@ pub fn clock(time: Timestamp) -> String {
     time.time_of_day()[..8].to_owned()
 }
 
+/// `2026-03-01 14:05:00`, in UTC.
+pub fn date_and_time(time: Timestamp) -> String {
+    jiff::Timestamp::from(time).strftime("%F %T").to_string()
+}
+
 /// A length of time without decimals, for a figure that keeps growing on screen.
 pub fn whole_seconds(whole: u64) -> String {
     match whole {

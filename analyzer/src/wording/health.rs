@@ -1,19 +1,22 @@
 //! The headline: the one line that says whether all is well, and if not, who and why.
 
 use rocemon_engine::SILENCE;
-use rocemon_engine::findings::{Doubt, Headline, Period};
+use rocemon_engine::diagnose::coverage::Doubt;
+use rocemon_engine::diagnose::health::Headline;
+use rocemon_engine::model::{IncidentSummary, Note};
 
-use super::{device, findings};
+use super::{device, notes};
 use crate::model::{Incident, Kind, Side, Snapshot};
-use crate::text::{count, duration, known, percent, plural, when};
+use crate::text::{count, duration, known, listed_up_to, percent, plural, when};
 
 pub fn headline(headline: &Headline, snapshot: &Snapshot) -> String {
     match headline {
         &Headline::NoRoce { is_live, is_final } => no_roce(snapshot, is_live, is_final),
         Headline::Healthy(period) => healthy(snapshot, period),
-        Headline::Unsure(doubt) => unsure(doubt),
+        Headline::Unsure(doubt) => unsure(doubt, snapshot),
         Headline::Devices(headline) => device::headline(headline, snapshot),
-        Headline::Finding(finding) => findings::text(finding),
+        Headline::Note(note) => notes::text(note),
+        Headline::Idle => "No RoCE in the last minute, so nothing shows how the fabric is.".to_owned(),
         Headline::Diagnosis { costlier, has_traffic_stopped } => {
             let summary = known(snapshot.diagnoses.first(), |first| first.summary.clone());
             let costlier = known(costlier.as_deref(), |incident| format!(" {}.", in_brief(incident)));
@@ -47,11 +50,11 @@ fn no_roce(snapshot: &Snapshot, is_live: bool, is_final: bool) -> String {
         }
         _ if capture.filtered > 0 => "the filters let none through",
         _ if !capture.not_sequenced.is_empty() => {
-            return findings::not_sequenced(&capture.not_sequenced, None);
+            return notes::not_sequenced(&capture.not_sequenced, None);
         }
         _ if unknown * 2 > frames => &format!(
             "rocemon does not look inside {}; mirror without that header, or with ERSPAN",
-            findings::encapsulations(&capture.unknown_encapsulations)
+            notes::encapsulations(&capture.unknown_encapsulations)
         ),
         _ if snapshot.totals.pause_frames * 2 > frames => {
             "most are pause frames, so a pause storm may be holding the traffic"
@@ -73,9 +76,33 @@ fn no_roce(snapshot: &Snapshot, is_live: bool, is_final: bool) -> String {
     format!("No RoCE in {}: {cause}.", plural(frames, "frame"))
 }
 
-fn unsure(doubt: &Doubt) -> String {
+pub fn unsure(doubt: &Doubt, Snapshot { capture, .. }: &Snapshot) -> String {
     let but = match *doubt {
-        Doubt::Unjudged(ref finding) => return findings::text(finding),
+        Doubt::Unwatched { ref taps, is_over: false } => {
+            return format!(
+                "rocemon cannot see: {} down or gone.",
+                listed_up_to(3, taps) + if taps.len() == 1 { " is" } else { " are" }
+            );
+        }
+        Doubt::Unwatched { ref taps, .. } => {
+            format!("part of the time rocemon could not watch {}", listed_up_to(3, taps))
+        }
+        Doubt::Silent(ref collectors) => {
+            format!("nothing has come from the collector {}", listed_up_to(3, collectors))
+        }
+        Doubt::NotSequenced(_) if !capture.not_sequenced.is_empty() => {
+            return notes::not_sequenced(&capture.not_sequenced, capture.mrc.as_ref());
+        }
+        Doubt::NotSequenced(packets) => format!("{} cannot be sequenced", plural(packets, "packet")),
+        Doubt::UnknownEncapsulation(_) if !capture.unknown_encapsulations.is_empty() => {
+            return notes::text(&Note::UnknownEncapsulation(capture.unknown_encapsulations.clone()));
+        }
+        Doubt::UnknownEncapsulation(frames) => {
+            format!("rocemon cannot look inside {}", plural(frames, "frame"))
+        }
+        Doubt::ShortSnapLength(frames) => return notes::text(&Note::ShortSnapLength(frames)),
+        Doubt::UnmatchedNaks(naks) => return notes::text(&Note::UnmatchedNaks(naks)),
+        Doubt::ReorderedTooDeep => return notes::text(&Note::ReorderedTooDeep),
         Doubt::NothingSequenced => "datagrams and CNPs have no sequence to judge".to_owned(),
         Doubt::NeverAcknowledged => "this tap has seen no request acknowledged".to_owned(),
         Doubt::OnlySflow => {
@@ -95,7 +122,7 @@ fn unsure(doubt: &Doubt) -> String {
     format!("No network fault seen, but {but}.")
 }
 
-fn healthy(snapshot: &Snapshot, period: &Period) -> String {
+fn healthy(snapshot: &Snapshot, period: &IncidentSummary) -> String {
     let total = |kind| period.kinds.get(&kind).map_or(0, |total| total.count());
     let extent = match period.is_whole_run {
         true => format!(
@@ -153,7 +180,7 @@ fn in_brief(incident: &Incident) -> String {
 }
 
 /// Empty if the worst incident is the only one.
-fn in_all(period: &Period) -> String {
+fn in_all(period: &IncidentSummary) -> String {
     let incidents: u64 = period.kinds.values().map(|total| total.warning + total.critical).sum();
     let lost = period.time_lost_s;
     let when = if period.is_whole_run { "" } else { " in the last minute" };

@@ -1,9 +1,13 @@
 //! A job in words: its steps, and the rank or link that holds it up.
 
-use rocemon_engine::findings::{HangFacts, JobBasis};
+use rocemon_engine::collect::verdict::HangFacts;
+use rocemon_engine::diagnose::{Hang, SlowRank};
 
-use crate::model::{Diagnosis, Incident, Job, Pattern, Timestamp};
-use crate::text::{bit_rate, clock, count, duration, joined, known, listed_up_to, plural, when};
+use super::diagnosis::Sentences;
+use crate::model::{Diagnosis, Incident, Job, Pattern};
+use crate::text::{
+    bit_rate, clock, count, duration, joined, known, listed, listed_up_to, percent, plural, when,
+};
 
 pub const HANG_CAUSES: &str =
     "a stuck GPU or data loader, a crashed process, a rank that took another branch of the program";
@@ -21,7 +25,10 @@ pub fn name(job: &Job) -> String {
 
 /// `8 steps of 740 ms`.
 pub fn steps(job: &Job) -> String {
-    plural(job.steps, "step") + &known(job.step_time_s, |time| format!(" of {}", duration(time)))
+    match job.step_time_s {
+        Some(time) => format!("{} of {}", plural(job.steps, "step"), duration(time)),
+        None => "no repeating step found".to_owned(),
+    }
 }
 
 /// `computing 430 ms, waiting 310 ms, communicating 1.20 ms`.
@@ -42,83 +49,40 @@ pub fn workers(job: &Job, limit: usize) -> String {
 }
 
 pub fn hang_summary(incident: &Incident, facts: &HangFacts) -> String {
-    let (worker, step, waited) = (&incident.worker, count(facts.step), duration(incident.time_lost_s));
-    let peers = plural(facts.peers, "other worker");
+    let (worker, waited, peers) =
+        (&incident.worker, duration(incident.time_lost_s), plural(facts.peers, "other worker"));
     match facts.is_over {
-        true => format!("{worker} kept {peers} waiting for {waited} at step {step}."),
-        false => format!("{worker} has not joined step {step}, which {peers} began {waited} ago."),
+        true => format!("{worker} kept {peers} waiting for {waited}."),
+        false => format!("{worker} has kept {peers} waiting for {waited}."),
     }
 }
 
-pub fn fill_in(diagnosis: &mut Diagnosis, basis: &JobBasis) {
-    (diagnosis.summary, diagnosis.evidence, diagnosis.next_step) = match *basis {
-        JobBasis::Hang(ref facts) => hung_rank(diagnosis, facts),
-        JobBasis::SlowRank { lateness_s, step_time_s, steps, late_steps, since, until, is_network_clean } => {
-            let (who, first) = (joined(" or ", &diagnosis.workers), &diagnosis.workers[0]);
-            let arrives = if until.is_some() { "arrived" } else { "arrives" };
-            let (late, step) = (duration(lateness_s), duration(step_time_s));
-            let which =
-                if late_steps == steps { format!("every {step} step") } else { format!("most {step} steps") };
-            let lateness = format!("{who} {arrives} {late} late in {which}, {}", period(since, until));
-            let doubt = known(diagnosis.workers.get(1), |receiver| {
-                format!(
-                    " This tap does not show whether {first} was waiting for {receiver}: tap the port of either."
-                )
-            });
-            (
-                match is_network_clean {
-                    true => format!("The network is clean; {lateness}."),
-                    false => format!("{lateness}, and the network's faults do not explain it."),
-                },
-                vec![
-                    format!(
-                        "The first request of {first} came after its peers' in {} of {}.",
-                        count(late_steps),
-                        plural(steps, "step")
-                    ),
-                    format!("Waiting for it has cost the job {}.", duration(diagnosis.time_lost_s)),
-                ],
-                format!(
-                    "Look at the host, not the fabric: the GPU's clocks and temperature, the data loader, other load on {who}.{doubt}"
-                ),
-            )
-        }
-        JobBasis::SlowLink { bytes_per_s, peers_bytes_per_s, messages, since, until } => {
-            let (rate, peers) = (bit_rate(bytes_per_s), bit_rate(peers_bytes_per_s));
-            let (link, who) = (joined(" to ", &diagnosis.workers), joined(" and ", &diagnosis.workers));
-            let link = if diagnosis.workers.len() == 1 {
-                format!("link of {link}")
-            } else {
-                format!("path from {link}")
-            };
-            let is = if until.is_some() { "was" } else { "is" };
-            (
-                format!("The {link} {is} slow: {rate} against its peers' {peers}, {}.", period(since, until)),
-                vec![
-                    format!(
-                        "Even the fastest of {} passed the tap at that rate, from first packet to last.",
-                        plural(messages, "sampled message")
-                    ),
-                    "No loss or CNP explains it.".to_owned(),
-                ],
-                format!(
-                    "Check the port's rate and the NIC's PCIe width on {who}, and the switch ports' pause counters."
-                ),
-            )
-        }
-    };
-}
-
-fn hung_rank(diagnosis: &Diagnosis, facts: &HangFacts) -> (String, Vec<String>, String) {
-    let (who, step, waited) =
-        (listed_up_to(3, &diagnosis.workers), count(facts.step), duration(diagnosis.time_lost_s));
-    let (peers, began) = (plural(facts.peers, "other worker"), facts.began.time_of_day());
-    let (is, has) = if diagnosis.workers.len() == 1 { ("is", "has") } else { ("are", "have") };
-    let summary = match facts.is_over {
-        true => format!("{who} hung for {waited} at step {step}, which {peers} began at {began}."),
-        false => format!("{who} {is} hung and {has} not joined step {step}, which {peers} began at {began}."),
-    };
-    let (network, next_step) = match facts.is_nic_answering {
+pub fn hang(diagnosis: &Diagnosis, hang: &Hang) -> Sentences {
+    let (who, since) =
+        (listed_up_to(3, &diagnosis.workers), known(diagnosis.began, |time| time.time_of_day()));
+    let peers = plural(hang.waiting_count, "other worker");
+    let shown = hang.waiting.len().min(8);
+    let more = when(
+        hang.waiting_count > shown as u64,
+        &format!(" and {} more", count(hang.waiting_count - shown as u64)),
+    );
+    let step = known(hang.step_time_s, |time| format!(" A step takes {}.", duration(time)));
+    let waiting = format!("Waiting: {}{more}.{step}", listed(&hang.waiting[..shown]));
+    if let Some(toward) = &diagnosis.toward {
+        return Sentences {
+            summary: format!(
+                "A job has been stopped inside a collective since {since}, and waits in the direction of {toward}."
+            ),
+            evidence: vec![
+                waiting,
+                format!("No tap shows whom {toward} is waiting for, so it may be innocent."),
+            ],
+            next_step: format!(
+                "Follow the data back from {toward}: ask the collector of its leaf, or run `rocemon fleet` over all."
+            ),
+        };
+    }
+    let (network, next_step) = match hang.is_nic_answering {
         true => (
             "Its NIC acknowledged its peers' requests, so its host and link were up.",
             format!(
@@ -130,13 +94,77 @@ fn hung_rank(diagnosis: &Diagnosis, facts: &HangFacts) -> (String, Vec<String>, 
             format!("Check that {who} is up, and then take a stack trace of the job's process there."),
         ),
     };
-    let wait = format!("They waited {waited}, and a step takes {}.", duration(facts.step_time_s));
-    (summary, vec![wait, network.to_owned()], next_step)
+    let is = if diagnosis.workers.len() == 1 { "is" } else { "are" };
+    let checkpoint =
+        "Until it returns, a rank that writes a checkpoint out of the tap's sight looks the same.";
+    Sentences {
+        summary: format!("{who} {is} hung, and the job's {peers} have waited since {since}."),
+        evidence: vec![waiting, network.to_owned(), checkpoint.to_owned()],
+        next_step,
+    }
 }
 
-fn period(since: Timestamp, until: Option<Timestamp>) -> String {
-    until.map_or_else(
-        || format!("since {}", clock(since)),
-        |until| format!("from {} to {}", clock(since), clock(until)),
-    )
+pub fn slow_rank(diagnosis: &Diagnosis, slow: &SlowRank) -> Sentences {
+    let (share, since) = (known(diagnosis.cost_share, percent), known(diagnosis.began, clock));
+    let who = diagnosis
+        .toward
+        .as_ref()
+        .map_or_else(|| listed(&diagnosis.workers), |toward| format!("a rank in the direction of {toward}"));
+    let late = match slow.lateness_s {
+        Some(late) if !slow.is_overlapped => format!("arrives {} late at its collectives", duration(late)),
+        _ => "holds up its collectives".to_owned(),
+    };
+    let cost = format!(
+        "{who} {late}, which costs {}{share} of the job's time, since {since}",
+        when(slow.is_overlapped, "up to ")
+    );
+    let how = match slow.is_overlapped {
+        true => {
+            "its receiver had passed on more than it had been sent. The others compute for part of that time"
+        }
+        false => "its peers had sent their first data, and it had not",
+    };
+    let step = known(slow.step_time_s, |time| format!(" A step takes {}.", duration(time)));
+    Sentences {
+        summary: match slow.is_network_clean {
+            true => format!("The network is clean; {cost}."),
+            false => format!("The network's faults do not explain it: {cost}."),
+        },
+        evidence: vec![format!("For {share} of the last {}, {how}.{step}", duration(slow.judged_s))],
+        next_step: match &diagnosis.toward {
+            Some(toward) => format!(
+                "No tap shows whom {toward} is waiting for. Ask the collector of its leaf, or run `rocemon fleet` over all."
+            ),
+            None => format!(
+                "Look at the host, not the fabric: the GPU's clocks and temperature, the data loader, other load on {who}."
+            ),
+        },
+    }
+}
+
+pub fn slow_link(diagnosis: &Diagnosis, [rate, peers]: [f64; 2], messages: u64) -> Sentences {
+    let (link, who, since) = (
+        joined(" to ", &diagnosis.workers),
+        joined(" and ", &diagnosis.workers),
+        known(diagnosis.began, clock),
+    );
+    let link =
+        if diagnosis.workers.len() == 1 { format!("link of {link}") } else { format!("path from {link}") };
+    Sentences {
+        summary: format!(
+            "The {link} is slow: {} against its peers' {}, since {since}.",
+            bit_rate(rate),
+            bit_rate(peers)
+        ),
+        evidence: vec![
+            format!(
+                "Even the fastest of {} passed the tap at that rate, from first packet to last.",
+                plural(messages, "sampled message")
+            ),
+            "No loss or CNP explains it.".to_owned(),
+        ],
+        next_step: format!(
+            "Check the port's rate and the NIC's PCIe width on {who}, and the switch ports' pause counters."
+        ),
+    }
 }

@@ -1,7 +1,8 @@
 //! Taps, segments, and what switches report of themselves.
 
 use crate::model::{
-    Address, DropReport, DropSite, Estimate, Incident, Label, Segment, Sflow, Snapshot, SwitchPauses, Tap,
+    Address, DropReport, DropSite, Estimate, Incident, Label, Mac, Name, Segment, Sflow, Snapshot,
+    SwitchPauses, Tap,
 };
 use crate::text::{
     bit_rate, count, counted, duration, joined, known, listed, listed_up_to, loss_rate, plural, tallied, when,
@@ -12,13 +13,20 @@ pub fn label(label: &Label) -> String {
     format!("{} {}", label.name, label.value)
 }
 
-pub fn switch_port(switch: Address, port: Option<u32>) -> String {
+/// By the name that the workers file gives it, if any.
+pub fn switch_port(switch: Address, name: Option<&Name>, port: Option<u32>) -> String {
+    let switch = name.map_or_else(|| switch.to_string(), ToString::to_string);
     format!("switch {switch}{}", known(port, |port| format!(" port {port}")))
+}
+
+pub fn switch_at(mac: Mac, name: Option<&Name>) -> String {
+    name.map_or_else(|| format!("the switch {mac}"), |name| format!("the switch {name} ({mac})"))
 }
 
 /// `switch 10.9.0.1 port 9 (no-buffer)`.
 pub fn drop_site(site: &DropSite) -> String {
-    switch_port(site.switch, site.port) + &when(site.reason != "unknown", &format!(" ({})", site.reason))
+    switch_port(site.switch, site.switch_name.as_ref(), site.port)
+        + &when(site.reason != "unknown", &format!(" ({})", site.reason))
 }
 
 pub fn drop_report(report: &DropReport) -> String {
@@ -98,5 +106,5 @@ pub fn switch_pauses(port: &SwitchPauses) -> String {
         counted(port.received, "PFC frame", "received"),
         counted(port.storms, "storm", ""),
     ]);
-    format!("{}{name}: {details}", switch_port(port.switch, Some(port.port)))
+    format!("{}{name}: {details}", switch_port(port.switch, None, Some(port.port)))
 }

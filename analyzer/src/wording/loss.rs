@@ -1,14 +1,16 @@
 //! The diagnoses of loss in words.
 
-use rocemon_engine::findings::{Loss, LossPattern, Place};
+use rocemon_engine::diagnose::{Loss, LossPattern};
+use rocemon_engine::evidence::{Place, PortErrors};
 
+use super::diagnosis::Sentences;
 use super::location;
 use crate::model::{Diagnosis, DropReport, DropSite, Label, LinkDirection, Side};
-use crate::text::{count, counted, known, listed, listed_up_to, loss_rate, plural, when};
+use crate::text::{count, counted, joined, known, listed, listed_up_to, loss_rate, plural, when};
 
 const LINK_ERRORS: &str = "FCS and symbol errors";
 
-pub fn fill_in(diagnosis: &mut Diagnosis, loss: &Loss) {
+pub fn sentences(diagnosis: &Diagnosis, loss: &Loss) -> Sentences {
     let rate = known(diagnosis.loss_rate, |rate| format!(" ({} of packets)", loss_rate(rate)));
     let between =
         known(diagnosis.between.as_ref(), |[first, second]| format!(", between {first} and {second}"));
@@ -18,9 +20,9 @@ pub fn fill_in(diagnosis: &mut Diagnosis, loss: &Loss) {
     let lead = if is_unconfirmed { "Packets go missing" } else { "Loss" };
     let reported =
         known(loss.drops.as_ref(), |drops| format!(": {} reports it", location::drop_site(&drops.site)));
-    diagnosis.summary = format!("{lead} {place}{between}{rate}{reported}.");
-    diagnosis.evidence = evidence(diagnosis, loss).into_iter().filter(|it| !it.is_empty()).collect();
-    diagnosis.next_step = match (&loss.drops, &diagnosis.between) {
+    let summary = format!("{lead} {place}{between}{rate}{reported}.");
+    let evidence = evidence(diagnosis, loss).into_iter().filter(|it| !it.is_empty()).collect();
+    let next_step = match (&loss.drops, &diagnosis.between) {
         (Some(drops), _) => after_drops(&drops.site),
         (_, Some([_, second])) if is_unconfirmed => format!(
             "Compare the receiver's own count with {second}'s, since that mirror may have dropped them. If they agree: \
@@ -32,6 +34,7 @@ pub fn fill_in(diagnosis: &mut Diagnosis, loss: &Loss) {
         ),
         _ => next_step,
     };
+    Sentences { summary, evidence, next_step }
 }
 
 fn place_and_next_step(diagnosis: &Diagnosis, loss: &Loss) -> (String, String) {
@@ -68,15 +71,21 @@ fn place_and_next_step(diagnosis: &Diagnosis, loss: &Loss) -> (String, String) {
             (group(&label, diagnosis.direction.unwrap_or(LinkDirection::Both)), segment.unwrap_or(next_step))
         }
         LossPattern::NextHop { .. } => {
-            let hop = known(diagnosis.next_hop, |mac| mac.to_string());
+            let hop = known(diagnosis.next_hop, |mac| location::switch_at(mac, diagnosis.switch_name.as_ref()));
             let next_step = format!("Read the {LINK_ERRORS} and the discards on the ports of {hop}, and at their far ends.");
-            (format!("on the paths through the switch {hop}"), next_step)
+            (format!("on the paths through {hop}"), next_step)
         }
         LossPattern::Ports { .. } => {
             let ports = listed_up_to(3, &diagnosis.udp_source_ports);
             let ports = when(!ports.is_empty(), &format!(", those of UDP source ports {ports}"));
             (format!("on some ECMP paths{ports}"), find_the_path.to_owned())
         }
+        LossPattern::Class => (
+            format!("at DSCP {}, and not in the other classes", diagnosis.dscp.unwrap_or_default()),
+            "That class is not lossless: have these jobs use the DSCP that PFC covers (NCCL_IB_TC), or check the switches' \
+             map from DSCP to priority."
+                .to_owned(),
+        ),
         LossPattern::Spread => (
             format!("{traffic}, with no host in common"),
             "Look for a setting that is wrong everywhere, such as PFC or buffers, or for a switch that all of it \
@@ -120,7 +129,7 @@ fn group(label: &Label, direction: LinkDirection) -> String {
     format!("{way} {}", location::label(label))
 }
 
-fn evidence(diagnosis: &Diagnosis, loss: &Loss) -> [String; 6] {
+fn evidence(diagnosis: &Diagnosis, loss: &Loss) -> [String; 7] {
     let faults = [
         counted(loss.losses, "loss", ""),
         counted(loss.timeouts, "timeout", ""),
@@ -171,15 +180,26 @@ fn evidence(diagnosis: &Diagnosis, loss: &Loss) -> [String; 6] {
         when(is_unconfirmed, "UC has no NAK, so nothing shows whether the receiver lacked them too."),
         known(loss.drops.as_ref(), |drops| format!("{}.", location::drop_report(drops))),
         when(loss.alike > 0, &alike),
+        joined(" ", loss.ports.iter().map(|(host, errors)| own_port(host, errors))),
     ]
 }
 
-pub fn fill_in_drops(diagnosis: &mut Diagnosis, report: &DropReport) {
-    diagnosis.summary = format!("{}.", location::drop_report(report));
-    diagnosis.evidence = vec![
-        "The switch says so itself. It limits the rate of such reports, so it may have dropped more.".into(),
-    ];
-    diagnosis.next_step = after_drops(&report.site);
+fn own_port(host: &str, errors: &PortErrors) -> String {
+    match errors.link_errors {
+        0 => format!("The NIC of {host} counts no damaged frame, which clears the cable towards it."),
+        frames => format!("The NIC of {host} itself counts {}.", plural(frames, "damaged frame")),
+    }
+}
+
+pub fn of_drops(report: &DropReport) -> Sentences {
+    Sentences {
+        summary: format!("{}.", location::drop_report(report)),
+        evidence: vec![
+            "The switch says so itself. It limits the rate of such reports, so it may have dropped more."
+                .into(),
+        ],
+        next_step: after_drops(&report.site),
+    }
 }
 
 fn after_drops(site: &DropSite) -> String {
@@ -198,5 +218,5 @@ fn after_drops(site: &DropSite) -> String {
         }
         _ => "read the drop counters, and the log",
     };
-    format!("On {}, {advice}.", location::switch_port(site.switch, site.port))
+    format!("On {}, {advice}.", location::switch_port(site.switch, site.switch_name.as_ref(), site.port))
 }

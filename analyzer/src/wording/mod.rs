@@ -2,8 +2,7 @@
 
 pub mod connection;
 pub mod device;
-mod diagnosis;
-mod findings;
+pub mod diagnosis;
 pub mod heading;
 mod health;
 mod incident;
@@ -11,20 +10,25 @@ pub mod job;
 pub mod location;
 mod loss;
 pub mod monitor;
+mod notes;
 pub mod tap;
 pub mod traffic;
 pub mod verdict;
 
+use rocemon_engine::Wording;
+use rocemon_engine::collect::IncidentWording;
 use rocemon_engine::collect::devices::DeviceVerdict;
 use rocemon_engine::collect::verdict::{Evidence, Verdict};
-use rocemon_engine::findings::{Basis, Finding, Headline, Wording};
+use rocemon_engine::diagnose::Basis;
+use rocemon_engine::diagnose::health::Headline;
+use rocemon_engine::track::DiagnosisWording;
 
-use crate::model::{Diagnosis, Incident, Snapshot, Topic};
+use crate::model::{Diagnosis, Incident, Note, Snapshot, Topic};
 
 /// Gives the engine's findings their words.
 pub struct English;
 
-impl Wording for English {
+impl IncidentWording for English {
     fn incident(&self, incident: &mut Incident, verdict: &Verdict) {
         incident::fill_in(incident, verdict);
     }
@@ -36,17 +40,21 @@ impl Wording for English {
     fn evidence(&self, evidence: &Evidence) -> String {
         incident::evidence(evidence)
     }
+}
 
-    fn diagnosis(&self, diagnosis: &mut Diagnosis, basis: &Basis) {
+impl DiagnosisWording for English {
+    fn diagnosis(&self, diagnosis: &mut Diagnosis, basis: Option<&Basis>) {
         diagnosis::fill_in(diagnosis, basis);
     }
+}
 
+impl Wording for English {
     fn headline(&self, headline: &Headline, snapshot: &Snapshot) -> String {
         health::headline(headline, snapshot)
     }
 
-    fn finding(&self, finding: &Finding) -> String {
-        findings::text(finding)
+    fn note(&self, note: &Note) -> String {
+        notes::text(note)
     }
 }
 

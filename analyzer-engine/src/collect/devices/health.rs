@@ -2,8 +2,7 @@
 
 use super::{Devices, Meaning, Port};
 use crate::collect::clock::Clock;
-use crate::diagnose::health::SILENCE;
-use crate::model::{Device, Name, PortName, Status, Timestamp};
+use crate::model::{Device, Name, PortName, SILENCE, Status, Timestamp};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum DeviceHeadline {

@@ -5,42 +5,36 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::collect::wall_time::WallTime;
-use crate::model::{Incident, Kind, KindTotal, Severity, Timestamp};
+use crate::evidence::RECENT;
+use crate::model::{Incident, IncidentSummary, Kind, KindTotal, Severity, Timestamp};
 
 const MAX_INCIDENTS: usize = 10_000;
 /// Incidents that cost this much outlast cheaper ones, however old.
 const COSTLY_S: f64 = 0.05;
-/// How far back the health of a running analysis looks.
-pub const RECENT: Duration = Duration::from_secs(60);
 
 /// The least important is the first to be dropped from the list.
 type Rank = (Severity, bool, u64);
 
-/// The incidents of some period, and the worst of them.
-#[derive(Clone, Default)]
-pub struct Summary {
-    pub kinds: BTreeMap<Kind, KindTotal>,
-    pub time_lost_s: f64,
-    pub worst: Option<Arc<Incident>>,
+fn add_to(
+    summary: &mut IncidentSummary,
+    incident: &Arc<Incident>,
+    is_new: bool,
+    [of_its_kind, in_all]: [f64; 2],
+) {
+    let total = summary.kinds.entry(incident.kind).or_default();
+    *total.of(incident.severity) += u64::from(is_new);
+    total.time_lost_s += of_its_kind;
+    summary.time_lost_s += in_all;
+    consider(summary, incident);
 }
 
-impl Summary {
-    fn add(&mut self, incident: &Arc<Incident>, is_new: bool, [of_its_kind, in_all]: [f64; 2]) {
-        let total = self.kinds.entry(incident.kind).or_default();
-        *total.of(incident.severity) += u64::from(is_new);
-        total.time_lost_s += of_its_kind;
-        self.time_lost_s += in_all;
-        self.consider(incident);
-    }
-
-    fn consider(&mut self, incident: &Arc<Incident>) {
-        // A dying connection outranks any loss, however sustained.
-        let weight =
-            |it: &Incident| (it.severity, matches!(it.kind, Kind::Stall | Kind::FatalNak), it.time_lost_s);
-        if self.worst.as_ref().is_none_or(|worst| worst.id == incident.id || weight(incident) > weight(worst))
-        {
-            self.worst = Some(incident.clone());
-        }
+fn consider(summary: &mut IncidentSummary, incident: &Arc<Incident>) {
+    // A dying connection outranks any loss, however sustained.
+    let weight =
+        |it: &Incident| (it.severity, matches!(it.kind, Kind::Stall | Kind::FatalNak), it.time_lost_s);
+    if summary.worst.as_ref().is_none_or(|worst| worst.id == incident.id || weight(incident) > weight(worst))
+    {
+        summary.worst = Some(incident.clone());
     }
 }
 
@@ -49,11 +43,13 @@ pub struct IncidentLog {
     kept: BTreeMap<u64, Arc<Incident>>,
     ranks: BTreeSet<Rank>,
     pub(super) omitted: u64,
-    pub(super) whole_run: Summary,
+    whole_run: IncidentSummary,
+    /// How many incidents of a kind have been amended from one severity to another.
+    regraded: BTreeMap<(Kind, Severity, Severity), u64>,
     time_lost: WallTime,
     time_lost_by_kind: BTreeMap<Kind, WallTime>,
     /// One for each second that had an incident.
-    seconds: VecDeque<(Timestamp, Summary)>,
+    seconds: VecDeque<(Timestamp, IncidentSummary)>,
 }
 
 impl IncidentLog {
@@ -75,6 +71,10 @@ impl IncidentLog {
         if let Some(earlier) = &earlier {
             (incident.labels, incident.peer_labels) = (earlier.labels.clone(), earlier.peer_labels.clone());
             (incident.between, incident.dropped_at) = (earlier.between.clone(), earlier.dropped_at.clone());
+            incident.diagnosis = earlier.diagnosis.clone();
+            if earlier.severity != incident.severity {
+                *self.regraded.entry((incident.kind, earlier.severity, incident.severity)).or_default() += 1;
+            }
         }
         let incident = Arc::new(incident);
         self.count(&incident, false, period, now);
@@ -89,21 +89,43 @@ impl IncidentLog {
         self.kept.get_mut(&id)
     }
 
+    pub fn all_mut(&mut self) -> impl Iterator<Item = &mut Arc<Incident>> {
+        self.kept.values_mut()
+    }
+
+    pub fn kinds(&self, is_regraded: bool) -> BTreeMap<Kind, KindTotal> {
+        let mut kinds = self.whole_run.kinds.clone();
+        let regraded = || self.regraded.iter().filter(|_| is_regraded);
+        regraded().for_each(|(&(kind, _, to), count)| *kinds.entry(kind).or_default().of(to) += count);
+        for (&(kind, from, _), &count) in regraded() {
+            let total = kinds.entry(kind).or_default().of(from);
+            *total = total.saturating_sub(count);
+        }
+        kinds
+    }
+
+    pub fn whole_run(&self) -> IncidentSummary {
+        let mut all =
+            IncidentSummary { is_whole_run: true, kinds: self.kinds(true), worst: None, ..self.whole_run };
+        self.kept.values().for_each(|incident| consider(&mut all, incident));
+        all
+    }
+
     fn count(&mut self, incident: &Arc<Incident>, is_new: bool, period: [Timestamp; 2], now: Timestamp) {
         let of_its_kind = self.time_lost_by_kind.entry(incident.kind).or_default().add(period);
         let time_lost_s = [of_its_kind, self.time_lost.add(period)];
-        self.whole_run.add(incident, is_new, time_lost_s);
+        add_to(&mut self.whole_run, incident, is_new, time_lost_s);
         if self.seconds.back().is_none_or(|&(start, _)| now.since(start) >= Duration::from_secs(1)) {
             self.seconds.retain(|&(start, _)| now.since(start) < RECENT);
-            self.seconds.push_back((now, Summary::default()));
+            self.seconds.push_back((now, IncidentSummary::default()));
         }
         if let Some((_, summary)) = self.seconds.back_mut() {
-            summary.add(incident, is_new, time_lost_s);
+            add_to(summary, incident, is_new, time_lost_s);
         }
     }
 
-    pub fn recent(&self, now: Timestamp) -> Summary {
-        let mut sum = Summary::default();
+    pub fn recent(&self, now: Timestamp) -> IncidentSummary {
+        let mut sum = IncidentSummary::default();
         for (_, summary) in self.seconds.iter().filter(|&&(start, _)| now.since(start) < RECENT) {
             for (&kind, part) in &summary.kinds {
                 let total = sum.kinds.entry(kind).or_default();
@@ -113,7 +135,10 @@ impl IncidentLog {
                 total.time_lost_s += part.time_lost_s;
             }
             sum.time_lost_s += summary.time_lost_s;
-            summary.worst.iter().for_each(|worst| sum.consider(worst));
+            summary
+                .worst
+                .iter()
+                .for_each(|worst| consider(&mut sum, self.kept.get(&worst.id).unwrap_or(worst)));
         }
         sum
     }

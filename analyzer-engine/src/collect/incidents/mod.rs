@@ -5,16 +5,18 @@ mod log;
 use std::sync::Arc;
 
 use log::IncidentLog;
-pub use log::{RECENT, Summary};
 
 use crate::collect::clock::Clock;
+use crate::collect::faults::FaultLog;
+use crate::collect::recorder::Recording;
 use crate::collect::recovery::QpPair;
-use crate::collect::statistics::{Charged, Route, Statistics};
+use crate::collect::statistics::{Charged, Statistics, route_of};
 use crate::collect::verdict::rules::GAP_BETWEEN_TAPS;
 use crate::collect::verdict::{Verdict, severity};
 use crate::collect::view::View;
-use crate::findings::Wording;
-use crate::model::{self, DropSite, Incident, Kind, Timestamp};
+use crate::collect::wording::IncidentWording;
+use crate::evidence::Route;
+use crate::model::{self, DiagnosisId, DropSite, Explanation, Incident, IncidentSummary, Kind, Timestamp};
 
 /// Who a verdict is about. Of `incident`, only the fields that name the two ends and the tap are set.
 pub struct Subject {
@@ -55,21 +57,18 @@ impl Subject {
             ..Incident::default()
         };
         let subject = Self::new(incident, Charged { flow, workers }, statistics);
-        let route = flow.map_or(subject.route, |_| statistics.routes().of(workers, &contents));
+        let route = flow.map_or(subject.route, |_| route_of(&contents));
         Some(Self { route, ..subject })
     }
 
     pub fn new(incident: Incident, charged: Charged, statistics: &Statistics) -> Self {
         let [worker, peer_worker] = charged.workers.map(|id| statistics.workers().name(id));
         let [labels, peer_labels] = charged.workers.map(|id| statistics.workers().labels(id));
-        Self {
-            incident: Incident { worker, peer_worker, labels, peer_labels, ..incident },
-            charged,
-            route: Route::between(charged.workers),
-        }
+        let route = Route::between([incident.src, incident.dst]);
+        Self { incident: Incident { worker, peer_worker, labels, peer_labels, ..incident }, charged, route }
     }
 
-    pub fn with(self, verdict: &Verdict, clock: &Clock, wording: &dyn Wording) -> Incident {
+    pub fn with(self, verdict: &Verdict, clock: &Clock, wording: &dyn IncidentWording) -> Incident {
         let mut evidence: Vec<_> = verdict.evidence.iter().collect();
         evidence.sort_by_key(|(moment, _)| moment.time);
         let evidence = evidence.into_iter().map(|(moment, evidence)| model::Evidence {
@@ -83,7 +82,7 @@ impl Subject {
             rule: verdict.rule.name.into(),
             side: verdict.rule.side,
             cause: verdict.rule.cause,
-            severity: verdict.severity.unwrap_or_else(|| severity(verdict)),
+            severity: severity(verdict),
             time: clock.capture_time(verdict.began.time),
             frame: Some(verdict.began.frame).filter(|&frame| frame != 0),
             psn: verdict.psn,
@@ -102,15 +101,32 @@ impl Subject {
     }
 }
 
-#[derive(Default)]
+/// An incident that has just got its verdict.
+pub struct Event {
+    pub incident: Arc<Incident>,
+    pub recording: Recording,
+}
+
 pub struct Incidents {
+    pub wording: &'static dyn IncidentWording,
+    pub faults: FaultLog,
+    pub events: Vec<Event>,
+    /// The IDs of those that have changed since their event.
+    amended: Vec<u64>,
     log: IncidentLog,
     missed_psns: u64,
     unexplained_psns: u64,
 }
 
 impl Incidents {
-    pub fn add(&mut self, incident: Arc<Incident>, period: [Timestamp; 2], now: Timestamp) {
+    pub fn new(wording: &'static dyn IncidentWording) -> Self {
+        let (faults, events, amended, log) = Default::default();
+        Self { wording, faults, events, amended, log, missed_psns: 0, unexplained_psns: 0 }
+    }
+
+    pub fn add(&mut self, event: Event, period: [Timestamp; 2], now: Timestamp) {
+        let incident = event.incident.clone();
+        self.events.push(event);
         match incident.kind {
             Kind::CaptureLoss => self.missed_psns += u64::from(incident.missing),
             Kind::Gap if incident.rule != GAP_BETWEEN_TAPS.name => {
@@ -123,7 +139,29 @@ impl Incidents {
 
     /// Replaces an incident with a later account of it.
     pub fn amend(&mut self, incident: Incident, period: [Timestamp; 2], now: Timestamp) {
+        self.amended.push(incident.id);
         self.log.amend(incident, period, now);
+    }
+
+    pub fn take_amended(&mut self) -> Vec<Arc<Incident>> {
+        self.amended.drain(..).filter_map(|id| self.log.get_mut(id).cloned()).collect()
+    }
+
+    pub fn name_diagnosis(&mut self, incident: u64, id: DiagnosisId) {
+        if let Some(incident) = self.log.get_mut(incident) {
+            Arc::make_mut(incident).diagnosis = Some(Explanation::Named { id });
+        }
+    }
+
+    pub fn name_diagnoses(&mut self, explaining: impl Fn(&Incident) -> Option<DiagnosisId>) {
+        for incident in
+            self.log.all_mut().filter(|it| it.diagnosis.is_none() && it.severity > model::Severity::Info)
+        {
+            if let Some(id) = explaining(incident) {
+                Arc::make_mut(incident).diagnosis = Some(Explanation::Named { id });
+                self.amended.push(incident.id);
+            }
+        }
     }
 
     /// A switch has reported the drop that caused this incident.
@@ -149,12 +187,13 @@ impl Incidents {
         (self.log.in_order_of_time(), self.log.omitted)
     }
 
-    pub fn whole_run(&self) -> &Summary {
-        &self.log.whole_run
+    /// While running they are by the severity that each was raised with, since no counter may go back.
+    pub fn kinds(&self, clock: &Clock) -> std::collections::BTreeMap<Kind, model::KindTotal> {
+        self.log.kinds(clock.is_finished())
     }
 
     /// What health is judged by: the last minute while running, and everything at the end.
-    pub fn current(&self, clock: &Clock) -> Summary {
-        if clock.is_finished() { self.log.whole_run.clone() } else { self.log.recent(clock.now()) }
+    pub fn current(&self, clock: &Clock) -> IncidentSummary {
+        if clock.is_finished() { self.log.whole_run() } else { self.log.recent(clock.now()) }
     }
 }

@@ -6,7 +6,7 @@ use rocemon_common::flow::Role;
 
 use crate::collect::table::SlotId;
 use crate::collect::taps::{TapId, Taps};
-use crate::collect::verdict::{PsnRange, Verdict, severity};
+use crate::collect::verdict::{PsnRange, Verdict};
 use crate::model::{Kind, NicCounters, Timestamp};
 
 /// A retransmission sooner than this after the sender's last packet was asked for. A later one is a timer's.
@@ -62,11 +62,10 @@ pub struct Shortfalls {
     pub gaps_settled_early: u64,
     /// Sequence NAKs for which no requests were found.
     pub unmatched_naks: u64,
-    pub last_unmatched_nak: Option<Timestamp>,
     /// A late packet filled a gap that its slot had forgotten.
     pub has_missed_messages: bool,
-    /// A packet was overtaken by more than a reorder window holds.
-    pub is_reordered_too_deep: bool,
+    /// So often, a packet was overtaken by more than a reorder window holds.
+    pub reordered_too_deep: u64,
 }
 
 #[derive(Default)]
@@ -118,16 +117,12 @@ impl Context<'_> {
             self.taps.note_miss(qps.tap, began);
         }
         verdict.is_tap_lossy = self.taps.is_lossy_at(qps.tap, began);
-        self.shared.seal(verdict);
+        verdict.id = self.shared.next_id();
         self.emit(Outcome::Settled(qps, verdict.clone()));
     }
 }
 
 impl Shared {
-    pub fn seal(&mut self, verdict: &mut Verdict) {
-        (verdict.id, verdict.severity) = (self.next_id(), Some(severity(verdict)));
-    }
-
     pub fn next_id(&mut self) -> u64 {
         self.settled += 1;
         self.settled

@@ -139,7 +139,10 @@ impl Episode {
     }
 
     pub fn step(&mut self, input: Input) {
+        let was_stalled = self.state == State::Stalled;
         self.state = self.state.after(input);
+        self.verdict.has_recovered = self.state.has_progressed();
+        self.has_changed |= was_stalled && self.verdict.has_recovered;
     }
 
     pub fn note(&mut self, moment: Moment, evidence: Evidence) {

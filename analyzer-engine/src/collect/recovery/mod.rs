@@ -108,12 +108,11 @@ impl Judge {
         std::mem::take(&mut self.shared.outcomes)
     }
 
-    /// Numbers a verdict that was reached elsewhere, and gives it its severity.
-    pub fn seal(&mut self, verdict: &mut Verdict) {
-        self.shared.seal(verdict);
+    pub fn number_from(&mut self, last_id: u64) {
+        self.shared.settled = last_id;
     }
 
-    /// For an incident that has no verdict of the judge's.
+    /// For an incident that was reached elsewhere.
     pub fn next_id(&mut self) -> u64 {
         self.shared.next_id()
     }
@@ -333,7 +332,8 @@ impl Judge {
                 space.qps = qps_of(slot, role, view.flows);
                 space.is_sprayed = self.sprayed.get(&view.flows[slot].hosts).is_some();
                 let stray_nak = self.stray_naks.get(&view.flows[slot].hosts).copied();
-                space.read_slots(|slot| view.table.read(slot), last_heard, stray_nak);
+                let last_heard = |host| last_heard(host).max(view.taps.other_traffic.last_heard(host));
+                space.read_slots(|slot| view.table.read(slot), &last_heard, stray_nak);
                 is_any_due = true;
             }
         }
@@ -356,7 +356,6 @@ impl Judge {
                 self.deliver(nak, qps_of(SlotId(nak.slot), Role::Response, flows), view);
             } else if nak.syndrome == Syndrome::SEQUENCE_ERROR {
                 self.shared.shortfalls.unmatched_naks += 1;
-                self.shared.shortfalls.last_unmatched_nak = Some(Timestamp(nak.time));
             }
         }
     }

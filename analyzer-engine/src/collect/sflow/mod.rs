@@ -2,6 +2,7 @@
 
 mod datagram;
 pub mod reasons;
+mod windowed;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,8 +11,9 @@ use datagram::PfcCounters;
 pub use datagram::{Datagram, Header, Sample};
 use foldhash::HashMap;
 
+use self::windowed::{Window, Windowed};
 use crate::collect::statistics::WorkerId;
-use crate::collect::windowed::{Window, Windowed, summable};
+use crate::evidence::{Paused, Pauser, Sum, Table};
 use crate::model::{self, Address, Estimate, Estimates, Rates, SwitchPauses, Timestamp};
 
 const MAX_ESTIMATES: usize = 65_536;
@@ -25,11 +27,22 @@ struct Sampled {
     packets: f64,
     bytes: f64,
 }
-summable!(Sampled: samples, packets, bytes);
+impl std::ops::Add for Sampled {
+    type Output = Self;
+
+    fn add(self, more: Self) -> Self {
+        Self {
+            samples: self.samples + more.samples,
+            packets: self.packets + more.packets,
+            bytes: self.bytes + more.bytes,
+        }
+    }
+}
 
 struct Port {
     last: PfcCounters,
     uptime_ms: u32,
+    read_at: Timestamp,
     risen: SwitchPauses,
 }
 
@@ -41,6 +54,7 @@ pub struct Sflow {
     /// Sent and received, as each agent sees it.
     sampled: HashMap<(WorkerId, Address), [Windowed<Sampled>; 2]>,
     ports: BTreeMap<(Address, u32), Port>,
+    new_pauses: Table<Pauser, Paused>,
 }
 
 impl Sflow {
@@ -76,19 +90,32 @@ impl Sflow {
         port: u32,
         name: Option<&[u8]>,
         now: PfcCounters,
+        time: Timestamp,
     ) {
         if self.ports.len() >= MAX_PORTS && !self.ports.contains_key(&(switch, port)) {
             self.counts.samples_omitted += 1;
             return;
         }
         let risen = SwitchPauses { switch, port, ..SwitchPauses::default() };
-        let known = self.ports.entry((switch, port)).or_insert(Port { last: now, uptime_ms, risen });
+        let known =
+            self.ports.entry((switch, port)).or_insert(Port { last: now, uptime_ms, read_at: time, risen });
         let has_restarted = std::mem::replace(&mut known.uptime_ms, uptime_ms) > uptime_ms;
         let before = std::mem::replace(&mut known.last, now);
         // A counter that seems to have risen by more than half its range has been cleared.
         let rise =
             |at: usize| Some(now[at].wrapping_sub(before[at])).filter(|&it| it < 1 << 31 && !has_restarted);
         let [sent, received, paused_us, storms] = [0, 1, 2, 3].map(|at| u64::from(rise(at).unwrap_or(0)));
+        let first = std::mem::replace(&mut known.read_at, time).into();
+        if sent + received + paused_us > 0 {
+            let paused = Paused {
+                paused_ns: paused_us * 1000,
+                frames: received,
+                frames_back: sent,
+                first,
+                last: time,
+            };
+            self.new_pauses.at(Pauser::Behind { switch, port }).add(&paused);
+        }
         let risen = &mut known.risen;
         (risen.sent, risen.received, risen.storms) =
             (risen.sent + sent, risen.received + received, risen.storms + storms);
@@ -97,6 +124,10 @@ impl Sflow {
             risen.port_name =
                 Some(String::from_utf8_lossy(&name[..name.len().min(MAX_NAME_LEN)]).into_owned());
         }
+    }
+
+    pub fn take_pauses(&mut self) -> Table<Pauser, Paused> {
+        std::mem::take(&mut self.new_pauses)
     }
 
     /// The ports that have paused or been paused, the longest first.
@@ -109,7 +140,8 @@ impl Sflow {
     }
 
     /// Each switch on a packet's path samples it, so agents are not added up. A worker's own leaf sees the most.
-    pub fn estimates(&self, window: Window, now: Timestamp) -> HashMap<WorkerId, Estimates> {
+    pub fn estimates(&self, now: Timestamp, is_whole_run: bool) -> HashMap<WorkerId, Estimates> {
+        let window = Window::at(now, is_whole_run);
         let [first, last] = self.span.unwrap_or_default();
         let end = if window.start() == Timestamp(0) { last } else { now };
         let seconds = end.since(first.max(window.start())).as_secs_f64();

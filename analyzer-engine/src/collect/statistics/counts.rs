@@ -1,7 +1,5 @@
 //! What a slot has counted, and the sums and rates that are made of counts.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rocemon_common::flow::Slot;
@@ -105,13 +103,4 @@ impl RareCounts {
             switchml_violations: self.switchml_violations - earlier.switchml_violations,
         }
     }
-}
-
-/// Adds up the counts of equal keys, leaves zeros out, and puts the largest sum first.
-pub fn most_first<K: Ord>(counts: impl Iterator<Item = (K, u64)>) -> Vec<(K, u64)> {
-    let mut sums = BTreeMap::new();
-    counts.filter(|(_, count)| *count > 0).for_each(|(key, count)| *sums.entry(key).or_default() += count);
-    let mut sums = Vec::from_iter(sums);
-    sums.sort_by_key(|&(_, count)| Reverse(count));
-    sums
 }

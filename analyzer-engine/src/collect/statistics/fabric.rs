@@ -8,7 +8,7 @@ use rocemon_common::wire::{FlowKey, Service};
 
 use super::counts::Counts;
 use crate::bounded::RecentMap;
-use crate::findings::Finding;
+use crate::model::Note;
 use crate::model::{Address, Class, MulticastGroup, Qpn, Timestamp, Worker};
 
 const MAX_PATHS: usize = 32_768;
@@ -42,8 +42,6 @@ pub struct Fabric {
 /// What the flows have shown that sequence analysis can work on.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sequenced {
-    /// Lately, or at the end in the whole run.
-    pub has_unmatched_naks: bool,
     pub has_requests: bool,
     pub has_reliable_requests: bool,
     pub has_responses: bool,
@@ -139,14 +137,14 @@ impl Fabric {
     }
 
     /// What looks wrong about congestion control and the spreading of load.
-    pub fn findings(&self, workers: &[Worker]) -> Vec<Finding> {
-        let mut findings = Vec::new();
+    pub fn notes(&self, workers: &[Worker]) -> Vec<Note> {
+        let mut notes = Vec::from_iter(self.sequenced.reorder_depth.map(|depth| Note::Reordered { depth }));
         let gets_no_cnps = |worker: &&Worker| {
             worker.ce_packets >= MANY_MARKS && worker.cnps == 0 && worker.received.packets > 0
         };
         let without_cnps: Vec<_> =
             workers.iter().filter(gets_no_cnps).map(|worker| worker.name.clone()).collect();
-        findings.extend((!without_cnps.is_empty()).then_some(Finding::MarksWithoutCnps(without_cnps)));
+        notes.extend((!without_cnps.is_empty()).then_some(Note::MarksWithoutCnps(without_cnps)));
 
         if let Some(&(usual, _)) = self.classes.values().max_by_key(|(class, _)| class.flows) {
             // A tag that a mirror strips in one direction is no difference.
@@ -155,14 +153,14 @@ impl Fabric {
             };
             let is_odd = |class: &Class| differs(class) && class.flows > 0 && class.flows * 2 <= usual.flows;
             let odd = self.classes.values().filter(|(class, _)| is_odd(class)).take(3);
-            findings.extend(odd.map(|&(class, first_flow)| Finding::OddClass { class, usual, first_flow }));
+            notes.extend(odd.map(|&(class, first_flow)| Note::OddClass { class, usual, first_flow }));
         }
 
         let shares_a_port = |(_, path): &(&[Address; 2], &Path)| {
             path.on_that_port >= MANY_QPS && path.on_that_port * 2 > path.data_flows
         };
         let most_shared = self.paths.iter().filter(shares_a_port).max_by_key(|(_, path)| path.on_that_port);
-        findings.extend(most_shared.map(|(&hosts, path)| Finding::SharedSourcePort {
+        notes.extend(most_shared.map(|(&hosts, path)| Note::SharedSourcePort {
             hosts,
             port: path.port,
             qps: path.on_that_port,
@@ -170,7 +168,7 @@ impl Fabric {
 
         let sum = |field: fn(&Class) -> u64| self.classes.values().map(|(class, _)| field(class)).sum();
         let (flows, of) = (sum(|class| class.flows_without_ecn), sum(|class| class.flows));
-        findings.extend((flows > 0).then_some(Finding::NotEcnCapable { flows, of }));
-        findings
+        notes.extend((flows > 0).then_some(Note::NotEcnCapable { flows, of }));
+        notes
     }
 }

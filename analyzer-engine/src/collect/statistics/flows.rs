@@ -9,8 +9,9 @@ use rocemon_common::wire::Service;
 
 use super::counts::{Counts, RareCounts};
 use super::latency::FlowLatency;
-use super::{INTERVAL, Statistics, WorkerId};
+use super::{Statistics, WorkerId};
 use crate::collect::flows::Flows;
+use crate::collect::monitor::INTERVAL;
 use crate::collect::table::SlotId;
 use crate::collect::view::View;
 use crate::model::{

@@ -15,15 +15,13 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use counts::most_first;
 use counts::{Counts, RareCounts};
 use fabric::Fabric;
-pub use fabric::Sequenced;
 use flows::FlowAccount;
 use latency::Latencies;
 use rocemon_common::flow::{Event, Marks, Role, Signal, Slot};
 use rocemon_common::wire::Operation;
-pub use routes::{Congested, Load, Route, Routes};
+pub use routes::route_of;
 use trace::Traces;
 pub use workers::{WorkerId, Workers};
 
@@ -32,12 +30,11 @@ use crate::collect::names::{FlowEnds, Names};
 use crate::collect::recovery::Tally;
 use crate::collect::table::{FlowTable, PerSlot, SlotId};
 use crate::collect::wall_time::WallTime;
+use crate::evidence::{Evidence, Pair};
 use crate::model::{
     Cause, Flow, Histogram, HistoryPoint, Incident, Kind, Rates, Severity, Timestamp, Totals, Traffic,
 };
 
-/// How often the flow table is scanned, and rates are worked out.
-pub const INTERVAL: Duration = Duration::from_secs(1);
 const HISTORY_POINTS: usize = 600;
 
 /// Who an incident is charged to.
@@ -71,7 +68,8 @@ pub struct Statistics {
     expired: VecDeque<Arc<Flow>>,
     workers: Workers,
     fabric: Fabric,
-    routes: Routes,
+    /// Loads, hosts and congestion since it was last taken.
+    evidence: Evidence,
     traces: Traces,
     charts: charts::Charts,
     overall: Overall,
@@ -80,13 +78,13 @@ pub struct Statistics {
 
 impl Statistics {
     pub fn new(names: Box<dyn Names>) -> Self {
-        let (flows, expired, fabric, routes, traces, charts, overall, last_scan) = Default::default();
+        let (flows, expired, fabric, evidence, traces, charts, overall, last_scan) = Default::default();
         Self {
             flows,
             expired,
             workers: Workers::new(names),
             fabric,
-            routes,
+            evidence,
             traces,
             charts,
             overall,
@@ -110,8 +108,8 @@ impl Statistics {
         &self.fabric
     }
 
-    pub fn routes(&self) -> &Routes {
-        &self.routes
+    pub fn take_evidence(&mut self) -> Evidence {
+        std::mem::take(&mut self.evidence)
     }
 
     pub fn totals(&self) -> (Totals, Rates) {
@@ -146,7 +144,7 @@ impl Statistics {
 
     /// Names each flow by `names` from its next packet on. Call it right after a scan.
     pub fn set_names(&mut self, names: Box<dyn Names>, flows: &Flows) {
-        self.workers.names = names;
+        self.workers.set_names(names);
         for (slot, _) in flows.iter() {
             self.flows[slot].has_old_names = self.flows[slot].workers.is_some();
         }
@@ -168,6 +166,11 @@ impl Statistics {
     /// For packets that belong to no tracked flow.
     pub fn workers_at(&mut self, ends: &FlowEnds) -> [WorkerId; 2] {
         self.workers.at(ends)
+    }
+
+    /// For what concerns two hosts, and no flow of theirs.
+    pub fn workers_of_hosts(&mut self, ends: Pair) -> [WorkerId; 2] {
+        ends.map(|address| self.workers.of_host(address))
     }
 
     /// The flow's sender and receiver, which it is given now if it has none, or has sent since the names changed.
@@ -262,9 +265,13 @@ impl Statistics {
         let truncated = std::mem::replace(&mut account.truncated, contents.flow.truncated);
         overall.truncated_packets += u64::from(contents.flow.truncated.wrapping_sub(truncated));
 
-        self.routes.add(workers, contents, new, self.last_scan);
-        self.routes.add_congestion(workers, Congested { marks, cnps: 0 }, self.last_scan);
-        self.routes.add_congestion([receiver, sender], Congested { marks: 0, cnps }, self.last_scan);
+        routes::add(
+            &mut self.evidence,
+            contents,
+            new,
+            rare,
+            self.last_scan.minus(crate::collect::monitor::INTERVAL),
+        );
 
         let sender = self.workers.account(sender);
         if let Some(class) = self.fabric.add(&mut account.is_classed, contents, new, marks) {
@@ -299,7 +306,6 @@ impl Statistics {
     /// Works out the rates over the `interval` that has just ended, and adds it to the history.
     pub fn close_interval(&mut self, now: Timestamp, interval: Duration) {
         self.workers.close_interval(interval);
-        self.routes.make_room(now);
         let Overall { traffic, at_last_interval, history, new_warnings, .. } = &mut self.overall;
         at_last_interval.close_interval(traffic, interval);
         if history.len() == HISTORY_POINTS {

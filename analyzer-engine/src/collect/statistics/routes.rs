@@ -1,105 +1,47 @@
-//! How much went by each route. Loss is weighed against this, so that the busiest host is not always the suspect.
+//! What the flows' counters add to the evidence.
 
-use foldhash::HashMap;
-use rocemon_common::flow::Slot;
+use rocemon_common::flow::{Role, Slot};
 
-use super::WorkerId;
-use super::counts::Counts;
-use crate::collect::windowed::{Window, Windowed, summable};
-use crate::model::{Mac, Pair, Timestamp};
+use super::counts::{Counts, RareCounts};
+use crate::evidence::{Congested, Evidence, Latest, Load, Route, Sum};
+use crate::model::{Mac, Timestamp};
 
-/// Past this, new routes are told apart by their workers only; past twice this, they are not counted.
-const MAX_ROUTES: usize = 110_000;
-
-/// All that a tap shows of a flow's way through the fabric.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Route {
-    /// Sender and receiver.
-    pub workers: [WorkerId; 2],
-    /// The UDP source port, by which ECMP chooses a path; 0 if unknown.
-    pub port: u16,
-    /// Zeros if unknown.
-    next_hop: [u8; 6],
-}
-
-impl Route {
-    pub fn between(workers: [WorkerId; 2]) -> Self {
-        Self { workers, port: 0, next_hop: [0; 6] }
-    }
-
-    pub fn next_hop(&self) -> Option<Mac> {
-        (self.next_hop != [0; 6]).then_some(Mac(self.next_hop))
+pub fn route_of(Slot { key, origin, flow, .. }: &Slot) -> Route {
+    Route {
+        ends: [key.src, key.dst],
+        port: flow.source_port,
+        dscp: (flow.source_port != 0).then_some(flow.tos >> 2),
+        next_hop: Some(origin.next_hop).filter(|&mac| mac != Mac::default()),
     }
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Load {
-    pub packets: u64,
-    pub bytes: u64,
-}
-summable!(Load: packets, bytes);
-
-/// Signs of a queue on the way from a sender to a receiver.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Congested {
-    pub marks: u64,
-    pub cnps: u64,
-}
-summable!(Congested: marks, cnps);
-
-#[derive(Default)]
-pub struct Routes {
-    loads: HashMap<Route, Windowed<Load>>,
-    congested: HashMap<[WorkerId; 2], Windowed<Congested>>,
-}
-
-impl Routes {
-    /// The route under which this flow is counted.
-    pub fn of(&self, workers: [WorkerId; 2], contents: &Slot) -> Route {
-        let route = Route { workers, port: contents.flow.source_port, next_hop: contents.origin.next_hop.0 };
-        let has_room = self.loads.len() < MAX_ROUTES || self.loads.contains_key(&route);
-        if has_room { route } else { Route::between(workers) }
+/// `new` and `rare` have been counted after `since`.
+pub fn add(evidence: &mut Evidence, contents: &Slot, new: Counts, rare: RareCounts, since: Timestamp) {
+    if new.packets == 0 {
+        return;
     }
+    let (route, flow, Counts { packets, bytes, goodput, messages }) =
+        (route_of(contents), &contents.flow, new);
+    let ([src, dst], last) = (route.ends, Timestamp(flow.last_seen()));
+    evidence.loads.entry(route).or_default().add(&Load { packets, bytes, goodput, messages });
 
-    pub(super) fn add(&mut self, workers: [WorkerId; 2], contents: &Slot, new: Counts, now: Timestamp) {
-        if new.packets == 0 || !contents.flow.carries_data() {
-            return;
+    let sender = evidence.hosts.at(src);
+    let [requested, responded] =
+        [Role::Request, Role::Response].map(|role| Timestamp(flow.last_seen[role as usize]));
+    sender.last_heard.add(&last);
+    sender.last_progress.add(&if goodput > 0 { requested.max(responded) } else { responded });
+    if contents.origin.mac != Mac::default() {
+        sender.mac.add(&Latest::at(Timestamp(contents.origin.first_seen), contents.origin.mac));
+    }
+    let receiver = evidence.hosts.at(dst);
+    receiver.received += packets * u64::from(flow.carries_data());
+    receiver.last_addressed.add(&last);
+
+    // A CNP goes to the host that must slow down.
+    let first = since.max(Timestamp(contents.origin.first_seen)).min(last).into();
+    for (ends, marks, cnps) in [([src, dst], rare.congestion_marks, 0), ([dst, src], 0, rare.cnps)] {
+        if marks + cnps > 0 {
+            evidence.congestion.at(ends).add(&Congested { marks, cnps, first, last });
         }
-        let route = self.of(workers, contents);
-        if self.loads.len() < 2 * MAX_ROUTES || self.loads.contains_key(&route) {
-            self.loads.entry(route).or_default().add(Load { packets: new.packets, bytes: new.bytes }, now);
-        }
-    }
-
-    pub(super) fn add_congestion(&mut self, workers: [WorkerId; 2], signs: Congested, now: Timestamp) {
-        let has_room = || self.congested.len() < Pair::MAX || self.congested.contains_key(&workers);
-        if signs.marks + signs.cnps > 0 && has_room() {
-            self.congested.entry(workers).or_default().add(signs, now);
-        }
-    }
-
-    /// A run of weeks sees new ports without end, so the idle routes make room.
-    pub(super) fn make_room(&mut self, now: Timestamp) {
-        if self.loads.len() >= MAX_ROUTES {
-            self.loads.retain(|_, load| !load.is_idle(now));
-        }
-        if self.congested.len() >= Pair::MAX {
-            self.congested.retain(|_, signs| !signs.is_idle(now));
-        }
-    }
-
-    pub fn len(&self) -> usize {
-        self.loads.len()
-    }
-
-    /// In no order.
-    pub fn loads(&self, window: Window) -> impl Iterator<Item = (Route, Load)> {
-        self.loads.iter().map(move |(&route, load)| (route, load.get(window))).filter(|it| it.1.packets > 0)
-    }
-
-    /// By sender and receiver, in no order.
-    pub fn congested(&self, window: Window) -> impl Iterator<Item = ([WorkerId; 2], Congested)> {
-        let all = self.congested.iter().map(move |(&workers, signs)| (workers, signs.get(window)));
-        all.filter(|(_, signs)| signs.marks + signs.cnps > 0)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::TICK;
+use crate::collect::table::TICK;
 use crate::model::{Incident, Interval, Kind, Severity};
 
 const MAX_INTERVALS: usize = 200;

@@ -9,8 +9,9 @@ use foldhash::HashMap;
 
 use super::counts::Counts;
 use super::latency::Latencies;
-use crate::collect::names::{FlowEnds, Identity, Names};
-use crate::model::{Address, Label, Labels, Name, Pair, SwitchMlWorker, Timestamp, Worker, WorkerState};
+use crate::collect::names::{FlowEnds, Names};
+use crate::model::Identity;
+use crate::model::{Address, Labels, Name, Pair, SwitchMlWorker, Timestamp, Worker, WorkerState};
 
 /// Past this, a flood of made-up addresses shares one worker.
 const MAX_WORKERS: usize = 16_384;
@@ -24,7 +25,7 @@ impl WorkerId {
         usize::from(self.0.get()) - 1
     }
 
-    pub(crate) fn at(index: u16) -> Self {
+    fn at(index: u16) -> Self {
         Self(NonZeroU16::MIN.saturating_add(index))
     }
 }
@@ -59,15 +60,23 @@ pub(super) struct PairAccount {
 }
 
 pub struct Workers {
-    pub(super) names: Box<dyn Names>,
+    names: Box<dyn Names>,
     accounts: Vec<Account>,
     by_name: HashMap<Name, WorkerId>,
+    /// `None` where several workers share an address.
+    by_address: HashMap<Address, Option<WorkerId>>,
     pairs: HashMap<[WorkerId; 2], PairAccount>,
 }
 
 impl Workers {
     pub fn new(names: Box<dyn Names>) -> Self {
-        Self { names, accounts: Vec::new(), by_name: HashMap::default(), pairs: HashMap::default() }
+        Self {
+            names,
+            accounts: Vec::new(),
+            by_name: HashMap::default(),
+            by_address: HashMap::default(),
+            pairs: HashMap::default(),
+        }
     }
 
     pub(super) fn account(&mut self, id: WorkerId) -> &mut Account {
@@ -82,23 +91,30 @@ impl Workers {
         self.accounts[id.index()].labels.clone()
     }
 
-    pub fn cnps(&self, id: WorkerId) -> u64 {
-        self.accounts[id.index()].worker.cnps
+    pub fn names(&self) -> &dyn Names {
+        &*self.names
     }
 
-    /// The workers that have each label, unless only one has.
-    pub fn by_shared_label(&self) -> BTreeMap<Label, Vec<WorkerId>> {
-        let mut holders = HashMap::<_, Vec<WorkerId>>::default();
-        for (index, account) in (0..).zip(&self.accounts) {
-            let id = WorkerId::at(index);
-            account.labels.iter().for_each(|label| holders.entry(label).or_default().push(id));
+    pub(super) fn set_names(&mut self, names: Box<dyn Names>) {
+        (self.names, self.by_address) = (names, HashMap::default());
+    }
+
+    /// The one worker that has been seen at this address, or else what the address alone is called.
+    pub fn identity_at(&self, address: Address) -> Identity {
+        match self.by_address.get(&address) {
+            Some(&Some(id)) => {
+                Identity { name: self.name(id), labels: Labels::clone(&self.labels(id)), switchml_id: None }
+            }
+            _ => self.names.sender(&FlowEnds::of_host(address)),
         }
-        let label = |(name, value): (&String, &String)| Label { name: name.clone(), value: value.clone() };
-        holders.into_iter().filter(|(_, ids)| ids.len() > 1).map(|(it, ids)| (label(it), ids)).collect()
     }
 
-    pub fn count(&self) -> usize {
-        self.accounts.len()
+    pub(super) fn of_host(&mut self, address: Address) -> WorkerId {
+        self.by_address
+            .get(&address)
+            .copied()
+            .flatten()
+            .unwrap_or_else(|| self.add(self.identity_at(address), address))
     }
 
     pub(super) fn pair(&mut self, workers: [WorkerId; 2]) -> Option<&mut PairAccount> {
@@ -115,7 +131,9 @@ impl Workers {
     }
 
     fn add(&mut self, mut identity: Identity, address: Address) -> WorkerId {
-        if self.accounts.len() >= MAX_WORKERS && !self.by_name.contains_key(&identity.name) {
+        let is_one_too_many =
+            self.accounts.len() >= MAX_WORKERS && !self.by_name.contains_key(&identity.name);
+        if is_one_too_many {
             identity = Identity { name: "(others)".into(), ..Identity::default() };
         }
         let id = *self.by_name.entry(identity.name.clone()).or_insert_with(|| {
@@ -123,6 +141,9 @@ impl Workers {
             self.accounts.push(Account { worker, ..Account::default() });
             WorkerId::at(self.accounts.len() as u16 - 1)
         });
+        if !is_one_too_many && self.by_address.len() < 4 * MAX_WORKERS {
+            self.by_address.entry(address).or_insert(Some(id)).take_if(|known| *known != id);
+        }
         let Account { worker, labels, .. } = self.account(id);
         if **labels != identity.labels {
             *labels = Arc::new(identity.labels);

@@ -6,16 +6,18 @@ mod other_traffic;
 mod sampling;
 mod segments;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-pub use other_traffic::OtherTraffic;
+use other_traffic::OtherTraffic;
 use rocemon_common::flow::Origin;
 use sampling::Sampling;
-pub use segments::{Matched, Place, Segments};
+pub use segments::{Matched, Segments};
 
 use crate::bounded::RecentMap;
+use crate::evidence::{Latest, Table, TapState};
 use crate::model::{Address, ErspanSession, Name, Seen, Timestamp};
 
 const MAX_TAPS: usize = 4096;
@@ -52,6 +54,10 @@ struct Interface {
 
 pub struct Taps {
     pub sampling: Sampling,
+    pub segments: Segments,
+    pub other_traffic: OtherTraffic,
+    /// Of each interface that is to be watched: since the last evidence, and when it was last told of.
+    watched: BTreeMap<Name, (TapState, Timestamp)>,
     taps: Vec<Tap>,
     by_key: HashMap<TapKey, TapId>,
     interfaces: HashMap<u32, Interface>,
@@ -61,8 +67,17 @@ pub struct Taps {
 
 impl Default for Taps {
     fn default() -> Self {
-        let (sampling, taps, by_key, interfaces) = Default::default();
-        Self { sampling, taps, by_key, interfaces, descriptions: RecentMap::new(4096) }
+        let (sampling, segments, other_traffic, watched, taps, by_key, interfaces) = Default::default();
+        Self {
+            sampling,
+            segments,
+            other_traffic,
+            watched,
+            taps,
+            by_key,
+            interfaces,
+            descriptions: RecentMap::new(4096),
+        }
     }
 }
 
@@ -116,6 +131,21 @@ impl Taps {
 
     pub fn note_outage(&mut self, interface: u32, now: Timestamp) {
         self.interfaces.entry(interface).or_default().last_outage = now;
+    }
+
+    pub fn note_watched(&mut self, name: &str, is_watched: bool, now: Timestamp) {
+        let (state, told_at) = self.watched.entry(name.into()).or_insert((TapState::default(), now));
+        state.unwatched_ns +=
+            crate::model::nanos(now.since(std::mem::replace(told_at, now))) * u64::from(!is_watched);
+        state.is_unwatched = Latest::at(now, !is_watched);
+    }
+
+    pub fn states(&self) -> Table<Name, TapState> {
+        self.watched.iter().map(|(name, &(state, _))| (name.clone(), state)).collect()
+    }
+
+    pub fn forget_unwatched_time(&mut self) {
+        self.watched.values_mut().for_each(|(state, _)| state.unwatched_ns = 0);
     }
 
     pub fn note_device_drops(&mut self, interface: u32, total: u64, now: Timestamp) {

@@ -10,6 +10,7 @@ use rocemon_common::wire::FlowKey;
 
 use crate::bounded::RecentMap;
 use crate::collect::verdict::PsnRange;
+use crate::evidence::Place;
 use crate::model::{Incident, Kind, Name, Psn, Segment, Side, Tap, Timestamp};
 
 const MAX_SEGMENTS: usize = 1024;
@@ -17,13 +18,6 @@ const MAX_SEGMENTS: usize = 1024;
 const MAX_PSNS: u32 = 64;
 /// A PSN comes round again, so what went missing longer ago than this is another packet.
 const SAME_PACKET: Duration = Duration::from_secs(10);
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Place {
-    BeforeFirst(Name),
-    Between([Name; 2]),
-    AfterLast(Name),
-}
 
 /// What a source that matches the packets of several taps has counted.
 #[derive(Clone, Debug, Default)]

@@ -111,17 +111,12 @@ pub enum Detail {
     },
 }
 
-/// A step that some ranks have not joined.
+/// What the diagnosis of a hang says.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct HangFacts {
-    /// Counting from the first that the tap saw.
-    pub step: u64,
-    pub began: Timestamp,
-    /// How many workers began it.
+    /// How many workers wait.
     pub peers: u64,
-    pub step_time_s: f64,
-    /// The absent ranks' NICs acknowledged requests of this step.
-    pub is_nic_answering: bool,
+    pub severity: Severity,
     pub is_over: bool,
 }
 
@@ -131,8 +126,6 @@ pub struct Verdict {
     /// 0 until it is settled.
     pub id: u64,
     pub rule: &'static Rule,
-    /// `None` until it is settled.
-    pub severity: Option<Severity>,
     /// Whether requests or READ responses were harmed.
     pub harmed: Role,
     pub began: Moment,
@@ -147,6 +140,8 @@ pub struct Verdict {
     pub time_lost: Duration,
     /// The monitor lost something that could have changed the verdict.
     pub is_uncertain: bool,
+    /// What was missing has been acknowledged.
+    pub has_recovered: bool,
     /// The tap is known to have missed packets around this time.
     pub is_tap_lossy: bool,
     /// How many losses or RNR waits the flow has had in a row, once that is sustained.
@@ -162,7 +157,6 @@ impl Verdict {
         Self {
             id: 0,
             rule,
-            severity: None,
             harmed,
             began,
             psn,
@@ -174,6 +168,7 @@ impl Verdict {
             stopped: began.time,
             time_lost: Duration::ZERO,
             is_uncertain: false,
+            has_recovered: false,
             is_tap_lossy: false,
             sustained: None,
             detail: Detail::None,

@@ -10,10 +10,13 @@ pub const LASTING_RNR: Duration = Duration::from_secs(2);
 
 /// `info` cost nothing, `critical` means that a connection is dying or loss is sustained, and the rest is `warning`.
 pub fn severity(verdict: &Verdict) -> Severity {
+    if let super::Detail::Hang(hang) = verdict.detail {
+        return hang.severity;
+    }
     // A NAK or a retransmission is proof that does not depend on what the monitor missed.
     let is_unproven = verdict.is_uncertain && verdict.naks == 0 && verdict.retransmitted_packets < 2;
     match verdict.rule.kind {
-        Kind::Stall | Kind::FatalNak | Kind::PauseStorm | Kind::Hang => Severity::Critical,
+        Kind::Stall | Kind::FatalNak | Kind::PauseStorm => Severity::Critical,
         Kind::Rnr if verdict.rule.ends_the_connection => Severity::Critical,
         Kind::Loss | Kind::Timeout if verdict.sustained.is_some() => Severity::Critical,
         Kind::Rnr if verdict.time_lost >= LASTING_RNR => Severity::Critical,

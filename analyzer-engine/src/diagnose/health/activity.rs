@@ -2,11 +2,8 @@
 
 use std::time::Duration;
 
-use crate::findings::Finding;
-use crate::model::{Diagnosis, DiagnosisKind, Stop, Timestamp, Worker, WorkerState};
+use crate::model::{Diagnosis, DiagnosisKind, Note, SILENCE, Severity, Stop, Timestamp, Worker, WorkerState};
 
-/// After this long without a packet, a worker is quiet and a job has stopped.
-pub const SILENCE: Duration = Duration::from_secs(3);
 /// A worker went quiet first if it did so this much before the next.
 const CLEARLY_EARLIER: Duration = Duration::from_millis(100);
 /// A quiet worker that has sent fewer messages is left out of the finding.
@@ -33,22 +30,35 @@ pub fn find_stop(workers: &[Worker], now: Timestamp) -> Option<Stop> {
     Some(Stop { time, first_quiet, retrying })
 }
 
-/// A straggler is the one suspect of a `slow-rank`.
-pub fn mark_stragglers(workers: &mut [Worker], diagnoses: &[Diagnosis]) {
-    for slow in diagnoses.iter().filter(|it| it.kind == DiagnosisKind::SlowRank) {
-        for worker in workers.iter_mut().filter(|it| slow.workers == [it.name.clone()]) {
-            worker.state = worker.state.max(WorkerState::Straggler);
-        }
+/// Marks the suspects, moves them to the top in the order of their diagnoses, and keeps the order of the others.
+pub fn mark_suspects(workers: &mut [Worker], diagnoses: &[&Diagnosis]) {
+    let ranks = diagnoses.iter().enumerate().rev();
+    let ranks: foldhash::HashMap<_, _> =
+        ranks.flat_map(|(rank, it)| it.workers.iter().map(move |name| (name, rank))).collect();
+    if ranks.is_empty() {
+        return;
+    }
+    workers.sort_by_cached_key(|worker| ranks.get(&worker.name).copied().unwrap_or(usize::MAX));
+    for worker in workers {
+        let Some(diagnosis) = ranks.get(&worker.name).map(|&rank| diagnoses[rank]) else { break };
+        worker.suspected_of = Some(diagnosis.kind);
+        // Incidents are charged to senders, so a host whose downlink drops has had none.
+        worker.state = worker.state.max(match diagnosis.kind {
+            DiagnosisKind::SlowRank => WorkerState::Straggler,
+            kind if !kind.is_of_packets() => WorkerState::Ok,
+            _ if diagnosis.severity == Severity::Critical => WorkerState::Failing,
+            _ => WorkerState::Degraded,
+        });
     }
 }
 
-pub fn mark_quiet(workers: &mut [Worker], now: Timestamp) -> Option<Finding> {
+pub fn mark_quiet(workers: &mut [Worker], now: Timestamp) -> Option<Note> {
     let is_quiet = |worker: &Worker| worker.last_sent.is_some_and(|sent| now.since(sent) >= SILENCE);
     let quiet = names(workers, |worker| is_quiet(worker) && worker.sent.messages >= MIN_MESSAGES);
     for worker in workers.iter_mut().filter(|worker| is_quiet(worker)) {
         worker.state = worker.state.max(WorkerState::Quiet);
     }
-    (!quiet.is_empty()).then_some(Finding::Quiet(quiet))
+    (!quiet.is_empty()).then_some(Note::Quiet(quiet))
 }
 
 pub fn names(workers: &[Worker], is_wanted: impl Fn(&Worker) -> bool) -> Vec<String> {

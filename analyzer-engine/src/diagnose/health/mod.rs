@@ -1,87 +1,144 @@
 //! The one-line verdict, and what else the reader should know.
 
 mod activity;
-mod coverage;
+mod missed;
 
-pub use activity::SILENCE;
-use activity::{find_stop, mark_quiet, mark_stragglers, names};
+use std::cmp::Reverse;
+use std::sync::Arc;
 
-use crate::collect::clock::Clock;
-use crate::collect::incidents::Summary;
-use crate::collect::statistics::Sequenced;
-use crate::findings::{Doubt, Ending, Finding, Headline, Period};
-use crate::model::{ConnectionState, Diagnosis, Severity, Snapshot, Status, Stop, Worker, WorkerState};
+use activity::{find_stop, mark_quiet, mark_suspects, names};
+
+use super::coverage::Doubt;
+use crate::model::{
+    ConnectionState, DeviceHeadline, Diagnosis, DiagnosisKind, Ending, Incident, IncidentSummary, Note,
+    Severity, Snapshot, Status, Stop, WorkerState,
+};
+
+/// What health is judged by, besides the snapshot.
+pub struct Situation<'a> {
+    /// Then it is of the whole run, and otherwise of the last minute.
+    pub is_final: bool,
+    pub is_live: bool,
+    pub has_recent_packets: bool,
+    pub doubt: Option<Doubt>,
+    pub incidents: IncidentSummary,
+    /// What this host's own ports say of themselves.
+    pub devices: Option<(Status, DeviceHeadline)>,
+    /// It is asked only once traffic has stopped.
+    pub is_all_acknowledged: &'a dyn Fn() -> bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Headline {
+    NoRoce {
+        is_live: bool,
+        is_final: bool,
+    },
+    /// There has been RoCE, but none in the last minute.
+    Idle,
+    Healthy(IncidentSummary),
+    /// No fault was found, but that proves little.
+    Unsure(Doubt),
+    Note(Note),
+    Devices(DeviceHeadline),
+    /// The first of the snapshot's diagnoses.
+    Diagnosis {
+        /// The worst incident, if it has cost far more than all that the diagnosis accounts for.
+        costlier: Option<Arc<Incident>>,
+        has_traffic_stopped: bool,
+    },
+    Incident {
+        worst: Arc<Incident>,
+        period: IncidentSummary,
+        has_traffic_stopped: bool,
+    },
+}
 
 pub struct Assessment {
     pub status: Status,
     pub headline: Headline,
-    pub findings: Vec<Finding>,
+    pub notes: Vec<Note>,
     pub stop: Option<Stop>,
 }
 
-/// Also marks the workers that are quiet or straggling.
-/// `is_all_acknowledged` is asked only once traffic has stopped.
-pub fn assess(
-    snapshot: &Snapshot,
-    workers: &mut [Worker],
-    incidents: Summary,
-    clock: &Clock,
-    sequenced: Sequenced,
-    is_all_acknowledged: impl FnOnce() -> bool,
-) -> Assessment {
-    let (now, is_final) = (clock.now(), clock.is_finished());
-    if snapshot.totals.packets == 0 {
-        let (status, headline) = match () {
-            _ if !snapshot.diagnoses.is_empty() => {
-                (Status::Degraded, Headline::Diagnosis { costlier: None, has_traffic_stopped: false })
-            }
-            _ if snapshot.sflow.roce_samples > 0 => (Status::Unsure, Headline::Unsure(Doubt::OnlySflow)),
-            _ => (Status::NoTraffic, Headline::NoRoce { is_live: clock.is_live(), is_final }),
-        };
-        return Assessment { status, headline, findings: coverage::findings(snapshot), stop: None };
-    }
-    let stop = find_stop(workers, now).map(|stop| Stop { time: clock.capture_time(stop.time), ..stop });
+/// Also marks the workers that are quiet or suspected, and puts the worst first.
+pub fn assess(snapshot: &mut Snapshot, situation: Situation<'_>) -> Assessment {
+    let has_packets = snapshot.totals.packets > 0;
+    let stop = find_stop(&snapshot.workers, snapshot.time).filter(|_| has_packets);
     let has = |state| snapshot.connections.iter().any(|connection| connection.state == state);
     let ending = match &stop {
         _ if has(ConnectionState::Closed) && !has(ConnectionState::Established) => Ending::Closed,
         // A worker that went quiet before the rest may have died, and left them waiting.
-        Some(stop) if stop.retrying.is_empty() && stop.first_quiet.is_none() && is_all_acknowledged() => {
+        Some(stop)
+            if stop.retrying.is_empty()
+                && stop.first_quiet.is_none()
+                && (situation.is_all_acknowledged)() =>
+        {
             Ending::NothingOutstanding
         }
         _ => Ending::Unknown,
     };
-    // A hung job's traffic ends too, with every request acknowledged.
-    let is_hung = snapshot.jobs.iter().any(|job| !job.waiting_for.is_empty());
-    let stopped = stop.clone().filter(|_| !is_hung).map(|stop| Finding::Stopped { stop, ending });
-    let has_traffic_stopped = stopped.is_some() && ending == Ending::Unknown;
-    mark_stragglers(workers, &snapshot.diagnoses);
-    let quiet = mark_quiet(workers, now).filter(|_| stop.is_none());
-    let retrying = names(workers, |worker| worker.state == WorkerState::Retrying);
-    let retrying = (stop.is_none() && !retrying.is_empty()).then_some(Finding::Retrying(retrying));
+    // A hung job's traffic ends too, with every request acknowledged. Who is unreachable is known better than who
+    // went quiet first.
+    let is_open = |kind| snapshot.diagnoses.iter().any(|it| it.is_open() && it.kind == kind);
+    let stop = stop.map(|stop| Stop {
+        first_quiet: stop.first_quiet.filter(|_| !is_open(DiagnosisKind::Unreachable)),
+        ..stop
+    });
+    let stopped =
+        stop.clone().filter(|_| !is_open(DiagnosisKind::HungRank)).map(|stop| Note::Stopped { stop, ending });
+    let unexplained_stop = stopped.clone().filter(|_| ending == Ending::Unknown);
 
-    let period =
-        Period { is_whole_run: is_final, kinds: incidents.kinds, time_lost_s: incidents.time_lost_s };
+    let quiet = mark_quiet(&mut snapshot.workers, snapshot.time).filter(|_| stop.is_none());
+    let retrying = names(&snapshot.workers, |worker| worker.state == WorkerState::Retrying);
+    let retrying = (stop.is_none() && !retrying.is_empty()).then_some(Note::Retrying(retrying));
+    snapshot.workers.sort_by_key(|it| Reverse((it.state, (it.time_lost_s * 1e6) as u64, it.violations)));
+    let current = Vec::from_iter(snapshot.diagnoses.iter().filter(|it| it.is_open() || situation.is_final));
+    mark_suspects(&mut snapshot.workers, &current);
+
+    let (status, headline) = verdict(current.first().copied(), unexplained_stop, has_packets, situation);
+    let is_not_headline = |note: &Note| !matches!(&headline, Headline::Note(it) if it == note);
+    let notes = [retrying, stopped, quiet].into_iter().flatten().chain(missed::notes(snapshot));
+    Assessment { status, notes: notes.filter(is_not_headline).collect(), headline, stop }
+}
+
+fn verdict(
+    first: Option<&Diagnosis>,
+    stopped: Option<Note>,
+    has_packets: bool,
+    situation: Situation<'_>,
+) -> (Status, Headline) {
+    let Situation { is_final, is_live, has_recent_packets, doubt, incidents, devices, .. } = situation;
     let status_of =
         |severity| if severity == Severity::Critical { Status::Critical } else { Status::Degraded };
-    let worst = incidents.worst.filter(|it| it.severity > Severity::Info);
+    let (worst, has_traffic_stopped) =
+        (incidents.worst.clone().filter(|it| it.severity > Severity::Info), stopped.is_some());
     // A critical incident that no diagnosis accounts for, such as a fatal NAK, goes before a lesser diagnosis.
-    let leads = |first: &&Diagnosis| worst.as_ref().is_none_or(|worst| first.severity >= worst.severity);
-    let (status, headline) = if let Some(first) = snapshot.diagnoses.first().filter(leads) {
+    let unexplained = worst.clone().filter(|worst| worst.diagnosis.is_none());
+    if let Some(first) =
+        first.filter(|first| unexplained.as_ref().is_none_or(|it| first.severity >= it.severity))
+    {
         let costlier =
-            worst.filter(|worst| first.incidents > 0 && worst.time_lost_s > 2.0 * first.time_lost_s);
-        (status_of(first.severity), Headline::Diagnosis { costlier, has_traffic_stopped })
-    } else if let Some(worst) = worst {
-        (status_of(worst.severity), Headline::Incident { worst, period, has_traffic_stopped })
-    } else if let Some(stopped) = stopped.clone().filter(|_| has_traffic_stopped) {
-        (Status::Stopped, Headline::Finding(stopped))
-    } else if let Some(doubt) = coverage::doubt(snapshot, sequenced) {
-        (Status::Unsure, Headline::Unsure(doubt))
-    } else {
-        (Status::Healthy, Headline::Healthy(period))
-    };
-    let is_not_headline = |finding: &Finding| !matches!(&headline, Headline::Finding(it) | Headline::Unsure(Doubt::Unjudged(it)) if it == finding);
-    let reordered = sequenced.reorder_depth.map(|depth| Finding::Reordered { depth });
-    let findings = [retrying, stopped, quiet, reordered].into_iter().flatten();
-    let findings = findings.chain(coverage::findings(snapshot)).filter(is_not_headline).collect();
-    Assessment { status, headline, findings, stop }
+            unexplained.filter(|it| first.incidents > 0 && it.time_lost_s > 2.0 * first.time_lost_s);
+        return (status_of(first.severity), Headline::Diagnosis { costlier, has_traffic_stopped });
+    }
+    match (worst, doubt, stopped, devices) {
+        (Some(worst), ..) => {
+            (status_of(worst.severity), Headline::Incident { worst, period: incidents, has_traffic_stopped })
+        }
+        // Where the tap has seen no RoCE, the devices decide.
+        (.., Some((status, headline))) if !has_packets => (status, Headline::Devices(headline)),
+        (_, Some(doubt @ Doubt::OnlySflow), ..) => (Status::Unsure, Headline::Unsure(doubt)),
+        // Traffic seems to stop when the monitor goes blind.
+        (_, Some(doubt @ (Doubt::Unwatched { is_over: false, .. } | Doubt::Silent(_))), ..)
+            if has_packets =>
+        {
+            (Status::Unsure, Headline::Unsure(doubt))
+        }
+        _ if !has_packets => (Status::NoTraffic, Headline::NoRoce { is_live, is_final }),
+        (_, _, Some(stopped), _) => (Status::Stopped, Headline::Note(stopped)),
+        (_, Some(doubt), ..) => (Status::Unsure, Headline::Unsure(doubt)),
+        _ if !has_recent_packets => (Status::NoTraffic, Headline::Idle),
+        _ => (Status::Healthy, Headline::Healthy(incidents)),
+    }
 }

@@ -1,143 +1,91 @@
 //! Finds the edge of a ring whose messages pass the tap more slowly than the others'.
 //!
 //! A message's rate also depends on how many others its NIC sends at the same time. In a ring that is much the same for
-//! all, so only rings are judged. An edge's fastest messages must be slow as well as its usual ones, and so must all its
-//! messages together.
+//! all, so only rings are judged.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use super::graph::{EdgeId, Graph};
+use super::grouping::Group;
+use super::timeline::{Span, quantile};
+use crate::diagnose::{Basis, Finding, Scope};
+use crate::evidence::{Evidence, Window};
+use crate::model::{Diagnosis, DiagnosisKind};
 
-use super::edges::{Edge, Ends, TimedMessage};
-use super::rhythm::{Span, quantile};
-use super::troubles::Troubles;
-use crate::collect::statistics::WorkerId;
-
-const MIN_MESSAGES: usize = 12;
+const MIN_MESSAGES: u64 = 12;
 const MIN_PEERS: usize = 3;
 /// A link that has lost half its lanes, or fallen back to the next lower rate, is slower by two or more.
 const SLOWER: f64 = 1.5;
-/// Many captures have times in microseconds.
-const MIN_MESSAGE_TIME: Duration = Duration::from_micros(2);
 
-#[derive(Clone, Debug)]
-pub struct SlowLink {
-    /// One if its messages are slow both ways, and otherwise the sender and the receiver.
-    pub suspects: Vec<WorkerId>,
-    pub span: Span,
-    pub messages: u64,
-    /// Those of the fastest messages.
-    pub bytes_per_s: f64,
-    pub peers_bytes_per_s: f64,
-}
-
-struct Rates<'a> {
-    ends: Ends,
-    edge: &'a Edge,
+struct Rates {
+    edge: EdgeId,
+    messages: u64,
     fast: f64,
     usual: f64,
 }
 
-fn rate(message: &TimedMessage) -> f64 {
-    message.bytes as f64 / message.span.length().as_secs_f64().max(1e-9)
-}
-
-impl<'a> Rates<'a> {
-    fn of(ends: Ends, edge: &'a Edge, communication_s: f64) -> Option<Self> {
-        let time = quantile(edge.messages.iter().map(|it| it.span.length().as_secs_f64()), 0.5)?;
-        let rates = || edge.messages.iter().map(rate);
-        let (fast, usual) =
-            (quantile(rates(), 0.95)?.max(edge.bytes as f64 / communication_s), quantile(rates(), 0.5)?);
-        (edge.messages.len() >= MIN_MESSAGES && time >= MIN_MESSAGE_TIME.as_secs_f64()).then_some(Self {
-            ends,
-            edge,
-            fast,
-            usual,
-        })
-    }
-
-    fn span(&self) -> Option<Span> {
-        Some(Span { start: self.edge.messages.front()?.span.start, end: self.edge.messages.back()?.span.end })
-    }
-
-    /// Loss and congestion slow messages down too, and have diagnoses of their own.
-    fn is_explained(&self, troubles: &Troubles) -> bool {
-        self.span().is_none_or(|span| {
-            self.edge.last_cnp.max(self.edge.last_retransmission) >= span.start
-                || self.ends.iter().all(|&worker| troubles.time_lost(worker, span).is_some())
-        })
-    }
-}
-
-/// `communication_s` is how long the job has communicated in all.
-pub fn find(
-    ring: &[Ends],
-    communication_s: f64,
-    all: &BTreeMap<Ends, Edge>,
-    troubles: &Troubles,
-) -> Vec<SlowLink> {
-    // The edges of a ring carry the same. If they do not seem to, the tap lacks some of the QPs that share a link.
-    let bytes = || ring.iter().filter_map(|ends| all.get(ends)).map(|edge| edge.bytes);
-    let is_uneven = 4 * bytes().min().unwrap_or(0) < 3 * bytes().max().unwrap_or(0);
-    if is_uneven || communication_s <= 0.0 {
-        return Vec::new();
-    }
-    let edges: Vec<_> =
-        ring.iter().filter_map(|ends| Rates::of(*ends, all.get(ends)?, communication_s)).collect();
-    let peers_fast = quantile(edges.iter().map(|it| it.fast), 0.5).unwrap_or(0.0);
-    let peers_usual = quantile(edges.iter().map(|it| it.usual), 0.5).unwrap_or(0.0);
-    let is_slow = |it: &&Rates<'_>| it.fast * SLOWER <= peers_fast && it.usual * SLOWER <= peers_usual;
-    let slow: Vec<_> = edges.iter().filter(is_slow).collect();
-    if edges.len() - slow.len() < MIN_PEERS {
-        return Vec::new();
-    }
-    let describe = |edge: &&Rates<'_>| {
-        let [sender, receiver] = edge.ends;
-        let suspects = match () {
-            _ if slow.iter().any(|it| it.ends[1] == sender) => vec![sender],
-            _ if slow.iter().any(|it| it.ends[0] == receiver) => vec![receiver],
-            _ => vec![sender, receiver],
-        };
-        let (messages, span) = (edge.edge.messages.len() as u64, edge.span()?);
-        Some(SlowLink { suspects, span, messages, bytes_per_s: edge.fast, peers_bytes_per_s: peers_fast })
+pub fn find(group: &Group, graph: &Graph<'_>, recent: &Evidence, window: &Window) -> Vec<Finding> {
+    let rates = |&edge: &EdgeId| {
+        let rates = &recent.edges.get(&graph[edge].ends).filter(|_| graph[edge].is_one_way)?.rates;
+        let (messages, fast, usual) = (rates.count(), rates.quantile(0.95)?, rates.quantile(0.5)?);
+        (messages >= MIN_MESSAGES).then_some(Rates { edge, messages, fast, usual })
     };
-    let mut found: Vec<_> =
-        slow.iter().filter(|it| !it.is_explained(troubles)).filter_map(describe).collect();
-    found.sort_by_key(|it| it.suspects.clone());
-    found.dedup_by_key(|it| it.suspects.clone());
-    found
+    let rings = group.peers.iter().map(|ring| Vec::from_iter(ring.iter().filter_map(rates)));
+    rings.flat_map(|ring| in_ring(&ring, graph, recent, window)).collect()
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::Timestamp;
-
-    /// The suspects in a ring of four, where this many of the first edge's 20 messages take four times as long.
-    fn suspects(slow_messages: u64, communication_s: f64) -> Vec<Vec<WorkerId>> {
-        let ring = [0, 1, 2, 3].map(|sender| [WorkerId::at(sender), WorkerId::at((sender + 1) % 4)]);
-        let edge = |ends: Ends| {
-            let mut edge = Edge::default();
-            for number in 0..20 {
-                let start = Timestamp((number + 1) * 1_000_000);
-                let micros = if ends == ring[0] && number < slow_messages { 400 } else { 100 };
-                let span = Span { start, end: start.plus(Duration::from_micros(micros)) };
-                edge.messages.push_back(TimedMessage { span, bytes: 1 << 20 });
-                edge.bytes += 1 << 20;
-            }
-            (ends, edge)
-        };
-        let found = find(&ring, communication_s, &ring.map(edge).into(), &Troubles::default());
-        found.into_iter().map(|link| link.suspects).collect()
+fn in_ring(ring: &[Rates], graph: &Graph<'_>, recent: &Evidence, window: &Window) -> Vec<Finding> {
+    let [peers_fast, peers_usual] = [|it: &Rates| it.fast, |it: &Rates| it.usual]
+        .map(|rate| quantile(ring.iter().map(rate), 0.5).unwrap_or(0.0));
+    if std::env::var("DBG").is_ok() {
+        for it in ring {
+            eprintln!(
+                "{} {} {:.0} {:.0}",
+                graph[graph[it.edge].hosts[0]].name,
+                it.messages,
+                it.fast * 8e-9,
+                it.usual * 8e-9
+            );
+        }
+        eprintln!();
     }
-
-    #[test]
-    fn a_link_is_slow_only_if_its_fastest_messages_are() {
-        assert_eq!(suspects(20, 0.02), [[WorkerId::at(0), WorkerId::at(1)]]);
-        assert!(suspects(15, 0.02).is_empty());
+    let slow = Vec::from_iter(
+        ring.iter().filter(|it| it.fast * SLOWER <= peers_fast && it.usual * SLOWER <= peers_usual),
+    );
+    // The edges of a ring carry the same. If they do not seem to, the tap lacks some of the QPs that share a link.
+    let loads = || ring.iter().map(|it| graph[it.edge].bytes_per_s);
+    let is_uneven = 4.0 * loads().fold(f64::MAX, f64::min) < 3.0 * loads().fold(0.0, f64::max);
+    if ring.len() - slow.len() < MIN_PEERS || is_uneven {
+        return Vec::new();
     }
-
-    #[test]
-    fn no_link_is_judged_before_the_job_has_communicated() {
-        assert!(suspects(15, 0.0).is_empty());
-    }
+    let describe = |it: &&Rates| {
+        let (edge, start) = (&graph[it.edge], recent.from.get()?);
+        // Loss and congestion slow messages down too, and have diagnoses of their own.
+        let mut faults = window.periods().iter().flat_map(|period| period.faults.iter());
+        if recent.congestion.keys().any(|ends| ends[0] == edge.ends[0])
+            || faults.any(|(route, faults)| route.ends == edge.ends && faults.last >= start)
+        {
+            return None;
+        }
+        let is_slow_at =
+            |end: usize| slow.iter().any(|other| graph[other.edge].ends[1 - end] == edge.ends[end]);
+        let ends = (0..2).find(|&end| is_slow_at(end)).map_or(0..2, |end| end..end + 1);
+        let workers = edge.hosts[ends.clone()].iter().map(|&host| graph[host].name.clone()).collect();
+        // A ring goes at the pace of its slowest link.
+        let spans = || edge.timeline.spans.iter().filter(|span| span.end >= start);
+        let (all, busy_s) = (Span::covering(spans()), Span::covering(spans()).bytes as f64 / it.fast);
+        let share = busy_s * (1.0 - it.fast / peers_fast) / all.length().as_secs_f64().max(busy_s);
+        let diagnosis =
+            Diagnosis { workers, cost_share: Some(share), ..Diagnosis::of(DiagnosisKind::SlowLink) };
+        let basis =
+            Basis::SlowLink { bytes_per_s: it.fast, peers_bytes_per_s: peers_fast, messages: it.messages };
+        Some(Finding::new(
+            diagnosis,
+            basis,
+            Scope::of_hosts(edge.ends[ends].iter().copied()),
+            [all.start, all.end],
+        ))
+    };
+    let mut found = Vec::from_iter(slow.iter().filter_map(describe));
+    found.sort_by_key(|it| it.diagnosis.workers.clone());
+    found.dedup_by_key(|it| it.diagnosis.workers.clone());
+    found
 }

@@ -1,67 +1,80 @@
-//! Finds the ranks that are late in step after step.
+//! Names the hosts that their peers keep waiting for.
 
-use std::collections::BTreeMap;
+use std::time::Duration;
 
-use super::rhythm::{Span, median};
-use super::step::{Culprit, Step};
-use super::timeline::Rank;
-use super::troubles::Troubles;
-use crate::collect::statistics::WorkerId;
+use super::graph::{Graph, HostId};
+use super::grouping::Group;
+use super::lateness::{Lateness, Pace};
+use super::timeline::median;
+use crate::diagnose::{Basis, Finding, Scope, SlowRank};
+use crate::evidence::Window;
+use crate::model::{Diagnosis, DiagnosisKind, Timestamp};
 
-/// It takes so many late steps, or all steps of a job that has had three.
-const MIN_LATE_STEPS: usize = 4;
-/// A rank that is on time for more steps in a row has recovered.
-pub const MAX_STEPS_ON_TIME: usize = 2;
+/// A rank is slow when it is late for this share of the time. Healthy GPUs differ by a few percent.
+const LATE_SHARE: f64 = 0.08;
+/// Where collectives overlap compute, the others run ahead of even the healthy GPU that is slowest. It is then behind
+/// for up to 13% of the time, and one that is a quarter slower for over 23%.
+const BEHIND_SHARE: f64 = 0.2;
 
-#[derive(Clone, Debug)]
-pub struct SlowRank {
-    pub worker: WorkerId,
-    /// The tap cannot tell whether it is this one that keeps the other waiting.
-    pub or_else: Option<WorkerId>,
-    /// From the first late step to the last.
-    pub span: Span,
-    pub steps: u64,
-    pub late_steps: u64,
-    pub lateness_s: f64,
-    pub step_time_s: f64,
-    /// No connection of the job had a fault in that time.
-    pub is_network_clean: bool,
-}
+pub fn find(
+    group: &Group,
+    graph: &Graph<'_>,
+    lateness: &Lateness,
+    step_time: Option<Duration>,
+    window: &Window,
+) -> Vec<Finding> {
+    let is_late = |pace: &Pace| pace.late.is_some_and(|it| it.steady >= LATE_SHARE);
+    let is_slow = |&(&host, pace): &(&HostId, &Pace)| {
+        // A stage that waits for another of its pipeline is late for that one's sake.
+        (is_late(pace) || pace.behind.is_some_and(|it| it.steady >= BEHIND_SHARE))
+            && Some(2.0 * pace.waiting) < lateness.share(host)
+    };
+    let mut slow = Vec::from_iter(lateness.0.iter().filter(is_slow));
+    // If most are late, the others are early.
+    if slow.is_empty() || 2 * slow.len() > lateness.0.len() {
+        return Vec::new();
+    }
+    let is_in_view =
+        |&(&host, pace): &(&HostId, &Pace)| pace.held_by.is_none() && group.has_senders_in_view(host, graph);
+    if slow.iter().any(is_in_view) {
+        slow.retain(is_in_view);
+    } else {
+        slow.truncate(1);
+    }
 
-/// The latest run of late steps of each rank that has had one.
-pub fn find(steps: &[Step], workers: &[WorkerId], troubles: &Troubles) -> Vec<SlowRank> {
-    let mut late = BTreeMap::<Rank, Vec<(usize, Culprit)>>::new();
-    for (at, step) in steps.iter().enumerate() {
-        let within = Span { start: step.previous.unwrap_or(step.span).start, end: step.span.end };
-        for &culprit in &step.culprits {
-            let lost = troubles.time_lost(workers[culprit.rank], within).unwrap_or_default();
-            if lost.as_secs_f32() < step.lateness_s[culprit.rank].unwrap_or(0.0) / 2.0 {
-                late.entry(culprit.rank).or_default().push((at, culprit));
+    let addresses =
+        std::collections::BTreeSet::from_iter(group.edges.iter().flat_map(|&edge| graph[edge].ends));
+    let describe = |entry @ (&host, pace): (&HostId, &Pace)| {
+        let (span, share) =
+            (pace.span, if is_late(pace) { pace.late } else { pace.behind }?.overall.min(1.0));
+        let faults = window.periods().iter().flat_map(|period| period.faults.iter());
+        let faults = faults.filter(|(route, it)| it.last >= span.start && addresses.contains(&route.ends[0]));
+        let lost_s = faults.clone().map(|(_, it)| it.time_lost_ns as f64 / 1e9).sum::<f64>();
+        if 2.0 * lost_s >= share * span.length().as_secs_f64() {
+            return None;
+        }
+        let late = pace.arrivals.iter().filter(|it| it.pause.end > span.start);
+        let late =
+            late.filter(|it| it.late_s >= LATE_SHARE * it.pause.length().as_secs_f64() && is_late(pace));
+        let times = || late.clone().map(|it| it.pause.end);
+        let basis = SlowRank {
+            is_overlapped: !is_late(pace),
+            step_time_s: step_time.map(|time| time.as_secs_f64()),
+            lateness_s: median(late.clone().map(|it| it.late_s)),
+            judged_s: span.length().as_secs_f64(),
+            is_network_clean: faults.count() == 0,
+        };
+        let mut diagnosis = Diagnosis { cost_share: Some(share), ..Diagnosis::of(DiagnosisKind::SlowRank) };
+        let own = group.sending(host, graph).map(|edge| graph[edge].ends[0]);
+        match pace.held_by {
+            None if is_in_view(&entry) => diagnosis.workers = vec![graph[host].name.clone()],
+            held_by => {
+                diagnosis.toward = Some(graph[held_by.map_or(host, |it| graph[it].hosts[1])].name.clone())
             }
         }
-    }
-    let describe = |(rank, late): (Rank, Vec<(usize, Culprit)>)| {
-        let length = |run: &[(usize, Culprit)]| run[run.len() - 1].0 - run[0].0 + 1;
-        let run = late.chunk_by(|one, next| next.0 - one.0 <= MAX_STEPS_ON_TIME + 1).rfind(|run| {
-            run.len() >= steps.len().clamp(3, MIN_LATE_STEPS) && 3 * run.len() >= 2 * length(run)
-        })?;
-        let late_steps = || run.iter().map(|&(at, _)| &steps[at]);
-        let span = Span { start: late_steps().next()?.span.start, end: late_steps().next_back()?.span.end };
-        let is_in_doubt = 2 * run.iter().filter(|(_, it)| it.or_else.is_some()).count() > run.len();
-        Some(SlowRank {
-            worker: workers[rank],
-            or_else: run
-                .iter()
-                .find_map(|(_, it)| it.or_else)
-                .filter(|_| is_in_doubt)
-                .map(|rank| workers[rank]),
-            span,
-            steps: length(run) as u64,
-            late_steps: run.len() as u64,
-            lateness_s: median(late_steps().filter_map(|step| step.lateness_s[rank]).map(f64::from))?,
-            step_time_s: median(late_steps().filter_map(Step::time_s))?,
-            is_network_clean: workers.iter().all(|&worker| troubles.time_lost(worker, span).is_none()),
-        })
+        let period: [Timestamp; 2] =
+            [times().next().unwrap_or(span.start), times().next_back().unwrap_or(span.end)];
+        Some(Finding::new(diagnosis, Basis::SlowRank(basis), Scope::of_hosts(own), period))
     };
-    late.into_iter().filter_map(describe).collect()
+    slow.into_iter().filter_map(describe).collect()
 }

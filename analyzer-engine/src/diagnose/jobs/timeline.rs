@@ -1,123 +1,121 @@
-//! Lays the bursts of a job's edges on one timeline, and divides that into collectives.
+//! When data moved, and the pauses in between.
 
-use std::ops::Range;
 use std::time::Duration;
 
-use super::edges::PAUSE;
-use super::rhythm::{Span, merged};
+use crate::evidence::Burst;
 use crate::model::Timestamp;
 
-/// A pause this much shorter than that between steps is only a delay within a collective.
-const TRAILING: u32 = 8;
+/// Polls show no shorter pause.
+pub const MIN_PAUSE: Duration = Duration::from_millis(20);
 
-/// A worker's place in its job's list.
-pub type Rank = usize;
-
-/// A burst of requests from one rank to another.
-#[derive(Clone, Copy, Debug)]
-pub struct Transfer {
-    pub span: Span,
-    pub sender: Rank,
-    pub receiver: Rank,
-    pub begins_with_data: bool,
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Span {
+    pub start: Timestamp,
+    pub end: Timestamp,
+    pub bytes: u64,
 }
 
-/// Transfers that follow each other in the timeline.
-#[derive(Clone, Debug)]
-pub struct Section {
-    pub span: Span,
-    pub transfers: Range<usize>,
-}
+impl Span {
+    pub fn length(self) -> Duration {
+        self.end.since(self.start)
+    }
 
-impl Section {
-    /// The sections are in order, and there is at least one.
-    pub fn joining(sections: &[Self]) -> Self {
-        let (first, last) = (&sections[0], &sections[sections.len() - 1]);
-        Self {
-            span: Span { start: first.span.start, end: last.span.end },
-            transfers: first.transfers.start..last.transfers.end,
-        }
+    pub fn covering<'a>(spans: impl IntoIterator<Item = &'a Self>) -> Self {
+        spans.into_iter().copied().reduce(Self::joined).unwrap_or_default()
+    }
+
+    fn joined(self, other: Self) -> Self {
+        let bytes = self.bytes.saturating_add(other.bytes);
+        Self { start: self.start.min(other.start), end: self.end.max(other.end), bytes }
     }
 }
 
+#[derive(Clone, Debug, Default)]
 pub struct Timeline {
-    transfers: Vec<Transfer>,
-    /// By rank: whether it is seen to send in every collective.
-    pub is_sender: Vec<bool>,
-    /// Those in which every sender has taken part.
-    pub collectives: Vec<Section>,
-    /// What has been sent since, divided by its pauses.
-    pub unfinished: Vec<Section>,
+    /// In order, with a pause between every two.
+    pub spans: Vec<Span>,
 }
 
 impl Timeline {
-    pub fn new(mut transfers: Vec<Transfer>, is_sender: Vec<bool>, period: Option<Duration>) -> Self {
-        transfers.sort_by_key(|it| it.span.start);
-        let min_pause =
-            period.and_then(|period| longest_usual_pause(&transfers, period)).unwrap_or_default() / TRAILING;
-        let mut busy: Vec<Section> = Vec::new();
-        for (at, &Transfer { span, .. }) in transfers.iter().enumerate() {
-            match busy.last_mut() {
-                Some(last) if span.start.since(last.span.end) < min_pause.max(PAUSE) => {
-                    (last.span.end, last.transfers.end) = (last.span.end.max(span.end), at + 1)
-                }
-                _ => busy.push(Section { span, transfers: at..at + 1 }),
-            }
-        }
-        let mut this = Self { transfers, is_sender, collectives: Vec::new(), unfinished: Vec::new() };
-        let mut rest = &busy[..];
-        while let Some(length) = this.length_of_collective(rest) {
-            this.collectives.push(Section::joining(&rest[..length]));
-            rest = &rest[length..];
-        }
-        this.unfinished = rest.to_vec();
-        this
+    pub fn of_bursts(bursts: &[Burst]) -> Self {
+        Self::joining(
+            bursts.iter().map(|it| Span { start: it.start(), end: it.end, bytes: it.bytes }).collect(),
+        )
     }
 
-    /// In order of their starts.
-    pub fn transfers(&self, section: &Section) -> &[Transfer] {
-        &self.transfers[section.transfers.clone()]
+    pub fn of<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
+        Self::joining(parts.into_iter().flat_map(|part| part.spans.iter().copied()).collect())
+    }
+
+    fn joining(mut spans: Vec<Span>) -> Self {
+        spans.sort_by_key(|span| span.start);
+        spans.dedup_by(|next, last| {
+            let has_no_pause = next.start.since(last.end) < MIN_PAUSE;
+            *last = if has_no_pause { last.joined(*next) } else { *last };
+            has_no_pause
+        });
+        Self { spans }
     }
 
     pub fn end(&self) -> Timestamp {
-        self.unfinished.last().or(self.collectives.last()).map_or(Timestamp(0), |last| last.span.end)
+        self.spans.last().map_or(Timestamp(0), |last| last.end)
     }
 
-    /// How many of these busy periods the first collective takes.
-    ///
-    /// It cannot end before every sender has taken part. If all of them were then sending together, it has ended, and
-    /// a longer pause within the next one is a wait. Otherwise only the longest pause shows where it ends.
-    fn length_of_collective(&self, busy: &[Section]) -> Option<usize> {
-        let least = self.until_all_have_sent(busy)?;
-        let most = self.until_all_have_sent(&busy[least..]).map_or(busy.len(), |next| least + next);
-        let pause_after = |length: usize| busy[length].span.start.since(busy[length - 1].span.end);
-        let Some(longest) = (least..most).max_by_key(|&length| pause_after(length)) else {
-            return Some(least);
-        };
-        let were_together = self.until_all_have_sent(&busy[least - 1..least]).is_some();
-        let limit: Duration = pause_after(least) * if were_together { TRAILING } else { 1 };
-        Some(if pause_after(longest) > limit { longest } else { least })
+    pub fn pauses(&self) -> impl DoubleEndedIterator<Item = Span> + ExactSizeIterator + Clone {
+        self.spans.windows(2).map(|pair| Span { start: pair[0].end, end: pair[1].start, bytes: 0 })
     }
 
-    fn until_all_have_sent(&self, busy: &[Section]) -> Option<usize> {
-        let mut is_awaited = self.is_sender.clone();
-        let mut awaited = is_awaited.iter().filter(|&&it| it).count();
-        let completes = |section: &Section| {
-            let senders = self.transfers(section).iter().map(|it| it.sender);
-            awaited -= senders.filter(|&rank| std::mem::take(&mut is_awaited[rank])).count();
-            awaited == 0
+    /// The first pause that ends after `time`.
+    pub fn pause_from(&self, time: Timestamp) -> Option<Span> {
+        let next = self.spans.partition_point(|span| span.start <= time).max(1);
+        Some(Span { start: self.spans.get(next - 1)?.end, end: self.spans.get(next)?.start, bytes: 0 })
+    }
+
+    /// How long its hosts compute between rounds: the pause in which half of the idle time is spent. The longest
+    /// is left out, since a checkpoint would outweigh all others.
+    pub fn usual_pause(&self) -> Duration {
+        let mut pauses: Vec<_> = self.pauses().map(Span::length).collect();
+        pauses.sort_unstable();
+        pauses.truncate(pauses.len().saturating_sub(1).max(1));
+        let (half, mut passed) = (pauses.iter().sum::<Duration>() / 2, Duration::ZERO);
+        let is_past_half = |pause: &Duration| {
+            passed += *pause;
+            passed >= half
         };
-        busy.iter().position(completes).map(|at| at + 1)
+        pauses.into_iter().find(is_past_half).unwrap_or_default()
+    }
+
+    /// Whether their rounds end together, as those of one collective must. A rank that is late has one long pause
+    /// where the others have two, so the one with fewer pauses is looked for in the other.
+    pub fn keeps_pace_with(&self, other: &Self) -> bool {
+        let [fewer, more] = if self.spans.len() <= other.spans.len() { [self, other] } else { [other, self] };
+        let usual = fewer.usual_pause();
+        let rounds = fewer.pauses().filter(|pause| pause.length() * 2 >= usual);
+        // The last hops of a collective trail the first, but by little beside the pause that follows.
+        let is_shared = |pause: &Span| {
+            let margin = pause.length() / 8;
+            more.pause_from(pause.start.plus(margin)).is_some_and(|it| {
+                (pause.start.minus(margin)..=pause.start.plus(margin)).contains(&it.start)
+                    && it.length() >= margin * 3 / 2
+            })
+        };
+        let shared = rounds.clone().filter(is_shared).count();
+        shared >= MIN_ROUNDS && shared * 2 >= rounds.count()
     }
 }
 
-/// The longest pause that every other step has.
-fn longest_usual_pause(transfers: &[Transfer], period: Duration) -> Option<Duration> {
-    let busy = merged(transfers.iter().map(|it| it.span));
-    let mut pauses: Vec<_> = busy.windows(2).map(|pair| pair[1].start.since(pair[0].end)).collect();
-    // A long pause, as for a checkpoint, is not many steps.
-    let length: Duration =
-        busy.iter().map(|span| span.length()).chain(pauses.iter().map(|&pause| pause.min(period))).sum();
-    pauses.sort_by(|a, b| b.cmp(a));
-    pauses.get((length.div_duration_f64(period) / 2.0) as usize).copied()
+/// Fewer make no pattern.
+pub const MIN_ROUNDS: usize = 3;
+
+/// The value with this share of the others below it.
+pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> Option<f64> {
+    let mut values: Vec<_> = values.into_iter().collect();
+    let at = (values.len().checked_sub(1)? as f64 * share) as usize;
+    Some(*values.select_nth_unstable_by(at, f64::total_cmp).1)
+}
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    Some((values.get(values.len() / 2)? + values[(values.len() - 1) / 2]) / 2.0)
 }

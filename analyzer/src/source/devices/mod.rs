@@ -71,7 +71,7 @@ impl Devices {
                 Reading::Port(port) => self.note_presence(port),
                 Reading::QueuePairs { .. } => self.has_new_listing = true,
             }
-            engine.take_reading(clock().minus(taken.elapsed()), reading);
+            engine.collector.take_reading(clock().minus(taken.elapsed()), reading);
         }
     }
 
@@ -89,7 +89,7 @@ impl Devices {
             return false;
         }
         let mut owners = Owners::default();
-        for qp in engine.queue_pairs().filter(|qp| !qp.is_for_management()) {
+        for qp in engine.collector.queue_pairs().filter(|qp| !qp.is_for_management()) {
             let ports = self.ports.iter().filter(|(port, _)| qp.is_on(port));
             for &address in ports.flat_map(|(_, addresses)| addresses.iter().flatten()) {
                 owners.entry((address, qp.qpn)).or_insert_with(|| (qp.peer_qpn, qp.owner.clone()));

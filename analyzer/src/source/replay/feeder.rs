@@ -18,6 +18,7 @@ use rocemon_engine::{Engine, Observation, TICK};
 /// A capture with no times, or a very fast one, is ticked this often as well.
 const FRAMES_PER_TICK: u64 = 1 << 15;
 
+const SILENT_TICK: Duration = Duration::from_secs(1);
 /// How many frames ahead a flow's hot line is prefetched.
 const LOOKAHEAD: usize = 8;
 
@@ -109,7 +110,7 @@ impl<D: ReplayTable> Feeder<D> {
                 sflow::payload_in(&frame, &self.rules).filter(|_| self.is_in_range(frame.time))
             {
                 let time = frame.time.map_or(self.clock.now, |time| time.min(self.clock.now));
-                self.engine.take_sflow(time, payload, &self.rules);
+                self.engine.collector.take_sflow(time, payload, &self.rules);
             }
         }
     }
@@ -142,7 +143,7 @@ impl<D: ReplayTable> Feeder<D> {
             return Ok(());
         }
         if self.datapath.feed(&frame)? {
-            self.engine.drain(self.clock.now, self.datapath.table());
+            self.engine.collector.drain(self.clock.now, self.datapath.table());
         }
         Ok(())
     }
@@ -151,13 +152,13 @@ impl<D: ReplayTable> Feeder<D> {
     fn set_clock(&mut self, time: Option<Timestamp>, next: Option<Timestamp>) {
         let Some(mut time) = time else { return };
         if self.clock.is_absurd(time, next) {
-            self.engine.observe(self.clock.now, Observation::AbsurdTimestamp);
+            self.engine.collector.observe(self.clock.now, Observation::AbsurdTimestamp);
             let Some(next) = next.filter(|_| !self.has_started()) else { return };
             time = next;
         }
         if let Some((from, ahead_by)) = self.clock.advance(time) {
             let ahead_by = ahead_by.try_into().unwrap_or(jiff::SignedDuration::MAX);
-            self.engine.observe(self.clock.now, Observation::ClockStep { from, ahead_by });
+            self.engine.collector.observe(self.clock.now, Observation::ClockStep { from, ahead_by });
         }
     }
 
@@ -178,19 +179,24 @@ impl<D: ReplayTable> Feeder<D> {
         self.next_tick != Timestamp(0)
     }
 
+    /// Ticks are at multiples of [`TICK`], and not when frames come, so that polls sample a job's time fairly.
     #[cold]
     fn tick(&mut self) {
         let (now, frames) = (self.clock.now, self.frames - self.frames_at_tick);
         if self.has_started() {
-            // Across a long silence, what came before it is judged at its own time first.
-            if now.since(self.next_tick) > TICK {
-                self.engine.tick(self.next_tick, Some(0), self.datapath.table());
+            let (first, last) = (self.next_tick.min(now), now.floor(TICK));
+            self.engine.tick(first, Some(frames), self.datapath.table());
+            // What a silence shows is found at its own time, as it would be live. Long ones take ever longer strides.
+            let mut time = first;
+            while time < last {
+                let stride = if time == first { TICK } else { (time.since(first) / 16).max(SILENT_TICK) };
+                time = time.plus(stride).floor(TICK).min(last);
+                self.engine.tick(time, Some(0), self.datapath.table());
             }
-            self.engine.tick(now, Some(frames), self.datapath.table());
         } else {
-            self.engine.start(now);
+            self.engine.collector.start(now);
         }
-        (self.next_tick, self.frames_at_tick) = (now.plus(TICK), self.frames);
+        (self.next_tick, self.frames_at_tick) = (now.floor(TICK).plus(TICK), self.frames);
     }
 
     /// Lets time pass while no frame comes.

@@ -107,7 +107,7 @@ impl<D: ReplayTable> Replay<D> {
         self.name_interfaces();
         if let Inputs::Several(taps) = &mut self.captures {
             for found in taps.take_matches() {
-                self.feeder.engine.take_match(found, self.feeder.datapath.table());
+                self.feeder.engine.collector.take_match(found, self.feeder.datapath.table());
             }
         }
         self.has_ended = status == Status::Ended;
@@ -128,9 +128,12 @@ impl<D: ReplayTable> Replay<D> {
     fn name_interfaces(&mut self) {
         let names = self.captures.interfaces();
         for (index, name) in (0..).zip(names).skip(self.interfaces_named) {
-            self.feeder.engine.observe(self.feeder.now(), Observation::Interface { index, name });
+            self.feeder.engine.collector.observe(self.feeder.now(), Observation::Interface { index, name });
             if self.source.files.iter().any(|file| safe(file) == *name) {
-                self.feeder.engine.observe(self.feeder.now(), Observation::File { interface: index });
+                self.feeder
+                    .engine
+                    .collector
+                    .observe(self.feeder.now(), Observation::File { interface: index });
             }
         }
         self.interfaces_named = names.len();
@@ -143,16 +146,12 @@ impl<D: ReplayTable> Replay<D> {
             .notes
             .extend(notices.iter().take(64usize.saturating_sub(self.source.notes.len())).cloned());
         Advance {
-            settled: super::recording::take_settled(
-                &mut self.feeder.engine,
-                self.feeder.datapath.table(),
-                self.port,
-            ),
             notices,
             progress: Some(self.captures.progress()),
             wait: Duration::ZERO,
             ended: self.has_ended,
             damaged: problems.iter().any(|problem| problem.damage),
+            ..Advance::of(&mut self.feeder.engine, self.port)
         }
     }
 }
@@ -180,7 +179,7 @@ impl<D: ReplayTable> Session for Replay<D> {
 
     fn snapshot(&mut self, scope: Scope) -> Snapshot {
         if let Inputs::Several(taps) = &self.captures {
-            self.feeder.engine.set_matched(taps.matched());
+            self.feeder.engine.collector.set_matched(taps.matched());
         }
         let (read, total) = self.captures.progress();
         let playback = self.player.as_ref().map(|player| Playback {
@@ -203,7 +202,7 @@ impl<D: ReplayTable> Session for Replay<D> {
     }
 
     fn set_workers(&mut self, rules: WorkerRules) {
-        self.feeder.engine.set_names(Box::new(rules), self.feeder.datapath.table());
+        self.feeder.engine.collector.set_names(Box::new(rules), self.feeder.datapath.table());
     }
 
     fn control_playback(&mut self, command: PlaybackCommand) {

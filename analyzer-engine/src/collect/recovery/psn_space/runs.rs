@@ -238,7 +238,8 @@ impl PsnSpace {
             let gaps = &mut self.directions[run.role as usize].gaps;
             run.filled += gaps.fill(PsnRange { start: before.end, end: progress.end }, moment);
             if self.is_too_late_to_tell(run, context) {
-                (run.filled, context.shared.shortfalls.is_reordered_too_deep) = (u32::MAX / 2, true);
+                run.filled = u32::MAX / 2;
+                context.shared.shortfalls.reordered_too_deep += 1;
             }
             context.shared.shortfalls.has_missed_messages |=
                 run.role == Role::Request && u32::from(progress.repeats) > run.repeats();

@@ -55,10 +55,6 @@ impl<T: Copy + Default + Add<Output = T>> Windowed<T> {
         self.whole_run
     }
 
-    pub fn is_idle(&self, now: Timestamp) -> bool {
-        period_of(now) > self.period + 1
-    }
-
     fn recent_in(&self, period: u32) -> [T; 2] {
         match period.saturating_sub(self.period) {
             0 => self.recent,
@@ -67,20 +63,6 @@ impl<T: Copy + Default + Add<Output = T>> Windowed<T> {
         }
     }
 }
-
-/// Implements `Add` field by field.
-macro_rules! summable {
-    ($type:ident: $($field:ident),*) => {
-        impl std::ops::Add for $type {
-            type Output = Self;
-
-            fn add(self, more: Self) -> Self {
-                Self { $($field: self.$field + more.$field),* }
-            }
-        }
-    };
-}
-pub(crate) use summable;
 
 #[cfg(test)]
 mod tests {

@@ -1,4 +1,4 @@
-//! Finds pause storms: a priority is held paused, and its traffic stops.
+//! For how long each sender of pause frames holds its neighbour, and the storms: a priority is held paused, and its traffic stops.
 
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use rocemon_common::tap::{Counters, Hold, WHOLE_LINK};
 use crate::bounded::RecentMap;
 use crate::collect::flows::Flows;
 use crate::collect::table::{FlowTable, SlotId};
+use crate::evidence::{Paused, Pauser, Sum, Table};
 use crate::model::{Mac, Timestamp};
 
 /// While pause frames come, the counters are read this often, so that a storm is seen before its traffic resumes.
@@ -26,24 +27,34 @@ pub struct Storm {
     pub flow: SlotId,
 }
 
-pub struct PauseStorms {
+pub struct Pauses {
     frames: u64,
     last_pause: Option<Timestamp>,
     read_at: Timestamp,
     /// The start of each sender's latest long hold, and the storm that it has turned out to be.
     holds: RecentMap<Mac, (Timestamp, Option<(u64, Storm)>)>,
+    /// The time paused and the frames of each sender so far, and what is new of those.
+    totals: Table<Mac, Paused>,
+    new: Table<Pauser, Paused>,
 }
 
 /// A storm, with the ID of its incident if that has been raised before.
 pub type StormUpdate = (Option<u64>, Storm);
 
-impl Default for PauseStorms {
+impl Default for Pauses {
     fn default() -> Self {
-        Self { frames: 0, last_pause: None, read_at: Timestamp(0), holds: RecentMap::new(1024) }
+        Self {
+            frames: 0,
+            last_pause: None,
+            read_at: Timestamp(0),
+            holds: RecentMap::new(1024),
+            totals: Table::default(),
+            new: Table::default(),
+        }
     }
 }
 
-impl PauseStorms {
+impl Pauses {
     pub fn is_due(&self, now: Timestamp) -> bool {
         self.has_paused_since(now.minus(Duration::from_secs(2))) && now.since(self.read_at) >= WATCH_INTERVAL
     }
@@ -53,7 +64,7 @@ impl PauseStorms {
         self.last_pause >= Some(time)
     }
 
-    /// The storms that have begun or gone on since the last call. Give each new one its [`PauseStorms::note_id`].
+    /// The storms that have begun or gone on since the last call. Give each new one its [`Pauses::note_id`].
     pub fn read(
         &mut self,
         counters: &[Counters],
@@ -61,12 +72,13 @@ impl PauseStorms {
         flows: &Flows,
         table: &dyn FlowTable,
     ) -> Vec<StormUpdate> {
-        self.read_at = now;
+        let since = std::mem::replace(&mut self.read_at, now);
         let frames = crate::collect::taps::counters::frames(counters, rocemon_common::wire::Class::Pause);
         if std::mem::replace(&mut self.frames, frames) == frames {
             return Vec::new();
         }
         self.last_pause = Some(now);
+        self.count(counters, since, now);
         let senders = counters.iter().flat_map(|cpu| &cpu.pauses);
         let long_holds =
             senders.filter_map(|it| Some((it.sender()?, it.long_hold))).filter(|(_, it)| it.priorities != 0);
@@ -82,6 +94,37 @@ impl PauseStorms {
             Some((Some(*id), *storm))
         };
         long_holds.filter_map(update).collect()
+    }
+
+    fn count(&mut self, counters: &[Counters], since: Timestamp, now: Timestamp) {
+        let total = |it: &rocemon_common::tap::PauseSender| {
+            let frames = it.counts.iter().map(|[pauses, _]| pauses).max().copied().unwrap_or(0);
+            Some((it.sender()?, Paused { paused_ns: it.paused_ns, frames, ..Paused::default() }))
+        };
+        let totals = Table::from_iter(counters.iter().flat_map(|cpu| &cpu.pauses).filter_map(total));
+        for (&sender, total) in totals.iter() {
+            let before = self.totals.get(&sender).copied().unwrap_or_default();
+            let (paused_ns, frames) = (
+                total.paused_ns.saturating_sub(before.paused_ns),
+                total.frames.saturating_sub(before.frames),
+            );
+            let first =
+                since.max(now.minus(WATCH_INTERVAL)).min(now.minus(Duration::from_nanos(paused_ns))).into();
+            if frames > 0 {
+                self.new.at(Pauser::Mac(sender)).add(&Paused {
+                    paused_ns,
+                    frames,
+                    frames_back: 0,
+                    first,
+                    last: now,
+                });
+            }
+        }
+        self.totals = totals;
+    }
+
+    pub fn take_evidence(&mut self) -> Table<Pauser, Paused> {
+        std::mem::take(&mut self.new)
     }
 
     pub fn note_id(&mut self, id: u64, storm: Storm) {

@@ -7,27 +7,36 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
+use super::MIN_FAULTS;
 use super::likelihood::{self, Rate};
-use super::{MIN_FAULTS, Row};
-use crate::collect::statistics::{Route, WorkerId, Workers};
-use crate::model::{Label, LinkDirection, Mac};
+use super::path::PathModel;
+use super::rows::Row;
+use crate::diagnose::Directory;
+use crate::diagnose::labels::shared_labels;
+use crate::evidence::{Route, Window};
+use crate::model::{Address, Label, LinkDirection, Mac};
 
 /// Odds, as logarithms, of about 20 to 1 and 400 to 1.
 const LIKELY: f64 = 3.0;
 pub const VERY_LIKELY: f64 = 6.0;
 /// A suspect's loss rate is at least so many times that of the other routes.
 const MIN_CONTRAST: f64 = 4.0;
+/// If another route lost as much as a suspect's, so many faults would all miss it less than once in a hundred times.
+const MIN_FAULTS_ALONE: f64 = 8.0;
+/// So many suspects are held against a path, for each cause.
+const MAX_TRIED: usize = 64;
 /// Of a worker's labels, only so many are looked at.
 const MAX_LABELS: usize = 8;
 const DIRECTIONS: [LinkDirection; 3] = [LinkDirection::Uplink, LinkDirection::Downlink, LinkDirection::Both];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Suspect {
-    Host(WorkerId, LinkDirection),
+    Host(Address, LinkDirection),
     /// The workers with a label, by its index. `Uplink` is what leaves them, `Downlink` what comes in, and `Both` all
     /// their traffic.
     Group(u32, LinkDirection),
     NextHop(Mac),
+    Class(u8),
 }
 
 /// A route that crosses a suspect.
@@ -60,8 +69,8 @@ impl Totals {
     pub fn of(rows: &[Row]) -> Self {
         let mut totals = Self::default();
         for row in rows.iter().filter(|row| !row.is_explained) {
-            totals.losses.add(row.trouble.faults.losses, row.load.bytes);
-            totals.timeouts.add(row.trouble.faults.timeouts, row.load.bytes);
+            totals.losses.add(row.losses(), row.load.bytes);
+            totals.timeouts.add(row.timeouts(), row.load.bytes);
         }
         totals
     }
@@ -76,13 +85,22 @@ pub struct Suspects {
     /// Only those that a troubled route crosses.
     members: BTreeMap<Suspect, Vec<Member>>,
     cleared: BTreeSet<Suspect>,
+    hosts: usize,
 }
 
 impl Suspects {
-    pub fn new(rows: &[Row], workers: &Workers) -> Self {
-        let (labels, groups) = shared_labels(workers);
+    pub fn new(rows: &[Row], window: &Window, directory: &dyn Directory) -> Self {
+        let (mut labels, mut groups) = (Vec::new(), HashMap::<Address, Vec<u32>>::default());
+        let hosts = window.hosts().keys().copied().filter(|_| !rows.is_empty());
+        for (label, holders) in shared_labels(hosts, directory) {
+            for holder in holders {
+                let own = groups.entry(holder).or_default();
+                own.extend((own.len() < MAX_LABELS).then_some(labels.len() as u32));
+            }
+            labels.push(label);
+        }
         let mut members = HashMap::<Suspect, Vec<Member>>::default();
-        for row in rows.iter().filter(|row| row.trouble.faults.count() > 0) {
+        for row in rows.iter().filter(|row| row.count() > 0) {
             crossed_by(&row.route, &groups, |suspect, _| drop(members.insert(suspect, Vec::new())));
         }
         for (row, Row { route, .. }) in (0..).zip(rows) {
@@ -94,12 +112,17 @@ impl Suspects {
             });
         }
         // The next hop of one receiver alone may be that host itself.
-        let receiver = |member: &Member| rows[member.row as usize].route.workers[1];
+        let receiver = |member: &Member| rows[member.row as usize].route.ends[1];
         members.retain(|suspect, members| {
             !matches!(suspect, Suspect::NextHop(_))
                 || members.iter().any(|it| receiver(it) != receiver(&members[0]))
         });
-        Self { labels, members: members.into_iter().collect(), cleared: BTreeSet::new() }
+        Self {
+            labels,
+            members: members.into_iter().collect(),
+            cleared: BTreeSet::new(),
+            hosts: window.hosts().len(),
+        }
     }
 
     /// The rows not yet explained that cross it, each with whether its data does.
@@ -111,11 +134,11 @@ impl Suspects {
     fn fit(&self, suspect: Suspect, rows: &[Row], totals: Totals) -> Fit {
         let [mut losses, mut timeouts, mut data_timeouts, mut inside] = [Rate::default(); 4];
         for (row, has_data) in self.rows_of(suspect, rows) {
-            let (faults, bytes) = (rows[row].trouble.faults, rows[row].load.bytes);
-            timeouts.add(faults.timeouts, bytes);
+            let (faults, bytes) = (&rows[row], rows[row].load.bytes);
+            timeouts.add(faults.timeouts(), bytes);
             if has_data {
-                losses.add(faults.losses, bytes);
-                data_timeouts.add(faults.timeouts, bytes);
+                losses.add(faults.losses(), bytes);
+                data_timeouts.add(faults.timeouts(), bytes);
                 inside.add(faults.count(), bytes);
             }
         }
@@ -126,7 +149,7 @@ impl Suspects {
     }
 
     /// The best fit among the three directions of a host's link, unless each is cleared.
-    pub fn fit_of_host(&mut self, host: WorkerId, rows: &[Row], totals: Totals) -> Option<Fit> {
+    pub fn fit_of_host(&mut self, host: Address, rows: &[Row], totals: Totals) -> Option<Fit> {
         let fits = DIRECTIONS.map(|direction| self.fit(Suspect::Host(host, direction), rows, totals));
         let standing = fits.into_iter().filter(|fit| fit.faults > 0.0 && !self.is_cleared(fit.suspect, rows));
         standing.max_by(|a, b| a.gain.total_cmp(&b.gain))
@@ -162,25 +185,50 @@ impl Suspects {
         // One cable is the simpler explanation, so a group or a switch must fit clearly better.
         let score = |fit: &Fit| match fit.suspect {
             Suspect::Host(..) => fit.gain,
-            Suspect::Group(..) => fit.gain - LIKELY,
+            Suspect::Group(..) | Suspect::Class(_) => fit.gain - LIKELY,
             // Of two names for one switch, the user's own is the better.
             Suspect::NextHop(_) => fit.gain - LIKELY - 0.5,
         };
         fits.sort_by(|a, b| score(b).total_cmp(&score(a)));
-        let mut best: Vec<Fit> = Vec::new();
+        let (mut best, mut tried): (Vec<Fit>, usize) = Default::default();
+        let paths = std::cell::LazyCell::new(|| PathModel::of(rows));
         for fit in fits {
-            if best.first().is_some_and(|first| score(first) - score(&fit) >= LIKELY) || best.len() == 8 {
+            if best.first().is_some_and(|first| score(first) - score(&fit) >= LIKELY)
+                || best.len() == 8
+                || tried == MAX_TRIED
+            {
                 break;
             } else if !self.is_cleared(fit.suspect, rows) {
-                best.push(fit);
+                tried += 1;
+                best.extend(self.beats_a_path(fit, &paths, rows, all).then_some(fit));
             }
         }
         best
     }
 
+    /// A bad spine harms a random part of all routes, and its first few faults often have a host in common.
+    fn beats_a_path(&self, fit: Fit, paths: &PathModel, rows: &[Row], all: Rate) -> bool {
+        let crossing = self.rows_of(fit.suspect, rows).map(|(row, has_data)| (&rows[row], has_data));
+        let odds = || paths.odds_against(crossing.clone());
+        let rivals = (self.hosts.max(2) as f64).ln();
+        match fit.suspect {
+            Suspect::NextHop(_) => true,
+            Suspect::Group(..) | Suspect::Class(_) => {
+                odds() >= VERY_LIKELY + (self.labels.len().max(1) as f64).ln()
+            }
+            Suspect::Host(..) => {
+                // A host with one or two routes never has long odds. It takes enough faults to show that no other
+                // route loses.
+                let has_other_traffic = all.bytes - fit.inside.bytes >= all.bytes / 100.0 && all.bytes > 0.0;
+                let is_alone =
+                    !has_other_traffic || fit.faults >= MIN_FAULTS_ALONE * (all.faults - fit.faults).max(1.0);
+                odds() - rivals >= if is_alone { -LIKELY } else { VERY_LIKELY }
+            }
+        }
+    }
+
     fn has_one_troubled_pair(&self, suspect: Suspect, rows: &[Row]) -> bool {
-        let troubled =
-            self.rows_of(suspect, rows).map(|(row, _)| &rows[row]).filter(|it| it.trouble.faults.count() > 0);
+        let troubled = self.rows_of(suspect, rows).map(|(row, _)| &rows[row]).filter(|it| it.count() > 0);
         let mut pairs = troubled.map(Row::hosts);
         pairs.next().is_some_and(|first| pairs.all(|pair| pair == first))
     }
@@ -188,7 +236,7 @@ impl Suspects {
     fn is_cleared(&mut self, suspect: Suspect, rows: &[Row]) -> bool {
         let crossing =
             self.rows_of(suspect, rows).filter(|&(_, has_data)| has_data).map(|(row, _)| &rows[row]);
-        let spared = likelihood::spared(crossing.map(|row| (row.trouble.faults.count(), row.load)));
+        let spared = likelihood::spared(crossing.map(|row| (row.count(), row.load)));
         if spared.surprise >= VERY_LIKELY {
             self.cleared.insert(suspect);
         }
@@ -196,31 +244,16 @@ impl Suspects {
     }
 }
 
-/// The labels that several workers have, and by [`WorkerId::index`] the indices of each worker's.
-fn shared_labels(workers: &Workers) -> (Vec<Label>, Vec<Vec<u32>>) {
-    let (mut labels, mut groups) = (Vec::new(), vec![Vec::new(); workers.count()]);
-    for (label, holders) in workers.by_shared_label().into_iter().filter(|(_, it)| it.len() < workers.count())
-    {
-        for holder in holders {
-            if groups[holder.index()].len() < MAX_LABELS {
-                groups[holder.index()].push(labels.len() as u32);
-            }
-        }
-        labels.push(label);
-    }
-    (labels, groups)
-}
-
 /// Tells `visit` of each suspect that the route crosses, and whether its data does or only its ACKs.
-fn crossed_by(route: &Route, groups: &[Vec<u32>], mut visit: impl FnMut(Suspect, bool)) {
-    let [sender, receiver] = route.workers;
+fn crossed_by(route: &Route, groups: &HashMap<Address, Vec<u32>>, mut visit: impl FnMut(Suspect, bool)) {
+    let [sender, receiver] = route.ends;
     let ends = [(sender, receiver, true), (receiver, sender, false)];
     for (host, other, is_sender) in ends.into_iter().take(if sender == receiver { 1 } else { 2 }) {
         visit(Suspect::Host(host, LinkDirection::Uplink), is_sender);
         visit(Suspect::Host(host, LinkDirection::Downlink), !is_sender);
         visit(Suspect::Host(host, LinkDirection::Both), true);
-        for &label in &groups[host.index()] {
-            let is_within = groups[other.index()].contains(&label);
+        for &label in groups.get(&host).into_iter().flatten() {
+            let is_within = groups.get(&other).is_some_and(|it| it.contains(&label));
             if !is_within {
                 visit(Suspect::Group(label, LinkDirection::Uplink), is_sender);
                 visit(Suspect::Group(label, LinkDirection::Downlink), !is_sender);
@@ -230,5 +263,6 @@ fn crossed_by(route: &Route, groups: &[Vec<u32>], mut visit: impl FnMut(Suspect,
             }
         }
     }
-    route.next_hop().into_iter().for_each(|mac| visit(Suspect::NextHop(mac), true));
+    route.next_hop.into_iter().for_each(|mac| visit(Suspect::NextHop(mac), true));
+    route.dscp.into_iter().for_each(|dscp| visit(Suspect::Class(dscp), true));
 }

@@ -3,76 +3,78 @@
 use std::collections::BTreeMap;
 
 use rocemon_common::flow::WINDOW_DEPTH;
-use rocemon_engine::findings::{Ending, Finding};
+use rocemon_engine::model::{Ending, Note};
 
 use super::traffic::class_name;
 use crate::model::{Mrc, Stop};
 use crate::text::{count, listed, listed_up_to, plural, qpn};
 
-pub fn text(finding: &Finding) -> String {
-    match finding {
-        Finding::Stopped { stop, ending } => stopped(stop, *ending),
-        Finding::Retrying(names) => format!("Retransmitting with no response: {}.", listed_up_to(3, names)),
-        Finding::Quiet(names) => format!("Quiet while others go on: {}.", listed_up_to(3, names)),
-        Finding::Devices(finding) => super::device::finding(finding),
-        Finding::TableOverflow => {
+pub fn text(note: &Note) -> String {
+    match note {
+        Note::Stopped { stop, ending } => stopped(stop, *ending),
+        Note::Retrying(names) => format!("Retransmitting with no response: {}.", listed_up_to(3, names)),
+        Note::Quiet(names) => format!("Quiet while others go on: {}.", listed_up_to(3, names)),
+        Note::Devices(finding) => super::device::finding(finding),
+        Note::NoRoceAtTap { frames: 0 } => "No frames have arrived at the interfaces.".into(),
+        &Note::NoRoceAtTap { frames } => format!("No RoCE in {} at the interfaces.", plural(frames, "frame")),
+        Note::TableOverflow => {
             "The flow table overflowed, so some flows were not analysed: raise --max-flows, or filter.".into()
         }
-        Finding::RingOverflow => {
+        Note::RingOverflow => {
             "The ring buffer overflowed, so incidents may be missing; those it could have touched say so."
                 .into()
         }
-        Finding::DeviceDrops => {
+        Note::DeviceDrops => {
             "The collector's own device dropped frames, which look like the mirror's losses.".into()
         }
-        Finding::UnjudgedGaps => {
+        Note::UnjudgedGaps => {
             "PSN gaps from while an interface was down, or the mirror sampled, were not judged.".into()
         }
-        Finding::HeadersRewritten => "Nearly every ICRC fails, so something rewrote the headers (NAT, or an \
+        Note::HeadersRewritten => "Nearly every ICRC fails, so something rewrote the headers (NAT, or an \
                                       anonymiser); the packets were not corrupt."
             .into(),
-        Finding::CorruptPackets => {
+        Note::CorruptPackets => {
             "Some packets are corrupt: receivers drop them silently, so they act as loss after the tap."
                 .into()
         }
-        Finding::OneDirection => {
+        Note::OneDirection => {
             "Where only one direction is seen, verdicts rest on retransmissions alone and take longer.".into()
         }
-        Finding::UnmatchedNaks(naks) => format!(
+        Note::UnmatchedNaks(naks) => format!(
             "{} asked for packets that this tap does not show: they were lost on another path. A tap at the hosts' \
              own ports shows both directions.",
             plural(*naks, "NAK")
         ),
-        Finding::NotSequenced(packets, mrc) => not_sequenced(packets, mrc.as_ref()),
-        Finding::UnknownEncapsulation(frames) => {
+        Note::NotSequenced(packets, mrc) => not_sequenced(packets, mrc.as_ref()),
+        Note::UnknownEncapsulation(frames) => {
             format!("rocemon does not look inside {}.", encapsulations(frames))
         }
-        &Finding::ShortSnapLength(frames) => format!(
+        &Note::ShortSnapLength(frames) => format!(
             "The snap length is too short to judge {}: keep at least 128 bytes, and more in a tunnel.",
             plural(frames, "frame")
         ),
-        &Finding::ClockSteps(steps) => format!(
+        &Note::ClockSteps(steps) => format!(
             "The clock was stepped ({}). Verdicts allow for it, and times are as that clock showed them.",
             plural(steps, "step")
         ),
-        &Finding::AbsurdTimestamps(frames) => {
+        &Note::AbsurdTimestamps(frames) => {
             format!("An absurd timestamp was ignored on {}.", plural(frames, "frame"))
         }
-        &Finding::Reordered { depth } => format!(
+        &Note::Reordered { depth } => format!(
             "Packets are constantly reordered, up to {} deep, as spraying or adaptive routing does it. That is no fault \
              unless it draws NAKs.",
             count(depth.into())
         ),
-        Finding::ReorderedTooDeep => format!(
+        Note::ReorderedTooDeep => format!(
             "Packets were overtaken by more than {} others, so counts of messages and retransmissions are not exact.",
             count(WINDOW_DEPTH.into())
         ),
-        Finding::MarksWithoutCnps(names) => format!(
+        Note::MarksWithoutCnps(names) => format!(
             "No CNP follows the CE marks on packets from {}: check that the receivers have ECN on, and that the \
              mirror carries the CNP class.",
             listed_up_to(3, names)
         ),
-        Finding::OddClass { class, usual, first_flow } => format!(
+        Note::OddClass { class, usual, first_flow } => format!(
             "The class of {} differs from the rest: {} instead of {} (first {} to {} QP {}). It may be outside the \
              lossless class.",
             plural(class.flows, "flow"),
@@ -82,12 +84,12 @@ pub fn text(finding: &Finding) -> String {
             first_flow.dst,
             qpn(first_flow.qpn())
         ),
-        Finding::SharedSourcePort { hosts: [src, dst], port, qps } => {
+        Note::SharedSourcePort { hosts: [src, dst], port, qps } => {
             format!(
                 "{qps} QPs from {src} to {dst} share UDP source port {port}, so ECMP puts them all on one path."
             )
         }
-        &Finding::NotEcnCapable { flows, of } => {
+        &Note::NotEcnCapable { flows, of } => {
             let which = if flows == of {
                 "any flow".into()
             } else {

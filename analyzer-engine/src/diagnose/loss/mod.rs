@@ -1,18 +1,22 @@
-//! Turns the suspects that fit best into diagnoses of loss, which claim no more than the wire shows.
+//! Turns the suspects that fit best into findings of loss, which claim no more than the wire shows.
+
+mod likelihood;
+mod path;
+mod rows;
+mod suspects;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
-use super::faults::{Faults, Trouble};
-use super::likelihood::{self, Spared};
-use super::suspects::{Fit, Suspect, Suspects, Totals, VERY_LIKELY};
-use super::{MIN_FAULTS, Row};
-use crate::collect::statistics::{Load, WorkerId, Workers, most_first};
-use crate::collect::taps::Place;
-use crate::findings::{Basis, Loss, LossPattern};
-use crate::model::{Diagnosis, DiagnosisKind, LinkDirection, Severity, Side, Timestamp};
+use self::likelihood::Spared;
+use self::rows::Row;
+use self::suspects::{Fit, Suspect, Suspects, Totals, VERY_LIKELY};
+use super::{Basis, Directory, Finding, Loss, LossPattern, Scope};
+use crate::evidence::{Faults, Load, Pair, Place, Route, Sum, Table, Window, most_first};
+use crate::model::{Address, Diagnosis, DiagnosisKind, LinkDirection, Side};
 
-const MAX_CAUSES: usize = 16;
+/// Fewer make no pattern.
+const MIN_FAULTS: u64 = 3;
+const MAX_CAUSES: usize = 32;
 const MAX_PORTS: usize = 64;
 /// One host of a pair is named alone if it fits so much better than the other, which takes two faults or more.
 const DECISIVE: f64 = 8.0;
@@ -21,18 +25,11 @@ const MANY_PEERS: usize = 3;
 /// Fewer faults than this, with nothing in common, are left as the incidents that they are.
 const MIN_SPREAD_FAULTS: u64 = 10;
 
-/// A diagnosis of loss, before it is matched with congestion and drop reports.
-pub struct Lossy {
-    pub diagnosis: Diagnosis,
-    pub loss: Loss,
-    pub pairs: BTreeSet<[WorkerId; 2]>,
-    pub last: Timestamp,
-}
-
-impl Lossy {
-    pub fn unworded(self) -> super::Unworded {
-        (self.diagnosis, Basis::Loss(Box::new(self.loss)))
-    }
+struct Lossy {
+    diagnosis: Diagnosis,
+    loss: Loss,
+    scope: Scope,
+    faults: Faults,
 }
 
 /// Some routes that one cause explains.
@@ -45,17 +42,17 @@ struct Explained {
 
 impl Explained {
     fn faults(&self) -> Faults {
-        self.rows.iter().fold(Faults::default(), |sum, row| sum + row.trouble.faults)
+        Sum::of(self.rows.iter().filter_map(|row| row.faults.as_deref()))
     }
 
     /// The most troubled first.
-    fn pairs(&self) -> Vec<([WorkerId; 2], u64)> {
-        most_first(self.rows.iter().map(|row| (row.route.workers, row.trouble.faults.count())))
+    fn pairs(&self) -> Vec<(Pair, u64)> {
+        most_first(self.rows.iter().map(|row| (row.route.ends, row.count())))
     }
 
     /// Where several taps place most of the losses.
     fn place(&self) -> Option<(Place, u64)> {
-        let places = most_first(self.rows.iter().flat_map(|row| row.trouble.places.iter().cloned()));
+        let places = most_first(self.rows.iter().flat_map(Row::places));
         let placed: u64 = places.iter().map(|(_, count)| count).sum();
         places
             .into_iter()
@@ -83,15 +80,16 @@ struct Cause {
     explained: Explained,
 }
 
-pub fn diagnose(rows: &mut [Row], workers: &Workers) -> Vec<Lossy> {
-    let mut suspects = Suspects::new(rows, workers);
+pub fn diagnose(faults: Table<Route, Faults>, window: &Window, directory: &dyn Directory) -> Vec<Finding> {
+    let rows = &mut rows::of(faults, window)[..];
+    let mut suspects = Suspects::new(rows, window, directory);
     let mut causes = Vec::<Cause>::new();
     for _ in 0..MAX_CAUSES {
         let Some(cause) = next_cause(&mut suspects, rows) else { break };
         // A little more trouble at a host that is already named is no second cause.
         let is_part_of = |earlier: &Cause| {
             let Suspect::Host(host, _) = earlier.fits[0].suspect else { return false };
-            cause.explained.rows.iter().all(|row| row.route.workers.contains(&host))
+            cause.explained.rows.iter().all(|row| row.route.ends.contains(&host))
                 && cause.explained.faults().count() * 4 <= earlier.explained.faults().count()
         };
         if !causes.iter().any(is_part_of) {
@@ -109,15 +107,16 @@ pub fn diagnose(rows: &mut [Row], workers: &Workers) -> Vec<Lossy> {
                 && cause.explained.per_byte() < 3.0 * rate
         };
         for cause in causes.extract_if(.., is_alike) {
-            rest.load = rest.load + cause.explained.load;
+            rest.load.add(&cause.explained.load);
             rest.rows.extend(cause.explained.rows);
         }
     }
 
-    let clean = rows.iter().filter(|row| !row.is_explained).fold((0, 0), |(faults, packets), row| {
-        (faults + row.trouble.faults.count(), packets + row.load.packets)
-    });
-    let context = Context { workers, rows, elsewhere: clean };
+    let clean = rows
+        .iter()
+        .filter(|row| !row.is_explained)
+        .fold((0, 0), |(faults, packets), row| (faults + row.count(), packets + row.load.packets));
+    let context = Context { directory, window, rows, elsewhere: clean };
     let mut found: Vec<_> = causes.iter().filter_map(|cause| context.of_cause(cause, &suspects)).collect();
     let pairs = found.iter().filter(|it| it.loss.pattern == LossPattern::EitherEnd).count();
     found
@@ -125,7 +124,11 @@ pub fn diagnose(rows: &mut [Row], workers: &Workers) -> Vec<Lossy> {
         .filter(|it| it.loss.pattern == LossPattern::EitherEnd)
         .for_each(|it| it.loss.alike = pairs - 1);
     found.extend(context.of_remainder(rest, spared));
-    found
+    let finding = |Lossy { diagnosis, loss, scope, faults }| {
+        let period = [faults.first.get().unwrap_or(faults.last), faults.last];
+        Finding::new(diagnosis, Basis::Loss(Box::new(loss)), scope, period)
+    };
+    found.into_iter().map(finding).collect()
 }
 
 fn next_cause(suspects: &mut Suspects, rows: &mut [Row]) -> Option<Cause> {
@@ -136,8 +139,7 @@ fn next_cause(suspects: &mut Suspects, rows: &mut [Row]) -> Option<Cause> {
     let members: Vec<_> = suspects.rows_of(best.suspect, rows).collect();
     let mut beats_its_peer = true;
     if let Suspect::Host(host, _) = best.suspect {
-        let peers =
-            members.iter().map(|&(row, _)| (rows[row].peer_of(host), rows[row].trouble.faults.count()));
+        let peers = members.iter().map(|&(row, _)| (rows[row].peer_of(host), rows[row].count()));
         let (peer, _) = *most_first(peers).first()?;
         let rival = suspects.fit_of_host(peer, rows, totals);
         beats_its_peer = rival.is_none_or(|rival| best.gain - rival.gain >= DECISIVE);
@@ -148,16 +150,17 @@ fn next_cause(suspects: &mut Suspects, rows: &mut [Row]) -> Option<Cause> {
         let row = &mut rows[row];
         let mut taken = row.clone();
         if has_data {
-            (row.is_explained, explained.load) = (true, explained.load + row.load);
-        } else if row.trouble.faults.losses == 0 {
-            row.trouble = Trouble::default();
-        } else {
+            row.is_explained = true;
+            explained.load.add(&row.load);
+        } else if row.losses() == 0 {
+            row.faults = None;
+        } else if let Some(faults) = &mut row.faults {
             // Only its ACKs cross the suspect, which explains its timeouts and not its losses.
-            let timeouts = std::mem::take(&mut row.trouble.faults.timeouts);
-            taken.trouble.faults = Faults { timeouts, packets: timeouts, ..Faults::default() };
-            taken.trouble.places.clear();
+            let (timeouts, first, last) = (std::mem::take(&mut faults.timeouts), faults.first, faults.last);
+            taken.faults =
+                Some(Box::new(Faults { timeouts, packets: timeouts, first, last, ..Faults::default() }));
         }
-        explained.rows.extend(Some(taken).filter(|row| row.trouble.faults.count() > 0));
+        explained.rows.extend(Some(taken).filter(|row| row.count() > 0));
     }
     Some(Cause { fits, direction, beats_its_peer, explained })
 }
@@ -166,28 +169,27 @@ fn next_cause(suspects: &mut Suspects, rows: &mut [Row]) -> Option<Cause> {
 /// whether those run between the same hosts.
 fn remainder(rows: &[Row]) -> (Explained, Option<(Spared, bool)>) {
     let open = || rows.iter().filter(|row| !row.is_explained);
-    let rate = |row: &Row| (row.trouble.faults.count(), row.load);
+    let rate = |row: &Row| (row.count(), row.load);
     let mut within_pairs = Spared::default();
     // The rows are sorted by their workers.
-    for of_one_pair in rows.chunk_by(|a, b| a.route.workers == b.route.workers) {
+    for of_one_pair in rows.chunk_by(|a, b| a.route.ends == b.route.ends) {
         let spared = likelihood::spared(of_one_pair.iter().filter(|row| !row.is_explained).map(rate));
         within_pairs.routes += spared.routes;
         within_pairs.surprise += spared.surprise;
     }
     let tests = [(within_pairs, true), (likelihood::spared(open().map(rate)), false)];
     let spared = tests.into_iter().find(|(spared, _)| spared.surprise >= VERY_LIKELY);
-    let troubled: Vec<_> = open().filter(|row| row.trouble.faults.count() > 0).cloned().collect();
-    let sum = |sum, row: &Row| sum + row.load;
-    let load = if spared.is_some() {
-        troubled.iter().fold(Load::default(), sum)
-    } else {
-        open().fold(Load::default(), sum)
+    let troubled: Vec<_> = open().filter(|row| row.count() > 0).cloned().collect();
+    let load = match spared {
+        Some(_) => Load::of(troubled.iter().map(|row| &row.load)),
+        None => Load::of(open().map(|row| &row.load)),
     };
     (Explained { rows: troubled, load }, spared)
 }
 
 struct Context<'a> {
-    workers: &'a Workers,
+    directory: &'a dyn Directory,
+    window: &'a Window,
     rows: &'a [Row],
     /// The faults and the packets of the routes that cross no suspect.
     elsewhere: (u64, u64),
@@ -198,19 +200,23 @@ impl Context<'_> {
         let (faults, pairs, place) = (explained.faults(), explained.pairs(), explained.place());
         let packets = explained.load.packets;
         // Of some routes the tap sees only the NAKs, and not what was sent.
-        let lost: u64 =
-            explained.rows.iter().filter(|it| it.load.packets > 0).map(|it| it.trouble.faults.packets).sum();
-        let names = |&(pair, _): &([WorkerId; 2], u64)| pair.map(|worker| self.workers.name(worker));
+        let lost: u64 = explained
+            .rows
+            .iter()
+            .filter(|it| it.load.packets > 0)
+            .flat_map(|it| &it.faults)
+            .map(|it| it.packets)
+            .sum();
+        let names = |&(pair, _): &(Pair, u64)| pair.map(|worker| self.directory.identity(worker).name);
         let diagnosis = Diagnosis {
             kind: DiagnosisKind::LossyLink,
-            severity: if faults.critical > 0 { Severity::Critical } else { Severity::Warning },
             between: match &place {
                 Some((Place::Between(taps), _)) => Some(taps.each_ref().map(ToString::to_string)),
                 _ => None,
             },
             loss_rate: (lost > 0).then(|| lost as f64 / packets.max(lost) as f64),
             incidents: faults.count(),
-            time_lost_s: faults.time_lost_s,
+            time_lost_s: faults.time_lost_ns as f64 / 1e9,
             ..Diagnosis::default()
         };
         let loss = Loss {
@@ -222,16 +228,16 @@ impl Context<'_> {
             pairs: BTreeSet::from_iter(explained.rows.iter().map(Row::hosts)).len(),
             main_pair: names(pairs.first()?),
             is_one_way: pairs[0].1 * 4 >= faults.count() * 3,
-            troubled: Arc::new(pairs.iter().map(names).collect()),
             elsewhere: Some(self.elsewhere).filter(|&(_, packets)| packets > 0),
             side: explained.side(),
             place,
             alike: 0,
             is_congested: false,
             drops: None,
+            ports: Vec::new(),
         };
-        let last = explained.rows.iter().map(|row| row.trouble.last).max()?;
-        Some(Lossy { diagnosis, loss, pairs: pairs.into_iter().map(|(pair, _)| pair).collect(), last })
+        let scope = Scope::of_pairs(pairs.iter().map(|&(pair, _)| pair));
+        Some(Lossy { diagnosis, loss, scope, faults })
     }
 
     fn of_cause(&self, cause: &Cause, suspects: &Suspects) -> Option<Lossy> {
@@ -250,7 +256,12 @@ impl Context<'_> {
                     (Some(groups[0].0.clone()), Some(groups[0].1));
                 lossy.loss.pattern = LossPattern::Group { rivals: groups.split_off(1) };
             }
+            Suspect::Class(dscp) => {
+                (lossy.diagnosis.kind, lossy.loss.pattern) = (DiagnosisKind::LossyClass, LossPattern::Class);
+                (lossy.diagnosis.dscp, lossy.scope.dscp) = (Some(dscp), Some(dscp));
+            }
             Suspect::NextHop(mac) => {
+                lossy.diagnosis.switch_name = self.directory.name_of_mac(mac);
                 (lossy.diagnosis.kind, lossy.diagnosis.next_hop) = (DiagnosisKind::LossyPath, Some(mac));
                 lossy.diagnosis.udp_source_ports = ports(&cause.explained);
                 lossy.loss.pattern = LossPattern::NextHop { rivals: groups };
@@ -259,11 +270,11 @@ impl Context<'_> {
         Some(lossy)
     }
 
-    fn name_hosts(&self, lossy: &mut Lossy, cause: &Cause, host: WorkerId, direction: LinkDirection) {
-        let (pairs, Lossy { diagnosis, loss, .. }) = (cause.explained.pairs(), lossy);
+    fn name_hosts(&self, lossy: &mut Lossy, cause: &Cause, host: Address, direction: LinkDirection) {
+        let (pairs, Lossy { diagnosis, loss, scope, .. }) = (cause.explained.pairs(), lossy);
         let [sender, receiver] = pairs[0].0;
         // A tap that sees traffic of other hosts is not on this one, so it is past its uplink and before its downlink.
-        let is_tap_apart = |host| self.rows.iter().any(|row| !row.route.workers.contains(&host));
+        let is_tap_apart = |host| self.rows.iter().any(|row| !row.route.ends.contains(&host));
         let is_on_the_wrong_side = is_tap_apart(host)
             && matches!(
                 (direction, loss.side),
@@ -274,6 +285,9 @@ impl Context<'_> {
             diagnosis.between.is_some() && is_tap_apart(sender) && is_tap_apart(receiver);
         let is_decided = cause.beats_its_peer
             && (loss.pairs >= MANY_PEERS || !is_on_the_wrong_side && !is_between_switches);
+        let port =
+            |host: Address| self.window.hosts().get(&host).map(|it| it.port).filter(|it| it.readings > 0);
+        let has_damaged_frames = |host| port(host).is_some_and(|it| it.link_errors > 0);
         let (suspects, direction) = match &loss.place {
             Some((Place::BeforeFirst(_), _)) if loss.is_one_way => {
                 (vec![sender], Some(LinkDirection::Uplink))
@@ -282,6 +296,9 @@ impl Context<'_> {
                 (vec![receiver], Some(LinkDirection::Downlink))
             }
             _ if is_decided => (vec![host], cause.direction),
+            _ if has_damaged_frames(receiver) && !has_damaged_frames(sender) => {
+                (vec![receiver], Some(LinkDirection::Downlink))
+            }
             _ if is_between_switches => (Vec::new(), None),
             _ if sender == receiver => (vec![sender], None),
             _ if loss.side == Some(Side::AfterTap) => (vec![receiver, sender], None),
@@ -292,8 +309,15 @@ impl Context<'_> {
             1 => LossPattern::Host,
             _ => LossPattern::EitherEnd,
         };
-        diagnosis.workers = suspects.into_iter().map(|worker| self.workers.name(worker)).collect();
-        diagnosis.direction = direction;
+        loss.ports =
+            suspects.iter().filter_map(|&it| Some((self.directory.identity(it).name, port(it)?))).collect();
+        if let [host] = suspects[..] {
+            (scope.senders, scope.receivers) = Default::default();
+            scope.senders.extend(Some(host).filter(|_| direction != Some(LinkDirection::Downlink)));
+            scope.receivers.extend(Some(host).filter(|_| direction != Some(LinkDirection::Uplink)));
+        }
+        (diagnosis.workers, diagnosis.direction) = (self.directory.names(&suspects), direction);
+        diagnosis.addresses = suspects;
     }
 
     fn of_remainder(&self, rest: Explained, spared: Option<(Spared, bool)>) -> Vec<Lossy> {
@@ -306,7 +330,7 @@ impl Context<'_> {
             lossy.diagnosis.kind = DiagnosisKind::LossyPath;
             lossy
         };
-        if let Some((spared, same_hosts)) = spared.filter(|_| rest.faults().count() >= MIN_FAULTS) {
+        if let Some((spared, same_hosts)) = spared.filter(|_| rest.faults().count() >= MIN_SPREAD_FAULTS) {
             let lossy = rest.rows.len() as u64;
             let mut found =
                 describe(&rest, LossPattern::Ports { lossy, clean: spared.routes, same_hosts }).map(as_path);
@@ -316,8 +340,7 @@ impl Context<'_> {
         // Two taps place even a single loss.
         let mut by_segment = BTreeMap::<_, Explained>::new();
         for row in rest.rows {
-            let place =
-                most_first(row.trouble.places.iter().cloned()).into_iter().next().map(|(place, _)| place);
+            let place = most_first(row.places()).into_iter().next().map(|(place, _)| place);
             let explained = by_segment.entry(place.filter(|it| matches!(it, Place::Between(_)))).or_default();
             explained.load = rest.load;
             explained.rows.push(row);
@@ -333,7 +356,7 @@ impl Context<'_> {
 
 /// Those of the routes with most faults. A route with a tenth of the usual number may have other causes.
 fn ports(explained: &Explained) -> Vec<u16> {
-    let ports = most_first(explained.rows.iter().map(|row| (row.route.port, row.trouble.faults.count())));
+    let ports = most_first(explained.rows.iter().map(|row| (row.route.port, row.count())));
     let mean = explained.faults().count() / ports.len().max(1) as u64;
     let ports = ports.into_iter().filter(|&(port, faults)| port != 0 && faults * 10 > mean);
     ports.map(|(port, _)| port).take(MAX_PORTS).collect()

@@ -1,6 +1,6 @@
 //! The two statistical tests. Each gives a natural logarithm of odds, and takes losses to come at random.
 
-use crate::collect::statistics::Load;
+use crate::evidence::{Load, Sum};
 
 /// So many faults in so many bytes. Bit errors go by bytes, and a flow of ACKs then hardly counts as clean.
 #[derive(Clone, Copy, Debug, Default)]
@@ -48,7 +48,11 @@ pub struct Spared {
 pub fn spared(routes: impl Iterator<Item = (u64, Load)> + Clone) -> Spared {
     // Without its load, a route's faults say nothing of the others.
     let routes = routes.filter(|(_, load)| load.packets > 0);
-    let (faults, all) = routes.clone().fold((0, Load::default()), |sum, it| (sum.0 + it.0, sum.1 + it.1));
+    let (mut faults, mut all) = (0, Load::default());
+    for (own, load) in routes.clone() {
+        faults += own;
+        all.add(&load);
+    }
     let (mut spared, mut count) = (Spared::default(), 0.0);
     for (own, load) in routes {
         // Loss may go by packets or by bytes, and the route must be spared either way.
@@ -84,8 +88,9 @@ mod tests {
 
     #[test]
     fn a_few_lucky_routes_are_no_surprise() {
-        let surprise =
-            |faults: &[u64]| spared(faults.iter().map(|&it| (it, Load { packets: 9, bytes: 99 }))).surprise;
+        let surprise = |faults: &[u64]| {
+            spared(faults.iter().map(|&it| (it, Load { packets: 9, bytes: 99, ..Load::default() }))).surprise
+        };
         assert!(surprise(&[3, 0, 2, 1, 4, 0, 2, 4]) < 1.0);
         assert!(surprise(&[14, 0, 0, 0, 11, 0, 0, 0]) > 15.0);
     }
