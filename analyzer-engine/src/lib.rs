@@ -24,7 +24,7 @@
 //! | `monitor`, `closed_flows` | When the table is scanned, and which flows leave it |
 //! | [`recorder`] | The headers around an incident |
 //! | `engine` | The order in which all that happens |
-//! | [`job_log`] | What a job's own logs say about its failure. It needs only `model` |
+//! | [`job_log`] | What a job's own logs say about its failure, and whether the wire shows it. It needs only `model` |
 //!
 //! This crate is an implementation detail of the `rocemon` program: nothing in it is a stable interface.
 #![doc(hidden)]

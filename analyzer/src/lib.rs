@@ -46,7 +46,7 @@ pub mod internal {
     pub use crate::source::{AnalysisOptions, Feeder, ReplayOptions};
     pub use crate::text::saved::decode as decode_text;
     pub use crate::tui::{App, Look};
-    pub use crate::why::LogReport;
+    pub use crate::wording::why::LogReport;
 }
 
 pub use cli::run;

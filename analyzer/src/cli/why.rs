@@ -1,18 +1,19 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::ValueHint;
-use rocemon_engine::diagnose::job_log::{Conclusion, JobLog};
+use rocemon_engine::diagnose::job_log::{Clue, Conclusion, JobLog};
 
 use super::attach::Process;
 use super::flags::{Analysis, ConfigFlag, QUESTION};
 use super::output::{self, AnswerFormat};
 use crate::model::Qpn;
+use crate::names::WorkerRules;
 use crate::source::job_log::{self, Content};
 use crate::source::{self, ReplayOptions, Session};
-use crate::text::listed_up_to;
-use crate::why::{Clue, History, Host, LogReport, Question, Report, Subject, When, is_events_file};
+use crate::why::{History, Host, Question, Report, Subject, When, is_events_file};
+use crate::wording::why::{self as wording, Answer, LogReport};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,9 +22,6 @@ Examples:
   sudo rocemon why --host 10.0.0.2 --qpn 0x4b --since 30m     Ask the running `live`
   rocemon why --host rank-3 /var/log/rocemon/events.jsonl
   rocemon why --qpn 75 job.pcap";
-
-const LOGS_ALONE: &str = "This is from the logs alone. For what the wire showed, add a capture or an events file, \
-    or the --socket of a running `live`.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -61,51 +59,58 @@ impl Why {
     pub fn run(self) -> Result<ExitCode> {
         let Files { logs, events, captures } = Files::sort(self.files, self.events);
         ensure!(events.is_empty() || captures.is_empty(), "give either captures or events files, not both");
-        let mut damage = Vec::new();
-        let log = (!logs.is_empty()).then(|| read_logs(&logs, &mut damage)).transpose()?;
+        let options = self.analysis.options()?;
+        let (log, damage) = read_logs(&logs, &options.workers);
         let mut damaged = !damage.is_empty();
+        let unrecognised = (!logs.is_empty() && log.is_none()).then(|| wording::nothing_recognised(&logs));
+        let notes = Vec::from_iter(unrecognised.into_iter().chain(damage));
 
-        let subject = Subject { host: self.host, qpn: self.qpn, peer: None };
-        let mut question = Question { subject, since: self.since, until: self.until, clue: None };
-        let is_asked = question.subject.host.is_some() || question.subject.qpn.is_some();
-        if let Some((clue, subject)) = log.as_ref().and_then(Clue::of) {
-            question.clue = Some(clue);
-            if !is_asked {
-                question.subject = subject;
-            }
-        }
+        let clue = log.as_ref().and_then(|log| Clue::of(log, crate::clock::local_zone()));
+        let is_asked = self.host.is_some() || self.qpn.is_some();
+        let subject = match &clue {
+            Some(clue) if !is_asked => Subject::of_clue(clue),
+            _ => Subject { host: self.host, qpn: self.qpn, peer: None },
+        };
+        let mut question = Question { subject, since: self.since, until: self.until, clue };
 
         let history = if !events.is_empty() {
-            Ok(History::of_events(&events, &question, &self.analysis.options()?.workers)?)
+            Some(History::of_events(&events, &question, &options.workers)?)
         } else if !captures.is_empty() {
-            let options = ReplayOptions { files: captures, ..ReplayOptions::default() };
-            let (history, is_damaged) =
-                replay(source::open_replay(&self.analysis.options()?, &options)?, &question)?;
+            let files = ReplayOptions { files: captures, ..ReplayOptions::default() };
+            let (history, is_damaged) = replay(source::open_replay(&options, &files)?, &question)?;
             damaged |= is_damaged;
-            Ok(history)
+            Some(history)
+        } else if logs.is_empty() || self.process.is_named() {
+            Some(ask_monitor(self.process, &mut question)?)
+        } else if is_asked || question.clue.is_some() {
+            ask_monitor(self.process, &mut question).inspect_err(|error| log::info!("{error:#}")).ok()
         } else {
-            let is_needed = log.is_none() || self.process.is_named();
-            let fetch = |socket: PathBuf| crate::remote::fetch(&socket, Some(question.subject.clone()));
-            match self.process.socket().and_then(fetch) {
-                Err(error) if is_needed => return Err(error),
-                snapshot => snapshot.map(History::of_snapshot),
-            }
+            None
         };
-        let mut report = match (log.map(LogReport::new), history) {
-            (None, history) => Report::new(&question, history?),
-            (Some(log), Ok(history)) => Report::new(&question, history).after(log),
-            (Some(log), Err(error)) => {
-                log::info!("{error:#}");
-                Report::of_log(log, Vec::from_iter(question.clue.map(|_| LOGS_ALONE.to_owned())))
-            }
+        let wire = history.map(|history| Answer::of_wire(Report::new(&question, history)));
+        let is_wire_missed = wire.is_none() && question.clue.is_some();
+        let mut answer = match (log, wire) {
+            (Some(log), wire) => Answer::of_log(LogReport::new(log), wire),
+            (None, Some(wire)) => wire,
+            (None, None) => bail!("{}", notes.join("\n")),
         };
-        report.notes.extend(damage);
+        answer.notes.extend(is_wire_missed.then(|| wording::LOGS_ALONE.to_owned()).into_iter().chain(notes));
         match self.format {
-            AnswerFormat::Text => output::to_stdout(|out| write!(out, "{report}"))?,
-            AnswerFormat::Json => output::json_line(&report)?,
+            AnswerFormat::Text => output::to_stdout(|out| write!(out, "{answer}"))?,
+            AnswerFormat::Json => output::json_line(&answer)?,
         }
         Ok(if damaged { super::TROUBLE.into() } else { ExitCode::SUCCESS })
     }
+}
+
+/// A monitor watches other jobs too, so where a log points at no one connection, the subject becomes all its hosts.
+fn ask_monitor(process: Process, question: &mut Question) -> Result<History> {
+    let mut snapshot = crate::remote::fetch(&process.socket()?, Some(question.subject.clone()))?;
+    if let (Some(clue), Subject { host: None, qpn: None, .. }) = (&question.clue, &question.subject) {
+        question.subject = Subject::of_hosts_in(clue);
+        question.subject.narrow(&mut snapshot);
+    }
+    Ok(History::of_snapshot(snapshot))
 }
 
 struct Files {
@@ -130,22 +135,13 @@ impl Files {
     }
 }
 
-/// One damaged log does not stop the others from being read. It adds a note to `damage`.
-fn read_logs(paths: &[PathBuf], damage: &mut Vec<String>) -> Result<Conclusion> {
+/// `None` if no line was recognised. One damaged log does not stop the others from being read, and gets a note.
+fn read_logs(paths: &[PathBuf], workers: &WorkerRules) -> (Option<Conclusion>, Vec<String>) {
     let mut log = JobLog::default();
-    for path in paths {
-        damage
-            .extend(job_log::read_file(path, &mut log).err().map(|error| format!("Incomplete: {error:#}.")));
-    }
-    let conclusion = log.conclude();
-    ensure!(
-        conclusion.entries > 0,
-        "nothing recognisable in {}: it is no capture or events file, and has none of the failure lines of NCCL, \
-         UCX or PyTorch's watchdog. NCCL writes its own only with NCCL_DEBUG=WARN or INFO{}",
-        listed_up_to(3, paths.iter().map(|path| path.display())),
-        String::from_iter(damage.iter().map(|note| format!("\n{note}"))),
-    );
-    Ok(conclusion)
+    let errors = paths.iter().filter_map(|path| job_log::read_file(path, &mut log).err());
+    let damage = errors.map(|error| wording::incomplete(&error)).collect();
+    let conclusion = log.conclude(&|address| workers.name_of(address));
+    (Some(conclusion).filter(|it| it.entries > 0), damage)
 }
 
 /// Also returns whether some of the input was damaged.

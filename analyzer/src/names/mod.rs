@@ -15,7 +15,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 pub use rocemon_engine::{FlowEnds, Identity, Names};
 
-use crate::model::{Name, Qpn};
+use crate::model::{Address, Name, Qpn};
 use crate::text::saved;
 use directory::Directory;
 use dns::ReverseDns;
@@ -52,6 +52,13 @@ impl WorkerRules {
     /// From the text of a workers file in any of its forms.
     pub fn from_text(text: &str) -> Result<Self> {
         Ok(Self::Named(Arc::new(parse(text, false, false)?), None))
+    }
+
+    /// The name of the worker that has this address, whatever its peer and its QPs.
+    pub fn name_of(&self, address: Address) -> Option<Name> {
+        let end =
+            Endpoint { address, peer: Address::default(), pkey: 0xffff, remote_qpn: None, local_qpn: None };
+        Some(self.identify(&end).name).filter(|name| **name != address.to_string())
     }
 
     /// An end that no rule names is named by its address.

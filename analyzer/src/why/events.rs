@@ -7,15 +7,17 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use crate::model::{Incident, Kind, Timestamp};
-use crate::text::{plural, saved};
+use super::Note;
+use crate::model::{Incident, Kind, Name, Timestamp};
+use crate::source::file::decompress;
+use crate::text::saved;
 
 const MAX_LINE_LEN: u64 = 1 << 20;
 
-/// Returns a note for the user if some lines held no incident.
-pub fn read(path: &Path, mut take: impl FnMut(Incident)) -> Result<Option<String>> {
+/// `take` also gets the host that logged the incident. Returns a note if some lines held none.
+pub fn read(path: &Path, mut take: impl FnMut(Incident, Option<Name>)) -> Result<Option<Note>> {
     let input: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    let mut lines = as_utf8(BufReader::new(input))?;
+    let mut lines = as_utf8(input)?;
     let (mut line, mut has_incidents) = (Vec::new(), false);
     let (mut skipped, mut first_skipped) = (0, None);
     for number in 1_u64.. {
@@ -25,9 +27,9 @@ pub fn read(path: &Path, mut take: impl FnMut(Incident)) -> Result<Option<String
         }
         ensure!(line.len() < MAX_LINE_LEN as usize, "line {number} is over 1 MiB, so this is no events file");
         let line = trimmed(&line);
-        if let Some(incident) = parse_event(line) {
+        if let Some((incident, collector)) = parse_event(line) {
             has_incidents = true;
-            take(incident);
+            take(incident, collector);
         } else if !line.is_empty() {
             skipped += 1;
             first_skipped.get_or_insert(number);
@@ -35,8 +37,7 @@ pub fn read(path: &Path, mut take: impl FnMut(Incident)) -> Result<Option<String
     }
     let Some(number) = first_skipped else { return Ok(None) };
     ensure!(has_incidents, "line {number} is not an incident; expected what --events writes");
-    let (skipped, path) = (plural(skipped, "line"), path.display());
-    Ok(Some(format!("Skipped {skipped} of {path} with no incident, the first being line {number}.")))
+    Ok(Some(Note::LinesSkipped { path: path.to_owned(), lines: skipped, first: number }))
 }
 
 fn trimmed(text: &[u8]) -> &[u8] {
@@ -50,17 +51,20 @@ struct Essentials {
     _kind: Kind,
     #[serde(rename = "time")]
     _time: Timestamp,
+    collector: Option<Name>,
 }
 
-fn parse_event(line: &[u8]) -> Option<Incident> {
-    serde_json::from_slice::<Essentials>(line).and_then(|_| serde_json::from_slice(line)).ok()
+fn parse_event(line: &[u8]) -> Option<(Incident, Option<Name>)> {
+    let Essentials { collector, .. } = serde_json::from_slice(line).ok()?;
+    // No host's name is longer, and each is kept in memory.
+    Some((serde_json::from_slice(line).ok()?, collector.filter(|name| (1..=255).contains(&name.len()))))
 }
 
 /// A file that went through a Windows shell is UTF-16. That is read whole; anything else is streamed.
-fn as_utf8(mut input: impl BufRead + 'static) -> Result<Box<dyn BufRead>> {
+fn as_utf8(input: impl Read + 'static) -> Result<Box<dyn BufRead>> {
     const MAX_UTF16_LEN: u64 = 64 << 20;
+    let mut input = BufReader::new(decompress(input)?.0);
     match input.fill_buf()? {
-        [0x1f, 0x8b, ..] => Ok(Box::new(BufReader::new(flate2::bufread::MultiGzDecoder::new(input)))),
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'{', 0, ..] | [0, b'{', ..] => {
             let mut bytes = Vec::new();
             input.take(MAX_UTF16_LEN).read_to_end(&mut bytes)?;
@@ -79,7 +83,7 @@ pub fn is_events_file(path: &Path) -> bool {
     let start = || -> Result<Vec<u8>> {
         ensure!(path.is_file());
         let mut start = Vec::new();
-        as_utf8(BufReader::new(File::open(path)?))?.take(64).read_to_end(&mut start)?;
+        as_utf8(File::open(path)?)?.take(64).read_to_end(&mut start)?;
         Ok(start)
     };
     start().is_ok_and(|start| {

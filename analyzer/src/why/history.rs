@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Question, When, events};
-use crate::model::{Cause, Incident, Settled, Snapshot, Timestamp};
+use super::{Note, Question, When, events};
+use crate::model::{Cause, Incident, Name, Settled, Snapshot, Timestamp};
 use crate::names::{FlowEnds, Names, WorkerRules};
-use crate::text::{self, End};
+use crate::text::End;
 
 const MAX_INCIDENTS: usize = 50_000;
 /// An incident does not record its partition.
@@ -20,24 +20,30 @@ pub struct History {
     /// Narrowed to the subject, and without its incidents. An events file has none.
     pub(super) snapshot: Option<Snapshot>,
     /// The newest that concern the subject.
-    pub(super) incidents: VecDeque<Arc<Incident>>,
+    pub(super) incidents: VecDeque<Logged>,
     /// What `--since 30m` counts back from.
     pub(super) now: Timestamp,
     /// What the history may lack.
-    pub(super) notes: Vec<String>,
+    pub(super) notes: Vec<Note>,
+    /// A monitor watches other jobs too, and at another time than a log's.
+    pub(super) is_of_a_monitor: bool,
     overflowed: bool,
+}
+
+pub(super) struct Logged {
+    pub incident: Arc<Incident>,
+    /// The host whose events file it is from.
+    pub collector: Option<Name>,
 }
 
 impl History {
     /// From a snapshot that a running process has narrowed to the subject.
     pub fn of_snapshot(mut snapshot: Snapshot) -> Self {
-        let mut history =
-            Self { incidents: std::mem::take(&mut snapshot.incidents).into(), ..Self::default() };
+        let incidents =
+            snapshot.incidents.drain(..).map(|incident| Logged { incident, collector: None }).collect();
+        let mut history = Self { incidents, is_of_a_monitor: true, ..Self::default() };
         if snapshot.incidents_omitted > 0 {
-            history.notes.push(format!(
-                "The process no longer holds {}, the oldest and least severe; its --events file has them all.",
-                text::plural(snapshot.incidents_omitted, "incident")
-            ));
+            history.notes.push(Note::IncidentsForgotten(snapshot.incidents_omitted));
         }
         history.with_snapshot(snapshot)
     }
@@ -45,18 +51,18 @@ impl History {
     /// From a capture that is being replayed. Its end is not known yet, so only a fixed `--until` applies.
     pub fn add_replayed(&mut self, settled: Vec<Settled>, notices: Vec<String>, question: &Question) {
         let until = question.until.filter(|until| matches!(until, When::At(_)));
-        self.notes.extend(notices);
-        settled.into_iter().for_each(|settled| self.add(settled.incident, question, until));
+        self.notes.extend(notices.into_iter().map(Note::OfCapture));
+        settled.into_iter().for_each(|settled| self.add(settled.incident, None, question, until));
     }
 
     /// Completes the history with the capture's final snapshot.
     pub fn end_replay(mut self, mut snapshot: Snapshot, question: &Question) -> Self {
         let subject = question.subject.among(&snapshot.workers);
-        self.incidents.retain(|incident| subject.concerns(End::of_incident(incident)));
+        self.incidents.retain(|it| subject.concerns(End::of_incident(&it.incident)));
         // An incident's cost and cause can change after it was raised: a silent peer may be heard again.
         let mut latest: foldhash::HashMap<_, _> =
             snapshot.incidents.drain(..).map(|it| (it.id, it)).collect();
-        for incident in &mut self.incidents {
+        for Logged { incident, .. } in &mut self.incidents {
             if let Some(amended) = latest.remove(&incident.id) {
                 *incident = amended;
             }
@@ -67,10 +73,7 @@ impl History {
 
     fn with_snapshot(mut self, snapshot: Snapshot) -> Self {
         if snapshot.flows_omitted > 0 {
-            self.notes.push(format!(
-                "{} with no trouble were not searched.",
-                text::plural(snapshot.flows_omitted, "flow")
-            ));
+            self.notes.push(Note::FlowsNotSearched(snapshot.flows_omitted));
         }
         Self { now: snapshot.time, snapshot: Some(snapshot), ..self }
     }
@@ -84,36 +87,39 @@ impl History {
         );
         let mut history = Self { now: crate::clock::now(), ..Self::default() };
         for path in paths.iter().map(AsRef::as_ref) {
-            let take = |incident| {
+            let take = |incident, collector| {
                 if label.is_none_or(|label| has_label(&incident, label, rules)) {
-                    history.add(Arc::new(incident), question, question.until);
+                    history.add(Arc::new(incident), collector, question, question.until);
                 }
             };
             let note = events::read(path, take).with_context(|| format!("cannot read {}", path.display()))?;
             history.notes.extend(note);
         }
-        if history.incidents.iter().any(|incident| incident.cause == Some(Cause::PeerSilent)) {
-            history.notes.push(
-                "An events file has each incident as it was raised, so a silent peer may have been heard since."
-                    .to_owned(),
-            );
+        if history.incidents.iter().any(|it| it.incident.cause == Some(Cause::PeerSilent)) {
+            history.notes.push(Note::EventsAreAsRaised);
         }
         Ok(history)
     }
 
-    fn add(&mut self, incident: Arc<Incident>, question: &Question, until: Option<When>) {
+    fn add(
+        &mut self,
+        incident: Arc<Incident>,
+        collector: Option<Name>,
+        question: &Question,
+        until: Option<When>,
+    ) {
         let is_too_late = until.is_some_and(|until| incident.time > until.seen_from(self.now));
         let Question { subject, .. } = question;
-        if is_too_late || subject.label().is_none() && !subject.concerns_incident(&incident) {
+        if is_too_late
+            || subject.label().is_none() && !subject.concerns_incident(&incident, collector.as_deref())
+        {
             return;
         }
-        self.incidents.push_back(incident);
+        self.incidents.push_back(Logged { incident, collector });
         if self.incidents.len() > MAX_INCIDENTS {
             self.incidents.pop_front();
             if !std::mem::replace(&mut self.overflowed, true) {
-                self.notes.push(format!(
-                    "Only the last {MAX_INCIDENTS} incidents were kept; --until reaches earlier ones."
-                ));
+                self.notes.push(Note::OnlyLastIncidents(MAX_INCIDENTS));
             }
         }
     }

@@ -1,21 +1,18 @@
-//! `rocemon why`: what happened to one host or queue pair.
+//! `rocemon why`: what happened to one host or queue pair. `wording::why` puts the report into words.
 
-mod clue;
 mod events;
 mod history;
-mod log;
 mod ports;
 mod report;
-mod sentences;
 
 use std::str::FromStr;
 use std::time::Duration;
 
-pub use clue::Clue;
 pub use events::is_events_file;
 pub use history::History;
-pub use log::LogReport;
-pub use report::Report;
+pub use ports::PortHistory;
+pub use report::{ConnectionHistory, Endpoint, Found, Note, Report};
+use rocemon_engine::diagnose::job_log::{Clue, Sought, short_name};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Address, Incident, Qpn, Snapshot, Timestamp, Worker};
@@ -56,6 +53,27 @@ pub enum When {
 }
 
 impl Subject {
+    /// The connection that failed in a job's log.
+    pub fn of_clue(clue: &Clue) -> Self {
+        match clue.sought.clone() {
+            Sought::ByGid { address, peer, qpn } => Self { host: Some(Host::Address(address)), peer, qpn },
+            Sought::ByHost { name, bootstrap_address, qpn } => {
+                let name = name.map(|name| Host::Worker(name.to_string()));
+                let hosts = name.into_iter().chain(bootstrap_address.map(Host::Address)).collect();
+                Self { host: Some(Host::AnyOf(hosts)), peer: None, qpn }
+            }
+            Sought::Any => Self::default(),
+        }
+    }
+
+    /// Every host of a job's log, if it has any.
+    pub fn of_hosts_in(clue: &Clue) -> Self {
+        let (names, addresses) = clue.hosts();
+        let names = names.into_iter().map(|name| Host::Worker(name.to_owned()));
+        let hosts = Vec::from_iter(names.chain(addresses.into_iter().map(Host::Address)));
+        Self { host: (!hosts.is_empty()).then_some(Host::AnyOf(hosts)), ..Self::default() }
+    }
+
     /// With a host, all of that host's connections are of interest, in case the QPN is not found among them.
     fn concerns(&self, ends: [End<'_>; 2]) -> bool {
         let [a, b] = &ends;
@@ -67,9 +85,10 @@ impl Subject {
         }
     }
 
-    fn concerns_incident(&self, incident: &Incident) -> bool {
+    /// `collector` is the host that logged it, if that is known.
+    fn concerns_incident(&self, incident: &Incident, collector: Option<&str>) -> bool {
         match &incident.device {
-            Some(device) => self.concerns_device(incident, device),
+            Some(device) => self.concerns_device(incident, device, collector),
             None => self.concerns(End::of_incident(incident)),
         }
     }
@@ -94,7 +113,7 @@ impl Subject {
         }
         snapshot.flows.retain(|flow| self.concerns(End::of_flow(flow)));
         snapshot.expired_flows.retain(|flow| self.concerns(End::of_flow(flow)));
-        snapshot.incidents.retain(|incident| self.concerns_incident(incident));
+        snapshot.incidents.retain(|incident| self.concerns_incident(incident, None));
         snapshot.pending.retain(|incident| self.concerns(End::of_incident(incident)));
         // A set-up has addresses but no names, so those come from the workers.
         let mut names = foldhash::HashMap::default();
@@ -111,7 +130,10 @@ impl Subject {
             };
             self.concerns(End::of_connection(connection).map(named))
         });
-        (snapshot.workers, snapshot.pairs, snapshot.history) = Default::default();
+        // A job's log may know a suspect only by its address.
+        let suspects = foldhash::HashSet::from_iter(snapshot.diagnoses.iter().flat_map(|it| &it.workers));
+        snapshot.workers.retain(|worker| suspects.contains(&worker.name));
+        (snapshot.pairs, snapshot.history) = Default::default();
         (snapshot.timeline, snapshot.incident_traces) = Default::default();
     }
 }
@@ -121,7 +143,9 @@ impl Host {
         match self {
             Self::Address(address) => end.address == *address,
             Self::Subnet(subnet) => end.address.ip().is_some_and(|ip| subnet.contains(&ip)),
-            Self::Worker(name) => end.worker.eq_ignore_ascii_case(name),
+            Self::Worker(name) => {
+                [end.worker, short_name(end.worker)].iter().any(|it| it.eq_ignore_ascii_case(name))
+            }
             Self::Label(..) => false,
             Self::AnyOf(hosts) => hosts.iter().any(|host| host.is(end)),
         }
@@ -153,7 +177,10 @@ impl std::fmt::Display for Host {
             Self::Subnet(subnet) => subnet.fmt(f),
             Self::Worker(name) => crate::text::safe(name).fmt(f),
             Self::Label(key, value) => crate::text::safe(&format!("{key}={value}")).fmt(f),
-            Self::AnyOf(hosts) => crate::text::joined(" or ", hosts).fmt(f),
+            Self::AnyOf(hosts) => match hosts.len() {
+                ..=2 => crate::text::joined(" or ", hosts).fmt(f),
+                _ => crate::text::listed_up_to(2, hosts).fmt(f),
+            },
         }
     }
 }

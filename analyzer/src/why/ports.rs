@@ -1,25 +1,28 @@
-//! What this host's RDMA ports showed. Their counters name no connection, so ports are reported separately.
+//! What hosts' own RDMA ports showed. Their counters name no connection, so ports are reported separately.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{History, Host, Subject, sentences};
+use super::history::Logged;
+use super::{History, Host, Subject};
 use crate::model::{
-    Address, Incident, IncidentDevice, Name, PortName, Process, QueuePair, Severity, Timestamp,
+    Address, Device, Incident, IncidentDevice, Name, PortName, Process, QueuePair, Timestamp,
 };
-use crate::text::{self, End, known, listed, listed_up_to, plural, prefixed};
-use crate::wording::device;
-
-const MAX_QUEUE_PAIRS: usize = 5;
+use crate::text::{self, End};
 
 #[derive(Default, Serialize)]
 pub struct PortHistory {
+    /// Given where the ports are those of several hosts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
     pub device: Name,
     pub port: u32,
-    pub sentences: Vec<String>,
+    /// As it is now. An events file does not say.
+    #[serde(skip)]
+    pub state: Option<Device>,
     pub queue_pairs: Vec<QueuePair>,
     pub incidents: Vec<Arc<Incident>>,
 }
@@ -50,7 +53,12 @@ impl Subject {
     }
 
     /// A counter may concern any QP of its port.
-    pub(super) fn concerns_device(&self, incident: &Incident, device: &IncidentDevice) -> bool {
+    pub(super) fn concerns_device(
+        &self,
+        incident: &Incident,
+        device: &IncidentDevice,
+        collector: Option<&str>,
+    ) -> bool {
         let is_about_a_process =
             |host: &Host| device.processes.iter().any(|process| host.is_process(process));
         let has_qpn =
@@ -60,6 +68,9 @@ impl Subject {
             Some(host) => {
                 self.names_port(&device.port_name(), &device.addresses)
                     || is_about_a_process(host)
+                    || collector.is_some_and(|worker| {
+                        host.is(&End { worker, address: Address::default(), qpn: None })
+                    })
                     || incident.peer_qpn.is_some() && self.concerns(End::of_incident(incident))
             }
         }
@@ -81,7 +92,8 @@ pub fn histories(
     history: &History,
     window: &RangeInclusive<Timestamp>,
 ) -> Vec<PortHistory> {
-    let mut ports = BTreeMap::<PortName, PortHistory>::new();
+    // Every host has a `mlx5_0`, so a port is known by its collector and its address too.
+    let mut ports = BTreeMap::<_, PortHistory>::new();
     if let Some(snapshot) = &history.snapshot {
         for row in &snapshot.devices {
             let name = row.port_name();
@@ -90,55 +102,33 @@ pub fn histories(
             let queue_pairs =
                 Vec::from_iter(on_port.filter(|qp| subject.concerns_queue_pair(qp, is_named)).cloned());
             if !queue_pairs.is_empty() || is_named && (subject.host.is_some() || subject.qpn.is_none()) {
-                let (sent, received) = (device::rate(row.sent), device::rate(row.received));
-                let sentences =
-                    vec![format!("It is {}, sending {sent} and receiving {received}.", device::state(row))];
-                ports.insert(name, PortHistory { sentences, queue_pairs, ..PortHistory::default() });
+                ports.insert(
+                    (None, name),
+                    PortHistory { state: Some(row.clone()), queue_pairs, ..PortHistory::default() },
+                );
             }
         }
     }
     let is_by_qpn_alone = subject.host.is_none() && subject.qpn.is_some();
-    for incident in history.incidents.iter().filter(|incident| window.contains(&incident.time)) {
-        let Some(name) = incident.device.as_ref().map(|device| device.port_name()) else { continue };
-        if !is_by_qpn_alone || incident.peer_qpn.is_some() || ports.contains_key(&name) {
-            ports.entry(name).or_default().incidents.push(incident.clone());
+    for Logged { incident, collector } in
+        history.incidents.iter().filter(|it| window.contains(&it.incident.time))
+    {
+        let Some(device) = &incident.device else { continue };
+        let host = history.snapshot.is_none().then(|| (collector.clone(), device.addresses.first().copied()));
+        let key = (host, device.port_name());
+        if !is_by_qpn_alone || incident.peer_qpn.is_some() || ports.contains_key(&key) {
+            ports.entry(key).or_default().incidents.push(incident.clone());
         }
     }
-    let mut ports = Vec::from_iter(ports.into_iter().map(|(name, port)| port.described(name)));
+    let names = BTreeSet::from_iter(ports.keys().map(|(_, name)| name));
+    let collectors = BTreeSet::from_iter(ports.keys().map(|(host, _)| host.as_ref().map(|(name, _)| name)));
+    let are_hosts_several = collectors.len() > 1 || names.len() < ports.len();
+    let mut ports = Vec::from_iter(ports.into_iter().map(|((host, PortName { device, port }), history)| {
+        let host = host.filter(|_| are_hosts_several);
+        let host =
+            host.map(|(name, address)| text::host(&name.unwrap_or_default(), address.unwrap_or_default()));
+        PortHistory { host, device, port, ..history }
+    }));
     ports.sort_by_key(|port| std::cmp::Reverse(port.incidents.iter().map(|it| it.severity).max()));
     ports
-}
-
-impl PortHistory {
-    pub fn name(&self) -> PortName {
-        PortName { device: self.device.clone(), port: self.port }
-    }
-
-    fn described(mut self, PortName { device, port }: PortName) -> Self {
-        self.sentences.extend(self.queue_pairs.iter().take(MAX_QUEUE_PAIRS).map(|qp| {
-            let peer = known(qp.peer_qpn, |qpn| format!(" to QP {}", text::qpn(qpn)));
-            let peer = peer + &known(qp.peer_address, |address| format!(" on {address}"));
-            let state = listed([qp.state.to_string(), device::progress(qp)]);
-            format!("QP {} of {}{peer}: {state}.", text::qpn(qp.qpn), device::process(&qp.owner))
-        }));
-        let more = self.queue_pairs.len().saturating_sub(MAX_QUEUE_PAIRS) as u64;
-        self.sentences.extend((more > 0).then(|| format!("It has {}.", plural(more, "more QP"))));
-        self.sentences.extend(sentences::incidents(&self.incidents));
-        self.sentences.push(match self.incidents.is_empty() {
-            true => "It counted no fault in that time.".to_owned(),
-            false => "Its counters cover all of its QPs, and name no peer.".to_owned(),
-        });
-        Self { device, port, ..self }
-    }
-}
-
-/// `None` if there are no ports.
-pub fn headline(ports: &[PortHistory]) -> Option<String> {
-    let has_trouble = |port: &&PortHistory| port.incidents.iter().any(|it| it.severity > Severity::Info);
-    let troubled = listed_up_to(3, ports.iter().filter(has_trouble).map(PortHistory::name));
-    let found = match troubled.is_empty() {
-        true => prefixed("No fault was counted on ", &listed_up_to(3, ports.iter().map(PortHistory::name))),
-        false => format!("There was trouble on {troubled}"),
-    };
-    (!found.is_empty()).then(|| found + ".")
 }

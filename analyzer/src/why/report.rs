@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use rocemon_engine::diagnose::job_log::{Clue, Explanation};
 use serde::Serialize;
 
 use super::ports::{self, PortHistory};
-use super::{History, LogReport, Question, Subject, sentences};
+use super::{History, Question, Subject};
 use crate::model::{
-    Address, Connection, Diagnosis, Flow, Incident, Name, Qpn, Severity, Snapshot, Timestamp,
+    Address, Connection, Diagnosis, Flow, Incident, Kind, Name, Qpn, Severity, Snapshot, Timestamp, Topic,
 };
 use crate::text::End;
 
@@ -18,29 +20,65 @@ use crate::text::End;
 const MAX_CONNECTIONS: usize = 5;
 const MAX_DIAGNOSES: usize = 3;
 
-#[derive(Serialize)]
 pub struct Report {
-    schema: u32,
-    pub headline: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub log: Option<LogReport>,
+    pub subject: Subject,
+    pub found: Found,
+    /// Whether any of it is the failure in a job's log.
+    pub explanation: Option<Explanation>,
     /// Those of the whole fabric, not only of the subject. Worst first.
     pub diagnoses: Vec<Diagnosis>,
     /// Most troubled first.
     pub connections: Vec<ConnectionHistory>,
     pub connections_omitted: usize,
-    /// Those of the monitor's own host, most troubled first.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    /// Those of the monitors' own hosts, most troubled first.
     pub ports: Vec<PortHistory>,
-    /// What the report may lack.
-    pub notes: Vec<String>,
+    pub notes: Vec<Note>,
+    /// The time at which the history ends.
+    pub now: Timestamp,
+}
+
+/// How many connections the subject has.
+pub struct Found {
+    pub at_any_time: usize,
+    pub in_window: usize,
+    pub troubled: usize,
+    /// The QPN is unknown, so these are all of the host's.
+    pub lacks_qpn: bool,
+    /// From events files, which hold no healthy traffic.
+    pub is_of_incidents_only: bool,
+    pub is_of_devices_only: bool,
+}
+
+/// What the report may lack.
+pub enum Note {
+    IncidentsForgotten(u64),
+    OnlyLastIncidents(usize),
+    FlowsNotSearched(u64),
+    LinesSkipped {
+        path: PathBuf,
+        lines: u64,
+        first: u64,
+    },
+    EventsAreAsRaised,
+    EventsHoldOnlyIncidents,
+    /// So many incidents came before `--since`, and this was the latest.
+    Earlier {
+        incidents: usize,
+        kind: Kind,
+        time: Timestamp,
+    },
+    SubjectUnknown,
+    NothingBefore(Timestamp),
+    /// So many of a monitor's diagnoses are not known to concern the log.
+    OtherDiagnoses(usize),
+    /// In the words of the capture's own report.
+    OfCapture(String),
 }
 
 /// All that is known of one connection.
 #[derive(Serialize)]
 pub struct ConnectionHistory {
     pub ends: [Endpoint; 2],
-    pub sentences: Vec<String>,
     pub set_up: Option<Arc<Connection>>,
     pub flows: Vec<Flow>,
     pub incidents: Vec<Arc<Incident>>,
@@ -91,28 +129,8 @@ impl ConnectionHistory {
 }
 
 impl Report {
-    pub fn of_log(log: LogReport, notes: Vec<String>) -> Self {
-        let (schema, headline) = (crate::model::SCHEMA, log.headline.clone());
-        Self {
-            schema,
-            headline,
-            log: Some(log),
-            diagnoses: Vec::new(),
-            connections: Vec::new(),
-            connections_omitted: 0,
-            ports: Vec::new(),
-            notes,
-        }
-    }
-
-    /// Puts what a job's log says in front of what the wire showed.
-    pub fn after(mut self, mut log: LogReport) -> Self {
-        log.wire = Some(std::mem::replace(&mut self.headline, log.headline.clone()));
-        Self { log: Some(log), ..self }
-    }
-
     pub fn new(question: &Question, mut history: History) -> Self {
-        let Question { subject, since, until, clue } = question;
+        let (Question { subject, since, until, .. }, clue) = (question, question.clue.as_ref());
         let window = since.map_or(Timestamp(0), |since| since.seen_from(history.now))
             ..=until.map_or(Timestamp(u64::MAX), |until| until.seen_from(history.now));
         let mut notes = std::mem::take(&mut history.notes);
@@ -125,7 +143,12 @@ impl Report {
         }
         let incidents = connections.iter().flat_map(|connection| &connection.incidents);
         let earlier: Vec<_> = incidents.filter(|incident| incident.time < *window.start()).collect();
-        notes.extend(sentences::earlier(&earlier));
+        let latest = earlier.iter().max_by_key(|incident| incident.time);
+        notes.extend(latest.map(|it| Note::Earlier {
+            incidents: earlier.len(),
+            kind: it.kind,
+            time: it.time,
+        }));
         let known = connections.len();
         connections.retain(|connection| connection.was_active(&window));
         for connection in &mut connections {
@@ -137,49 +160,71 @@ impl Report {
         };
         connections.sort_by(|a, b| rank(b).partial_cmp(&rank(a)).unwrap_or(std::cmp::Ordering::Equal));
 
-        let mut headline = sentences::headline(subject, &connections, known, lacks_qpn, &history);
+        let found = Found {
+            at_any_time: known,
+            in_window: connections.len(),
+            troubled: connections.iter().filter(|connection| connection.is_troubled()).count(),
+            lacks_qpn,
+            is_of_incidents_only: history.snapshot.is_none(),
+            is_of_devices_only: history.snapshot.as_ref().is_some_and(Snapshot::is_of_devices_only),
+        };
         let ports = ports::histories(subject, &history, &window);
-        if let Some(of_ports) = ports::headline(&ports) {
-            headline = if connections.is_empty() { of_ports } else { format!("{headline} {of_ports}") };
-        } else if history.snapshot.as_ref().is_some_and(Snapshot::is_of_devices_only) {
-            headline = sentences::not_on_this_host(subject);
-        }
-        if let Some(clue) = clue.filter(|_| !connections.is_empty() || !ports.is_empty()) {
+        let explanation = clue.filter(|_| !connections.is_empty() || !ports.is_empty()).map(|clue| {
             let incidents = connections.iter().flat_map(|connection| &connection.incidents);
-            let incidents = incidents.chain(ports.iter().flat_map(|port| &port.incidents));
-            headline = format!("{headline} {}", clue.judge(incidents));
-        }
-        notes.extend(sentences::not_found(subject).filter(|_| known == 0 && ports.is_empty()));
-        notes.extend(sentences::caveats(&history, since.map(|_| *window.start())));
-        let found = connections.len();
-        if connections.iter().any(ConnectionHistory::is_troubled) {
+            clue.explain(incidents.chain(ports.iter().flat_map(|port| &port.incidents)))
+        });
+        notes.extend((known == 0 && ports.is_empty()).then_some(Note::SubjectUnknown));
+        notes.extend(caveats(&history, since.map(|_| *window.start())));
+        if found.troubled > 0 {
             connections.retain(|connection| connection.is_troubled() || connection.is_exactly(subject));
         }
         connections.truncate(MAX_CONNECTIONS);
-        let connections_omitted = found - connections.len();
-        for connection in &mut connections {
-            connection.sentences = sentences::connection(connection, &history);
-        }
+        let (diagnoses, others) = diagnoses(&history, &connections, clue);
+        notes.extend((others > 0).then_some(Note::OtherDiagnoses(others)));
         Self {
-            schema: crate::model::SCHEMA,
-            headline,
-            log: None,
-            diagnoses: diagnoses(&history, &connections),
+            subject: subject.clone(),
+            connections_omitted: found.in_window - connections.len(),
+            found,
+            explanation,
+            diagnoses,
             connections,
-            connections_omitted,
             ports,
             notes,
+            now: history.now,
         }
     }
 }
 
-/// The snapshot's, or from an events file the latest that an incident of these connections carries.
-fn diagnoses(history: &History, connections: &[ConnectionHistory]) -> Vec<Diagnosis> {
-    if let Some(snapshot) = &history.snapshot {
-        return snapshot.diagnoses.iter().take(MAX_DIAGNOSES).cloned().collect();
-    }
-    let explained = connections.iter().flat_map(|it| &it.incidents).filter(|it| it.diagnosis.is_some());
-    Vec::from_iter(explained.max_by_key(|it| it.time).and_then(|it| it.diagnosis.as_deref().cloned()))
+/// Why "no fault" might not be the whole truth, and what else is known of the job.
+fn caveats(history: &History, since: Option<Timestamp>) -> Vec<Note> {
+    let Some(snapshot) = &history.snapshot else { return vec![Note::EventsHoldOnlyIncidents] };
+    let late_start = snapshot.started.filter(|&started| since.is_some_and(|since| since < started));
+    let silence =
+        (snapshot.totals.packets == 0 && snapshot.devices.is_empty()).then_some(&snapshot.health.headline);
+    let findings = snapshot.health.findings.iter().filter(|finding| finding.topic != Topic::Congestion);
+    let texts = silence.into_iter().chain(findings.map(|finding| &finding.text));
+    late_start.map(Note::NothingBefore).into_iter().chain(texts.cloned().map(Note::OfCapture)).collect()
+}
+
+/// The snapshot's, or from an events file the latest that an incident of these connections carries. Also returns how
+/// many were left out because they have nothing to do with the log.
+fn diagnoses(
+    history: &History,
+    connections: &[ConnectionHistory],
+    clue: Option<&Clue>,
+) -> (Vec<Diagnosis>, usize) {
+    let Some(snapshot) = &history.snapshot else {
+        let explained = connections.iter().flat_map(|it| &it.incidents).filter(|it| it.diagnosis.is_some());
+        let latest = explained.max_by_key(|it| it.time).and_then(|it| it.diagnosis.as_deref().cloned());
+        return (Vec::from_iter(latest), 0);
+    };
+    let incidents = Vec::from_iter(history.incidents.iter().map(|it| it.incident.clone()));
+    let clue = clue.filter(|_| history.is_of_a_monitor);
+    let (shown, others): (Vec<_>, Vec<_>) = snapshot
+        .diagnoses
+        .iter()
+        .partition(|it| clue.is_none_or(|clue| clue.concerns(it, snapshot, &incidents)));
+    (shown.into_iter().take(MAX_DIAGNOSES).cloned().collect(), others.len())
 }
 
 /// A host's queue pair, within a tenant's network.
@@ -207,10 +252,9 @@ impl Grouping {
         });
         let mut key = ends.each_ref().map(|end| (vni, end.address, end.qpn));
         key.sort();
-        let (sentences, flows, incidents, pending) = Default::default();
+        let (flows, incidents, pending) = Default::default();
         self.connections.entry(key).or_insert(ConnectionHistory {
             ends,
-            sentences,
             set_up: None,
             flows,
             incidents,
@@ -226,7 +270,8 @@ fn connections(history: &History) -> Vec<ConnectionHistory> {
     let flows = flows.filter(|flow| flow.qpn != Qpn::MANAGEMENT);
     let mut connections = Grouping::default();
     flows.clone().for_each(|flow| connections.learn(flow.vni, End::of_flow(flow)));
-    let incidents = history.incidents.iter().filter(|incident| incident.device.is_none());
+    let incidents =
+        history.incidents.iter().map(|it| &it.incident).filter(|incident| incident.device.is_none());
     incidents.clone().for_each(|incident| connections.learn(incident.vni, End::of_incident(incident)));
 
     for incident in incidents {

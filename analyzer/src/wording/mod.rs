@@ -14,6 +14,7 @@ pub mod monitor;
 pub mod tap;
 pub mod traffic;
 pub mod verdict;
+pub mod why;
 
 use rocemon_engine::collect::devices::DeviceVerdict;
 use rocemon_engine::collect::verdict::{Evidence, Verdict};

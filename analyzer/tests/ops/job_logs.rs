@@ -4,26 +4,27 @@ use std::io::Write;
 use std::process::Stdio;
 
 use flate2::write::GzEncoder;
+use rocemon_testkit::process::eventually;
 use serde_json::{Value, json};
 
-use crate::scene::{Scene, assert_says};
+use crate::scene::{Outcome, Recording, Scene, assert_says, loss, now_ns};
 
-const DEAD_HOST: &str = include_str!("logs/dead-host.log");
-const HANG: &str = include_str!("logs/hang.log");
+pub const DEAD_HOST: &str = include_str!("../../../captures/dead-host.log");
+pub const HANG: &str = include_str!("logs/hang.log");
 const UCX: &str = include_str!("logs/ucx.log");
 
-fn answer(log: impl AsRef<[u8]>) -> Value {
+pub fn answer(log: impl AsRef<[u8]>) -> Value {
     let scene = Scene::new();
     scene.write("job.log", log);
     scene.run("why job.log --format json", &[]).json()
 }
 
-fn headline(log: impl AsRef<[u8]>) -> String {
+pub fn headline(log: impl AsRef<[u8]>) -> String {
     answer(log)["headline"].as_str().unwrap().to_owned()
 }
 
 /// What NCCL 2.22 on `gpu-{from}` writes.
-fn error(from: u8, to: u8, status: u8) -> String {
+pub fn error(from: u8, to: u8, status: u8) -> String {
     format!(
         "gpu-{from}:100:120 [0] transport/net_ib.cc:1698 NCCL WARN NET/IB: Got completion from peer \
          192.168.0.{to}<40002> with status={status} opcode=0 len=0 vendor err 129 (Send) \
@@ -97,8 +98,8 @@ fn nccls_other_lines_give_the_qpn_a_port_and_a_missing_route() {
                  next state RTR, local GID index 3, local GID ::ffff:10.0.0.2, remote GID ::ffff:10.0.0.3";
     assert_eq!(headline(warn("gpu-2", route)), "gpu-2 got no response from 10.0.0.3.");
     assert_says(
-        &answer(warn("gpu-2", "Cuda failure 'out of memory'"))["log"]["sentences"].to_string(),
-        "out of memory",
+        &answer(warn("gpu-2", "Truncated message"))["log"]["sentences"].to_string(),
+        "Truncated message",
     );
 }
 
@@ -163,8 +164,8 @@ fn launchers_prefixes_colours_and_wrappers_change_nothing() {
 #[test]
 fn the_common_host_is_named_and_the_first_victim_is_not() {
     let scene = Scene::new();
-    scene.write("job.log", DEAD_HOST);
-    let text = scene.run("why job.log", &[]).expect(0).stdout;
+    scene.write("dead-host.log", DEAD_HOST);
+    let text = scene.run("why dead-host.log", &[]).expect(0).stdout;
     assert_says(
         &text,
         "Look at gpu-3 (rank 2, GID 10.0.0.3, bootstrap address 192.168.0.3): it is in 2 of the 2",
@@ -219,7 +220,7 @@ fn the_rank_that_never_joined_is_the_one_that_was_not_waiting() {
     };
     assert_says(
         &headline([1, 2, 3].map(before_2_2).concat()),
-        "rank 0, which may never have joined BROADCAST.",
+        "rank 0 of the process group, which may never have joined BROADCAST.",
     );
     // An error before the watchdog is the cause, and one after it is an effect.
     assert_says(&headline(format!("[2026-03-01 14:05:31] {}{HANG}", error(2, 3, 12))), "got no response");
@@ -251,21 +252,47 @@ fn many_files_compressed_empty_or_piped_read_as_one_and_damage_is_named() {
 }
 
 #[test]
+fn a_log_may_be_compressed_as_a_capture_may() {
+    let mut xz = lzma_rust2::XzWriter::new(Vec::new(), lzma_rust2::XzOptions::with_preset(1)).unwrap();
+    xz.write_all(DEAD_HOST.as_bytes()).unwrap();
+    let zstd = zstd::encode_all(DEAD_HOST.as_bytes(), 1).unwrap();
+    for packed in [xz.finish().unwrap(), zstd, [gzip(DEAD_HOST), vec![0; 512]].concat()] {
+        assert_eq!(headline(packed), headline(DEAD_HOST));
+    }
+}
+
+#[test]
+fn zeros_and_stray_bytes_do_not_make_a_log_a_capture() {
+    for start in [
+        b"starting\n\0\0\0\0".to_vec(),
+        vec![0; 300 << 10],
+        (1..=255).chain([b'\n']).cycle().take(8192).collect(),
+    ] {
+        assert_eq!(headline([start, DEAD_HOST.into()].concat()), headline(DEAD_HOST));
+    }
+}
+
+#[test]
 fn a_log_larger_than_its_memory_is_read() {
     let scene = Scene::new();
     let mut shell = std::process::Command::new("sh");
     shell.args(["-c", "ulimit -d 65536; yes \"$1\" | head -n 1000000 | cat - job.log | \"$0\" why -"]);
     shell.arg(scene.command("", &[]).get_program()).arg("0123456789 ".repeat(9));
     scene.write("job.log", error(2, 3, 12));
-    assert_says(&crate::scene::Outcome::of(scene.set_up(&mut shell)).expect(0).stdout, "stdin:1000001");
+    assert_says(&Outcome::of(scene.set_up(&mut shell)).expect(0).stdout, "stdin:1000001");
 }
 
 #[test]
 fn a_log_with_no_failure_or_nothing_recognisable_says_so() {
     assert_says(&headline(DEAD_HOST.split("step").next().unwrap()), "No failure");
     let scene = Scene::new();
-    scene.write("job.log", "Segmentation fault\n");
-    assert_says(&scene.run("why job.log", &[]).expect(2).stderr, "nothing recognisable in job.log");
+    scene.write("job.log", "Segmentation fault\x01\n");
+    assert_says(&scene.run("why job.log", &[]).expect(2).stderr, "Nothing was recognised in job.log");
+    let scene = scene.with_sample("black-hole.sent.pcap");
+    let text = scene.run("why job.log black-hole.sent.pcap", &[]).expect(0).stdout;
+    ["stall (critical)", "Nothing was recognised in job.log"]
+        .iter()
+        .for_each(|part| assert_says(&text, part));
 }
 
 #[test]
@@ -281,6 +308,7 @@ fn a_capture_or_an_events_file_adds_the_incident_that_fits_the_logs_time() {
                 after(8 * 3600 + 31) + &error(2, 1, 12),
                 "fits the log if its clock is UTC+08:00: the line came 3",
             ),
+            (after(8 * 3600 + 31) + &error(2, 1, 12), "unless it is the job's, the fit is chance"),
             (after(20 * 60) + &error(2, 1, 12), "may belong to another run"),
             (error(2, 1, 12), "The log has no time"),
             (after(31) + &error(2, 1, 13), "Nothing seen there explains"),
@@ -288,9 +316,46 @@ fn a_capture_or_an_events_file_adds_the_incident_that_fits_the_logs_time() {
             (error(2, 1, 12).split(" localGid").next().unwrap().to_owned(), "The log has no GID"),
         ] {
             scene.write("job.log", log);
-            assert_says(&scene.run("why job.log", &[source]).expect(0).stdout, expected);
+            let outcome = Outcome::of(scene.command("why job.log", &[source]).env("TZ", "UTC"));
+            assert_says(&outcome.expect(0).stdout, expected);
         }
     }
+}
+
+#[test]
+fn a_monitors_diagnosis_is_added_only_if_it_concerns_the_logs_hosts_and_time() {
+    let scene = Scene::new();
+    scene.write("names", "10.0.0.1 storage-1\n10.0.0.2 rank-3\n");
+    let mut command = scene.command("replay - --socket socket --workers names", &[]);
+    let mut monitor = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    let mut feed = Recording::starting_at(monitor.stdin.take().unwrap(), now_ns());
+    (0..40).for_each(|connection| feed.add(&loss(connection)));
+    let ask = |words: &str| {
+        Outcome::of(scene.command(words, &["--socket", "socket", "--format", "json"]).env("TZ", "XXX-8"))
+    };
+    let diagnoses = |outcome: Outcome| outcome.json()["diagnoses"].as_array().unwrap().len();
+    eventually("the monitor has a diagnosis", || {
+        Some(ask("why")).is_some_and(|it| it.status == 0 && diagnoses(it) == 1)
+    });
+
+    let at = |hours| {
+        (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(hours)).strftime("[%F %T] ").to_string()
+    };
+    for (log, expected) in [
+        (at(0) + &error(2, 1, 12), 1),
+        (at(8) + &error(2, 1, 12), 1),
+        (at(0) + &error(7, 8, 12), 0),
+        (at(-3) + &error(2, 1, 12), 0),
+        (at(-48) + &error(2, 1, 12), 0),
+        (error(2, 1, 12), 0),
+        (HANG.to_owned(), 0),
+    ] {
+        scene.write("job.log", &log);
+        assert_eq!(diagnoses(ask("why job.log")), expected, "{log}");
+    }
+    assert_eq!(ask("why job.log").json()["connections"], json!([]));
+    drop(feed);
+    monitor.wait().unwrap();
 }
 
 #[test]
@@ -299,7 +364,7 @@ fn a_running_monitor_is_asked_too() {
     let scene = Scene::new();
     scene.write("names", "10.0.0.2 rank-3 job=4711\n");
     let (_running, mirror) = scene.live("--events events --workers names", &[]);
-    mirror.send(&crate::scene::loss(0));
+    mirror.send(&loss(0));
     scene.wait_for_lines("events", 1);
     scene.write("job.log", error(2, 1, 12));
     assert_says(

@@ -4,6 +4,7 @@ mod commands;
 mod events;
 mod extract;
 mod hooks;
+mod job_log_causes;
 mod job_logs;
 mod pipes;
 mod privileges;

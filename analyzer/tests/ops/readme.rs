@@ -20,14 +20,16 @@ fn run(line: &str) -> String {
 }
 
 #[test]
-fn its_commands_on_captures_work() {
+fn its_commands_on_the_samples_work() {
     let printed: Vec<String> = README
         .lines()
         .filter(|line| line.starts_with("rocemon ") && line.contains("captures/"))
         .map(run)
         .collect();
-    assert_eq!(printed.len(), 3);
-    for (printed, expected) in printed.iter().zip(["A timeout", "timeout on 10.0.0.2", "retry exceeded"]) {
+    assert_eq!(printed.len(), 4);
+    for (printed, expected) in
+        printed.iter().zip(["A timeout", "timeout on 10.0.0.2", "retry exceeded", "Look at gpu-3"])
+    {
         assert!(printed.contains(expected), "{printed}");
     }
 }

@@ -112,3 +112,23 @@ fn a_label_picks_its_workers_and_an_unknown_address_gets_the_hint_about_gids() {
     }
     assert_says(&scene.run("why log --host job=4711", &[]).expect(2).stderr, "--workers");
 }
+
+#[test]
+fn the_ports_and_qps_of_two_hosts_events_files_stay_apart() {
+    let scene = Scene::new();
+    for (name, address) in [("gpu-1", "10.0.0.1"), ("gpu-2", "10.0.0.2")] {
+        let event = serde_json::json!({
+            "kind": "qp-error", "severity": "critical", "time": "2026-03-01T14:05:00Z", "collector": name,
+            "src": address, "peer_qpn": 75, "summary": "A QP failed.",
+            "device": {"name": "mlx5_0", "port": 1, "addresses": [address]},
+        });
+        scene.write(name, zstd::encode_all(format!("{event}\n").as_bytes(), 1).unwrap());
+    }
+    let ports = |question: &str| {
+        let answer = scene.run(&format!("why gpu-1 gpu-2 --format json {question}"), &[]).json();
+        let of_port = |port: &Value| format!("{} {}", port["host"], port["incidents"][0]["src"]);
+        Vec::from_iter(answer["ports"].as_array().unwrap().iter().map(of_port))
+    };
+    assert_eq!(ports("--qpn 75"), [r#""gpu-1 (10.0.0.1)" "10.0.0.1""#, r#""gpu-2 (10.0.0.2)" "10.0.0.2""#]);
+    assert_eq!(ports("--host gpu-2"), [r#"null "10.0.0.2""#]);
+}

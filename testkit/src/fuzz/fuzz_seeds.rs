@@ -39,6 +39,9 @@ fn job_logs() {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../analyzer/tests/ops/logs");
     let read = |entry: std::io::Result<std::fs::DirEntry>| std::fs::read(entry.unwrap().path()).unwrap();
     let mut seeds = Vec::from_iter(std::fs::read_dir(folder).unwrap().map(read));
+    seeds.push(std::fs::read(crate::sample("dead-host.log")).unwrap());
+    let of_each_program = include_str!("../../../analyzer/src/source/job_log/samples.txt").split("\n\n");
+    seeds.extend(of_each_program.map(Vec::from));
     seeds.push(seeds.join(&0x0c));
     run_seeds("job_logs", super::job_logs, &seeds);
 }

@@ -85,7 +85,7 @@ pub fn job_logs(input: &[u8]) {
     for (number, file) in input.split(|&byte| byte == 0x0c).enumerate() {
         internal::read_job_log(file, &number.to_string(), &mut log).unwrap();
     }
-    let conclusion = log.conclude();
+    let conclusion = log.conclude(&|address| Some(format!("gpu-{}", address.octets()[15] % 8).into()));
     assert_eq!(conclusion.first.is_some(), conclusion.errors + conclusion.after_effects > 0);
     let report = LogReport::new(conclusion);
     assert!(report.headline.ends_with('.') && serde_json::to_string(&report).is_ok());

@@ -1,15 +1,19 @@
 //! Who is who: the host behind an address, and the rank of a process.
 
-use std::hash::Hash;
-
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
-use super::{Ends, MAX_ROWS, Peer, Writer};
+use super::entry::Process;
+use super::hosts::{Alias, HostId, Hosts, Unique};
+use super::rows::Row;
+use super::{Ends, Event, Peer, Writer};
 use crate::model::{Address, Name, Qpn};
 
 /// With more than this, the name is one that many containers share.
 const MAX_RANKS_OF_HOST: usize = 256;
+
+/// What the workers file calls an address.
+pub type WorkerNames<'a> = &'a dyn Fn(Address) -> Option<Name>;
 
 /// One end of a failed connection, or a rank, with all that the logs tell of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -18,66 +22,22 @@ pub struct Party {
     /// Its rank or, if that is unknown, those of its host.
     pub ranks: Vec<u32>,
     pub device: Option<Name>,
-    /// Its GID, which is the address of its RoCE packets.
+    /// Its GID, which is the address of its RoCE packets, or its LID.
     pub address: Option<Address>,
     pub bootstrap_address: Option<Address>,
     pub qpn: Option<Qpn>,
-}
-
-/// Tells hosts apart by the best that is known of each.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum HostKey {
-    Name(Name),
-    Address(Address),
-}
-
-impl Party {
-    pub(super) fn key(&self) -> Option<HostKey> {
-        self.host.clone().map(HostKey::Name).or(self.bootstrap_address.or(self.address).map(HostKey::Address))
-    }
-}
-
-/// A map that has no answer for a key that was given two values. Containers, for one, may all have one address.
-struct Unique<K, V>(HashMap<K, Option<V>>);
-
-impl<K, V> Default for Unique<K, V> {
-    fn default() -> Self {
-        Self(HashMap::default())
-    }
-}
-
-impl<K: Hash + Eq, V: PartialEq + Clone> Unique<K, V> {
-    fn learn(&mut self, key: Option<K>, value: Option<V>) {
-        let (Some(key), Some(value)) = (key, value) else { return };
-        if self.0.len() < MAX_ROWS || self.0.contains_key(&key) {
-            self.0.entry(key).or_insert_with(|| Some(value.clone())).take_if(|known| *known != value);
-        }
-    }
-
-    fn get(&self, key: Option<&K>) -> Option<V> {
-        self.0.get(key?)?.clone()
-    }
-
-    fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
-        self.0.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)))
-    }
-}
-
-type Process = (Name, u32);
-
-fn process(writer: &Writer) -> Option<Process> {
-    writer.host.clone().zip(writer.pid)
+    /// The file that it wrote, if nothing else is known of it.
+    #[serde(skip)]
+    pub writer_of: Option<Name>,
+    #[serde(skip)]
+    pub id: Option<HostId>,
 }
 
 #[derive(Default)]
 pub(super) struct Directory {
-    host_of_gid: Unique<Address, Name>,
-    host_of_bootstrap: Unique<Address, Name>,
+    pub hosts: Hosts,
     bootstrap_of_gid: Unique<Address, Address>,
-    /// From a launcher's prefix.
     rank_of_process: Unique<Process, u32>,
-    /// The size of each process's largest communicator, and its rank there.
-    communicators: HashMap<Process, (u32, u32)>,
     host_of_rank: Unique<u32, Name>,
     /// The rank that logged a failure from the first GID to the second.
     rank_of_path: Unique<(Address, Address), u32>,
@@ -86,63 +46,150 @@ pub(super) struct Directory {
     pub world: u32,
 }
 
+fn failures(rows: &[Row]) -> impl Iterator<Item = (&Row, &Ends)> + Clone {
+    rows.iter().filter_map(|row| match &row.event {
+        Event::Failure(_, ends, _) => Some((row, ends)),
+        _ => None,
+    })
+}
+
 impl Directory {
-    pub fn note_writer(&mut self, writer: &Writer) {
-        self.rank_of_process.learn(process(writer), writer.rank);
-    }
-
-    pub fn note_bootstrap(&mut self, writer: &Writer, address: Address) {
-        self.host_of_bootstrap.learn(Some(address), writer.host.clone());
-    }
-
-    pub fn note_communicator(&mut self, writer: &Writer, rank: u32, size: u32) {
-        self.world = self.world.max(size);
-        if let Some(process) = process(writer).filter(|_| self.communicators.len() < MAX_ROWS) {
-            let largest = self.communicators.entry(process).or_insert((size, rank));
-            if size > largest.0 {
-                *largest = (size, rank);
-            }
+    /// `ranked` are further writers, whose ranks their own lines do not give.
+    pub fn new(rows: &[Row], ranked: &[Writer], workers: WorkerNames<'_>) -> Self {
+        let mut directory = Self::default();
+        directory.learn_ranks(rows, ranked);
+        // The most trusted evidence comes first, since a later join that contradicts it is refused.
+        directory.join_own_addresses(rows);
+        directory.join_peers(rows);
+        directory.join_workers(rows, workers);
+        directory.join_queue_pairs(rows);
+        for (row, ends) in failures(rows) {
+            directory.rank_of_path.learn(ends.gid.zip(ends.peer_gid), directory.rank_of(&row.writer));
         }
+        directory
     }
 
-    pub fn note_ends(&mut self, writer: &Writer, ends: &Ends) {
-        self.host_of_gid.learn(ends.gid, writer.host.clone());
-        match &ends.peer {
-            Some(Peer::Address(address)) => self.bootstrap_of_gid.learn(ends.peer_gid, Some(*address)),
-            Some(Peer::Host(host)) => self.host_of_gid.learn(ends.peer_gid, Some(host.clone())),
-            None => {}
+    fn learn_ranks(&mut self, rows: &[Row], ranked: &[Writer]) {
+        for writer in rows.iter().map(|row| &row.writer).chain(ranked) {
+            self.rank_of_process.learn(writer.process(), writer.rank);
+            self.host_of_rank.learn(writer.rank, writer.host.clone());
         }
-    }
-
-    /// Draws the conclusions that need every line.
-    pub fn finish<'a>(&mut self, failures: impl Iterator<Item = (&'a Writer, &'a Ends)>) {
-        for (gid, bootstrap) in self.bootstrap_of_gid.iter() {
-            self.host_of_bootstrap.learn(Some(*bootstrap), self.host_of_gid.get(Some(gid)));
-        }
+        let communicators = rows.iter().filter_map(|row| match &row.event {
+            Event::Communicator(communicator) => Some((&row.writer, communicator)),
+            _ => None,
+        });
+        self.world = communicators.clone().map(|(_, it)| it.size).max().unwrap_or(0);
         // The largest communicator is the whole job only if there is just one of that size.
-        let largest = || self.communicators.iter().filter(|(_, (size, _))| *size == self.world);
+        let largest = communicators.filter(|(_, it)| it.size == self.world);
         let mut claims = Unique::default();
-        largest().for_each(|((host, _), (_, rank))| claims.learn(Some(*rank), Some(host)));
-        if claims.iter().count() == claims.0.len() {
-            for (process, (_, rank)) in largest() {
-                self.rank_of_process.0.entry(process.clone()).or_insert(Some(*rank));
+        largest.clone().for_each(|(writer, it)| claims.learn(Some(it.rank), writer.host.as_ref()));
+        if claims.contested().next().is_none() {
+            for (writer, communicator) in largest {
+                if self.rank_of_process.get(writer.process().as_ref()).is_none() {
+                    self.rank_of_process.learn(writer.process(), Some(communicator.rank));
+                    self.host_of_rank.learn(Some(communicator.rank), writer.host.clone());
+                }
             }
-        }
-        for ((host, _), rank) in self.rank_of_process.iter() {
-            self.host_of_rank.learn(Some(*rank), Some(host.clone()));
         }
         for (rank, host) in self.host_of_rank.iter() {
             self.ranks_of_host.entry(host.clone()).or_default().push(*rank);
         }
         self.ranks_of_host.retain(|_, ranks| ranks.len() <= MAX_RANKS_OF_HOST);
         self.ranks_of_host.values_mut().for_each(|ranks| ranks.sort_unstable());
-        for (writer, ends) in failures {
-            self.rank_of_path.learn(ends.gid.zip(ends.peer_gid), self.rank_of(writer));
+    }
+
+    fn join_own_addresses(&mut self, rows: &[Row]) {
+        let mut pairs = Vec::new();
+        for row in rows {
+            let address = match &row.event {
+                Event::Bootstrap(address) => Some(*address),
+                Event::Failure(_, ends, _) => ends.gid,
+                _ => None,
+            };
+            let name = self.host_of(&row.writer).map(|name| self.hosts.add_own_name(&name));
+            let address = address.map(Alias::Address);
+            self.hosts.add(address.as_ref().unwrap_or(&Alias::WriterOf(row.first.file.clone())));
+            pairs.extend(name.zip(address).map(<[_; 2]>::from));
         }
+        self.hosts.join(pairs);
+    }
+
+    fn join_peers(&mut self, rows: &[Row]) {
+        let mut pairs = Vec::new();
+        for (_, ends) in failures(rows) {
+            let peer = ends.peer.as_ref().map(|peer| match peer {
+                Peer::Host(name) => self.hosts.add_given_name(name),
+                Peer::Address(address) => {
+                    self.bootstrap_of_gid.learn(ends.peer_gid, Some(*address));
+                    Alias::Address(*address)
+                }
+            });
+            let gid = ends.peer_gid.map(Alias::Address);
+            for alias in gid.iter().chain(&peer) {
+                self.hosts.add(alias);
+            }
+            pairs.extend(gid.zip(peer).map(<[_; 2]>::from));
+        }
+        self.hosts.join(pairs);
+    }
+
+    fn join_workers(&mut self, rows: &[Row], workers: WorkerNames<'_>) {
+        // A worker at both ends of a connection is a group of hosts, such as a subnet.
+        let at_both_ends = |(_, ends): (_, &Ends)| {
+            workers(ends.gid?).filter(|own| Some(own) == ends.peer_gid.and_then(workers).as_ref())
+        };
+        let groups = HashSet::from_iter(failures(rows).filter_map(at_both_ends));
+        let addresses = self.hosts.aliases().filter_map(|alias| match alias {
+            Alias::Address(address) => Some(*address),
+            _ => None,
+        });
+        let mut addresses = Vec::from_iter(addresses);
+        addresses.sort_unstable();
+        let named = addresses.into_iter().filter_map(|address| Some((address, workers(address)?)));
+        let pairs = (named.filter(|(_, name)| !groups.contains(name)))
+            .map(|(address, name)| [Alias::Address(address), self.hosts.add_given_name(&name)])
+            .collect();
+        self.hosts.join(pairs);
+    }
+
+    /// If two hosts log the same two QPNs the other way round, each is the other's peer. Identical hosts hand out
+    /// the same QPNs, so this holds only where no third host logs them.
+    fn join_queue_pairs(&mut self, rows: &[Row]) {
+        let halves = failures(rows).filter_map(|(row, ends)| {
+            Some(([ends.qpn?, ends.peer_qpn?], (Alias::name(&self.host_of(&row.writer)?), ends.peer_gid?)))
+        });
+        let halves = Vec::from_iter(halves);
+        let mut by_qpns: HashMap<_, HashSet<_>> = HashMap::default();
+        for (qpns, half) in &halves {
+            by_qpns.entry(*qpns).or_default().insert(half);
+        }
+        let mut pairs = Vec::new();
+        for &([own, other], ref half) in &halves {
+            let Some(mirrored) = by_qpns.get(&[other, own]) else { continue };
+            let hosts = by_qpns[&[own, other]].len() + if own == other { 0 } else { mirrored.len() };
+            let Some(opposite) = mirrored.iter().find(|it| **it != half).filter(|_| hosts == 2) else {
+                continue;
+            };
+            let [gid, opposite_gid] = [half.1, opposite.1].map(Alias::Address);
+            let id = |alias: &Alias| self.hosts.find([Some(alias.clone())]);
+            // The workers file, or a host's own line, may already say that an address is another host's.
+            let may_have = |host: &Alias, gid: &Alias| {
+                id(host) == id(gid) || id(gid).is_none_or(|id| !self.hosts.has_own_name(id))
+            };
+            let is_free = may_have(&half.0, &opposite_gid) && may_have(&opposite.0, &gid);
+            if is_free && half.0 != opposite.0 && id(&gid) != id(&opposite_gid) {
+                pairs.push([half.0.clone(), opposite_gid]);
+            }
+        }
+        self.hosts.join(pairs);
     }
 
     fn rank_of(&self, writer: &Writer) -> Option<u32> {
-        writer.rank.or_else(|| self.rank_of_process.get(process(writer).as_ref()))
+        writer.rank.or_else(|| self.rank_of_process.get(writer.process().as_ref()))
+    }
+
+    fn host_of(&self, writer: &Writer) -> Option<Name> {
+        writer.host.clone().or_else(|| self.host_of_rank.get(writer.rank.as_ref()))
     }
 
     pub fn rank(&self, rank: u32) -> Party {
@@ -153,27 +200,49 @@ impl Directory {
         host.and_then(|host| self.ranks_of_host.get(host)).cloned().unwrap_or_default()
     }
 
-    /// The writer's end, then its peer's.
-    pub fn parties(&self, writer: &Writer, ends: &Ends) -> [Party; 2] {
-        let rank = self.rank_of(writer);
-        let host = writer.host.clone().or_else(|| self.host_of_rank.get(rank.as_ref()));
-        let own =
-            Party { host, ranks: Vec::from_iter(rank), device: ends.device.clone(), ..Party::default() };
-        let mut peer = match &ends.peer {
-            Some(Peer::Address(address)) => Party { bootstrap_address: Some(*address), ..Party::default() },
-            Some(Peer::Host(host)) => Party { host: Some(host.clone()), ..Party::default() },
-            None => Party::default(),
-        };
-        peer.ranks.extend(self.rank_of_path.get(ends.peer_gid.zip(ends.gid).as_ref()));
-        [self.complete(own, ends.gid, ends.qpn), self.complete(peer, ends.peer_gid, ends.peer_qpn)]
+    pub fn reporter(&self, row: &Row, ends: &Ends) -> Party {
+        let (rank, name) = (self.rank_of(&row.writer), self.host_of(&row.writer));
+        // Lines that have only ranks come from many hosts.
+        let is_unknown = name.is_none() && ends.gid.is_none() && rank.is_none();
+        let writer_of = is_unknown.then(|| row.first.file.clone());
+        let id = self.hosts.find([
+            name.as_deref().map(Alias::name),
+            ends.gid.map(Alias::Address),
+            writer_of.clone().map(Alias::WriterOf),
+        ]);
+        let (ranks, device) = (Vec::from_iter(rank), ends.device.clone());
+        self.complete(Party {
+            ranks,
+            device,
+            address: ends.gid,
+            qpn: ends.qpn,
+            writer_of,
+            id,
+            ..Party::default()
+        })
     }
 
-    fn complete(&self, party: Party, address: Option<Address>, qpn: Option<Qpn>) -> Party {
+    pub fn peer(&self, ends: &Ends) -> Party {
+        let (alias, bootstrap_address) = match &ends.peer {
+            Some(Peer::Address(address)) => (Some(Alias::Address(*address)), Some(*address)),
+            Some(Peer::Host(name)) => (Some(Alias::name(name)), None),
+            None => (None, None),
+        };
+        self.complete(Party {
+            ranks: Vec::from_iter(self.rank_of_path.get(ends.peer_gid.zip(ends.gid).as_ref())),
+            address: ends.peer_gid,
+            bootstrap_address,
+            qpn: ends.peer_qpn,
+            id: self.hosts.find([ends.peer_gid.map(Alias::Address), alias]),
+            ..Party::default()
+        })
+    }
+
+    fn complete(&self, party: Party) -> Party {
         let bootstrap_address =
-            party.bootstrap_address.or_else(|| self.bootstrap_of_gid.get(address.as_ref()));
-        let host = (party.host.or_else(|| self.host_of_gid.get(address.as_ref())))
-            .or_else(|| self.host_of_bootstrap.get(bootstrap_address.or(address).as_ref()));
+            party.bootstrap_address.or_else(|| self.bootstrap_of_gid.get(party.address.as_ref()));
+        let host = party.id.and_then(|id| self.hosts.name(id));
         let ranks = if party.ranks.is_empty() { self.ranks_of(host.as_ref()) } else { party.ranks };
-        Party { host, ranks, address, bootstrap_address, qpn, ..party }
+        Party { host, ranks, bootstrap_address, ..party }
     }
 }

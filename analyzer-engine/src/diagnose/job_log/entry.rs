@@ -1,8 +1,10 @@
-//! What one line of a job's log says, whichever library wrote it.
+//! What one line of a job's log says, whichever program wrote it.
+
+use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{LogTime, WcStatus};
+use super::{Cause, LogTime};
 use crate::model::{Address, Name, Qpn};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +19,12 @@ pub struct Place {
     pub file: Name,
     pub line: u64,
     pub time: Option<LogTime>,
+    /// The kernel's stamp, which says nothing of another host's lines.
+    #[serde(skip)]
+    pub uptime: Option<Duration>,
+    /// What brings `time` into the zone of the other lines, if its writer is found to be in another.
+    #[serde(skip)]
+    pub zone_shift_s: i64,
 }
 
 /// The thread that wrote a line, as far as the line tells.
@@ -29,16 +37,25 @@ pub struct Writer {
     pub rank: Option<u32>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+/// A host's name and a PID.
+pub(super) type Process = (Name, u32);
+
+impl Writer {
+    pub(super) fn process(&self) -> Option<Process> {
+        self.host.clone().zip(self.pid)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Event {
     /// The writer's address for NCCL's TCP sockets.
     Bootstrap(Address),
     /// The writer's rank in one of NCCL's communicators.
-    Communicator {
-        rank: u32,
-        size: u32,
-    },
-    Failure(Cause, Ends),
+    Communicator(Communicator),
+    /// The writer has connected to its peers, so it outlived whatever it logged before.
+    Connected,
+    /// With the program's own words, where the cause leaves much unsaid.
+    Failure(Cause, Ends, Option<Name>),
     /// NCCL and UCX give a failure's QPNs on a line of their own.
     QueuePair(Ends),
     Port {
@@ -48,31 +65,26 @@ pub enum Event {
     /// PyTorch's watchdog gave up on a collective.
     Timeout(Timeout),
     Progress(Progress),
-    /// A warning of NCCL's that is none of the above.
-    Warning(String),
+    /// What PyTorch's flight recorder found, from the traces of all ranks.
+    Analysis(Analysis),
+    /// A call failed, and is about to be tried again.
+    Retry(Name),
+    /// It may be harmless.
+    Warning(Name),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Cause {
-    /// A work request completed with this error.
-    Status(WcStatus),
-    /// `ibv_modify_qp` could not resolve the peer's address.
-    NoRoute,
-    /// The peer closed NCCL's TCP socket.
-    PeerClosed,
+impl Event {
+    pub(super) fn shows_failure(&self) -> bool {
+        matches!(self, Self::Failure(..) | Self::Timeout(_) | Self::Progress(_) | Self::Analysis(_))
+    }
 }
 
-impl Cause {
-    /// Whether it only ever follows from another failure.
-    pub fn is_after_effect(self) -> bool {
-        matches!(self, Self::Status(WcStatus::FLUSH) | Self::PeerClosed)
-    }
-
-    /// Whether it means that the peer gave no response at all.
-    pub fn is_silence(self) -> bool {
-        matches!(self, Self::Status(WcStatus::RETRY_EXCEEDED) | Self::NoRoute)
-    }
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Communicator {
+    pub rank: u32,
+    pub size: u32,
+    /// Its PCI address.
+    pub gpu: Option<Name>,
 }
 
 /// The two ends of a failed connection, from the writer's side.
@@ -81,10 +93,25 @@ pub struct Ends {
     pub device: Option<Name>,
     pub gid: Option<Address>,
     pub qpn: Option<Qpn>,
-    /// The other end of NCCL's TCP socket, which need not be on the RoCE network.
+    /// The peer's name, or the other end of a TCP socket, which need not be on the RoCE network.
     pub peer: Option<Peer>,
+    /// Or its LID.
     pub peer_gid: Option<Address>,
     pub peer_qpn: Option<Qpn>,
+}
+
+impl Ends {
+    /// With what it lacks taken from `other`.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            device: self.device.or(other.device),
+            gid: self.gid.or(other.gid),
+            qpn: self.qpn.or(other.qpn),
+            peer: self.peer.or(other.peer),
+            peer_gid: self.peer_gid.or(other.peer_gid),
+            peer_qpn: self.peer_qpn.or(other.peer_qpn),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -93,25 +120,37 @@ pub enum Peer {
     Host(Name),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Timeout {
     /// Within the process group, which the line does not name.
     pub group_rank: u32,
     pub sequence: i64,
     pub operation: Name,
-    pub waited_s: f64,
+    pub waited: Duration,
 }
 
 /// How far one rank had got in one process group. Sequence numbers count that group's collectives.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Progress {
     pub group: Name,
     pub group_rank: u32,
     pub enqueued: i64,
     pub completed: i64,
+    /// The rank whose timeout made every rank report.
+    pub signalled_by: Option<u32>,
 }
 
 impl Progress {
     /// The group of all ranks.
     pub const WORLD: &str = "0";
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Analysis {
+    pub sequence: i64,
+    pub operation: Name,
+    /// In the whole job, sorted.
+    pub ranks: Vec<u32>,
+    /// They joined, but with another operation, size or type. Otherwise they did not join.
+    pub is_mismatch: bool,
 }

@@ -1,46 +1,70 @@
 //! What a job's own logs say about why it failed: entries in, one [`Conclusion`] out.
+//!
+//! `run` and `latest` pick the entries of the latest failure. `directory` says who wrote each, and of whom.
+//! `cascade` finds the first error, `suspect` the host that errors have in common, and `hang` the rank that others
+//! waited for. `clue` leads from there to the wire.
 
+mod cascade;
+mod cause;
+mod clue;
 mod directory;
 mod entry;
 mod hang;
+mod hosts;
+mod latest;
+mod rows;
+mod run;
 mod status;
 mod suspect;
 mod time;
 
 use std::collections::BTreeMap;
 
+pub use cause::Cause;
+pub use clue::{Clue, Explanation, Sought};
 use directory::Directory;
-pub use directory::Party;
+pub use directory::{Party, WorkerNames};
 pub use entry::*;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
+use hang::Watchdogs;
 pub use hang::{Absence, Hang};
+pub use hosts::short_name;
+use hosts::{Alias, HostId};
+pub use rows::MAX_ROWS;
+use rows::{Row, Rows};
 use serde::Serialize;
 pub use status::WcStatus;
 pub use suspect::Suspect;
-pub use time::{Alignment, LOGGING_DELAY_S, LogTime};
+pub use time::{Alignment, LogTime};
 
 use crate::model::Name;
-
-/// The most rows in any one table.
-pub const MAX_ROWS: usize = 65_536;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Failure {
     pub cause: Cause,
+    /// The program's own words, where the cause leaves much unsaid.
+    pub text: Option<Name>,
     #[serde(flatten)]
     pub place: Place,
     /// The end that logged it.
     pub reporter: Party,
     pub peer: Party,
+    /// A job's rank exits at its first error. A kernel or a server goes on.
+    #[serde(skip)]
+    is_of_a_rank: bool,
+    #[serde(skip)]
+    lines: u64,
 }
 
 /// A port that went down, as its own host logged.
 #[derive(Clone, Debug, Serialize)]
 pub struct PortDown {
-    pub host: Name,
+    pub host: Option<Name>,
     pub device: Option<Name>,
     pub down: Place,
     pub up_again: Option<Place>,
+    #[serde(skip)]
+    id: Option<HostId>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -48,7 +72,7 @@ pub struct Warning {
     #[serde(flatten)]
     pub place: Place,
     pub host: Option<Name>,
-    pub text: String,
+    pub text: Name,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -57,186 +81,160 @@ pub struct Conclusion {
     pub entries: u64,
     /// Lines with a real error.
     pub errors: u64,
-    /// Lines with a flush or a closed socket.
+    /// Lines with a flush, a closed socket or an abort.
     pub after_effects: u64,
-    /// The first real error or, if there is none, the first after-effect.
+    /// The first real error or, if there is none, the most telling after-effect.
     pub first: Option<Failure>,
     /// False if the logs do not show that it came before the other errors.
     pub is_first_certain: bool,
+    /// How many hosts logged an error of the same cause as the first.
+    pub hosts_with_first_cause: usize,
+    /// Whom the errors of silence point at, unless they all follow from the first error.
     pub suspect: Option<Suspect>,
+    /// Some hosts are known only by name and others only by address, so that one may be counted as two.
+    pub has_unjoined_hosts: bool,
     pub ports_down: Vec<PortDown>,
     pub hang: Option<Hang>,
     /// The watchdog fired before any real error, so the errors follow from the hang.
     pub hang_came_first: bool,
-    /// NCCL's first warning about anything else, unless it came after the first failure.
+    /// The first warning about anything else, unless it came after the first failure. In a log with no failure, it
+    /// may be a call that was still being retried.
     pub warning: Option<Warning>,
+    /// A line of an earlier failure, which was left out.
+    pub earlier_failure: Option<Place>,
+    /// A later run follows in the logs, and has no failure.
+    pub was_restarted: bool,
     /// Some failures found no room.
     pub overflowed: bool,
+    /// Every name and address that the run has for a host.
+    #[serde(skip)]
+    aliases: HashSet<Alias>,
 }
 
-/// The first time that one process logged one failure of one connection.
-#[derive(Default)]
-struct Failures(HashMap<(Writer, Cause, Ends), (usize, Place)>);
-
+/// Takes the entries of one file after another, each in the order of its lines.
 #[derive(Default)]
 pub struct JobLog {
-    conclusion: Conclusion,
-    directory: Directory,
-    /// Apart, so that a flood of flushes cannot crowd out an error.
-    errors: Failures,
-    after_effects: Failures,
-    /// For each thread, a failure or its QPNs, waiting for the other of the two lines.
-    halves: HashMap<Writer, Entry>,
-    ports: BTreeMap<(Name, Option<Name>), PortDown>,
-    watchdogs: hang::Watchdogs,
+    entries: u64,
+    runs: run::Runs,
 }
 
 impl JobLog {
     pub fn add(&mut self, entry: Entry) {
-        self.conclusion.entries += 1;
-        self.directory.note_writer(&entry.writer);
-        let Entry { place, writer, event } = entry;
-        match event {
-            Event::Bootstrap(address) => self.directory.note_bootstrap(&writer, address),
-            Event::Communicator { rank, size } => self.directory.note_communicator(&writer, rank, size),
-            Event::Failure(..) | Event::QueuePair(_) => self.pair_lines(Entry { place, writer, event }),
-            Event::Port { device, is_up } => self.note_port(writer.host, device, is_up, place),
-            Event::Timeout(timeout) => self.watchdogs.note_timeout(writer.rank, timeout, place),
-            Event::Progress(progress) => self.watchdogs.note_progress(writer.rank, progress),
-            Event::Warning(text) => {
-                self.conclusion.warning.get_or_insert(Warning { place, host: writer.host, text });
-            }
-        }
+        self.entries += 1;
+        self.runs.add(entry);
     }
 
-    fn pair_lines(&mut self, entry: Entry) {
-        let earlier = self.halves.remove(&entry.writer);
-        match (earlier.as_ref().map(|it| &it.event), &entry.event) {
-            (Some(Event::Failure(cause, ends)), Event::QueuePair(more))
-            | (Some(Event::QueuePair(more)), Event::Failure(cause, ends)) => {
-                let Ends { qpn, peer_qpn, peer_gid, .. } = *more;
-                let ends = Ends {
-                    qpn: ends.qpn.or(qpn),
-                    peer_qpn,
-                    peer_gid: ends.peer_gid.or(peer_gid),
-                    ..ends.clone()
-                };
-                let place =
-                    earlier.as_ref().filter(|it| matches!(it.event, Event::Failure(..))).unwrap_or(&entry);
-                self.keep(Entry { event: Event::Failure(*cause, ends), ..place.clone() });
-            }
-            _ => {
-                earlier.into_iter().for_each(|earlier| self.keep(earlier));
-                match self.halves.len() < MAX_ROWS {
-                    true => drop(self.halves.insert(entry.writer.clone(), entry)),
-                    false => self.keep(entry),
-                }
-            }
+    pub fn conclude(self, workers: WorkerNames<'_>) -> Conclusion {
+        let (Rows { mut rows, overflowed, left_out, .. }, was_restarted) = self.runs.latest_that_failed();
+        let ranked = drop_quotations(&mut rows);
+        let earlier_failure = latest::keep(&mut rows).or(left_out);
+        let directory = Directory::new(&rows, &ranked, workers);
+        let (after_effects, errors): (Vec<_>, Vec<_>) =
+            rows.iter().filter_map(|row| failure(row, &directory)).partition(|it| it.cause.is_after_effect());
+
+        let watchdogs = Watchdogs::new(&rows, &directory);
+        let hang = watchdogs.conclude(&directory);
+        let follows_hang = |error: &Failure| hang.as_ref().is_some_and(|it| watchdogs.came_before(error, it));
+        let hang_came_first = hang.is_some() && errors.iter().all(follows_hang);
+        let mut roots = cascade::root_errors(&errors);
+        if roots.iter().any(|error| !follows_hang(error)) {
+            roots.retain(|error| !follows_hang(error));
         }
-    }
-
-    fn keep(&mut self, Entry { place, writer, event }: Entry) {
-        let Event::Failure(cause, ends) = event else { return };
-        self.directory.note_ends(&writer, &ends);
-        let (Failures(rows), count) = match cause.is_after_effect() {
-            true => (&mut self.after_effects, &mut self.conclusion.after_effects),
-            false => (&mut self.errors, &mut self.conclusion.errors),
-        };
-        *count += 1;
-        let (key, order) = ((Writer { thread: None, ..writer }, cause, ends), rows.len());
-        if order < MAX_ROWS || rows.contains_key(&key) {
-            let (_, first) = rows.entry(key).or_insert_with(|| (order, place.clone()));
-            if place.is_before(first) == Some(true) {
-                *first = place;
-            }
-        } else {
-            self.conclusion.overflowed |= !cause.is_after_effect();
-        }
-    }
-
-    fn note_port(&mut self, host: Option<Name>, device: Option<Name>, is_up: bool, place: Place) {
-        let Some(host) = host else { return };
-        let (key, is_full) = ((host.clone(), device.clone()), self.ports.len() >= MAX_ROWS);
-        match self.ports.get_mut(&key) {
-            Some(port) if is_up => port.up_again = Some(place),
-            // Each process of the host logs the same event.
-            Some(PortDown { up_again: None, .. }) => {}
-            _ if is_up || is_full => {}
-            _ => drop(self.ports.insert(key, PortDown { host, device, down: place, up_again: None })),
-        }
-    }
-
-    pub fn conclude(mut self) -> Conclusion {
-        let mut halves = Vec::from_iter(std::mem::take(&mut self.halves).into_values());
-        halves.sort_by_key(|entry| (entry.place.file.clone(), entry.place.line));
-        halves.into_iter().for_each(|entry| self.keep(entry));
-        self.conclusion.errors -= self.errors.drop_quotations(&mut self.directory);
-        let all = self.errors.0.keys().chain(self.after_effects.0.keys());
-        self.directory.finish(all.map(|(writer, _, ends)| (writer, ends)));
-
-        let errors = self.errors.resolve(&self.directory);
-        let ports_down = Vec::from_iter(self.ports.into_values());
-        let (first, suspect) = suspect::find(&errors, &ports_down, &self.directory).unzip();
-        let is_first_certain = first.is_some_and(|first| {
-            errors.iter().all(|other| other.place.is_before(&first.place) == Some(false))
-        });
-        let hang = self.watchdogs.conclude(&self.directory);
-        let hang_came_first = hang
-            .as_ref()
-            .is_some_and(|hang| errors.iter().all(|error| hang.place.is_before(&error.place) == Some(true)));
-        let first =
-            first.cloned().or_else(|| earliest(&self.after_effects.resolve(&self.directory)).cloned());
-        let is_early =
-            |place: &Place| first.as_ref().is_none_or(|it| it.place.is_before(place) != Some(true));
-        let warning = self.conclusion.warning.filter(|warning| is_early(&warning.place));
-        let suspect = suspect.flatten().filter(|_| !hang_came_first);
+        let first_error = cascade::earliest(roots.iter().copied());
+        let first = first_error.or_else(|| cascade::most_telling(&after_effects));
+        let ports_down = ports_down(&rows, &directory);
+        let alike = errors.iter().filter(|error| first.is_some_and(|first| first.cause == error.cause));
         Conclusion {
-            first,
-            is_first_certain,
-            suspect,
+            entries: self.entries,
+            errors: errors.iter().map(|it| it.lines).sum(),
+            after_effects: after_effects.iter().map(|it| it.lines).sum(),
+            first: first.cloned(),
+            is_first_certain: first_error.is_some_and(|first| {
+                errors.iter().all(|other| other.place.is_before(&first.place) == Some(false))
+            }),
+            hosts_with_first_cause: HashSet::from_iter(alike.filter_map(|it| it.reporter.id)).len(),
+            suspect: suspect::find(&roots, &errors, &ports_down, &directory).filter(|_| !hang_came_first),
+            has_unjoined_hosts: suspect::has_unjoined_hosts(&errors, &directory),
             ports_down,
+            warning: warning(&rows, first.map(|it| &it.place).or(hang.as_ref().map(|it| &it.place))),
             hang,
             hang_came_first,
-            warning,
-            ..self.conclusion
+            earlier_failure,
+            was_restarted,
+            overflowed,
+            aliases: directory.hosts.aliases().cloned().collect(),
         }
     }
 }
 
-impl Failures {
-    /// PyTorch quotes NCCL's last error, with the rank but without the host. Returns how many there were.
-    fn drop_quotations(&mut self, directory: &mut Directory) -> u64 {
-        let text = |cause: &Cause, ends: &Ends| (*cause, Ends { qpn: None, ..ends.clone() });
-        let mut originals: HashMap<_, Vec<Writer>> = HashMap::default();
-        for (writer, cause, ends) in self.0.keys().filter(|(writer, ..)| writer.host.is_some()) {
-            originals.entry(text(cause, ends)).or_default().push(writer.clone());
+fn failure(row: &Row, directory: &Directory) -> Option<Failure> {
+    let Event::Failure(cause, ends, text) = &row.event else { return None };
+    Some(Failure {
+        cause: *cause,
+        text: text.clone(),
+        place: row.first.clone(),
+        reporter: directory.reporter(row, ends),
+        peer: directory.peer(ends),
+        is_of_a_rank: row.writer.pid.or(row.writer.rank).is_some(),
+        lines: row.count,
+    })
+}
+
+/// PyTorch quotes NCCL's last error, with the rank but without the host. Returns the writers whose ranks that shows.
+fn drop_quotations(rows: &mut Vec<Row>) -> Vec<Writer> {
+    let words = |row: &Row| match &row.event {
+        Event::Failure(cause, ends, text) if ends.peer.is_some() || text.is_some() => {
+            Some((*cause, Ends { qpn: None, ..ends.clone() }, text.clone()))
         }
-        let before = self.0.len();
-        self.0.retain(|(quoter, cause, ends), _| {
-            let writers = originals.get(&text(cause, ends)).filter(|_| quoter.host.is_none());
-            if let Some([writer]) = writers.map(Vec::as_slice) {
-                directory.note_writer(&Writer { rank: quoter.rank, ..writer.clone() });
+        _ => None,
+    };
+    let mut originals: HashMap<_, Vec<Writer>> = HashMap::default();
+    for row in rows.iter().filter(|row| row.writer.process().is_some()) {
+        words(row).into_iter().for_each(|words| originals.entry(words).or_default().push(row.writer.clone()));
+    }
+    let mut ranked = Vec::new();
+    rows.retain(|row| {
+        let writers =
+            words(row).filter(|_| row.writer.host.is_none()).and_then(|words| originals.get(&words));
+        if let Some([writer]) = writers.map(Vec::as_slice) {
+            ranked.push(Writer { rank: row.writer.rank, ..writer.clone() });
+        }
+        writers.is_none()
+    });
+    ranked
+}
+
+/// The last time that each port went down. Each process of its host logs the same event.
+fn ports_down(rows: &[Row], directory: &Directory) -> Vec<PortDown> {
+    let mut changes = Vec::new();
+    for row in rows {
+        if let Event::Port { device, is_up } = &row.event {
+            changes.extend([&row.first, &row.last].map(|place| (place, row, device, *is_up)));
+        }
+    }
+    changes.sort_by_key(|(place, ..)| (&place.file, place.line));
+    let mut ports = BTreeMap::<_, PortDown>::new();
+    for (place, row, device, is_up) in changes {
+        let Party { host, id, .. } = directory.reporter(row, &Ends::default());
+        match ports.get_mut(&(id, device)) {
+            Some(port) if is_up => port.up_again = Some(place.clone()),
+            Some(PortDown { up_again: None, .. }) => {}
+            _ if is_up => {}
+            _ => {
+                let port = PortDown { host, device: device.clone(), down: place.clone(), up_again: None, id };
+                ports.insert((id, device), port);
             }
-            writers.is_none()
-        });
-        (before - self.0.len()) as u64
+        }
     }
-
-    /// In the order that they were read.
-    fn resolve(&self, directory: &Directory) -> Vec<Failure> {
-        let mut rows = Vec::from_iter(&self.0);
-        rows.sort_by_key(|(_, (order, _))| *order);
-        let failure = |((writer, cause, ends), (_, place)): (&(Writer, Cause, Ends), &(usize, Place))| {
-            let [reporter, peer] = directory.parties(writer, ends);
-            Failure { cause: *cause, place: place.clone(), reporter, peer }
-        };
-        rows.into_iter().map(failure).collect()
-    }
+    ports.into_values().collect()
 }
 
-/// The order of lines is only partial, so this is a failure that no other is known to precede.
-fn earliest<'a>(failures: impl IntoIterator<Item = &'a Failure>) -> Option<&'a Failure> {
-    let earlier =
-        |a: &'a Failure, b: &'a Failure| if b.place.is_before(&a.place) == Some(true) { b } else { a };
-    failures.into_iter().reduce(earlier)
+fn warning(rows: &[Row], failure: Option<&Place>) -> Option<Warning> {
+    rows.iter().find_map(|Row { writer, event, first: place, .. }| match (event, failure) {
+        (Event::Warning(_), Some(failure)) if failure.is_before(place) == Some(true) => None,
+        (Event::Warning(text), _) | (Event::Retry(text), None) => {
+            Some(Warning { place: place.clone(), host: writer.host.clone(), text: text.clone() })
+        }
+        _ => None,
+    })
 }

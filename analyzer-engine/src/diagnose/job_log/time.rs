@@ -23,6 +23,9 @@ pub enum LogTime {
 /// of a host and a collector may also differ a little.
 pub const LOGGING_DELAY_S: RangeInclusive<i64> = -5..=600;
 
+/// Errors further apart than this belong to different failures. It is three times the longest that retries take.
+pub(super) const MAX_CASCADE_S: i64 = 1800;
+
 impl LogTime {
     /// A leap year, so that every date exists.
     pub const ANY_YEAR: i16 = 2000;
@@ -32,12 +35,19 @@ impl LogTime {
         clock
     }
 
-    /// `None` if only one of them has a zone. All hosts of a job are taken to be in one zone.
+    pub fn has_zone(self) -> bool {
+        matches!(self, Self::Utc(_))
+    }
+
+    /// `None` if only one of them has a zone.
     pub fn seconds_since(self, earlier: Self) -> Option<i64> {
-        match (self, earlier) {
-            (Self::Utc(_), Self::Local(_) | Self::Yearless(_))
-            | (Self::Local(_) | Self::Yearless(_), Self::Utc(_)) => None,
-            (_, Self::Yearless(_)) => earlier.seconds_after(self.clock()).map(|seconds| -seconds),
+        self.clock_seconds_since(earlier).filter(|_| self.has_zone() == earlier.has_zone())
+    }
+
+    /// As the two clocks read, whatever their zones.
+    pub(super) fn clock_seconds_since(self, earlier: Self) -> Option<i64> {
+        match earlier {
+            Self::Yearless(_) => earlier.seconds_after(self.clock()).map(|seconds| -seconds),
             _ => self.seconds_after(earlier.clock()),
         }
     }
@@ -50,12 +60,17 @@ impl LogTime {
         years.filter_map(|year| clock.with().year(year).build().ok()).map(since).min_by_key(|it| it.abs())
     }
 
+    /// If its clock is that far ahead of UTC. A time that names its zone is taken as it is.
+    pub(super) fn seconds_since_in(self, zone: Offset, earlier: Timestamp) -> Option<i64> {
+        self.seconds_after(if self.has_zone() { Offset::UTC } else { zone }.to_datetime(earlier.into()))
+    }
+
     /// The zone in which this time comes soonest after `fault`, if there is one in which it could report that fault.
     pub fn align_with(self, fault: Timestamp) -> Option<Alignment> {
         // Zones are whole and half hours, but for Nepal, Eucla and the Chatham Islands.
         let minutes = (-12 * 60..=14 * 60).step_by(30).chain([345, 525, 765, 825]);
         let ahead = self.seconds_after(Offset::UTC.to_datetime(fault.into()))?;
-        let zones = minutes.filter(|&minutes| minutes == 0 || !matches!(self, Self::Utc(_)));
+        let zones = minutes.filter(|&minutes| minutes == 0 || !self.has_zone());
         zones
             .map(|zone_minutes| Alignment { zone_minutes, delay_s: ahead - i64::from(zone_minutes) * 60 })
             .find(|alignment| LOGGING_DELAY_S.contains(&alignment.delay_s))
@@ -72,7 +87,7 @@ pub struct Alignment {
 
 impl Place {
     pub(super) fn seconds_since(&self, earlier: &Self) -> Option<i64> {
-        self.time?.seconds_since(earlier.time?)
+        Some(self.time?.seconds_since(earlier.time?)? + self.zone_shift_s - earlier.zone_shift_s)
     }
 
     /// By time, or else by line. `None` for lines of two files whose times do not settle it.

@@ -23,8 +23,14 @@ mod tests;
 
 pub use batch::{Batch, Frame, Frames};
 pub use chunk::Chunk;
+pub use compression::decompress;
 pub use merge::Captures;
 pub use reader::Reader;
+
+/// Whether these first bytes, after any decompression, are those of a pcap or pcapng capture.
+pub fn is_capture(start: &[u8]) -> bool {
+    start.first_chunk().is_some_and(|magic| *magic == pcapng::MAGIC || pcap::Pcap::recognise(magic).is_some())
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {

@@ -1,11 +1,21 @@
 //! A job's logs, as launchers write them, read in constant memory.
+//!
+//! `lines` finds the lines with one of the `cues`, and `clean` and `wrapping` restore them. `record` takes each apart
+//! and finds its row in `shapes`, and `meaning` makes an entry of it.
 
-mod line;
-mod nccl;
+mod clean;
+mod cues;
+mod ends;
+mod lines;
+mod meaning;
 mod pattern;
-mod pytorch;
+mod record;
+mod shapes;
 mod sniff;
-mod ucx;
+mod status;
+#[cfg(test)]
+mod tests;
+mod wrapping;
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -13,10 +23,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use encoding_rs_io::DecodeReaderBytes;
-use flate2::read::MultiGzDecoder;
-use memchr::{memchr_iter, memchr2, memrchr2};
-use rocemon_engine::diagnose::job_log::{JobLog, Place};
+use memchr::{memchr_iter, memrchr2};
+use rocemon_engine::diagnose::job_log::{Entry, JobLog, Place};
 pub use sniff::{Content, content, starts_as_json};
+
+use super::file::decompress;
 
 /// A longer line is taken as several.
 const BUFFER_LEN: usize = 1 << 20;
@@ -28,51 +39,48 @@ pub fn read_file(path: &Path, log: &mut JobLog) -> Result<()> {
     read(open_text(path).with_context(|| format!("cannot read {name}"))?, &name, log)
 }
 
-/// A file or stdin as UTF-8, even if it is gzipped or in UTF-16.
+/// A file or stdin as UTF-8, even if it is compressed or in UTF-16.
 pub fn open_text(path: &Path) -> io::Result<impl Read + use<>> {
     let input: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
     as_text(input)
 }
 
-fn as_text<'a>(mut input: impl Read + 'a) -> io::Result<impl Read + 'a> {
-    let mut magic = Vec::new();
-    input.by_ref().take(2).read_to_end(&mut magic)?;
-    let is_gzip = magic == [0x1f, 0x8b];
-    let whole = io::Cursor::new(magic).chain(input);
-    let plain: Box<dyn Read + 'a> =
-        if is_gzip { Box::new(MultiGzDecoder::new(whole)) } else { Box::new(whole) };
-    Ok(DecodeReaderBytes::new(plain))
+fn as_text<'a>(input: impl Read + 'a) -> io::Result<impl Read + 'a> {
+    Ok(DecodeReaderBytes::new(decompress(input)?.0))
 }
 
-pub fn read(mut text: impl Read, name: &str, log: &mut JobLog) -> Result<()> {
-    let mut place = Place { file: name.into(), line: 1, time: None };
-    let mut buffer = Vec::with_capacity(BUFFER_LEN);
+pub fn read(text: impl Read, name: &str, log: &mut JobLog) -> Result<()> {
+    for_each_entry(text, name, |entry| log.add(entry))
+}
+
+fn for_each_entry(mut text: impl Read, name: &str, mut take: impl FnMut(Entry)) -> Result<()> {
+    let (mut parser, mut context) = (record::Parser::default(), meaning::Context::default());
+    let (mut buffer, mut first_line) = (Vec::with_capacity(BUFFER_LEN), 1);
+    let file = Place { file: name.into(), ..Place::default() };
     loop {
         let room = BUFFER_LEN - buffer.len();
         let result = text.by_ref().take(room as u64).read_to_end(&mut buffer);
         let is_last = !matches!(result, Ok(length) if length == room);
         let whole_lines = memrchr2(b'\n', b'\r', &buffer).map_or(0, |last| last + 1);
-        let is_rest_kept = !is_last && buffer.len() - whole_lines <= MAX_LINE_LEN;
-        // A last line that damage has truncated could give half an address.
-        let end = if is_rest_kept || result.is_err() { whole_lines } else { buffer.len() };
-        for_each_marked_line(&buffer[..end], &mut place, |line, place| {
-            line::parse(line, place, |entry| log.add(entry));
+        let end = match result {
+            // A last line that damage has truncated could give half an address.
+            Err(_) => whole_lines,
+            Ok(_) if is_last || buffer.len() - whole_lines > MAX_LINE_LEN => buffer.len(),
+            Ok(_) => lines::end_of_unwrapped(&buffer[..whole_lines]),
+        };
+        lines::for_each_with_cue(&buffer[..end], |line| {
+            for record in parser.records(&line.text, line.is_redrawn) {
+                let (time, uptime) = (record.time, record.uptime);
+                let place = Place { line: first_line + line.newlines, time, uptime, ..file.clone() };
+                for event in context.events(&record) {
+                    take(Entry { place: place.clone(), writer: record.writer.clone(), event });
+                }
+            }
         });
+        first_line += memchr_iter(b'\n', &buffer[..end]).count() as u64;
         buffer.drain(..end);
         if is_last {
-            return result.map(drop).with_context(|| format!("cannot read {name} past line {}", place.line));
+            return result.map(drop).with_context(|| format!("cannot read {name} past line {first_line}"));
         }
     }
-}
-
-/// Nearly all of a log is of no interest, so it is searched as a whole. A progress bar's `\r` ends a line too.
-fn for_each_marked_line(mut text: &[u8], place: &mut Place, mut take: impl FnMut(&[u8], &Place)) {
-    while let Some(marker) = line::MARKER.regex().find(text) {
-        let start = memrchr2(b'\n', b'\r', &text[..marker.start()]).map_or(0, |before| before + 1);
-        let end = memchr2(b'\n', b'\r', &text[start..]).map_or(text.len(), |length| start + length);
-        place.line += memchr_iter(b'\n', &text[..start]).count() as u64;
-        take(&text[start..end], place);
-        text = &text[end..];
-    }
-    place.line += memchr_iter(b'\n', text).count() as u64;
 }

@@ -6,18 +6,17 @@ use std::sync::OnceLock;
 
 use regex::bytes::{Captures, Regex, RegexBuilder};
 
-use crate::model::{Address, Name};
+use crate::model::Name;
 
 pub struct Pattern(&'static str, OnceLock<Regex>);
 
 impl Pattern {
-    /// White space in `source` is ignored, so a space is escaped.
     pub const fn new(source: &'static str) -> Self {
         Self(source, OnceLock::new())
     }
 
     pub fn regex(&self) -> &Regex {
-        let build = || RegexBuilder::new(self.0).unicode(false).ignore_whitespace(true).build();
+        let build = || RegexBuilder::new(self.0).unicode(false).build();
         self.1.get_or_init(|| build().expect("every pattern has a test"))
     }
 
@@ -38,7 +37,7 @@ impl<'a> Fields<'a> {
     }
 
     pub fn text(&self, name: &str) -> Option<&'a str> {
-        str::from_utf8(self.0.name(name)?.as_bytes()).ok()
+        str::from_utf8(self.bytes(name)?).ok()
     }
 
     pub fn value<T: FromStr>(&self, name: &str) -> Option<T> {
@@ -50,8 +49,20 @@ impl<'a> Fields<'a> {
         self.text(name).filter(|text| text.len() <= 255).map(Name::from)
     }
 
-    /// A GID that was never filled in is all zeros.
-    pub fn address(&self, name: &str) -> Option<Address> {
-        self.value(name).filter(|address| *address != Address::default())
+    pub fn has(&self, name: &str) -> bool {
+        self.0.name(name).is_some()
+    }
+
+    pub fn bytes(&self, name: &str) -> Option<&'a [u8]> {
+        Some(self.0.name(name)?.as_bytes())
+    }
+
+    pub fn start_of(&self, name: &str) -> Option<usize> {
+        Some(self.0.name(name)?.start())
+    }
+
+    /// How many groups matched.
+    pub fn count(&self) -> usize {
+        self.0.iter().flatten().count()
     }
 }

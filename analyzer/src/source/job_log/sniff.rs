@@ -9,7 +9,9 @@ use std::path::Path;
 use memchr::memmem;
 use rustix::pipe::{SpliceFlags, pipe, tee};
 
-use super::line::unwrap_json;
+use super::clean::unwrap_json;
+use super::cues::CUE;
+use crate::source::file::is_capture;
 
 /// Enough for a compressed block to yield something.
 const PEEK_LEN: usize = 256 << 10;
@@ -27,17 +29,25 @@ pub enum Content {
 /// What a file or a pipe from the shell holds, compressed or not. Nothing is taken from a pipe.
 pub fn content(path: &Path) -> Content {
     let start = start_of(path);
-    // A log that was truncated while it was being written begins with zeros.
-    let start = start[start.iter().take_while(|&&byte| byte == 0).count()..].trim_ascii();
-    let is_printable = |byte: &u8| !byte.is_ascii_control() || b"\x07\x08\t\n\x0c\r\x1b".contains(byte);
-    if start.is_empty() {
-        let is_short = path.metadata().is_ok_and(|file| file.is_file() && file.len() < 64);
+    if start.trim_ascii().is_empty() {
+        let is_short = path.metadata().is_ok_and(|file| file.is_file() && file.len() < PEEK_LEN as u64);
         if is_short { Content::Blank } else { Content::Other }
-    } else if start.iter().take(256).all(is_printable) && !could_be_events(start) {
+    } else if !is_capture(&start) && is_text(&start) && !could_be_events(start.trim_ascii()) {
         Content::Log
     } else {
         Content::Other
     }
+}
+
+/// A log has zeros where it was truncated while it was being written, and may have any bytes that a program printed.
+/// Of random bytes, under a half are printable.
+fn is_text(start: &[u8]) -> bool {
+    let bytes = start.iter().filter(|&&byte| byte != 0).count();
+    let characters = start.utf8_chunks().flat_map(|chunk| chunk.valid().chars());
+    let printable =
+        characters.filter(|it| !it.is_control() || it.is_whitespace() || "\x08\x1b".contains(*it));
+    let long_cue = || CUE.find_iter(start).any(|cue| cue.len() >= "NCCL WARN".len());
+    printable.map(char::len_utf8).sum::<usize>() * 4 >= bytes * 3 || long_cue()
 }
 
 pub fn starts_as_json(path: &Path) -> bool {
