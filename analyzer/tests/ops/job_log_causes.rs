@@ -80,6 +80,15 @@ fn an_error_after_a_ranks_own_timeout_is_no_cause() {
 }
 
 #[test]
+fn a_crash_after_a_ranks_own_error_or_reset_is_no_cause() {
+    let crash = "[rank3]: RuntimeError: the engine has died\n";
+    let files = [start(1, 100) + &error(2, 3, 12), error(4, 3, 12) + crash];
+    assert_says(&of_files(&[&files[0], &files[1]], "")["headline"].to_string(), "Look at gpu-3");
+    let reset = warn(4, "socketProgress: Connection closed by remote peer gpu-3<5>");
+    assert_says(&headline(start(1, 100) + &reset + crash), "only after-effects");
+}
+
+#[test]
 fn a_retry_that_worked_is_no_error() {
     let retry = "gpu-1:100:120 [0] NCCL INFO Call to ibv_modify_qp failed with 110 Connection timed out, on dev \
                  mlx5_0:1, retrying 1/35 after 100 msec of sleep\n";
@@ -154,6 +163,9 @@ fn a_name_is_joined_to_a_gid_by_the_two_qpns_or_by_the_workers_file() {
     let others = ucx(4, 3, [20, 21]) + &ucx(1, 3, [30, 31]);
     let joined = "Look at node3 (GID 10.0.0.3): it is in 2 of the 2 pairs of hosts that failed.";
     assert_eq!(headline(others.clone() + &ucx(3, 4, [21, 20])), joined);
+
+    let own_error_first = ucx(3, 4, [21, 20]) + &others + &ucx(2, 1, [50, 51]);
+    assert_says(&headline(own_error_first), "Look at node3 (GID 10.0.0.3): it is in 2 of the 3");
 
     let log = others + &ucx(3, 4, [40, 41]);
     assert_eq!(of_files(&[&log], "10.0.0.3 NODE3.cluster\n10.0.0.4 node4")["headline"], joined);

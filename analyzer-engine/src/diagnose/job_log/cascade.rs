@@ -36,7 +36,28 @@ impl Failure {
 /// open, one that arose on its own host is the likelier cause.
 pub(super) fn earliest<'a>(failures: impl IntoIterator<Item = &'a Failure>) -> Option<&'a Failure> {
     let weight = |it: &Failure| (it.cause.is_local(), it.cause.is_never_an_effect());
-    failures.into_iter().reduce(|a, b| if b.is_before(a).unwrap_or(weight(b) > weight(a)) { b } else { a })
+    let earlier =
+        |a: &'a Failure, b: &'a Failure| if b.is_before(a).unwrap_or(weight(b) > weight(a)) { b } else { a };
+    // Lines of one file can always be compared, so each file's first is found before they are weighed.
+    let all = Vec::from_iter(failures);
+    let files = all.chunk_by(|a, b| a.place.file == b.place.file);
+    files.filter_map(|file| file.iter().copied().reduce(earlier)).reduce(earlier)
+}
+
+/// The real errors, and the after-effects. Once a rank has been told of a failure elsewhere, its crash is one more.
+pub(super) fn separate(failures: impl Iterator<Item = Failure>) -> [Vec<Failure>; 2] {
+    let (mut errors, mut after_effects, mut told) = (Vec::new(), Vec::new(), BTreeSet::new());
+    for failure in failures {
+        let writer = (failure.place.file.clone(), failure.reporter.id, failure.reporter.ranks.clone());
+        let is_crash = matches!(failure.cause, Cause::Crash | Cause::GpuError | Cause::CallFailed);
+        if failure.cause.is_after_effect() || is_crash && failure.is_of_a_rank && told.contains(&writer) {
+            told.insert(writer);
+            after_effects.push(failure);
+        } else {
+            errors.push(failure);
+        }
+    }
+    [errors, after_effects]
 }
 
 /// The errors that cannot have followed from another host's exit; all of them if each could have.

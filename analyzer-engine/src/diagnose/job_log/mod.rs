@@ -129,8 +129,8 @@ impl JobLog {
         let ranked = drop_quotations(&mut rows);
         let earlier_failure = latest::keep(&mut rows).or(left_out);
         let directory = Directory::new(&rows, &ranked, workers);
-        let (after_effects, errors): (Vec<_>, Vec<_>) =
-            rows.iter().filter_map(|row| failure(row, &directory)).partition(|it| it.cause.is_after_effect());
+        let [errors, after_effects] =
+            cascade::separate(rows.iter().filter_map(|row| failure(row, &directory)));
 
         let watchdogs = Watchdogs::new(&rows, &directory);
         let hang = watchdogs.conclude(&directory);

@@ -73,18 +73,26 @@ pub(super) fn find(
         return end_with_port_down(earliest(silences())?, ports).cloned().map(Suspect::PortDown);
     };
     let (root_pairs, all_pairs) = (pairs(silences()), pairs(errors));
-    let (host, count, is_tied) = most_common(&root_pairs)?;
+    let (host, count, _) = most_common(&root_pairs)?;
     let name_host = |host: HostId, pairs, of, unless| {
         let is_alive = errors.iter().any(|error| error.reporter.id == Some(host));
         Suspect::Host { host: describe(host, errors, directory), pairs, of, is_alive, unless }
     };
     let of = root_pairs.len();
     Some(if of > 1 {
-        // Where names and addresses cannot be joined, the other pairs may be this host's own errors, or effects.
-        let is_ahead = !is_tied && (first.peer.id == Some(host) || count * 2 > of);
-        match count * 4 >= of * 3 || is_ahead && has_unjoined_hosts(errors, directory) {
+        // Where names and addresses cannot be joined, the other pairs may be a host's own errors, or effects.
+        let is_ahead = |pairs: &BTreeSet<Pair>| {
+            let (host, count, is_tied) = most_common(pairs)?;
+            let is_ahead = !is_tied && (first.peer.id == Some(host) || count * 2 > pairs.len());
+            is_ahead.then(|| name_host(host, count, pairs.len(), None))
+        };
+        let likeliest = || is_ahead(&root_pairs).or_else(|| is_ahead(&all_pairs));
+        match count * 4 >= of * 3 {
             true => name_host(host, count, of, None),
-            false => Suspect::Scattered { pairs: of },
+            false => has_unjoined_hosts(errors, directory)
+                .then(likeliest)
+                .flatten()
+                .unwrap_or(Suspect::Scattered { pairs: of }),
         }
     } else if let Some(party) = end_with_port_down(first, ports) {
         Suspect::PortDown(party.clone())

@@ -129,9 +129,11 @@ impl Parser {
     fn host(&mut self, header: &Fields<'_>, line: &[u8], is_redrawn: bool) -> Option<Name> {
         let (name, start) = (header.name("host")?, header.start_of("host")?);
         let follows_sign = start > 0 && matches!(line[start - 1], b'=' | b'/');
-        let has_fraction = name.split('.').nth(1).is_some_and(|rest| rest.contains(char::is_alphabetic));
-        let is_after_bar = follows_sign || is_redrawn && start > 0;
-        if header.has("stamp") || !is_after_bar && !(has_fraction && *short_name(&name) == *name) {
+        let begins_with_fraction = name
+            .split_once('.')
+            .is_some_and(|(whole, rest)| whole.parse::<u64>().is_ok() && rest.contains(char::is_alphabetic));
+        let is_after_bar = follows_sign || begins_with_fraction || is_redrawn && start > 0;
+        if header.has("stamp") || !is_after_bar {
             if self.hosts.len() < MAX_ROWS && !self.hosts.contains(&name) {
                 self.hosts.insert(name.clone());
             }

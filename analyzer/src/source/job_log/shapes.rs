@@ -114,7 +114,7 @@ pub static SHAPES: [Shape; 97] = [
     row(&["closed by peer", "reset by peer"], Failure(PeerClosed),
         r"Error: .*(?:Connection closed by peer|Read error) \[(?<peer>[[:xdigit:]:.]+)\]:\d+"),
     row(&["Error: ", "Exception: ", "NCCL error"], Failure(Aborted),
-        r"(?<text>Dist\w*Error: .*|SignalException: .*|NCCL error(?: in)?: .*|Error: .*(?:NCCL communicator was aborted|gloo/|reset by peer|Broken pipe|Connection refused).*)"),
+        r"(?<text>Dist\w*Error: .*|SignalException: .*|NCCL [Ee]rror(?: in| \d+)?: .*|Error: .*(?:NCCL communicator was aborted|gloo/|reset by peer|Broken pipe|Connection refused).*)"),
     row(&["Error: CUDA error", "Error: HIP error"], Failure(GpuError), r"Error: (?<text>(?:CUDA|HIP) error: .*)"),
     row(&["Error: ", "Exception: "], Failure(Crash), r"\[rank\d+\]: (?<text>(?:\w+\.)*[A-Z_]\w*(?:Error|Exception): .*)"),
 
