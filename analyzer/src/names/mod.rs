@@ -55,6 +55,13 @@ impl WorkerRules {
         Ok(Self::Named(Arc::new(parse(text, false, false)?), None))
     }
 
+    /// The name of the worker that has this address, whatever its peer and its QPs.
+    pub fn name_of(&self, address: Address) -> Option<Name> {
+        let end =
+            Endpoint { address, peer: Address::default(), pkey: 0xffff, remote_qpn: None, local_qpn: None };
+        Some(self.identify(&end).name).filter(|name| **name != address.to_string())
+    }
+
     /// An end that no rule names is named by its address.
     fn identify(&self, end: &Endpoint) -> Identity {
         let named = |name: Name| Identity { name, ..Identity::default() };

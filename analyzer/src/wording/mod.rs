@@ -14,6 +14,7 @@ mod notes;
 pub mod tap;
 pub mod traffic;
 pub mod verdict;
+pub mod why;
 
 use rocemon_engine::Wording;
 use rocemon_engine::collect::IncidentWording;
