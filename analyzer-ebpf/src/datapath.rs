@@ -2,18 +2,20 @@
 
 use aya_ebpf::helpers::generated::{bpf_get_smp_processor_id, bpf_jiffies64};
 use rocemon_common::flow::{AskedFor, HotLine, MIN_TIMEOUT_NS, PacketFields, Role, Surroundings, Window};
-use rocemon_common::probe::{Control, DirectLines, Settings};
+use rocemon_common::probe::{Control, Settings, direct_line};
 use rocemon_common::tap::{Counters, Cursor, Datapath, FAST_PATH_BYTES, Outcome, fast_path};
 use rocemon_common::wire::{Arrival, Link, Path, Ports, Vlan};
 
 use crate::frame::Head;
 use crate::hooks::Hook;
-use crate::machine::{opaque, opaque_anew, reload_from_memory};
+use crate::machine::{opaque, reload_from_memory};
 use crate::maps::{self, Cpu, Own, settings};
 use crate::{ring, slow_path, table};
 
 /// A first buffer with less than this does not hold a RoCE packet's headers.
 const MIN_HEAD: usize = 54;
+/// Enough for 99 flows in 100 when the table is full. The rest are found by the slow path.
+const QUICK_CHOICES: u32 = 4;
 
 #[inline(always)]
 pub fn ethernet(cpu: &mut Cpu, hook: &impl Hook) {
@@ -134,28 +136,20 @@ impl<H: Hook, const IS_SPECIAL: bool> Datapath for Maps<'_, H, IS_SPECIAL> {
     }
 
     #[inline(always)]
-    fn surroundings(&self, slot: u32) -> impl Surroundings {
-        Around::<IS_SPECIAL> { slot }
+    fn surroundings(&self, line: u32) -> impl Surroundings {
+        Around::<IS_SPECIAL> { line }
     }
 
     #[inline(always)]
     fn line(&self, packet: &impl PacketFields) -> Option<(u32, &HotLine)> {
-        // In this order, only one value has to be kept across the map's lookup.
-        let position = opaque_anew(DirectLines::position(packet.hosts(), packet.qpn()));
-        let direct = maps::direct_lines()?;
-        if direct.at(position).holds(packet.hosts(), packet.qpn()) {
-            let needs_slot = IS_SPECIAL;
-            return Some((
-                if needs_slot { direct.slot(position).get() } else { table::NONE },
-                direct.at(position),
-            ));
+        let number = direct_line(packet.hosts(), packet.qpn());
+        let line = maps::line(number)?;
+        if line.holds(packet.hosts(), packet.qpn()) {
+            return Some((number, line));
         }
         core::hint::cold_path();
         reload_from_memory();
-        let (hosts, qpn) = (packet.hosts(), packet.qpn());
-        let slot = table::guess(hosts, qpn, self.settings)?;
-        let line = maps::slot_line(slot).filter(|line| line.holds(hosts, qpn))?;
-        Some((slot, line))
+        table::find_in_buckets(|| (packet.hosts(), packet.qpn()), QUICK_CHOICES)
     }
 
     #[inline(always)]
@@ -164,15 +158,15 @@ impl<H: Hook, const IS_SPECIAL: bool> Datapath for Maps<'_, H, IS_SPECIAL> {
     }
 
     #[inline(always)]
-    fn record(&mut self, slot: u32, packet: &impl PacketFields) {
+    fn record(&mut self, line: u32, packet: &impl PacketFields) {
         if IS_SPECIAL && self.settings.record != 0 {
-            ring::record(slot, ring::precise_time(), false, packet);
+            ring::record(line, ring::precise_time(), false, packet);
         }
     }
 }
 
 pub struct Around<const MAY_BE_REPLAY: bool> {
-    pub slot: u32,
+    pub line: u32,
 }
 
 impl<const MAY_BE_REPLAY: bool> Surroundings for Around<MAY_BE_REPLAY> {
@@ -189,6 +183,6 @@ impl<const MAY_BE_REPLAY: bool> Surroundings for Around<MAY_BE_REPLAY> {
 
     #[inline(always)]
     fn window(&self, role: Role) -> Option<(&Window, &AskedFor)> {
-        maps::window(self.slot, role).zip(maps::asked_for())
+        maps::window(maps::slot_of_line(self.line)?.get(), role).zip(maps::asked_for())
     }
 }

@@ -62,17 +62,18 @@ pub fn read_once<T: Copy>(place: &T) -> T {
     unsafe { core::ptr::read_volatile(place) }
 }
 
-/// Writes after all earlier writes, as far as the compiler is concerned.
+/// Returns the value before.
 #[inline(always)]
-pub fn publish(place: &Shared<u32>, value: u32) {
-    reload_from_memory();
-    place.set(value);
+pub fn add_atomically(counter: &Shared<u64>, amount: u64) -> u64 {
+    // SAFETY: a `Shared` may be changed through a shared reference.
+    unsafe { atomic_xadd::<u64, u64, { SeqCst }>(counter.as_ptr(), amount) }
 }
 
+/// Returns the value before.
 #[inline(always)]
-pub fn add_atomically(counter: &Shared<u64>, amount: u64) {
+pub fn swap<T: Copy + Into<u64>>(word: &Shared<T>, new: T) -> T {
     // SAFETY: a `Shared` may be changed through a shared reference.
-    unsafe { atomic_xadd::<u64, u64, { SeqCst }>(counter.as_ptr(), amount) };
+    unsafe { atomic_xchg::<T, { SeqCst }>(word.as_ptr(), new) }
 }
 
 /// A lock word is odd while held, and goes up by two with each use, so that readers can tell it was used.
@@ -83,18 +84,18 @@ pub fn try_lock(lock: &Shared<u32>) -> bool {
 }
 
 #[inline(always)]
-pub fn swap_if(word: &Shared<u32>, old: u32, new: u32) -> bool {
+pub fn swap_if<T: Copy + Into<u64>>(word: &Shared<T>, old: T, new: T) -> bool {
     // SAFETY: a `Shared` may be changed through a shared reference.
-    unsafe { atomic_cxchg::<u32, { SeqCst }, { SeqCst }>(word.as_ptr(), old, new).1 }
+    unsafe { atomic_cxchg::<T, { SeqCst }, { SeqCst }>(word.as_ptr(), old, new).1 }
 }
 
 #[inline(always)]
 pub fn unlock(lock: &Shared<u32>) {
     let free = lock.get().wrapping_add(1);
     if settings().ordered_stores != 0 {
-        publish(lock, free);
+        reload_from_memory();
+        lock.set(free);
     } else {
-        // SAFETY: a `Shared` may be changed through a shared reference.
-        unsafe { atomic_xchg::<u32, { SeqCst }>(lock.as_ptr(), free) };
+        swap(lock, free);
     }
 }

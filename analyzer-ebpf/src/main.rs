@@ -7,6 +7,7 @@
 #![feature(asm_experimental_arch, core_intrinsics)]
 #![allow(internal_features, reason = "the target has no other way to atomic read-modify-write")]
 
+mod command;
 mod datapath;
 mod frame;
 mod hooks;
@@ -69,7 +70,7 @@ fn rocemon_tc_ip(context: TcContext) -> i32 {
 #[xdp]
 #[inline(always)]
 fn rocemon_command(context: XdpContext) -> u32 {
-    table::execute(&FlatXdp(context.ctx)).unwrap_or(0)
+    command::execute(&FlatXdp(context.ctx)).unwrap_or(0)
 }
 
 #[inline(always)]

@@ -1,42 +1,53 @@
 //! The maps, and the only place where pointers into them become references.
 //!
 //! The kernel keeps map memory alive while a program runs. Memory that other CPUs or userspace can write is handed
-//! out only as [`Shared`] words, or under its lock. A CPU's own data is borrowed from its [`Cpu`] token.
+//! out only as [`Shared`] words. A CPU's own data is borrowed from its [`Cpu`] token.
 
 use core::marker::PhantomData;
-use core::mem::ManuallyDrop;
-use core::ops::{Deref, DerefMut};
+use core::ops::Deref;
 
-use aya_ebpf::bindings::BPF_F_MMAPABLE;
+use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC, BPF_NOEXIST};
+use aya_ebpf::helpers::generated::bpf_map_update_elem;
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::{Array, PerCpuArray, RingBuf};
+use aya_ebpf::maps::{Array, HashMap, PerCpuArray, RingBuf};
+use rocemon_common::Shared;
 use rocemon_common::flow::{AskedFor, HotLine, Now, Role, SharedHeaderRing, Slot, Window, WindowStep};
 use rocemon_common::probe::{
-    Control, DirectLines, Expired, INDEX_LINE, LockedSlot, Settings, SetupHeader, Sighting,
+    Addressing, Control, Expired, PAGE, Settings, SetupHeader, SharedAddressing, Sighting, Spill, StoredSlot,
 };
 use rocemon_common::tap::Counters;
 use rocemon_common::wire::Headers;
 
-use rocemon_common::Shared;
+use crate::machine::{opaque, opaque_anew, try_lock, unlock};
 
-use crate::machine::{opaque_anew, try_lock, unlock};
-
-// The loader sets the sizes of these six.
+// The loader sets the sizes of these.
 #[map]
-static HOT_LINES: Array<HotLine> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+static LINES: Array<HotLine> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
-static SLOTS: Array<[u64; size_of::<LockedSlot>() / 8]> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+static TAGS: Array<Shared<u64>> = Array::with_max_entries(1, 0);
+/// The slot of each line, two at a time, since an array's elements take eight bytes at least.
 #[map]
-static INDEX: Array<[Shared<u32>; INDEX_LINE]> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+static LINE_SLOTS: Array<[Shared<u32>; 2]> = Array::with_max_entries(1, 0);
 #[map]
-static HEADER_RINGS: Array<SharedHeaderRing> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+static SLOTS: Array<StoredSlot> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+#[map]
+static ADDRESSINGS: Array<SharedAddressing> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+#[map]
+static SPILLS: Array<Spill> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+#[map]
+static SPILL_PAGES: HashMap<u32, [Spill; PAGE]> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
 #[map]
 static WINDOWS: Array<Window> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
+static WINDOW_PAGES: HashMap<u32, [Window; PAGE]> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
+#[map]
+static HEADER_RINGS: Array<SharedHeaderRing> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+#[map]
 pub static RING: RingBuf = RingBuf::with_byte_size(4096, 0);
 
+/// What a command works on. Before Linux 6.3 a packet can interrupt one, so it cannot use the CPU's scratch.
 #[map]
-static DIRECT_LINES: Array<DirectLines> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+static COMMAND_SLOT: Array<Slot> = Array::with_max_entries(1, 0);
 #[map]
 static ASKED_FOR: Array<AskedFor> = Array::with_max_entries(1, 0);
 #[map]
@@ -61,6 +72,10 @@ const SPINS: u32 = 512;
 #[repr(C)]
 pub struct Scratch {
     pub packet: Headers,
+    /// The generation and the state of the slot that this CPU has locked, unpacked.
+    pub slot: Slot,
+    /// That of a flow that is being added.
+    pub addressing: Addressing,
     /// The signal in it is also sent alone.
     pub news: Expired,
     pub window: WindowStep,
@@ -119,26 +134,82 @@ pub fn settings() -> &'static Settings {
     unsafe { &*(opaque_anew(&raw const SETTINGS as usize) as *const Settings) }
 }
 
+/// # Safety
+/// The caller must be a command. Userspace runs one at a time.
 #[inline(always)]
-pub fn direct_lines() -> Option<&'static DirectLines> {
-    DIRECT_LINES.get(0)
-}
-
-/// The line that goes with a slot. It always holds the slot's key, even if the flow uses a direct line.
-#[inline(always)]
-pub fn slot_line(index: u32) -> Option<&'static HotLine> {
-    HOT_LINES.get(index)
-}
-
-/// The line that the flow in this slot uses.
-#[inline(always)]
-pub fn hot_line(index: u32) -> Option<&'static HotLine> {
-    Some(direct_lines()?.in_place_of(slot_line(index)?))
+pub unsafe fn command_slot() -> Option<&'static mut Slot> {
+    // SAFETY: as the caller promises.
+    COMMAND_SLOT.get_ptr_mut(0).map(|pointer| unsafe { &mut *pointer })
 }
 
 #[inline(always)]
-pub fn index_line(line: u32) -> Option<&'static [Shared<u32>; INDEX_LINE]> {
-    INDEX.get(line)
+pub fn line(number: u32) -> Option<&'static HotLine> {
+    LINES.get(number)
+}
+
+#[inline(always)]
+pub fn tags(bucket: u32) -> Option<&'static Shared<u64>> {
+    TAGS.get(bucket)
+}
+
+/// It may be out of date, unless the line predicts a packet or the slot's lock is held.
+#[inline(always)]
+pub fn slot_of_line(number: u32) -> Option<&'static Shared<u32>> {
+    LINE_SLOTS.get(number / 2).map(|pair| &pair[number as usize % 2])
+}
+
+#[inline(always)]
+pub fn addressing(number: u32) -> Option<&'static SharedAddressing> {
+    ADDRESSINGS.get(number)
+}
+
+/// An array that goes on in pages. See [`rocemon_common::probe::MAPPED_ITEMS`].
+pub struct Paged<T: 'static> {
+    mapped: &'static Array<T>,
+    pages: &'static HashMap<u32, [T; PAGE]>,
+}
+
+impl<T> Paged<T> {
+    #[inline(always)]
+    pub fn get(&self, number: u32) -> Option<&'static T> {
+        self.mapped.get(number).or_else(|| {
+            core::hint::cold_path();
+            // SAFETY: no page is ever replaced or removed.
+            unsafe { self.pages.get(number / PAGE as u32) }?.get(opaque(number as usize % PAGE))
+        })
+    }
+
+    /// `None` if the kernel has no memory for its page.
+    #[inline(always)]
+    pub fn get_or_allocate(&self, number: u32) -> Option<&'static T> {
+        const ZEROS: &[u64] = &[0; 4096 / 8];
+        self.get(number).or_else(|| {
+            const { assert!(size_of::<[T; PAGE]>() <= size_of_val(ZEROS)) };
+            let (pages, key) = (core::ptr::from_ref(self.pages).cast_mut(), number / PAGE as u32);
+            // SAFETY: the key and the value are large enough. It fails if another CPU has just added the page.
+            unsafe {
+                bpf_map_update_elem(
+                    pages.cast(),
+                    (&raw const key).cast(),
+                    ZEROS.as_ptr().cast(),
+                    BPF_NOEXIST.into(),
+                )
+            };
+            self.get(number)
+        })
+    }
+}
+
+/// By slot.
+#[inline(always)]
+pub fn spills() -> Paged<Spill> {
+    Paged { mapped: &SPILLS, pages: &SPILL_PAGES }
+}
+
+/// By [`Window::index`].
+#[inline(always)]
+pub fn windows() -> Paged<Window> {
+    Paged { mapped: &WINDOWS, pages: &WINDOW_PAGES }
 }
 
 #[inline(always)]
@@ -149,7 +220,7 @@ pub fn header_ring(index: u32) -> Option<&'static SharedHeaderRing> {
 /// It may be free, or another flow's.
 #[inline(always)]
 pub fn window(slot: u32, role: Role) -> Option<&'static Window> {
-    WINDOWS.get(Window::index(slot, role, settings().windows))
+    windows().get(Window::index(slot, role, settings().windows))
 }
 
 #[inline(always)]
@@ -163,65 +234,39 @@ pub fn control() -> Option<&'static Control> {
 }
 
 #[inline(always)]
-pub fn locked_slot(index: u32) -> Option<&'static LockedSlot> {
-    // SAFETY: the sizes agree, and all of a `LockedSlot` may change behind a shared reference.
-    SLOTS.get_ptr(index).map(|pointer| unsafe { &*pointer.cast() })
+pub fn slot(index: u32) -> Option<&'static StoredSlot> {
+    SLOTS.get(index)
 }
 
 /// Holds a slot's lock until it is dropped.
-pub struct SlotGuard(&'static LockedSlot);
+pub struct SlotGuard(&'static StoredSlot);
 
 /// `None` if the lock stays held for too long.
 #[inline(always)]
 pub fn lock_slot(index: u32) -> Option<SlotGuard> {
-    let slot = locked_slot(index)?;
+    let slot = slot(index)?;
     (try_lock(&slot.lock) || rocemon_wait_for_slot(index) != 0).then(|| SlotGuard(slot))
 }
 
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn rocemon_wait_for_slot(index: u32) -> u32 {
-    locked_slot(index).is_some_and(|slot| (0..SPINS).any(|_| try_lock(&slot.lock))).into()
+    slot(index).is_some_and(|slot| (0..SPINS).any(|_| try_lock(&slot.lock))).into()
 }
 
-/// Returns 1 once it holds the lock for adding and removing flows, and 0 if it gives up.
+/// Returns 1 once it holds the lock for adding flows, and 0 if it gives up.
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn rocemon_lock_table() -> u32 {
     control().is_some_and(|control| (0..SPINS).any(|_| try_lock(&control.table_lock))).into()
 }
 
-impl SlotGuard {
-    /// For a global function, which cannot be given a reference.
-    ///
-    /// # Safety
-    /// The caller's caller must hold the slot's guard, and not use it meanwhile.
-    #[inline(always)]
-    pub unsafe fn lent(index: u32) -> Option<ManuallyDrop<Self>> {
-        locked_slot(index).map(|slot| ManuallyDrop::new(Self(slot)))
-    }
-
-    #[inline(always)]
-    pub fn shared(&self) -> &'static LockedSlot {
-        self.0
-    }
-}
-
 impl Deref for SlotGuard {
-    type Target = Slot;
+    type Target = StoredSlot;
 
     #[inline(always)]
-    fn deref(&self) -> &Slot {
-        // SAFETY: this CPU holds the lock.
-        unsafe { &*self.0.slot.get() }
-    }
-}
-
-impl DerefMut for SlotGuard {
-    #[inline(always)]
-    fn deref_mut(&mut self) -> &mut Slot {
-        // SAFETY: this CPU holds the lock, and there is one guard for it.
-        unsafe { &mut *self.0.slot.get() }
+    fn deref(&self) -> &StoredSlot {
+        self.0
     }
 }
 

@@ -21,9 +21,15 @@ pub fn send<T>(record: &T, len: usize) -> bool {
 /// Sends a record that the judge needs, or counts it as dropped.
 #[inline(always)]
 pub fn send_needed<T>(record: &T) {
-    if !send(record, size_of::<T>())
-        && let Some(control) = maps::control()
-    {
+    if !send(record, size_of::<T>()) {
+        count_dropped();
+    }
+}
+
+/// Tells userspace that the judge has missed something, so that verdicts from now are uncertain.
+#[inline(always)]
+pub fn count_dropped() {
+    if let Some(control) = maps::control() {
         add_atomically(&control.signals_dropped, 1);
         log::ring_is_full(control.signals_dropped.get());
     }
@@ -42,8 +48,8 @@ pub fn has_room_to_spare() -> bool {
 
 /// Adds a packet to its flow's flight recorder, and passes that on if it is due.
 #[inline(always)]
-pub fn record(slot: u32, time: u64, has_signal: bool, packet: &impl PacketFields) {
-    if let Some(headers) = maps::header_ring(slot)
+pub fn record(line: u32, time: u64, has_signal: bool, packet: &impl PacketFields) {
+    if let Some(headers) = maps::slot_of_line(line).and_then(|slot| maps::header_ring(slot.get()))
         && headers.record(RecordedHeader::of(packet), time, has_signal)
         && has_room_to_spare()
     {

@@ -1,15 +1,15 @@
 //! Takes any frame: copies its headers, parses them, finds or adds its flow, and steps that under its lock.
 
 use rocemon_common::flow::{Parsed, Urgency, fast_step};
-use rocemon_common::probe::{LockedSlot, RecordKind};
+use rocemon_common::probe::{Contended, RecordKind};
 use rocemon_common::tap::{self, setup_message};
-use rocemon_common::wire::{Arrival, Class, HEADER_BYTES, Headers, Link, Psn, Vlan};
+use rocemon_common::wire::{Arrival, Class, HEADER_BYTES, Link, Psn, Vlan};
 
 use crate::datapath::{Around, cpu_number};
 use crate::frame::Copied;
 use crate::hooks::Hook;
-use crate::machine::{add_atomically, global};
-use crate::maps::{self, Cpu, SlotGuard, settings};
+use crate::machine::{add_atomically, global, swap};
+use crate::maps::{self, Cpu, settings};
 use crate::{ring, stages, table, window};
 
 /// `link` is in bits.
@@ -21,13 +21,11 @@ pub fn take(cpu: &mut Cpu, hook: &impl Hook, link: u32, arrival: Arrival, frame_
     let len = hook.copy(0, frame_len.min(HEADER_BYTES as u32), &mut scratch.message.bytes);
     let class = classify(cpu, link, len, arrival.interface, arrival.vlan.tag().map_or(u32::MAX, u32::from));
     if class == Class::Roce as u32 {
-        let mut slot = find_or_predict(cpu);
-        if slot == PREDICTED {
+        let line = find_or_predict(cpu);
+        if line == PREDICTED {
             return Some(());
-        } else if slot == table::NONE {
-            slot = table::insert(cpu);
         }
-        step(cpu, slot);
+        track(cpu, line);
     } else if class == Class::Dropped as u32 {
         report_sighting(cpu, RecordKind::DROPPED.0, 0);
         return Some(());
@@ -59,59 +57,109 @@ global! {
 const PREDICTED: u32 = table::NONE - 1;
 
 global! {
-    /// The slot of the packet in the scratch, or [`table::NONE`]. The fast path cannot read every form of frame, so the
+    /// The line of the packet in the scratch, or [`table::NONE`]. The fast path cannot read every form of frame, so the
     /// packet may still be just what its flow expects: then it is counted, and the result is [`PREDICTED`].
     fn find_or_predict as rocemon_find_or_predict(cpu) -> u32 {
-        let slot = table::find(cpu);
-        let (Some(scratch), Some(line)) = (cpu.scratch.get(), maps::hot_line(slot)) else { return table::NONE };
+        let number = table::find(cpu);
+        let (Some(scratch), Some(line)) = (cpu.scratch.get(), maps::line(number)) else { return table::NONE };
         let packet = &Parsed { headers: &scratch.packet, seed: &settings().seed, cpu: cpu_number() };
-        if !fast_step::<false>(line, packet, &Around::<true> { slot }) {
-            return slot;
+        if !fast_step::<false>(line, packet, &Around::<true> { line: number }) {
+            return number;
         } else if settings().record != 0 {
-            ring::record(slot, ring::precise_time(), false, packet);
+            ring::record(number, ring::precise_time(), false, packet);
         }
         PREDICTED
     }
 }
 
+/// Counts the packet in the scratch, whose flow was found at this `line` or not at all. A flow that is evicted between
+/// being found and being locked is added again.
+#[inline(always)]
+fn track(cpu: &mut Cpu, line: u32) -> Option<()> {
+    if line != table::NONE && step(cpu, line) != 0 {
+        return Some(());
+    }
+    let line = table::insert(cpu);
+    if line == table::NONE || step(cpu, line) == 0 {
+        cpu.counters.get()?.count_untracked(&cpu.scratch.get()?.packet);
+    }
+    Some(())
+}
+
 global! {
-    /// Steps the flow in this slot over the packet in the scratch, or counts the packet in some other way.
-    fn step as rocemon_step(cpu, index: u32) -> u32 {
-        let Some(mut slot) = maps::lock_slot(index) else { return count_unstepped(cpu, index) };
-        // The flow may have been evicted since it was found.
-        if !cpu.scratch.get().is_some_and(|scratch| slot.key.same_as(&scratch.packet.key)) {
-            return count_unstepped(cpu, table::NONE);
-        }
-        window::look_up(cpu, index);
-        let urgency = stages::run(cpu, &mut slot, index);
-        if cpu.scratch.get().is_some_and(|scratch| slot.flow.needs_window(&scratch.packet, &scratch.window)) {
-            window::update(cpu, &mut slot, index);
-        }
-        if cpu.scratch.get().is_some_and(|scratch| scratch.window.is_duplicate) {
-            follow_copy(cpu, &mut slot, index);
-        }
-        // Under the lock, so that a flow's signals stay in order.
-        if urgency != Urgency::NoSignal as u32 || settings().record != 0 {
-            report(cpu, index, urgency);
+    /// Steps the flow that has this line over the packet in the scratch. Returns 0 if it has not counted the packet.
+    fn step as rocemon_step(cpu, line: u32) -> u32 {
+        step_locked(cpu, line).is_some().into()
+    }
+}
+
+#[inline(always)]
+fn step_locked(cpu: &mut Cpu, line: u32) -> Option<()> {
+    let index = maps::slot_of_line(line)?.get();
+    let Some(slot) = maps::lock_slot(index) else {
+        return (count_contended(cpu, index, line) != 0).then_some(());
+    };
+    if unpack(cpu, index, line) == 0 {
+        return None;
+    }
+    // Before the flow's first packet has been stepped, they would hide that it is the first.
+    let has_contended =
+        slot.contended.get() != Contended::NONE.0 && cpu.scratch.get()?.slot.flow.packets != 0;
+    if has_contended {
+        Contended(swap(&slot.contended, Contended::NONE.0)).add_to(&mut cpu.scratch.get()?.slot.flow);
+    }
+    window::look_up(cpu, index);
+    let urgency = stages::run(cpu, index, line, has_contended);
+    if cpu.scratch.get().is_some_and(|it| it.slot.flow.needs_window(&it.packet, &it.window)) {
+        window::update(cpu, index, line);
+    }
+    if cpu.scratch.get().is_some_and(|scratch| scratch.window.is_duplicate) {
+        follow_copy(cpu);
+    }
+    pack(cpu, index);
+    // Under the lock, so that a flow's signals stay in order.
+    if urgency != Urgency::NoSignal as u32 || settings().record != 0 {
+        report(cpu, line, urgency);
+    }
+    Some(())
+}
+
+global! {
+    /// Unpacks a locked slot into the scratch. Returns 0 if it is not the packet's.
+    fn unpack as rocemon_unpack(cpu, index: u32, line: u32) -> u32 {
+        let Some(scratch) = cpu.scratch.get() else { return 0 };
+        let Some(stored) = table::slot_if_it_holds(index, line, &scratch.packet.key) else { return 0 };
+        table::unpack(index, stored, &mut scratch.slot);
+        1
+    }
+}
+
+global! {
+    fn pack as rocemon_pack(cpu, index: u32) -> u32 {
+        if let Some((scratch, stored)) = cpu.scratch.get().zip(maps::slot(index)) {
+            table::pack(index, stored, &mut scratch.slot);
         }
         0
     }
 }
 
-#[inline(always)]
-fn follow_copy(cpu: &mut Cpu, _: &mut SlotGuard, index: u32) {
-    let expected = expected_of_copy(cpu, index);
-    if expected != u32::MAX {
-        report_sighting(cpu, RecordKind::COPY.0, expected);
+global! {
+    /// For a packet whose slot stayed locked for too long. Returns 0 if it has not counted the packet.
+    fn count_contended as rocemon_count_contended(cpu, index: u32, line: u32) -> u32 {
+        let Some(packet) = cpu.scratch.get().map(|scratch| &scratch.packet) else { return 0 };
+        let Some(slot) = table::slot_if_it_holds(index, line, &packet.key) else { return 0 };
+        let add = || Contended(add_atomically(&slot.contended, Contended::of(packet).0));
+        (Contended(slot.contended.get()).has_room() && !add().is_closed()).into()
     }
 }
 
 global! {
-    /// For the duplicate in the scratch: see `Slot::follow_copy`. All ones stand for `None`.
-    fn expected_of_copy as rocemon_expected_of_copy(cpu, index: u32) -> u32 {
-        // SAFETY: `follow_copy` has borrowed the guard.
-        let (Some(mut slot), Some(scratch)) = (unsafe { SlotGuard::lent(index) }, cpu.scratch.get()) else { return u32::MAX };
-        slot.follow_copy(&scratch.packet).map_or(u32::MAX, Psn::get)
+    /// For the duplicate in the scratch: see `Slot::follow_copy`.
+    fn follow_copy as rocemon_follow_copy(cpu) -> u32 {
+        if let Some(expected) = cpu.scratch.get().and_then(|it| it.slot.follow_copy(&it.packet)) {
+            report_sighting(cpu, RecordKind::COPY.0, expected.get());
+        }
+        0
     }
 }
 
@@ -130,29 +178,8 @@ global! {
 }
 
 global! {
-    /// For a packet whose slot stayed locked for too long, or that has no slot.
-    fn count_unstepped as rocemon_count_unstepped(cpu, index: u32) -> u32 {
-        let Some((scratch, counters)) = cpu.scratch.get().zip(cpu.counters.get()) else { return 0 };
-        match maps::locked_slot(index) {
-            Some(slot) => count_contended(slot, &scratch.packet),
-            None => counters.count_untracked(&scratch.packet),
-        }
-        0
-    }
-}
-
-#[inline(always)]
-fn count_contended(slot: &LockedSlot, packet: &Headers) {
-    let is_message = packet.info.ends() && (packet.info.is_sequenced_request() || packet.info.is_datagram());
-    for (counter, amount) in slot.contended.iter().zip([1, packet.length.into(), is_message.into()]) {
-        add_atomically(counter, amount);
-    }
-    slot.has_contended.set(1);
-}
-
-global! {
     /// Sends the signal in the scratch, and records its packet.
-    fn report as rocemon_report(cpu, index: u32, urgency: u32) -> u32 {
+    fn report as rocemon_report(cpu, line: u32, urgency: u32) -> u32 {
         let (Some(scratch), Some(counters)) = (cpu.scratch.get(), cpu.counters.get()) else { return 0 };
         let (signal, is_needed) = (&scratch.news.signal, urgency == Urgency::Needed as u32);
         if is_needed {
@@ -163,7 +190,7 @@ global! {
             ring::send(signal, size_of_val(signal));
         }
         if settings().record != 0 {
-            ring::record(index, signal.time, is_needed, &Parsed { headers: &scratch.packet, seed: &settings().seed, cpu: 0 });
+            ring::record(line, signal.time, is_needed, &Parsed { headers: &scratch.packet, seed: &settings().seed, cpu: 0 });
         }
         0
     }

@@ -1,16 +1,17 @@
 //! The slow path's work on reorder windows. It is done in functions of its own, which the verifier checks apart.
 
-use rocemon_common::flow::{Lookup, Role};
+use rocemon_common::flow::{Lookup, Role, Window};
 
 use crate::machine::{global, swap_if};
-use crate::maps::{self, Cpu, SlotGuard};
+use crate::maps::{self, Cpu, settings};
 use crate::ring;
 
 global! {
     /// What the window of this slot says of the packet in the scratch.
     pub fn look_up as rocemon_look_up(cpu, index: u32) -> u32 {
         let (Some(scratch), Some(asked_for)) = (cpu.scratch.get(), maps::asked_for()) else { return 0 };
-        let window = maps::window(index, Role::of(scratch.packet.info));
+        let role = Role::of(scratch.packet.info);
+        let window = scratch.slot.flow.has_window(role).then(|| maps::window(index, role)).flatten();
         scratch.window.lookup = Lookup::of(scratch.packet.psn, window, asked_for);
         0
     }
@@ -18,35 +19,34 @@ global! {
 
 /// Follows a slow step of a flow that needs a window.
 #[inline(always)]
-pub fn update(cpu: &mut Cpu, _: &mut SlotGuard, index: u32) {
+pub fn update(cpu: &mut Cpu, index: u32, line: u32) {
     if open(cpu, index) != 0 {
-        step(cpu, index);
+        step(cpu, index, line);
     }
 }
 
 global! {
-    /// Returns 0 if another flow has the window.
+    /// Returns 0 if another flow has the window, or there is no memory for it.
     fn open as rocemon_open_window(cpu, index: u32) -> u32 {
-        // SAFETY: `update` has borrowed the guard.
-        let (Some(mut slot), Some(scratch)) = (unsafe { SlotGuard::lent(index) }, cpu.scratch.get()) else { return 0 };
+        let Some(scratch) = cpu.scratch.get() else { return 0 };
         let role = Role::of(scratch.packet.info);
-        let Some(window) = maps::window(index, role) else { return 0 };
+        let number = Window::index(index, role, settings().windows);
+        let Some(window) = maps::windows().get_or_allocate(number) else { return 0 };
         let is_ours = window.owner.get() == index + 1 || swap_if(&window.owner, 0, index + 1);
         if is_ours {
-            slot.flow.open_window(role, window);
+            scratch.slot.flow.open_window(role, window);
         }
         is_ours.into()
     }
 }
 
 global! {
-    fn step as rocemon_step_window(cpu, index: u32) -> u32 {
-        // SAFETY: `update` has borrowed the guard.
-        let (Some(mut slot), Some(scratch)) = (unsafe { SlotGuard::lent(index) }, cpu.scratch.get()) else { return 0 };
+    fn step as rocemon_step_window(cpu, index: u32, line: u32) -> u32 {
+        let Some(scratch) = cpu.scratch.get() else { return 0 };
         // Not the signal's role, which the verifier would take for any byte.
         let (news, role) = (&mut scratch.news, Role::of(scratch.packet.info));
-        let Some(both) = maps::hot_line(index).zip(maps::window(index, role)) else { return 0 };
-        if slot.flow.update_window(role, both, &scratch.window, &mut news.signal, &mut news.window) {
+        let Some(both) = maps::line(line).zip(maps::window(index, role)) else { return 0 };
+        if scratch.slot.flow.update_window(role, both, &scratch.window, &mut news.signal, &mut news.window) {
             ring::send_needed(news);
         }
         0

@@ -23,13 +23,18 @@ const ONE_PATH_PACKETS: u32 = 16;
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub(super) struct Recent {
-    /// The PSN, opcode and IP ID of the flow's first packet, and then of the last two that were not in order.
-    unusual: [u64; 2],
     /// Of the latest packet, and the low half of the number of the packet with which that path began.
     path: Path,
     path_since: u32,
+    /// The PSN, opcode and IP ID of the flow's first packet, and then of the last two that were not in order.
+    unusual: [u64; 2],
     /// By role: the PSN after that of the last copy.
     next_copy: [Psn; 2],
+}
+
+impl Recent {
+    /// The rest stays zero while a flow's packets are in order.
+    pub const USUAL_BYTES: usize = core::mem::offset_of!(Self, unusual) + 8;
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

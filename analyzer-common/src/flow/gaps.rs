@@ -49,6 +49,12 @@ impl Gaps {
         self.0.iter().map(|gap| (gap.start, gap.len))
     }
 
+    /// Takes and gives a range as one word.
+    #[inline(always)]
+    pub fn replace_newest(&mut self, range: u64) -> u64 {
+        zerocopy::transmute!(core::mem::replace(&mut self.0[0], zerocopy::transmute!(range)))
+    }
+
     pub fn latest_end(&self) -> Psn {
         self.0[0].start.plus(self.0[0].len)
     }

@@ -125,10 +125,16 @@ impl HotLine {
         self.qpn.set(qpn);
     }
 
+    /// Takes the line from its flow. It is not free yet, since the fast path may be in the middle of a packet.
     #[inline(always)]
-    pub fn release(&self) {
+    pub fn retire(&self) {
+        self.stop_predicting();
         // No packet has this QPN, since the byte before it is masked.
         self.qpn.set(u32::MAX);
+    }
+
+    #[inline(always)]
+    pub fn free(&self) {
         self.leave_on.set(0);
     }
 
@@ -155,7 +161,12 @@ impl HotLine {
 
     /// Makes a number that changes with each slow step of the slot into one that changes with each packet.
     pub fn version(&self, slow_steps: u32) -> u32 {
-        slow_steps << 12 | self.counts.get() as u32 & 0xfff
+        slow_steps << 12 | self.packets()
+    }
+
+    /// It goes up by one with each packet on the fast path, and means nothing across a slow step.
+    pub fn packets(&self) -> u32 {
+        self.counts.get() as u32 & 0xfff
     }
 }
 

@@ -35,7 +35,7 @@ impl FlowState {
     }
 
     #[inline(always)]
-    pub(super) fn has_window(&self, role: Role) -> bool {
+    pub fn has_window(&self, role: Role) -> bool {
         self.has(flag::HAS_WINDOW << role as u32)
     }
 

@@ -16,14 +16,17 @@ use crate::wire::{Address, FlowKey, Headers, Mac, Mirror, Opcode, OpcodeInfo, Ps
 pub struct Slot {
     /// Odd while the slot holds a flow, and different for each flow it holds.
     pub generation: u32,
-    /// Links the free slots.
-    pub next_free: u32,
+    padding: u32,
     pub key: FlowKey,
     pub origin: Origin,
     pub flow: FlowState,
 }
 
 impl Slot {
+    pub fn new(generation: u32, key: FlowKey, origin: Origin, flow: FlowState) -> Self {
+        Self { generation, padding: 0, key, origin, flow }
+    }
+
     #[inline(always)]
     pub fn is_used(&self) -> bool {
         self.generation & 1 == 1
@@ -41,7 +44,7 @@ impl Slot {
     /// Leaves the slot as [`Slot::claim`] expects it.
     #[inline(always)]
     pub fn release(&mut self, line: &HotLine) {
-        line.release();
+        line.retire();
         self.generation = self.generation.wrapping_add(1);
         // No packet has this key, since none has so high a tenant.
         self.key = zerocopy::transmute!([u64::MAX; 5]);
@@ -211,9 +214,11 @@ pub(super) mod flag {
     /// One CPU has had the flow for long enough to use the hot line; and it has written a prediction there.
     pub const CAN_PREDICT: u32 = 1 << 27;
     pub const OWNED: u32 = 1 << 28;
+    /// Only while the state is packed.
+    pub const HAS_RARE_STATE: u32 = 1 << 29;
 }
 
-/// Arrays of two are indexed by [`Role`].
+/// Arrays of two are indexed by [`Role`]. The order of the fields matters: see [`super::RareState`].
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct FlowState {
@@ -223,13 +228,9 @@ pub struct FlowState {
     pub goodput: u64,
     pub messages: u64,
     pub congestion_marks: u64,
-    pub duplicates: u64,
-    pub cnps: u64,
     pub last_seen: [u64; 2],
     /// It wraps, so take differences.
     pub truncated: u32,
-    /// How many of `packets` were counted without being sequenced. Only a reader's copy has it.
-    pub contended: u32,
 
     pub(super) expected: [Expected; 2],
     /// The highest PSN that this flow has acknowledged.
@@ -243,12 +244,6 @@ pub struct FlowState {
     pub(super) first_request: Psn,
     /// The last two, the latest first.
     pub(super) ip_ids: [u16; 2],
-    pub(super) recent: Recent,
-    pub(super) further_taps: [FurtherTap; 2],
-    pub(super) switchml: SwitchMl,
-    pub(super) runs: [Run; 2],
-    pub(super) gaps: [Gaps; 2],
-    pub(super) last_read: LastRead,
     pub(super) absorbed: Absorbed,
     pub profile: Profile,
 
@@ -273,6 +268,18 @@ pub struct FlowState {
     pub(super) late_since: u8,
     /// The DSCP of its requests, and that of the last on the slow path.
     pub(super) dscps: [u8; 2],
+
+    /// The rare part begins inside this.
+    pub(super) recent: Recent,
+    pub duplicates: u64,
+    pub cnps: u64,
+    /// How many of `packets` were counted without being sequenced. It wraps.
+    pub contended: u32,
+    pub(super) last_read: LastRead,
+    pub(super) further_taps: [FurtherTap; 2],
+    pub(super) switchml: SwitchMl,
+    pub(super) runs: [Run; 2],
+    pub(super) gaps: [Gaps; 2],
 }
 
 impl FlowState {

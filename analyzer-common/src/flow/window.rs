@@ -21,7 +21,7 @@ pub const WINDOW_DEPTH: u32 = PSNS - (1 << STEP_SHIFT);
 
 /// Written by the CPU that holds its flow's lock, or by the one that owns the flow's hot line.
 #[derive(Default, FromBytes, IntoBytes)]
-#[repr(C, align(64))]
+#[repr(C)]
 pub struct Window {
     /// One more than the slot that has it; 0 if it is free.
     pub owner: Shared<u32>,

@@ -60,6 +60,11 @@ impl FlowKey {
         Qpn::new(self.queue as u32)
     }
 
+    #[inline(always)]
+    pub fn with_qpn(&self, qpn: Qpn) -> Self {
+        Self { queue: self.queue >> 32 << 32 | u64::from(qpn.get()), ..*self }
+    }
+
     pub fn vni(&self) -> Option<u32> {
         let tenant = (self.queue >> 32) as u32;
         (tenant != 0).then_some(tenant & !Self::HAS_VNI)

@@ -33,6 +33,10 @@ impl Qpn {
         self.0.to_be()
     }
 
+    pub const fn from_the_wire(word: u32) -> Self {
+        Self::new(u32::from_be(word))
+    }
+
     /// The worker ID and that worker's QP index, if this has the shape of a SwitchML switch's QPN.
     pub const fn switchml(self) -> Option<(u8, u16)> {
         if self.0 & 0x80_0000 == 0 || self.0 == Self::MULTICAST.0 {

@@ -9,7 +9,7 @@ use rocemon_common::flow::{
     AskedFor, CoarseClock, HotLine, Lookup, Now, Role, SharedHeaderRing, Signal, Slot, Window, WindowCopy,
     WindowStep, slow_step,
 };
-use rocemon_common::probe::{Control, DirectLines, Settings};
+use rocemon_common::probe::{Control, Settings, direct_line};
 use rocemon_common::tap::Counters;
 use rocemon_common::wire::{Arrival, Headers, Link, Ports, parse};
 use zerocopy::{FromZeros, IntoBytes};
@@ -133,16 +133,15 @@ fn trace(object: &[u8], frame: fn(u32) -> Vec<u8>, settings: &Settings) -> Resul
     let (elf, mut machine) = (object::File::parse(object)?, Machine::default());
     machine.allows_precise_time = settings.record != 0;
     let (mut line, mut window) = warm_up(frame);
-    let mut direct_lines = vec![0; size_of::<DirectLines>()];
-    let at = DirectLines::position(line.key().0, line.key().1) * size_of::<HotLine>();
-    direct_lines[at..at + size_of::<HotLine>()].copy_from_slice(line.as_mut_bytes());
+    let number = direct_line(line.key().0, line.key().1);
     let named = HashMap::from([
-        ("DIRECT_LINES", machine.add(&direct_lines)),
-        ("COUNTERS", machine.add(Counters::new_zeroed().as_bytes())),
-        ("WINDOWS", machine.add(window.as_mut_bytes())),
-        ("ASKED_FOR", machine.add(&[0; size_of::<AskedFor>()])),
-        ("HEADER_RINGS", machine.add(&[0; size_of::<SharedHeaderRing>()])),
-        ("CONTROL", machine.add(&[0; size_of::<Control>()])),
+        ("LINES", machine.add_array(number, line.as_mut_bytes())),
+        ("LINE_SLOTS", machine.add_array(number / 2, &[0; 8])),
+        ("COUNTERS", machine.add_array(0, Counters::new_zeroed().as_bytes())),
+        ("WINDOWS", machine.add_array(0, window.as_mut_bytes())),
+        ("ASKED_FOR", machine.add_array(0, &[0; size_of::<AskedFor>()])),
+        ("HEADER_RINGS", machine.add_array(0, &[0; size_of::<SharedHeaderRing>()])),
+        ("CONTROL", machine.add_array(0, &[0; size_of::<Control>()])),
         ("SETTINGS", machine.add(settings.as_bytes())),
     ]);
 

@@ -13,6 +13,8 @@ const JIFFIES: i32 = 118;
 #[derive(Default)]
 pub struct Machine {
     regions: Vec<Vec<u8>>,
+    /// The address and the key of each array's element.
+    elements: Vec<(u64, u64)>,
     /// It costs far more than its one instruction, so only `--record` may read it.
     pub allows_precise_time: bool,
 }
@@ -22,6 +24,13 @@ impl Machine {
     pub fn add(&mut self, bytes: &[u8]) -> u64 {
         self.regions.push(bytes.to_vec());
         (self.regions.len() as u64) << REGION_SHIFT
+    }
+
+    /// Adds an array, of which the probe may look up only this element. Returns the array's address.
+    pub fn add_array(&mut self, key: u32, element: &[u8]) -> u64 {
+        let address = self.add(element);
+        self.elements.push((address, key.into()));
+        address
     }
 
     fn region(&mut self, address: u64) -> Result<&mut Vec<u8>> {
@@ -117,8 +126,7 @@ impl Machine {
     /// Only the helpers that the kernel inlines, and the precise clock where it is allowed.
     fn call(&mut self, helper: i32, map: u64, key: u64) -> Result<u64> {
         Ok(match helper {
-            // The fast path's maps have one element each.
-            MAP_LOOKUP if self.load(key, 4)? == 0 => map,
+            MAP_LOOKUP if self.load(key, 4).is_ok_and(|key| self.elements.contains(&(map, key))) => map,
             CPU_NUMBER => 0,
             JIFFIES => 1,
             PRECISE_TIME if self.allows_precise_time => 1,

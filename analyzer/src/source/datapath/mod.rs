@@ -2,7 +2,6 @@
 
 mod kernel;
 mod kernel_replay;
-mod mapped;
 mod privileges;
 mod programs;
 mod slot_cache;

@@ -26,7 +26,9 @@ pub struct Userspace {
     slot_cache: SlotCache,
     lines: Vec<HotLine>,
     slots: Vec<Slot>,
+    /// As [`rocemon_common::probe::Control::free_slot`] and the list after it.
     free: Vec<SlotId>,
+    evicted: Vec<SlotId>,
     windows: Vec<Option<Box<Window>>>,
     asked_for: Box<AskedFor>,
     /// `None` unless the flight recorder is on.
@@ -142,6 +144,7 @@ impl Userspace {
             lines: Vec::new(),
             slots: Vec::new(),
             free: Vec::new(),
+            evicted: Vec::new(),
             windows: (0..window_count(options.max_flows)).map(|_| None).collect(),
             asked_for: Box::new(AskedFor::new_zeroed()),
             header_rings: options.record.then(Vec::new),
@@ -274,6 +277,9 @@ impl Userspace {
     }
 
     fn insert(&mut self, digest: Digest, frame: &Numbered<'_>) -> Option<SlotId> {
+        if self.free.is_empty() {
+            std::mem::swap(&mut self.free, &mut self.evicted);
+        }
         let id = self.free.pop().or_else(|| {
             let unused = Some(self.extent()).filter(|&unused| unused < self.capacity)?;
             self.slots.push(Slot::new_zeroed());
@@ -367,7 +373,7 @@ impl FlowTable for Userspace {
         for role in [Role::Request, Role::Response] {
             self.windows[self.window_index(id, role)].iter().for_each(|window| window.release(id.0));
         }
-        self.free.push(id);
+        self.evicted.push(id);
         true
     }
 

@@ -11,11 +11,11 @@ use crate::model::Timestamp;
 use crate::source::AnalysisOptions;
 use crate::synth::Packet;
 
-fn packet(opcode: u8, qpn: u32, psn: u32) -> Packet {
+pub fn packet(opcode: u8, qpn: u32, psn: u32) -> Packet {
     Packet::new([10, 0, 0, 1].into(), [10, 0, 0, 2].into(), opcode, qpn, psn)
 }
 
-fn numbered(data: &[u8], number: u64) -> Numbered<'_> {
+pub fn numbered(data: &[u8], number: u64) -> Numbered<'_> {
     Numbered { data, link: Link::Ethernet, interface: 0, time: Timestamp((1 << 60) + 1000 * number), number }
 }
 
@@ -47,7 +47,7 @@ impl Replayed {
     }
 }
 
-fn signals(table: &mut dyn FlowTable) -> Vec<Signal> {
+pub fn signals(table: &mut dyn FlowTable) -> Vec<Signal> {
     let mut records = Vec::new();
     table.drain(&mut records);
     records.into_iter().filter_map(|it| if let Record::Signal(it) = it { Some(it) } else { None }).collect()

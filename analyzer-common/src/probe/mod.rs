@@ -1,89 +1,18 @@
 //! What the probe and the program that loads it agree on.
 
-use core::cell::UnsafeCell;
+mod lines;
+mod stored;
 
+pub use lines::{BUCKET_CHOICES, Choice, bucket_count, direct_line, line_count, place_of_tag};
+pub use stored::{
+    Addressing, Contended, MAPPED_ITEMS, PAGE, SharedAddressing, Spill, StoredSlot, addressing_count,
+};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use crate::Shared;
-use crate::flow::{CoarseClock, HotLine, Signal, Slot, WindowCopy};
+use crate::flow::{CoarseClock, Signal, WindowCopy};
 use crate::tap::Rules;
 use crate::wire::{Headers, Psn};
-
-/// Entries in one line of the flow index, which is one cache line.
-pub const INDEX_LINE: usize = 16;
-/// The low bits of an index entry name a slot; the rest are a tag from the key's hash.
-pub const SLOT_MASK: u32 = (1 << 22) - 1;
-
-/// Hot lines that are found from a flow's key alone. That saves the index's cache miss, which is a third of the cost
-/// of a packet. A flow takes its line here if that is free, and otherwise uses the one that goes with its slot.
-#[derive(FromBytes)]
-#[repr(C)]
-pub struct DirectLines {
-    lines: [HotLine; 1 << Self::BITS],
-    slots: [Shared<u32>; 1 << Self::BITS],
-}
-
-impl DirectLines {
-    const BITS: u32 = 14;
-
-    /// The hash needs no seed, since a collision only sends a flow through the index.
-    #[inline(always)]
-    pub fn position(hosts: u64, qpn: u32) -> usize {
-        let hash = hosts
-            .wrapping_mul(0x9e37_79b9_7f4a_7c15)
-            .wrapping_add(u64::from(qpn).wrapping_mul(0xd6e8_feb8_6659_fd93));
-        (hash >> (64 - Self::BITS)) as usize
-    }
-
-    /// It may be free, or another flow's.
-    #[inline(always)]
-    pub fn at(&self, position: usize) -> &HotLine {
-        &self.lines[position % (1 << Self::BITS)]
-    }
-
-    /// The slot of the flow that has this line.
-    #[inline(always)]
-    pub fn slot(&self, position: usize) -> &Shared<u32> {
-        &self.slots[position % (1 << Self::BITS)]
-    }
-
-    /// The line in use by the flow whose slot has `slot_line`.
-    #[inline(always)]
-    pub fn in_place_of<'a>(&'a self, slot_line: &'a HotLine) -> &'a HotLine {
-        let (hosts, qpn) = slot_line.key();
-        Some(self.at(Self::position(hosts, qpn))).filter(|line| line.holds(hosts, qpn)).unwrap_or(slot_line)
-    }
-}
-
-/// A flow key's hash, as the index uses it. From the top: the line's number, the position in it, and the tag.
-#[derive(Clone, Copy)]
-pub struct IndexHash(pub u64);
-
-impl IndexHash {
-    /// A key may stand in either of two lines.
-    #[inline(always)]
-    pub fn line(self, choice: usize, settings: &Settings) -> u32 {
-        let hash = if choice == 0 { self.0 } else { self.0.rotate_left(32).wrapping_mul(settings.seed[2]) };
-        (hash >> (settings.index_shift & 63)) as u32
-    }
-
-    /// The entry of a line to try at this attempt.
-    #[inline(always)]
-    pub fn position(self, attempt: usize) -> usize {
-        ((self.0 >> 40) as usize + attempt) % INDEX_LINE
-    }
-
-    /// Never 0, which is a free entry.
-    #[inline(always)]
-    pub fn tag(self) -> u32 {
-        ((self.0 >> 8) as u32 | (SLOT_MASK + 1)) & !SLOT_MASK
-    }
-
-    #[inline(always)]
-    pub fn slot_of(self, entry: u32) -> Option<u32> {
-        Some(entry ^ self.tag()).filter(|&slot| slot <= SLOT_MASK)
-    }
-}
 
 /// Fixed when the probe is loaded, so that the verifier removes the code of whatever is off.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
@@ -93,11 +22,11 @@ pub struct Settings {
     pub seed: [u64; 4],
     pub rules: Rules,
     pub slots: u32,
-    /// The index has so many lines that a hash shifted right by this names one.
-    pub index_shift: u32,
+    pub buckets: u32,
     pub ring_bytes: u32,
-    /// A power of two.
+    /// Both are powers of two.
     pub windows: u32,
+    pub addressings: u32,
     /// Drop frames once they are counted.
     pub consume: u8,
     pub record: u8,
@@ -109,7 +38,7 @@ pub struct Settings {
     pub is_special: u8,
     /// The CPU keeps stores in order, so a plain one can release a lock.
     pub ordered_stores: u8,
-    pub padding: [u8; 2],
+    pub padding: [u8; 6],
 }
 
 /// A page that both sides map. Either may write it while the other reads.
@@ -126,15 +55,19 @@ pub struct Control {
     pub link: Shared<u32>,
     pub frame_len: Shared<u32>,
     pub interface: Shared<u32>,
-    /// Keeps what the probe writes off the cache line that it only reads.
-    padding: [Shared<u32>; 3],
+    /// No flow has needed more of its [`BUCKET_CHOICES`] than this.
+    pub choices_used: Shared<u32>,
+    /// Keeps what the probe often writes off the cache line that it mostly reads.
+    padding: [Shared<u32>; 2],
 
-    /// Held to add a flow or remove one.
+    /// Held to add a flow. Removing one does not need it, so that a stopped process keeps no flow from being added.
     pub table_lock: Shared<u32>,
     /// Slots from here on have never been used.
     pub unused_slot: Shared<u32>,
-    /// One more than the first slot of the free list; 0 if that is empty.
+    /// One more than the first slot of a list, or 0. Evictions add to the second list, and the holder of the lock takes
+    /// that over whole when the first is empty.
     pub free_slot: Shared<u32>,
+    pub evicted_slot: Shared<u32>,
     pub signals_dropped: Shared<u64>,
     /// The result of [`Command::READ_JIFFIES`].
     pub jiffies: Shared<u64>,
@@ -145,20 +78,6 @@ impl Control {
     pub fn coarse_clock(&self) -> CoarseClock {
         CoarseClock { origin_ns: self.coarse_clock[0].get(), tick_ns: self.coarse_clock[1].get() }
     }
-}
-
-/// A slot as the probe keeps it.
-#[derive(FromBytes)]
-#[repr(C)]
-pub struct LockedSlot {
-    /// Odd while it is held, and different after each use, so that a reader can tell that it was.
-    pub lock: Shared<u32>,
-    /// Not 0 if `contended` has grown since the lock's holder last looked.
-    pub has_contended: Shared<u32>,
-    /// The packets, bytes and messages that found the lock held for too long.
-    pub contended: [Shared<u64>; 3],
-    /// Only the CPU that holds `lock` may make a reference to it.
-    pub slot: UnsafeCell<Slot>,
 }
 
 /// Userspace runs the program `rocemon_command` on one of these, to change a slot under its lock.
@@ -174,7 +93,7 @@ pub struct Command {
 impl Command {
     pub const EVICT: u32 = 0;
     pub const RESET: u32 = 1;
-    /// Copies the slot to the spare one after the last, for a reader that a busy flow keeps overtaking.
+    /// Leaves the slot's generation and state in `COMMAND_SLOT`, for a reader that a busy flow keeps overtaking.
     pub const COPY: u32 = 2;
     /// Userspace cannot read the jiffies itself.
     pub const READ_JIFFIES: u32 = 3;

@@ -1,35 +1,40 @@
 //! The loaded probe, as a flow table.
 
-use std::sync::atomic::{Ordering, fence};
+mod mapped;
+mod paged;
+mod slots;
+#[cfg(test)]
+mod tests;
+
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use aya::maps::{MapData, PerCpuArray, RingBuf};
+use aya::maps::{Array, MapData, PerCpuArray, RingBuf};
 use aya::programs::{TestRun, TestRunOptions, Xdp};
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use aya_log::EbpfLogger;
-use rocemon_common::Shared;
+use mapped::Mapped;
+use paged::{Paged, PagedMaps, page_words};
 use rocemon_common::flow::{
-    CoarseClock, HeaderRing, HotLine, Role, SharedHeaderRing, Signal, Slot, Window, WindowCopy,
+    CoarseClock, HeaderRing, Role, SharedHeaderRing, Signal, Slot, Window, WindowCopy,
 };
 use rocemon_common::probe::{
-    Command, Control, DirectLines, Expired, INDEX_LINE, LockedSlot, RecordKind, Settings, SetupHeader,
-    Sighting, window_count,
+    Command, Control, Expired, RecordKind, Settings, SetupHeader, Sighting, addressing_count, bucket_count,
+    line_count, window_count,
 };
 use rocemon_common::tap::Counters;
 use rocemon_engine::collect::table::{FlowTable, Record, SlotId};
 use rustix::time::{ClockId, clock_getres, clock_gettime};
+use slots::{Slots, spill_maps};
 use zerocopy::{FromBytes, FromZeros, IntoBytes, TryFromBytes};
 
-use super::mapped::{Mapped, copy_unlocked};
 use super::{Entry, Numbered, Programs, require_privileges, told_kernel_lacks};
 use crate::model::{Timestamp, nanos};
 use crate::source::AnalysisOptions;
 
-static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../probe/rocemon.o");
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../../probe/rocemon.o");
 /// Some 47,000 signals.
 const RING_BYTES: u32 = 4 << 20;
-const INDEX_ENTRIES_PER_SLOT: u32 = 3;
 const READ_ATTEMPTS: usize = 32;
 const MAX_LOCK_WAIT: Duration = Duration::from_secs(5);
 /// The probe never looks further into a frame, and the kernel refuses to test-run very large ones.
@@ -54,17 +59,17 @@ unsafe impl aya::Pod for CpuCounters {}
 pub struct Probe {
     pub object: Ebpf,
     capacity: u32,
-    lines: Mapped<HotLine>,
-    direct_lines: Mapped<DirectLines>,
-    slots: Mapped<LockedSlot>,
-    windows: Mapped<Window>,
+    slots: Slots,
+    command_slot: Array<MapData, [u64; size_of::<Slot>() / 8]>,
+    windows: Paged<Window, { page_words::<Window>() }>,
     control: Mapped<Control>,
     header_rings: Option<Mapped<SharedHeaderRing>>,
     ring: RingBuf<MapData>,
     counters: PerCpuArray<MapData, CpuCounters>,
     logger: EbpfLogger<&'static dyn log::Log>,
-    /// In replay: records taken off the ring early, and the count of frames that the probe never got.
+    /// In replay: records taken off the ring early.
     pub(super) backlog: Vec<Record>,
+    /// Frames that the probe has not counted itself.
     pub(super) skipped: Box<Counters>,
 }
 
@@ -75,33 +80,37 @@ impl Probe {
         let capacity = options.max_flows;
         // Tests make the ring overflow by making it small.
         let ring_bytes = if told_kernel_lacks("ring-space") { 16 << 10 } else { RING_BYTES };
-        let index_lines = (capacity * INDEX_ENTRIES_PER_SLOT / INDEX_LINE as u32).max(64).next_power_of_two();
         let always_copy = mode.always_copy || told_kernel_lacks("first-buffer");
         let settings = Settings {
             seed: super::random_seed(),
             rules: super::rules(options)?,
             slots: capacity,
-            index_shift: 64 - index_lines.ilog2(),
+            buckets: bucket_count(capacity),
             ring_bytes,
             windows: window_count(capacity),
+            addressings: addressing_count(capacity),
             consume: mode.consume.into(),
             record: options.record.into(),
             replaying: mode.is_replay.into(),
             always_copy: always_copy.into(),
             is_special: (options.record || mode.is_replay || always_copy).into(),
             ordered_stores: cfg!(target_arch = "x86_64").into(),
-            padding: [0; 2],
+            padding: [0; 6],
         };
-        let mut object = EbpfLoader::new()
+        let window_maps = PagedMaps(["WINDOWS", "WINDOW_PAGES"], settings.windows);
+        let mut loader = EbpfLoader::new();
+        [spill_maps(&settings), window_maps].into_iter().for_each(|maps| maps.set_sizes(&mut loader));
+        let mut object = loader
             // The probe reads no kernel structures, and parsing the kernel's types is slow.
             .btf(None)
             .verifier_log_level(if mode.verifier_log { VerifierLogLevel::default() } else { VerifierLogLevel::STATS })
             .override_global("SETTINGS", settings.as_bytes(), true)
-            .map_max_entries("HOT_LINES", capacity)
-            .map_max_entries("SLOTS", capacity + 1)
-            .map_max_entries("INDEX", index_lines)
+            .map_max_entries("LINES", line_count(settings.buckets))
+            .map_max_entries("LINE_SLOTS", line_count(settings.buckets) / 2)
+            .map_max_entries("TAGS", settings.buckets)
+            .map_max_entries("SLOTS", capacity)
+            .map_max_entries("ADDRESSINGS", settings.addressings)
             .map_max_entries("HEADER_RINGS", if options.record { capacity } else { 1 })
-            .map_max_entries("WINDOWS", settings.windows)
             .map_max_entries("RING", ring_bytes)
             .load(OBJECT)
             .with_context(|| format!("cannot create the probe's maps for {capacity} flows; if memory is short, lower --max-flows"))?;
@@ -109,10 +118,12 @@ impl Probe {
 
         let probe = Self {
             capacity,
-            lines: Mapped::new(&object, "HOT_LINES", capacity)?,
-            direct_lines: Mapped::new(&object, "DIRECT_LINES", 1)?,
-            slots: Mapped::new(&object, "SLOTS", capacity + 1)?,
-            windows: Mapped::new(&object, "WINDOWS", settings.windows)?,
+            slots: Slots::new(&mut object, &settings)?,
+            command_slot: object
+                .take_map("COMMAND_SLOT")
+                .context("the probe has no spare slot")?
+                .try_into()?,
+            windows: Paged::new(&mut object, window_maps)?,
             control: Mapped::new(&object, "CONTROL", 1)?,
             header_rings: options
                 .record
@@ -166,10 +177,6 @@ impl Probe {
         &self.control.items()[0]
     }
 
-    fn line(&self, slot: SlotId) -> &HotLine {
-        self.direct_lines.items()[0].in_place_of(&self.lines.items()[slot.index()])
-    }
-
     /// Runs a loaded entry point on one frame of a file.
     pub fn replay(&self, program: &str, frame: &Numbered<'_>) -> Result<()> {
         let control = self.control();
@@ -208,17 +215,13 @@ impl Probe {
         true
     }
 
-    /// Copies a slot and its hot line, at a moment when the slow path is not changing them.
-    fn copy_between_changes(&self, slot: SlotId) -> Option<Slot> {
-        let locked = &self.slots.items()[slot.index()];
-        (0..READ_ATTEMPTS).find_map(|_| {
-            let before = locked.lock.get();
-            fence(Ordering::Acquire);
-            let mut copy = copy_unlocked(locked);
-            copy.bring_up_to_date(self.line(slot), self.control().coarse_clock());
-            fence(Ordering::Acquire);
-            (before & 1 == 0 && locked.lock.get() == before).then_some(copy)
-        })
+    fn copy_state_under_lock(&self, slot: SlotId) -> Option<Slot> {
+        self.command_once_unlocked(Command::COPY, slot).then_some(())?;
+        Some(zerocopy::transmute!(self.command_slot.get(&0, 0).ok()?))
+    }
+
+    fn free_lines(&mut self) {
+        self.skipped.untracked_packets += self.slots.free_lines();
     }
 }
 
@@ -232,23 +235,14 @@ impl FlowTable for Probe {
     }
 
     fn version(&self, slot: SlotId) -> u32 {
-        let locked = &self.slots.items()[slot.index()];
-        self.line(slot).version((locked.lock.get() / 2).wrapping_add(locked.contended[0].get() as u32))
+        self.slots.version(slot)
     }
 
     fn read(&self, slot: SlotId) -> Option<Slot> {
-        let under_the_lock = || {
-            let is_copied = self.command_once_unlocked(Command::COPY, slot);
-            is_copied.then(|| copy_unlocked(&self.slots.items()[self.capacity as usize]))
-        };
-        let mut copy = self.copy_between_changes(slot).or_else(under_the_lock).filter(Slot::is_used)?;
-        let [packets, bytes, messages] =
-            self.slots.items()[slot.index()].contended.each_ref().map(Shared::get);
-        let flow = &mut copy.flow;
-        (flow.packets, flow.bytes, flow.messages) =
-            (flow.packets + packets, flow.bytes + bytes, flow.messages + messages);
-        flow.contended = packets as u32;
-        Some(copy)
+        let copy =
+            (0..READ_ATTEMPTS).find_map(|_| self.slots.copy_state(slot, self.control().coarse_clock()));
+        let copy = copy.or_else(|| self.copy_state_under_lock(slot)).filter(Slot::is_used)?;
+        self.slots.with_addressing(slot, copy.flow)
     }
 
     fn header_ring(&self, slot: SlotId) -> Option<HeaderRing> {
@@ -256,12 +250,13 @@ impl FlowTable for Probe {
     }
 
     fn window(&self, slot: SlotId) -> Option<WindowCopy> {
-        let windows = self.windows.items();
-        windows[Window::index(slot.0, Role::Request, windows.len() as u32) as usize].copy(slot.0)
+        let number = Window::index(slot.0, Role::Request, window_count(self.capacity));
+        self.windows.read(number, |window| window.copy(slot.0))?
     }
 
     fn drain(&mut self, records: &mut Vec<Record>) {
         self.logger.flush();
+        self.free_lines();
         records.append(&mut self.backlog);
         // A ring's worth at most, or a storm would never let the analysis go on.
         for _ in 0..RING_BYTES as usize / size_of::<Signal>() {
@@ -275,7 +270,12 @@ impl FlowTable for Probe {
     }
 
     fn evict(&mut self, slot: SlotId, frames: u64) -> bool {
-        self.command(Command::EVICT, slot, frames)
+        let line = self.slots.stop_predicting(slot);
+        let is_evicted = self.command(Command::EVICT, slot, frames);
+        if is_evicted {
+            self.slots.retire(line);
+        }
+        is_evicted
     }
 
     fn counters(&self) -> Vec<Counters> {
@@ -301,36 +301,5 @@ fn decode(bytes: &[u8]) -> Option<Record> {
             Some(Record::Setup(Box::new((header, message.to_vec()))))
         }
         _ => None,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use rocemon_common::wire::Link;
-
-    use super::super::programs::xdp_name;
-    use super::*;
-    use crate::synth::{Packet, op};
-
-    #[test]
-    #[ignore = "needs root"]
-    fn a_slot_whose_lock_is_held_for_long_is_still_read() {
-        let mode = ProbeMode { is_replay: true, ..ProbeMode::default() };
-        let mut probe = Probe::load(&AnalysisOptions::default(), mode).unwrap();
-        let (_, has_frags) = Programs::default().xdp(&mut probe.object).unwrap();
-        let [src, dst] = ["10.0.0.1", "10.0.0.2"].map(|address| address.parse().unwrap());
-        let data = &Packet::new(src, dst, op::WRITE_ONLY, 5, 0).frame();
-        let frame = Numbered { data, link: Link::Ethernet, interface: 0, time: Timestamp(1), number: 1 };
-        probe.replay(xdp_name(has_frags), &frame).unwrap();
-
-        let slots = Mapped::<LockedSlot>::new(&probe.object, "SLOTS", 1).unwrap();
-        let toggle_lock = move || slots.items()[0].lock.set(slots.items()[0].lock.get() + 1);
-        toggle_lock();
-        let holder = std::thread::spawn(move || {
-            std::thread::sleep(Duration::from_millis(300));
-            toggle_lock();
-        });
-        assert_eq!(probe.read(SlotId(0)).map(|slot| slot.flow.packets), Some(1));
-        holder.join().unwrap();
     }
 }

@@ -6,12 +6,11 @@ use std::os::fd::{AsFd, AsRawFd};
 use anyhow::{Context, Result, bail};
 use aya::maps::Map;
 use memmap2::{MmapOptions, MmapRaw};
-use rocemon_common::Shared;
-use rocemon_common::flow::{HotLine, SharedHeaderRing, Slot, Window};
-use rocemon_common::probe::{Control, DirectLines, LockedSlot};
+use rocemon_common::flow::{HotLine, SharedHeaderRing, Window};
+use rocemon_common::probe::{Control, SharedAddressing, Spill, StoredSlot};
 
 /// # Safety
-/// Any bytes must be a valid value, and all of them must lie in a `Shared` or another `UnsafeCell`.
+/// Any bytes must be a valid value, and all of them must lie in a `Shared`.
 pub unsafe trait SharedWithProbe {}
 
 // SAFETY: it is made of `Shared` integers.
@@ -19,13 +18,15 @@ unsafe impl SharedWithProbe for HotLine {}
 // SAFETY: likewise.
 unsafe impl SharedWithProbe for Window {}
 // SAFETY: likewise.
-unsafe impl SharedWithProbe for DirectLines {}
+unsafe impl SharedWithProbe for SharedAddressing {}
+// SAFETY: likewise.
+unsafe impl SharedWithProbe for Spill {}
 // SAFETY: likewise.
 unsafe impl SharedWithProbe for SharedHeaderRing {}
 // SAFETY: likewise.
 unsafe impl SharedWithProbe for Control {}
-// SAFETY: likewise, and of an `UnsafeCell` of integers.
-unsafe impl SharedWithProbe for LockedSlot {}
+// SAFETY: likewise.
+unsafe impl SharedWithProbe for StoredSlot {}
 
 pub struct Mapped<T> {
     memory: MmapRaw,
@@ -47,11 +48,4 @@ impl<T: SharedWithProbe> Mapped<T> {
         // SAFETY: the mapping is page-aligned and lives as long as `self`, and the trait vouches for the rest.
         unsafe { std::slice::from_raw_parts(self.memory.as_ptr().cast(), self.memory.len() / size_of::<T>()) }
     }
-}
-
-/// Copies a slot without its lock. Each word is whole, but the slot may be torn, which the caller must check.
-pub fn copy_unlocked(locked: &LockedSlot) -> Slot {
-    // SAFETY: a `Slot` is aligned words, which are here read as the `UnsafeCell` allows.
-    let words = unsafe { &*locked.slot.get().cast::<[Shared<u64>; size_of::<Slot>() / 8]>() };
-    zerocopy::transmute!(words.each_ref().map(Shared::get))
 }
