@@ -1,66 +1,68 @@
 //! A frame's way into the probe: the fast path in place, else on a copy of its headers, else the slow path.
 
+use core::cell::Cell;
+
 use aya_ebpf::helpers::generated::{bpf_get_smp_processor_id, bpf_jiffies64};
 use rocemon_common::flow::{AskedFor, HotLine, MIN_TIMEOUT_NS, PacketFields, Role, Surroundings, Window};
 use rocemon_common::probe::{Control, Settings, direct_line};
-use rocemon_common::tap::{Counters, Cursor, Datapath, FAST_PATH_BYTES, Outcome, fast_path};
+use rocemon_common::tap::{Counters, Cursor, Datapath, FAST_PATH_BYTES, fast_path};
 use rocemon_common::wire::{Arrival, Link, Path, Ports, Vlan};
 
 use crate::frame::Head;
 use crate::hooks::Hook;
-use crate::machine::{opaque, reload_from_memory};
+use crate::machine::{opaque, opaque_word, reload_from_memory};
 use crate::maps::{self, Cpu, Own, settings};
 use crate::{ring, slow_path, table};
 
 /// A first buffer with less than this does not hold a RoCE packet's headers.
 const MIN_HEAD: usize = 54;
 /// Enough for 99 flows in 100 when the table is full. The rest are found by the slow path.
-const QUICK_CHOICES: u32 = 4;
+const QUICK_CHOICES: usize = 4;
 
 #[inline(always)]
 pub fn ethernet(cpu: &mut Cpu, hook: &impl Hook) {
-    let (settings, mut outcome) = (settings(), Outcome::NotRecognised);
-    if settings.is_special == 0 {
-        outcome = fast_path::<true>(
-            hook.first_buffer(),
-            &mut Maps::<_, false> { counters: &mut cpu.counters, hook, settings },
-        );
-    }
-    if outcome == Outcome::Done {
+    if try_fast_path::<true, _>(&mut cpu.counters, hook, || hook.first_buffer()) {
         return;
     }
     core::hint::cold_path();
-    if outcome == Outcome::NotRecognised && link() == Link::Ethernet.to_bits() {
-        // ConnectX puts no header in the first buffer at a jumbo MTU.
-        let settings = maps::settings();
-        outcome = if settings.always_copy == 0 && hook.first_buffer().first::<MIN_HEAD>().is_some() {
-            fast_path::<false>(
-                hook.first_buffer(),
-                &mut Maps::<_, true> { counters: &mut cpu.counters, hook, settings },
-            )
-        } else {
-            on_a_copy(cpu, *hook)
-        };
-    }
-    if outcome != Outcome::Done {
+    if link() != Link::Ethernet.to_bits() || !special_fast_path(cpu, hook) {
         slow_path::take(cpu, hook, link(), arrival(hook), frame_len(hook));
     }
 }
 
+/// For frames that the plain fast path has not been able to read, or has not been given.
+#[inline(always)]
+fn special_fast_path(cpu: &mut Cpu, hook: &impl Hook) -> bool {
+    // ConnectX puts no header in the first buffer at a jumbo MTU.
+    if settings().always_copy != 0 || hook.first_buffer().first::<MIN_HEAD>().is_none() {
+        return on_a_copy(cpu, *hook);
+    }
+    settings().is_special != 0 && try_fast_path::<false, _>(&mut cpu.counters, hook, || hook.first_buffer())
+}
+
 #[inline(never)]
-fn on_a_copy(cpu: &mut Cpu, hook: impl Hook) -> Outcome {
+fn on_a_copy(cpu: &mut Cpu, hook: impl Hook) -> bool {
     // Not on the stack, where the verifier allows no misaligned load.
     let bytes =
         cpu.scratch.get().and_then(|scratch| scratch.message.bytes.first_chunk_mut::<FAST_PATH_BYTES>());
-    let (Some(bytes), frame_len) = (bytes, frame_len(&hook)) else { return Outcome::NotRecognised };
-    if hook.copy(0, frame_len, bytes) == 0 {
-        return Outcome::NotRecognised;
-    }
-    let head = Head { bytes, frame_len: frame_len as usize };
-    fast_path::<false>(
-        head,
-        &mut Maps::<_, true> { counters: &mut cpu.counters, hook: &hook, settings: settings() },
-    )
+    let (Some(bytes), frame_len) = (bytes, frame_len(&hook)) else { return false };
+    hook.copy(0, frame_len, bytes) != 0
+        && try_fast_path::<false, _>(&mut cpu.counters, &hook, || Head {
+            bytes,
+            frame_len: frame_len as usize,
+        })
+}
+
+/// With `IS_PLAIN`, frames come from the wire and are not recorded, and the fast path need not ask.
+#[inline(always)]
+fn try_fast_path<const IS_PLAIN: bool, C: Cursor>(
+    counters: &mut Own<Counters>,
+    hook: &impl Hook,
+    frame: impl FnOnce() -> C,
+) -> bool {
+    let settings = settings();
+    !(IS_PLAIN && settings.is_special != 0)
+        && fast_path::<IS_PLAIN>(frame(), &mut Maps::<_, IS_PLAIN> { counters, hook, settings })
 }
 
 /// The page that describes the frame, if it comes from a file.
@@ -107,14 +109,13 @@ pub fn cpu_number() -> u32 {
     unsafe { bpf_get_smp_processor_id() }
 }
 
-/// Without `IS_SPECIAL`, frames come from the wire and are not recorded, and the fast path need not ask.
-struct Maps<'a, H, const IS_SPECIAL: bool> {
+struct Maps<'a, H, const IS_PLAIN: bool> {
     counters: &'a mut Own<Counters>,
     hook: &'a H,
     settings: &'static Settings,
 }
 
-impl<H: Hook, const IS_SPECIAL: bool> Datapath for Maps<'_, H, IS_SPECIAL> {
+impl<H: Hook, const IS_PLAIN: bool> Datapath for Maps<'_, H, IS_PLAIN> {
     #[inline(always)]
     fn seed(&self) -> &[u64; 4] {
         &self.settings.seed
@@ -127,7 +128,7 @@ impl<H: Hook, const IS_SPECIAL: bool> Datapath for Maps<'_, H, IS_SPECIAL> {
 
     #[inline(always)]
     fn arrival(&self) -> Path {
-        if IS_SPECIAL { arrival(self.hook) } else { self.hook.arrival() }.path()
+        if IS_PLAIN { self.hook.arrival() } else { arrival(self.hook) }.path()
     }
 
     #[inline(always)]
@@ -136,20 +137,31 @@ impl<H: Hook, const IS_SPECIAL: bool> Datapath for Maps<'_, H, IS_SPECIAL> {
     }
 
     #[inline(always)]
-    fn surroundings(&self, line: u32) -> impl Surroundings {
-        Around::<IS_SPECIAL> { line }
+    fn settle(&self, value: u32) -> u32 {
+        opaque_word(value)
     }
 
     #[inline(always)]
-    fn line(&self, packet: &impl PacketFields) -> Option<(u32, &HotLine)> {
-        let number = direct_line(packet.hosts(), packet.qpn());
-        let line = maps::line(number)?;
+    fn guess_line(&self, packet: &impl PacketFields) -> u32 {
+        direct_line(packet.hosts(), packet.qpn())
+    }
+
+    #[inline(always)]
+    fn line(&self, packet: &impl PacketFields, number: &Cell<u32>) -> Option<&HotLine> {
+        let line = maps::line_at(number)?;
         if line.holds(packet.hosts(), packet.qpn()) {
-            return Some((number, line));
+            return Some(line);
         }
         core::hint::cold_path();
         reload_from_memory();
-        table::find_in_buckets(|| (packet.hosts(), packet.qpn()), QUICK_CHOICES)
+        // Hidden, or each copy of the fast path would have the loop unrolled.
+        let choices = opaque(QUICK_CHOICES) as u32;
+        table::find_in_buckets(|| (packet.hosts(), packet.qpn()), choices, number)
+    }
+
+    #[inline(always)]
+    fn surroundings(&self, line: &Cell<u32>) -> impl Surroundings {
+        Around::<IS_PLAIN>(line)
     }
 
     #[inline(always)]
@@ -159,30 +171,34 @@ impl<H: Hook, const IS_SPECIAL: bool> Datapath for Maps<'_, H, IS_SPECIAL> {
 
     #[inline(always)]
     fn record(&mut self, line: u32, packet: &impl PacketFields) {
-        if IS_SPECIAL && self.settings.record != 0 {
+        if !IS_PLAIN && settings().record != 0 {
             ring::record(line, ring::precise_time(), false, packet);
         }
     }
 }
 
-pub struct Around<const MAY_BE_REPLAY: bool> {
-    pub line: u32,
-}
+/// What surrounds the flow with this line.
+pub struct Around<'a, const IS_PLAIN: bool>(pub &'a Cell<u32>);
 
-impl<const MAY_BE_REPLAY: bool> Surroundings for Around<MAY_BE_REPLAY> {
+impl<const IS_PLAIN: bool> Surroundings for Around<'_, IS_PLAIN> {
+    #[inline(always)]
+    fn reload(&self) {
+        reload_from_memory();
+    }
+
     #[inline(always)]
     fn ticks(&self) -> u64 {
         // SAFETY: the helper takes no arguments.
-        if MAY_BE_REPLAY { ticks() } else { unsafe { bpf_jiffies64() } }
+        if IS_PLAIN { unsafe { bpf_jiffies64() } } else { ticks() }
     }
 
     #[inline(always)]
     fn min_timeout_ticks(&self) -> u64 {
-        if settings().replaying == 0 { 1 } else { MIN_TIMEOUT_NS }
+        if IS_PLAIN || settings().replaying == 0 { 1 } else { MIN_TIMEOUT_NS }
     }
 
     #[inline(always)]
     fn window(&self, role: Role) -> Option<(&Window, &AskedFor)> {
-        maps::window(maps::slot_of_line(self.line)?.get(), role).zip(maps::asked_for())
+        maps::window(maps::slot_of_line(self.0.get())?.get(), role).zip(maps::asked_for())
     }
 }

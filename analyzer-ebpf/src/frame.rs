@@ -10,38 +10,38 @@ use crate::maps::BUFFER;
 /// The packet's first buffer.
 #[derive(Clone, Copy)]
 pub struct InPlace {
-    pub start: usize,
-    pub end: usize,
+    pub start: *const u8,
+    pub end: *const u8,
 }
 
 impl Cursor for InPlace {
     #[inline(always)]
     fn first<const N: usize>(&self) -> Option<&[u8; N]> {
-        if self.start + N > self.end {
+        if self.start.wrapping_add(N) > self.end {
             return None;
         }
         // SAFETY: the bytes lie inside the buffer, which the verifier checks too, so they are not at address 0.
         unsafe {
-            core::hint::assert_unchecked(self.start != 0);
-            Some(&*(self.start as *const [u8; N]))
+            core::hint::assert_unchecked(!self.start.is_null());
+            Some(&*self.start.cast())
         }
     }
 
     #[inline(always)]
     fn skip(self, bytes: usize) -> Self {
-        Self { start: self.start + bytes, ..self }
+        Self { start: self.start.wrapping_add(bytes), ..self }
     }
 
     #[inline(always)]
     fn is_shorter_than(&self, len: u32) -> bool {
-        self.start + len as usize > self.end
+        self.start.wrapping_add(len as usize) > self.end
     }
 }
 
 impl InPlace {
     #[inline(always)]
     pub fn len(&self) -> u32 {
-        (opaque(self.end) - opaque(self.start)) as u32
+        (opaque(self.end as usize) - opaque(self.start as usize)) as u32
     }
 }
 

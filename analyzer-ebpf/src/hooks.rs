@@ -51,7 +51,10 @@ fn xdp_fields(context: &*mut xdp_md) -> &xdp_md {
 #[inline(always)]
 fn xdp_buffer(context: &*mut xdp_md) -> InPlace {
     let fields = xdp_fields(context);
-    InPlace { start: read_once(&fields.data) as usize, end: read_once(&fields.data_end) as usize }
+    InPlace {
+        start: read_once(&fields.data) as usize as *const u8,
+        end: read_once(&fields.data_end) as usize as *const u8,
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -106,9 +109,9 @@ impl Hook for FlatXdp {
         if at + len > self.frame_len() {
             return -1;
         }
-        let from = self.first_buffer().start + opaque(at as usize) % BUFFER;
+        let from = self.first_buffer().start.wrapping_add(opaque(at as usize) % BUFFER);
         // SAFETY: as the caller promises, and the bytes lie inside the frame.
-        unsafe { bpf_probe_read_kernel(to, len, from as *const c_void) }
+        unsafe { bpf_probe_read_kernel(to, len, from.cast()) }
     }
 }
 
@@ -157,8 +160,8 @@ impl Hook for Tc {
     #[inline(always)]
     fn first_buffer(&self) -> InPlace {
         InPlace {
-            start: read_once(&self.fields().data) as usize,
-            end: read_once(&self.fields().data_end) as usize,
+            start: read_once(&self.fields().data) as usize as *const u8,
+            end: read_once(&self.fields().data_end) as usize as *const u8,
         }
     }
 

@@ -48,6 +48,14 @@ pub fn opaque_anew(mut value: usize) -> usize {
     value
 }
 
+/// As [`opaque_anew`], with no instructions to widen the value.
+#[inline(always)]
+pub fn opaque_word(mut value: u32) -> u32 {
+    // SAFETY: the instruction changes nothing.
+    unsafe { asm!("{0} = {0}", inout(wreg) value, options(nomem, nostack, preserves_flags)) };
+    value
+}
+
 /// Makes the code that follows load its values again, so that the code before need not keep them.
 #[inline(always)]
 pub fn reload_from_memory() {

@@ -20,12 +20,12 @@ mod stages;
 mod table;
 mod window;
 
-use aya_ebpf::bindings::{TC_ACT_SHOT, TC_ACT_UNSPEC, xdp_action};
+use aya_ebpf::bindings::{TC_ACT_SHOT, TC_ACT_UNSPEC};
 use aya_ebpf::macros::{classifier, xdp};
 use aya_ebpf::programs::{TcContext, XdpContext};
 
 use crate::hooks::{FlatXdp, Hook, Tc, Xdp};
-use crate::maps::{Cpu, settings};
+use crate::maps::{Cpu, settings, xdp_verdict};
 
 #[xdp(frags)]
 #[inline(always)]
@@ -71,11 +71,6 @@ fn rocemon_tc_ip(context: TcContext) -> i32 {
 #[inline(always)]
 fn rocemon_command(context: XdpContext) -> u32 {
     command::execute(&FlatXdp(context.ctx)).unwrap_or(0)
-}
-
-#[inline(always)]
-fn xdp_verdict() -> u32 {
-    if settings().consume == 0 { xdp_action::XDP_PASS } else { xdp_action::XDP_DROP }
 }
 
 /// "Unspecified" lets other programs run. With `--consume` the loader attaches nothing at egress.

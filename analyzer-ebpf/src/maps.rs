@@ -3,11 +3,12 @@
 //! The kernel keeps map memory alive while a program runs. Memory that other CPUs or userspace can write is handed
 //! out only as [`Shared`] words. A CPU's own data is borrowed from its [`Cpu`] token.
 
+use core::cell::Cell;
 use core::marker::PhantomData;
 use core::ops::Deref;
 
 use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC, BPF_NOEXIST};
-use aya_ebpf::helpers::generated::bpf_map_update_elem;
+use aya_ebpf::helpers::generated::{bpf_map_lookup_elem, bpf_map_update_elem};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, PerCpuArray, RingBuf};
 use rocemon_common::Shared;
@@ -18,7 +19,7 @@ use rocemon_common::probe::{
 use rocemon_common::tap::Counters;
 use rocemon_common::wire::Headers;
 
-use crate::machine::{opaque, opaque_anew, try_lock, unlock};
+use crate::machine::{opaque, opaque_anew, read_once, try_lock, unlock};
 
 // The loader sets the sizes of these.
 #[map]
@@ -134,6 +135,11 @@ pub fn settings() -> &'static Settings {
     unsafe { &*(opaque_anew(&raw const SETTINGS as usize) as *const Settings) }
 }
 
+#[inline(always)]
+pub fn xdp_verdict() -> u32 {
+    read_once(&SETTINGS.xdp_verdict)
+}
+
 /// # Safety
 /// The caller must be a command. Userspace runs one at a time.
 #[inline(always)]
@@ -145,6 +151,16 @@ pub unsafe fn command_slot() -> Option<&'static mut Slot> {
 #[inline(always)]
 pub fn line(number: u32) -> Option<&'static HotLine> {
     LINES.get(number)
+}
+
+#[inline(always)]
+pub fn line_at(number: &Cell<u32>) -> Option<&'static HotLine> {
+    // SAFETY: the key is valid, and the result is null or an element.
+    unsafe {
+        bpf_map_lookup_elem((&raw const LINES).cast_mut().cast(), number.as_ptr().cast())
+            .cast::<HotLine>()
+            .as_ref()
+    }
 }
 
 #[inline(always)]

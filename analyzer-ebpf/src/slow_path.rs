@@ -1,5 +1,7 @@
 //! Takes any frame: copies its headers, parses them, finds or adds its flow, and steps that under its lock.
 
+use core::cell::Cell;
+
 use rocemon_common::flow::{Parsed, Urgency, fast_step};
 use rocemon_common::probe::{Contended, RecordKind};
 use rocemon_common::tap::{self, setup_message};
@@ -63,7 +65,7 @@ global! {
         let number = table::find(cpu);
         let (Some(scratch), Some(line)) = (cpu.scratch.get(), maps::line(number)) else { return table::NONE };
         let packet = &Parsed { headers: &scratch.packet, seed: &settings().seed, cpu: cpu_number() };
-        if !fast_step::<false>(line, packet, &Around::<true> { line: number }) {
+        if !fast_step::<false>(line, packet, &Around::<false>(&Cell::new(number))) {
             return number;
         } else if settings().record != 0 {
             ring::record(number, ring::precise_time(), false, packet);

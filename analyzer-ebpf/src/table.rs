@@ -3,6 +3,8 @@
 //! A line is found with no lock and no barrier, so the slot that it names is only a guess until
 //! [`slot_if_it_holds`] has confirmed it under the slot's lock. A line predicts nothing before that has happened.
 
+use core::cell::Cell;
+
 use rocemon_common::flow::{HotLine, Slot};
 use rocemon_common::probe::{
     Addressing, BUCKET_CHOICES, Choice, Contended, Control, StoredSlot, direct_line, place_of_tag,
@@ -23,15 +25,20 @@ fn short_key(key: &FlowKey) -> (u64, u32) {
     (key.hosts(&settings().seed), key.qpn().as_on_the_wire())
 }
 
-/// `key` is read anew each time, which is cheaper than keeping it.
+/// Leaves the line's number in `number`. `key` is read anew each time, which is cheaper than keeping it.
 #[inline(always)]
-pub fn find_in_buckets(key: impl Fn() -> (u64, u32), choices: u32) -> Option<(u32, &'static HotLine)> {
+pub fn find_in_buckets(
+    key: impl Fn() -> (u64, u32),
+    choices: u32,
+    number: &Cell<u32>,
+) -> Option<&'static HotLine> {
     let mut choice = Choice::first(key().0, key().1, settings());
     for _ in 0..choices {
-        if let Some(number) = choice.tagged_line(maps::tags(choice.bucket(settings()))?.get(), settings())
-            && let Some(line) = maps::line(number).filter(|line| line.holds(key().0, key().1))
-        {
-            return Some((number, line));
+        if let Some(tagged) = choice.tagged_line(maps::tags(choice.bucket(settings()))?.get(), settings()) {
+            number.set(tagged);
+            if let Some(line) = maps::line_at(number).filter(|line| line.holds(key().0, key().1)) {
+                return Some(line);
+            }
         }
         choice = choice.next(settings());
     }
@@ -48,8 +55,8 @@ global! {
         if maps::line(direct).is_some_and(|line| line.holds(hosts, qpn) && !line.is_free()) {
             return direct;
         }
-        let choices = control.choices_used.get().min(BUCKET_CHOICES);
-        find_in_buckets(|| (hosts, qpn), choices).map_or(NONE, |(number, _)| number)
+        let (choices, number) = (control.choices_used.get().min(BUCKET_CHOICES), Cell::new(NONE));
+        find_in_buckets(|| (hosts, qpn), choices, &number).map_or(NONE, |_| number.get())
     }
 }
 

@@ -42,6 +42,9 @@ pub trait PacketFields {
 
 /// What the fast path needs besides the packet and its flow's line.
 pub trait Surroundings {
+    /// The code after this loads its values again, so that the code before need not keep them.
+    #[inline(always)]
+    fn reload(&self) {}
     /// The coarse clock.
     fn ticks(&self) -> u64;
     /// So many ticks may be a silence of [`super::MIN_TIMEOUT_NS`].
@@ -160,17 +163,35 @@ const TABLE: &[Entry; 256] = &{
     table
 };
 
-/// Counts the packet and returns true if its flow's line predicted it. With `IS_MINIMAL` it takes no READ request and
-/// no reordered flow.
+/// Counts the packet and returns true if its flow's line predicted it.
+///
+/// With `IS_SPECIALISED` the line chooses the code: a sprayed flow's matches no one path, and so its packets go to a
+/// copy that knows windows. Whatever else only some flows need belongs behind a test that already fails for them, and
+/// then costs the others nothing.
 #[inline(always)]
-pub fn fast_step<const IS_MINIMAL: bool>(
+pub fn fast_step<const IS_SPECIALISED: bool>(
     line: &HotLine,
     packet: &impl PacketFields,
     around: &impl Surroundings,
 ) -> bool {
-    if line.path.get() != packet.path() && (IS_MINIMAL || line.path.get() != packet.any_path()) {
-        return false;
+    if line.path.get() != packet.path() {
+        core::hint::cold_path();
+        around.reload();
+        if line.path.get() != packet.any_path() {
+            return false;
+        }
+    } else if IS_SPECIALISED {
+        return step::<false>(line, packet, around);
     }
+    step::<true>(line, packet, around)
+}
+
+#[inline(always)]
+fn step<const MAY_BE_SPRAYED: bool>(
+    line: &HotLine,
+    packet: &impl PacketFields,
+    around: &impl Surroundings,
+) -> bool {
     let entry = &TABLE[usize::from(packet.opcode().get())];
     let leave_bits = u32::from(u16::from(packet.ack_request()) & leave::ACK_REQUEST) | entry.leave;
     if leave_bits & u32::from(line.leave_on.get()) != 0 || line.counts.get() & count::SLOW_PATH_DUE != 0 {
@@ -196,13 +217,12 @@ pub fn fast_step<const IS_MINIMAL: bool>(
         overhead += 1 << count::SHORT_SHIFT;
     }
 
-    let ticks = around.ticks();
-    let count = |role| count(line, role, (entry, payload, overhead), packet, ticks);
-    let reordered = |role| !IS_MINIMAL && step_reordered(line, entry, role, packet, around);
+    let count = |role| count(line, role, (entry, payload, overhead), packet, around);
+    let reordered = |role| MAY_BE_SPRAYED && step_reordered(line, entry, role, packet, around);
     if entry.handling == Handling::Request {
         (step_request(line, entry, packet.psn().get(), 1) || reordered(Role::Request)) && count(Role::Request)
     } else if entry.handling == Handling::Read {
-        !IS_MINIMAL && step_read(line, entry, packet) && count(Role::Request)
+        step_read(line, entry, packet) && count(Role::Request)
     } else {
         (step_response(line, entry, packet) || reordered(Role::Response)) && count(Role::Response)
     }
@@ -215,7 +235,7 @@ fn count(
     role: Role,
     (entry, payload, overhead): (&Entry, u32, u32),
     packet: &impl PacketFields,
-    ticks: u64,
+    around: &impl Surroundings,
 ) -> bool {
     line.overhead.set(line.overhead.get() + overhead);
     line.counts.set(line.counts.get() + entry.counts + (u64::from(payload) << count::PAYLOAD_SHIFT));
@@ -225,7 +245,8 @@ fn count(
     }
     line.ip_ids[1].set(line.ip_ids[0].get());
     line.ip_ids[0].set(packet.ip_id());
-    line.last_seen[role as usize].set(ticks);
+    // Last, since a call to the kernel takes most of the probe's registers.
+    line.last_seen[role as usize].set(around.ticks());
     true
 }
 

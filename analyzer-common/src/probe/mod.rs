@@ -27,6 +27,8 @@ pub struct Settings {
     /// Both are powers of two.
     pub windows: u32,
     pub addressings: u32,
+    /// What the XDP programs return: [`Settings::consume`], worked out.
+    pub xdp_verdict: u32,
     /// Drop frames once they are counted.
     pub consume: u8,
     pub record: u8,
@@ -38,7 +40,7 @@ pub struct Settings {
     pub is_special: u8,
     /// The CPU keeps stores in order, so a plain one can release a lock.
     pub ordered_stores: u8,
-    pub padding: [u8; 6],
+    pub padding: [u8; 2],
 }
 
 /// A page that both sides map. Either may write it while the other reads.

@@ -38,6 +38,8 @@ pub struct Counters {
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct ErspanSession {
+    /// The source and the session in one word; 0 in an unused entry.
+    pub id: u64,
     pub source: Address,
     pub frames: u64,
     /// How many sequence numbers lie from the first seen to the highest.
@@ -73,14 +75,24 @@ impl Counters {
 
     #[inline(always)]
     pub(super) fn count_erspan(&mut self, mirror: &Mirror) {
-        let session = u32::from(mirror.session);
-        let home = home(mirror.source.0[1] ^ u64::from(session));
+        let id = u64::from(mirror.source.fingerprint()) << 32 | u64::from(mirror.session) | 1 << 16;
+        let home = (id.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58) as usize;
+        // Nearly every frame is the next of a session that has its first choice of entry.
+        let entry = &mut self.erspan[home];
+        if mirror.kind == Mirror::SEQUENCED
+            && entry.id == id
+            && entry.highest.wrapping_add(1) == mirror.sequence
+        {
+            (entry.frames, entry.span, entry.highest) = (entry.frames + 1, entry.span + 1, mirror.sequence);
+            return;
+        }
+        core::hint::cold_path();
         for probe in 0..PROBES {
             let entry = &mut self.erspan[(home + probe) % TABLE];
-            if entry.frames == 0 {
-                (entry.source, entry.session) = (mirror.source, session);
+            if entry.id == 0 {
+                (entry.id, entry.source, entry.session) = (id, mirror.source, mirror.session.into());
                 entry.highest = mirror.sequence.wrapping_sub(1);
-            } else if entry.session != session || !entry.source.same_as(mirror.source) {
+            } else if entry.id != id {
                 continue;
             }
             entry.frames += 1;

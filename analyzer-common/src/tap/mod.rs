@@ -6,7 +6,7 @@ mod filter;
 mod pauses;
 
 pub use counters::{Counters, ErspanSession};
-pub use fast_path::{Cursor, Datapath, FAST_PATH_BYTES, Outcome, fast_path};
+pub use fast_path::{Cursor, Datapath, FAST_PATH_BYTES, fast_path};
 pub use filter::{Filter, Subnet};
 pub use pauses::{Hold, PauseSender, STORM_NS, WHOLE_LINK};
 use zerocopy::{FromBytes, Immutable, IntoBytes};

@@ -56,6 +56,8 @@ pub(super) struct Layer {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Outer {
     pub path: Path,
+    /// The path as far as the interface.
+    pub arrival: Path,
     pub tenant: u32,
     /// 3 if an overlay's outer header is marked as congested.
     pub ecn: u8,
@@ -75,7 +77,7 @@ pub fn parse<B: Bytes + ?Sized>(
     if link != Link::Ethernet {
         (out.next_hop_prefix, out.macs) = ([0; 4], [0; 8]);
     }
-    let mut outer = Outer { path: arrival.path(), ..Outer::default() };
+    let mut outer = Outer { path: arrival.path(), arrival: arrival.path(), ..Outer::default() };
     let ether_type = match link {
         Link::Ethernet => ether_type::ETHERNET,
         Link::EtherType(ether_type) => ether_type,

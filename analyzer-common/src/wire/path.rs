@@ -31,6 +31,12 @@ impl Path {
         Self((self.0 ^ field).wrapping_mul(0x7f4a_7c15))
     }
 
+    /// A cheaper [`Path::with`], for a field that another is mixed in after.
+    #[inline(always)]
+    pub fn plus(self, field: u32) -> Self {
+        Self(self.0.wrapping_add(field))
+    }
+
     #[inline(always)]
     pub fn with_ttl(self, ttl: u8) -> Self {
         Self(self.0.wrapping_add(u32::from(ttl) << 16))

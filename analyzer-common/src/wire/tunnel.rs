@@ -92,8 +92,8 @@ pub(super) fn gre<B: Bytes + ?Sized>(
     let at = at + 4 * (1 + checksum + key + sequenced);
 
     out.mirror = Mirror { source: out.key.src, sequence: 0, session: 0, kind: Mirror::PLAIN };
-    // Tags so far belong to the network that carries the mirror.
-    (out.vlan, out.outer_vlan) = (Vlan::NONE, Vlan::NONE);
+    // Tags, MACs and TTLs so far belong to the network that carries the mirror.
+    (out.vlan, out.outer_vlan, outer.path) = (Vlan::NONE, Vlan::NONE, outer.arrival);
     if protocol != ERSPAN_III && (protocol, sequenced) != (ERSPAN, 1) {
         outer.path = path_with_session(outer.path, out.key.src, [0; 4]);
     }
@@ -106,7 +106,7 @@ pub(super) fn gre<B: Bytes + ?Sized>(
         }
         ERSPAN_III => {
             let details = frame.get::<2>(at + 10).ok_or(Class::TruncatedHeader)?.u16(0);
-            outer.path = path_with_direction(outer.path, details);
+            outer.path = path_with_direction(outer.path, details as u8);
             erspan_session(frame.get(at - 4).ok_or(Class::TruncatedHeader)?, sequenced != 0, outer, out);
             let at = at + 12 + 8 * usize::from(details & 1);
             match details >> 10 & 0x1f {
@@ -156,11 +156,11 @@ fn erspan_session(header: &[u8; 8], sequenced: bool, outer: &mut Outer, out: &mu
 #[inline(always)]
 pub fn path_with_session(path: Path, source: Address, erspan: [u8; 4]) -> Path {
     let fields = u32::from_ne_bytes(erspan) & u32::from_ne_bytes([0x0f, 0xff, 0x03, 0xff]);
-    path.with((source.0[1] >> 32) as u32).with(fields)
+    path.with((source.0[1] >> 32) as u32).plus(fields)
 }
 
-/// `details` is the last half-word of an ERSPAN III header, which says whether the copy was made at egress.
+/// `details` is the last byte of an ERSPAN III header, which says whether the copy was made at egress.
 #[inline(always)]
-pub fn path_with_direction(path: Path, details: u16) -> Path {
-    path.with((details & 8).into())
+pub fn path_with_direction(path: Path, details: u8) -> Path {
+    path.plus(u32::from(details & 8) << 27)
 }

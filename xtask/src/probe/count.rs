@@ -10,8 +10,8 @@ use rocemon_common::flow::{
     WindowStep, slow_step,
 };
 use rocemon_common::probe::{Control, Settings, direct_line};
-use rocemon_common::tap::Counters;
-use rocemon_common::wire::{Arrival, Headers, Link, Ports, parse};
+use rocemon_common::tap::{Counters, Rules, classify};
+use rocemon_common::wire::{Arrival, Headers, Link, Ports};
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::interpreter::Machine;
@@ -26,7 +26,7 @@ type Case = (&'static str, usize, fn(u32) -> Vec<u8>);
 
 const RECORDED: Case = ("a recorded WRITE", 315, |psn| ipv4(&transport(WRITE_ONLY, psn)));
 
-const CASES: [Case; 9] = [
+const CASES: [Case; 10] = [
     ("a WRITE", 169, |psn| ipv4(&transport(WRITE_ONLY, psn))),
     ("the middle of a WRITE", 162, |psn| ipv4(&transport(WRITE_MIDDLE, psn))),
     ("an ACK", 172, |psn| ipv4(&transport(ACK, psn))),
@@ -41,6 +41,11 @@ const CASES: [Case; 9] = [
     }),
     ("a WRITE in ERSPAN III", 377, |psn| {
         let mut frame = ipv4(&[&[0x10, 0, 0x22, 0xeb], &psn.to_be_bytes(), &[0; 12][..]].concat());
+        frame[PROTOCOL_AT] = 47;
+        [frame, ipv4(&transport(WRITE_ONLY, psn))].concat()
+    }),
+    ("a WRITE in ERSPAN II", 377, |psn| {
+        let mut frame = ipv4(&[&[0x10, 0, 0x88, 0xbe], &psn.to_be_bytes(), &[0; 8][..]].concat());
         frame[PROTOCOL_AT] = 47;
         [frame, ipv4(&transport(WRITE_ONLY, psn))].concat()
     }),
@@ -82,6 +87,7 @@ pub fn check(object: &[u8]) -> Result<()> {
     let mut plain = Settings { seed: SEED, windows: 1, ..Settings::new_zeroed() };
     plain.rules.ports = PORTS;
     let recording = Settings { record: 1, is_special: 1, ..plain };
+    let mut grown = Vec::new();
     for ((name, limit, frame), settings) in
         CASES.map(|case| (case, plain)).into_iter().chain([(RECORDED, recording)])
     {
@@ -91,22 +97,21 @@ pub fn check(object: &[u8]) -> Result<()> {
             println!("{trace:?}");
         }
         println!("{name} takes {} instructions", trace.len());
-        ensure!(
-            trace.len() <= limit,
-            "{name} took {limit} before; read the fast path with `llvm-objdump -d`"
-        );
+        grown.extend((trace.len() > limit).then(|| format!("{name} took {limit} before")));
     }
+    ensure!(grown.is_empty(), "{}; read the fast path with `llvm-objdump -d`", grown.join(", "));
     Ok(())
 }
 
-/// The hot line and the reorder window of a flow that has had its earlier packets.
-fn warm_up(frame: fn(u32) -> Vec<u8>) -> (HotLine, Window) {
+/// The hot line, the reorder window and the counters after a flow has had its earlier packets.
+fn warm_up(frame: fn(u32) -> Vec<u8>, rules: &Rules) -> (HotLine, Window, Counters) {
     let (window, asked_for) = (Window::default(), AskedFor::new_zeroed());
     let (mut slot, line, mut packet) = (Slot::new_zeroed(), HotLine::default(), Headers::default());
+    let mut counters = Counters::new_zeroed();
     for number in 0..EARLIER_PACKETS {
         let frame = frame(number);
         (packet.frame_len, packet.first_buffer_len) = (frame.len() as u32, frame.len() as u32);
-        parse(&frame[..], Link::Ethernet, Arrival::default(), &PORTS, &mut packet);
+        classify(&frame[..], Link::Ethernet, Arrival::default(), rules, &mut packet, &mut counters, || 1);
         if number == 0 {
             slot.claim(&line, &packet, &SEED, 1);
         }
@@ -126,18 +131,18 @@ fn warm_up(frame: fn(u32) -> Vec<u8>) -> (HotLine, Window) {
             );
         }
     }
-    (line, window)
+    (line, window, counters)
 }
 
 fn trace(object: &[u8], frame: fn(u32) -> Vec<u8>, settings: &Settings) -> Result<Vec<usize>> {
     let (elf, mut machine) = (object::File::parse(object)?, Machine::default());
     machine.allows_precise_time = settings.record != 0;
-    let (mut line, mut window) = warm_up(frame);
+    let (mut line, mut window, counters) = warm_up(frame, &settings.rules);
     let number = direct_line(line.key().0, line.key().1);
     let named = HashMap::from([
         ("LINES", machine.add_array(number, line.as_mut_bytes())),
         ("LINE_SLOTS", machine.add_array(number / 2, &[0; 8])),
-        ("COUNTERS", machine.add_array(0, Counters::new_zeroed().as_bytes())),
+        ("COUNTERS", machine.add_array(0, counters.as_bytes())),
         ("WINDOWS", machine.add_array(0, window.as_mut_bytes())),
         ("ASKED_FOR", machine.add_array(0, &[0; size_of::<AskedFor>()])),
         ("HEADER_RINGS", machine.add_array(0, &[0; size_of::<SharedHeaderRing>()])),

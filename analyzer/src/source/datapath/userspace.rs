@@ -1,5 +1,7 @@
 //! The probe's work, done in this process. It hands out slots in the probe's order, so their reports are equal.
 
+use std::cell::Cell;
+
 use anyhow::Result;
 use hashbrown::HashTable;
 use rocemon_common::flow::{
@@ -8,7 +10,7 @@ use rocemon_common::flow::{
     WindowStep, fast_step, slow_step,
 };
 use rocemon_common::probe::{Expired, RecordKind, SetupHeader, Sighting, window_count};
-use rocemon_common::tap::{self, Counters, Outcome, Rules, classify, fast_path, setup_message};
+use rocemon_common::tap::{self, Counters, Rules, classify, fast_path, setup_message};
 use rocemon_common::wire::{Arrival, Class, FlowKey, Headers, Path, Ports, Psn};
 use rocemon_engine::collect::table::{Digest, FlowTable, Record, SlotId};
 use zerocopy::FromZeros;
@@ -48,7 +50,6 @@ struct FastPath<'a> {
     table: &'a mut Userspace,
     frame: &'a Numbered<'a>,
     hint: FlowHint,
-    is_minimal: bool,
 }
 
 impl tap::Datapath for FastPath<'_> {
@@ -73,23 +74,23 @@ impl tap::Datapath for FastPath<'_> {
     }
 
     #[inline(always)]
-    fn surroundings(&self, slot: u32) -> impl Surroundings {
-        Around { table: self.table, slot: SlotId(slot), time: self.frame.time.0 }
+    fn surroundings(&self, slot: &Cell<u32>) -> impl Surroundings {
+        Around { table: self.table, slot: SlotId(slot.get()), time: self.frame.time.0 }
     }
 
     #[inline(always)]
-    fn line(&self, packet: &impl PacketFields) -> Option<(u32, &HotLine)> {
+    fn guess_line(&self, _: &impl PacketFields) -> u32 {
+        self.table.slot_cache.get(self.hint).0
+    }
+
+    #[inline(always)]
+    fn line(&self, packet: &impl PacketFields, slot: &Cell<u32>) -> Option<&HotLine> {
         let (hosts, qpn) = (packet.hosts(), packet.qpn());
-        let line_in = |slot: SlotId| {
-            Some((slot.0, self.table.lines.get(slot.index()).filter(|line| line.holds(hosts, qpn))?))
-        };
-        match line_in(self.table.slot_cache.get(self.hint)) {
-            None if !self.is_minimal => {
-                let digest = digest(FlowKey::hash(hosts, qpn, &self.table.seed));
-                line_in(self.table.index.find(digest.spread(), |&(other, _)| other == digest)?.1)
-            }
-            cached => cached,
-        }
+        let line = || self.table.lines.get(slot.get() as usize).filter(|line| line.holds(hosts, qpn));
+        line().or_else(|| {
+            slot.set(self.table.slot_by_digest(hosts, qpn)?.0);
+            line()
+        })
     }
 
     #[inline(always)]
@@ -155,16 +156,12 @@ impl Userspace {
         })
     }
 
-    #[inline(always)]
-    fn fast_path<const IS_MINIMAL: bool>(&mut self, frame: &Numbered<'_>, hint: FlowHint) -> bool {
-        let datapath = &mut FastPath { table: self, frame, hint, is_minimal: IS_MINIMAL };
-        fast_path::<IS_MINIMAL>(frame.data, datapath) == Outcome::Done
-    }
-
-    /// Out of line, so that the minimal fast path keeps its values in registers.
+    /// It may be another flow's.
+    #[cold]
     #[inline(never)]
-    fn full_fast_path(&mut self, frame: Numbered<'_>, hint: FlowHint) -> bool {
-        self.fast_path::<false>(&frame, hint)
+    fn slot_by_digest(&self, hosts: u64, qpn: u32) -> Option<SlotId> {
+        let digest = digest(FlowKey::hash(hosts, qpn, &self.seed));
+        Some(self.index.find(digest.spread(), |&(other, _)| other == digest)?.1)
     }
 
     /// True if the frame held a set-up message.
@@ -303,7 +300,7 @@ impl ReplayTable for Userspace {
 
     #[inline(always)]
     fn feed_if_predicted(&mut self, frame: &Numbered<'_>, hint: FlowHint) -> bool {
-        self.uses_fast_path && (self.fast_path::<true>(frame, hint) || self.full_fast_path(*frame, hint))
+        self.uses_fast_path && fast_path::<true>(frame.data, &mut FastPath { table: self, frame, hint })
     }
 
     #[inline(always)]

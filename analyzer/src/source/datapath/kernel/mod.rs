@@ -35,6 +35,8 @@ use crate::source::AnalysisOptions;
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../../probe/rocemon.o");
 /// Some 47,000 signals.
 const RING_BYTES: u32 = 4 << 20;
+const XDP_DROP: u32 = 1;
+const XDP_PASS: u32 = 2;
 const READ_ATTEMPTS: usize = 32;
 const MAX_LOCK_WAIT: Duration = Duration::from_secs(5);
 /// The probe never looks further into a frame, and the kernel refuses to test-run very large ones.
@@ -89,13 +91,14 @@ impl Probe {
             ring_bytes,
             windows: window_count(capacity),
             addressings: addressing_count(capacity),
+            xdp_verdict: if mode.consume { XDP_DROP } else { XDP_PASS },
             consume: mode.consume.into(),
             record: options.record.into(),
             replaying: mode.is_replay.into(),
             always_copy: always_copy.into(),
             is_special: (options.record || mode.is_replay || always_copy).into(),
             ordered_stores: cfg!(target_arch = "x86_64").into(),
-            padding: [0; 6],
+            padding: [0; 2],
         };
         let window_maps = PagedMaps(["WINDOWS", "WINDOW_PAGES"], settings.windows);
         let mut loader = EbpfLoader::new();
