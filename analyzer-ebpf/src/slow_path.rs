@@ -4,7 +4,7 @@ use core::cell::Cell;
 
 use rocemon_common::flow::{Parsed, Urgency, fast_step};
 use rocemon_common::probe::{Contended, RecordKind};
-use rocemon_common::tap::{self, setup_message};
+use rocemon_common::tap::{self, NeighbourMessage, setup_message};
 use rocemon_common::wire::{Arrival, Class, HEADER_BYTES, Link, Psn, Vlan};
 
 use crate::datapath::{Around, cpu_number};
@@ -30,6 +30,9 @@ pub fn take(cpu: &mut Cpu, hook: &impl Hook, link: u32, arrival: Arrival, frame_
         track(cpu, line);
     } else if class == Class::Dropped as u32 {
         report_sighting(cpu, RecordKind::DROPPED.0, 0);
+        return Some(());
+    } else if class == Class::Neighbour as u32 {
+        report_neighbour(cpu, len);
         return Some(());
     } else if class != Class::TcpSetup as u32 {
         return Some(());
@@ -174,6 +177,20 @@ global! {
             (sighting.kind, sighting.expected, sighting.time) = (RecordKind(kind), Psn::new(expected), time);
             sighting.packet = scratch.packet;
             ring::send(sighting, size_of_val(sighting));
+        }
+        0
+    }
+}
+
+global! {
+    /// Sends what the `len` bytes in the scratch say of a neighbour, unless that would crowd out the judge's signals.
+    fn report_neighbour as rocemon_report_neighbour(cpu, len: u32) -> u32 {
+        let time = ring::precise_time();
+        let Some((scratch, counters)) = cpu.scratch.get().zip(cpu.counters.get()) else { return 0 };
+        let frame = Copied { bytes: &scratch.message.bytes, len: len as usize, barrier: &scratch.verifier_barrier };
+        if let Some(message) = NeighbourMessage::read(&frame, &scratch.packet, time) {
+            let is_sent = ring::has_room_to_spare() && ring::send(&message, size_of_val(&message));
+            counters.neighbours_dropped += u64::from(!is_sent);
         }
         0
     }

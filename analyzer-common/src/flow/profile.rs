@@ -6,6 +6,8 @@ use super::state::flag;
 use super::{Event, FlowState, Signal};
 use crate::wire::{Headers, Operation};
 
+const YOUNG_PACKETS: u64 = 4096;
+
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Profile {
@@ -28,18 +30,20 @@ impl Profile {
 }
 
 impl FlowState {
-    /// Samples every packet of a new flow and then ever fewer, at no fixed distance, so that no message size hides.
+    /// Samples a flow's first packets closely, then some dozens while it is young, so that a short capture can time its
+    /// link, and then few. The distance varies, so that no message size hides.
     #[inline(always)]
     pub(super) fn sample_profile(&mut self, packet: &Headers) {
         if self.profile.packets_to_next(self.packets) != 0 {
             return;
         }
         let jitter = (self.packets as u32).wrapping_mul(0x9e37_79b1) >> 23;
-        let distance = (self.packets / 3).min(u64::from(1500 + jitter)) as u32;
+        let is_young = self.packets < YOUNG_PACKETS;
+        let distance = if is_young { (4 * self.packets as u32).min(96 + jitter / 16) } else { 1500 + jitter };
         self.profile.next_sample = (self.packets as u32).wrapping_add(distance + 1);
         count(&mut self.profile.operations, packet.info.operation() as usize);
         // Following a message takes two more trips through the slow path.
-        let wants_message = distance < 1500 || jitter.is_multiple_of(2);
+        let wants_message = is_young || jitter.is_multiple_of(2);
         if wants_message && (packet.info.is_sequenced_request() || packet.info.is_datagram()) {
             self.flags |= flag::AWAITS_MESSAGE;
         }

@@ -212,7 +212,7 @@ impl FlowState {
     /// where their PSN crosses the same multiples, so that the engine can match them up.
     #[inline(always)]
     pub(super) fn sample_shift(&self, role: Role) -> u8 {
-        4 + ((self.samples_taken[role as usize] / 2) & 7)
+        4 + (self.samples_taken[role as usize] & 7)
     }
 
     #[inline(always)]
@@ -231,7 +231,7 @@ impl FlowState {
             return;
         }
         let taken = &mut self.samples_taken[role as usize];
-        *taken = (*taken + 1).min(15);
+        *taken = (*taken + 1).min(7);
         self.next_sample[role as usize] =
             Psn::new(packet.psn.get() | ((1 << self.sample_shift(role)) - 1)).plus(1);
         self.gaps[role as usize].drop_stale(packet.psn);

@@ -120,6 +120,7 @@ impl RecordKind {
     pub const WINDOW: Self = Self(4);
     pub const COPY: Self = Self(5);
     pub const DROPPED: Self = Self(6);
+    pub const NEIGHBOUR: Self = Self(7);
 }
 
 /// A packet that is not sequenced, but shows where packets are lost: a further tap's [`RecordKind::COPY`] that is its

@@ -20,6 +20,8 @@ pub struct Counters {
     pub sequence_naks: u64,
     pub rnr_naks: u64,
     pub setups_dropped: u64,
+    /// [`super::NeighbourMessage`]s that a busy ring has skipped.
+    pub neighbours_dropped: u64,
     /// Responses that end before the byte that tells an ACK from a NAK.
     pub truncated_acks: u64,
     /// By [`Unsequenced`].
@@ -153,13 +155,13 @@ impl Counters {
         let sender = u64::from_ne_bytes([mac[0], mac[1], mac[2], mac[3], mac[4], mac[5], 0xff, 0xff]);
         match (short, long) {
             (Some(&[0, 1, high, low]), _) => {
-                if let Some(entry) = self.pause_sender(sender) {
+                if let Some(entry) = self.pause_sender(sender, now) {
                     let bits = entry.count(WHOLE_LINK, 1, [high, low]);
                     entry.follow_hold(bits, now);
                 }
             }
             (_, Some(frame @ [1, 1, _, named, ..])) => {
-                if let Some(entry) = self.pause_sender(sender) {
+                if let Some(entry) = self.pause_sender(sender, now) {
                     let mut bits = [0; 2];
                     for priority in 0..8 {
                         let quanta = [frame[4 + 2 * priority], frame[5 + 2 * priority]];
@@ -176,13 +178,14 @@ impl Counters {
     }
 
     #[inline(always)]
-    fn pause_sender(&mut self, sender: u64) -> Option<&mut PauseSender> {
+    fn pause_sender(&mut self, sender: u64, now: u64) -> Option<&mut PauseSender> {
         let index = (0..PROBES).map(|probe| (home(sender) + probe) % TABLE).find(|&index| {
             let found = self.pauses[index].sender;
             found == sender || found == 0
         })?;
         let entry = &mut self.pauses[index % TABLE];
         entry.sender = sender;
+        entry.pass_time(now);
         Some(entry)
     }
 }

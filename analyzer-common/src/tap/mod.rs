@@ -3,12 +3,14 @@
 mod counters;
 mod fast_path;
 mod filter;
+mod neighbours;
 mod pauses;
 
 pub use counters::{Counters, ErspanSession};
 pub use fast_path::{Cursor, Datapath, FAST_PATH_BYTES, fast_path};
 pub use filter::{Filter, Subnet};
-pub use pauses::{Hold, PauseSender, STORM_NS, WHOLE_LINK};
+pub use neighbours::NeighbourMessage;
+pub use pauses::{Hold, PauseSender, Paused, STORM_NS, WHOLE_LINK};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::wire::{Arrival, Bytes, Class, Encapsulation, Headers, Link, Mirror, Ports, parse};
@@ -58,7 +60,7 @@ pub fn classify<B: Bytes + ?Sized>(
         return class;
     } else if matches!(class, Class::Tcp | Class::TcpSetup | Class::Udp | Class::Ip) {
         counters.count_from(class, headers.key.src.fingerprint());
-        return class;
+        return if headers.neighbour_protocol != 0 { Class::Neighbour } else { class };
     } else if class == Class::Pause {
         let at = frame.hide_from_verifier(headers.transport_at.into()) as usize & 0x1ff;
         if !counters.count_pause(headers.mac(), frame.get(at), frame.get(at), now()) {
@@ -66,7 +68,7 @@ pub fn classify<B: Bytes + ?Sized>(
         }
     }
     counters.frames[class as usize % Class::COUNT] += 1;
-    class
+    if headers.neighbour_protocol != 0 { Class::Neighbour } else { class }
 }
 
 /// How many bytes of a CM datagram hold the fields we read. The application's private data comes after them.

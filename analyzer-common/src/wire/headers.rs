@@ -29,6 +29,8 @@ pub enum Class {
     BadTransportVersion,
     /// A RoCE packet from the session that mirrors dropped packets. It is counted under `Filtered`.
     Dropped,
+    /// ARP or ICMPv6. It is counted under `NonIp` or `Ip`.
+    Neighbour,
 }
 
 impl Class {
@@ -263,11 +265,15 @@ pub struct Headers {
     pub ack_request: u8,
     /// The BTH's whole byte with AckReq.
     pub bth_flags: u8,
-    pub(super) padding: [u8; 6],
+    /// [`Headers::ARP`] or [`Headers::ICMPV6`], which then starts at `transport_at`; 0 for any other frame.
+    pub neighbour_protocol: u8,
+    pub(super) padding: [u8; 5],
 }
 
 impl Headers {
     pub const TRUNCATED: u32 = u32::MAX;
+    pub const ARP: u8 = 1;
+    pub const ICMPV6: u8 = 2;
 
     #[inline(always)]
     pub fn mac(&self) -> Mac {

@@ -35,6 +35,7 @@ impl Link {
 pub mod ether_type {
     pub const IPV4: u16 = 0x0800;
     pub const IPV6: u16 = 0x86dd;
+    pub const ARP: u16 = 0x0806;
     /// Transparent bridging: an Ethernet header follows.
     pub const ETHERNET: u16 = 0x6558;
     pub const VLAN: u16 = 0x8100;

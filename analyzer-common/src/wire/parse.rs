@@ -26,6 +26,7 @@ pub mod protocol {
     pub const ETHERNET: u8 = 143;
     pub const UDP: u8 = 17;
     pub const GRE: u8 = 47;
+    pub const ICMPV6: u8 = 58;
     /// What an InfiniBand global route header names as its next header.
     pub const BTH: u8 = 0x1b;
 }
@@ -73,7 +74,7 @@ pub fn parse<B: Bytes + ?Sized>(
     out: &mut Headers,
 ) -> Class {
     (out.interface, out.vlan, out.outer_vlan) = (arrival.interface, arrival.vlan, Vlan::NONE);
-    (out.mirror.kind, out.unknown) = (Mirror::NONE, Encapsulation::NONE);
+    (out.mirror.kind, out.unknown, out.neighbour_protocol) = (Mirror::NONE, Encapsulation::NONE, 0);
     if link != Link::Ethernet {
         (out.next_hop_prefix, out.macs) = ([0; 4], [0; 8]);
     }
@@ -161,6 +162,10 @@ fn network<B: Bytes + ?Sized>(
             out.transport_at = at as u16;
             return Err(Class::Pause);
         }
+        ether_type::ARP => {
+            (out.transport_at, out.neighbour_protocol) = (at as u16, Headers::ARP);
+            return Err(Class::NonIp);
+        }
         ether_type::ARISTA => return tunnel::arista(frame, at),
         ether_type::MPLS => return tunnel::mpls(frame, at),
         _ => {
@@ -195,6 +200,10 @@ fn network<B: Bytes + ?Sized>(
         }
         protocol::IPV4 | protocol::IPV6 | protocol::ETHERNET => {
             return Ok(tunnel::ip_in_ip(packet.protocol, packet.at, outer, out));
+        }
+        protocol::ICMPV6 => {
+            (out.transport_at, out.neighbour_protocol) = (packet.at as u16, Headers::ICMPV6);
+            return Err(Class::Ip);
         }
         protocol => {
             out.unknown = Encapsulation::of_ip_protocol(protocol);

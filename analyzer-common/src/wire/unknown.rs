@@ -24,11 +24,11 @@ impl Encapsulation {
     /// MRC uses this or RoCE's.
     pub const MRC_PORT: u16 = 4971;
 
-    /// Leaves out 802.3's lengths, ARP, LACP, EAPOL, LLDP, PTP, FIP and loopback tests, which every link has.
+    /// Leaves out 802.3's lengths, LACP, EAPOL, LLDP, PTP, FIP and loopback tests, which every link has.
     #[inline(always)]
     pub fn of_ether_type(ether_type: u16) -> Self {
         match ether_type {
-            ..0x0600 | 0x0806 | 0x8809 | 0x888e | 0x88cc | 0x88f7 | 0x8914 | 0x9000 => Self::NONE,
+            ..0x0600 | 0x8809 | 0x888e | 0x88cc | 0x88f7 | 0x8914 | 0x9000 => Self::NONE,
             _ => Self(1 << 16 | u32::from(ether_type)),
         }
     }
@@ -37,7 +37,7 @@ impl Encapsulation {
     #[inline(always)]
     pub fn of_ip_protocol(protocol: u8) -> Self {
         match protocol {
-            1 | 2 | 58 | 89 | 103 | 112 => Self::NONE,
+            1 | 2 | 89 | 103 | 112 => Self::NONE,
             _ => Self(2 << 16 | u32::from(protocol)),
         }
     }

@@ -42,6 +42,7 @@ impl Engine {
                 }
                 Record::Setup(setup) => self.take_setup(&setup.0, &setup.1, &mut waiting, table),
                 Record::Sighting(sighting) => self.take_sighting(&sighting, table),
+                Record::Neighbour(message) => self.neighbours.take(&message),
                 Record::Headers(ring) => self.recorder.iter_mut().for_each(|recorder| recorder.take(&ring)),
             }
         }

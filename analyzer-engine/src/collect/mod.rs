@@ -50,7 +50,7 @@ use crate::collect::recovery::{Judge, Outcome};
 use crate::collect::sflow::Sflow;
 use crate::collect::statistics::Statistics;
 use crate::collect::table::{FlowTable, SlotId};
-use crate::collect::taps::{OtherTraffic, Segments, Taps, counters};
+use crate::collect::taps::{Neighbours, OtherTraffic, Segments, Taps, counters};
 use crate::collect::verdict::Verdict;
 use crate::diagnose::Diagnoser;
 use crate::diagnose::jobs::Jobs;
@@ -112,6 +112,7 @@ pub struct Engine {
     clock: Clock,
     taps: Taps,
     other_traffic: OtherTraffic,
+    neighbours: Neighbours,
     flows: Flows,
     closed_flows: ClosedFlows,
     monitor: Monitor,
@@ -152,6 +153,7 @@ impl Engine {
             clock: Clock::new(settings.clock_resolution),
             taps: Taps::default(),
             other_traffic: OtherTraffic::default(),
+            neighbours: Neighbours::default(),
             flows: Flows::default(),
             closed_flows: ClosedFlows::default(),
             monitor: Monitor::new(settings.flow_expiry),
@@ -242,6 +244,10 @@ impl Engine {
         self.statistics.average_over(self.statistics.traffic_span().max(self.clock.resolution()));
     }
 
+    pub fn neighbours(&self) -> &Neighbours {
+        &self.neighbours
+    }
+
     pub fn signal_count(&self) -> u64 {
         self.monitor.counts().0
     }
@@ -295,6 +301,7 @@ impl Engine {
         }
         self.taps.note_erspan(&counters::erspan_sessions(&counters, self.clock.is_finished()), now);
         self.other_traffic.read(&counters, now);
+        self.neighbours.read(&counters, now);
         self.report_pause_storms(&counters, table);
         if self.pause_storms.has_paused_since(now) {
             self.judge.note_pause(now);

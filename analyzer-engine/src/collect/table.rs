@@ -4,7 +4,7 @@ use std::ops::{Index, IndexMut};
 
 use rocemon_common::flow::{HeaderRing, Signal, Slot, WindowCopy};
 use rocemon_common::probe::{Expired, SetupHeader, Sighting};
-use rocemon_common::tap::Counters;
+use rocemon_common::tap::{Counters, NeighbourMessage};
 
 /// A place in the flow table. It is used again once its flow has expired.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -70,6 +70,7 @@ pub enum Record {
     Setup(Box<(SetupHeader, Vec<u8>)>),
     Headers(Box<HeaderRing>),
     Sighting(Box<Sighting>),
+    Neighbour(NeighbourMessage),
 }
 
 pub trait FlowTable {

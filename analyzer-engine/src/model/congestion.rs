@@ -33,7 +33,7 @@ pub struct Pause {
     pub priority: Option<u8>,
     pub pauses: u64,
     pub resumes: u64,
-    /// For how long this sender has held any priority paused: from each pause to its resume, and in storms. A pause
+    /// For how long this sender has held any priority paused: from each pause to its resume or renewal. A pause
     /// that runs out by itself is left out, since its length depends on the link's speed.
     pub paused_s: f64,
 }

@@ -24,35 +24,35 @@ const EARLIER_PACKETS: u32 = 5000;
 /// What is counted, the most instructions that it may take, and a flow's frame by its number.
 type Case = (&'static str, usize, fn(u32) -> Vec<u8>);
 
-const RECORDED: Case = ("a recorded WRITE", 315, |psn| ipv4(&transport(WRITE_ONLY, psn)));
+const RECORDED: Case = ("a recorded WRITE", 302, |psn| ipv4(&transport(WRITE_ONLY, psn)));
 
 const CASES: [Case; 10] = [
-    ("a WRITE", 169, |psn| ipv4(&transport(WRITE_ONLY, psn))),
-    ("the middle of a WRITE", 162, |psn| ipv4(&transport(WRITE_MIDDLE, psn))),
-    ("an ACK", 172, |psn| ipv4(&transport(ACK, psn))),
-    ("a READ request", 343, |psn| ipv4(&transport(READ_REQUEST, psn))),
-    ("a WRITE with a VLAN tag", 178, |psn| {
+    ("a WRITE", 155, |psn| ipv4(&transport(WRITE_ONLY, psn))),
+    ("the middle of a WRITE", 155, |psn| ipv4(&transport(WRITE_MIDDLE, psn))),
+    ("an ACK", 167, |psn| ipv4(&transport(ACK, psn))),
+    ("a READ request", 167, |psn| ipv4(&transport(READ_REQUEST, psn))),
+    ("a WRITE with a VLAN tag", 163, |psn| {
         let untagged = ipv4(&transport(WRITE_ONLY, psn));
         [&untagged[..12], &[0x81, 0, 0, 5], &untagged[12..]].concat()
     }),
-    ("a WRITE over IPv6", 276, |psn| {
+    ("a WRITE over IPv6", 195, |psn| {
         let ip = [0x86, 0xdd, 0x60, 0, 0, 0, 0x10, 0x28, 17, 64];
         [&[2; 12][..], &ip, &[1; 16], &[2; 16], &transport(WRITE_ONLY, psn)].concat()
     }),
-    ("a WRITE in ERSPAN III", 377, |psn| {
+    ("a WRITE in ERSPAN III", 238, |psn| {
         let mut frame = ipv4(&[&[0x10, 0, 0x22, 0xeb], &psn.to_be_bytes(), &[0; 12][..]].concat());
         frame[PROTOCOL_AT] = 47;
         [frame, ipv4(&transport(WRITE_ONLY, psn))].concat()
     }),
-    ("a WRITE in ERSPAN II", 377, |psn| {
+    ("a WRITE in ERSPAN II", 236, |psn| {
         let mut frame = ipv4(&[&[0x10, 0, 0x88, 0xbe], &psn.to_be_bytes(), &[0; 8][..]].concat());
         frame[PROTOCOL_AT] = 47;
         [frame, ipv4(&transport(WRITE_ONLY, psn))].concat()
     }),
-    ("a sprayed WRITE that comes late", 367, |number| {
+    ("a sprayed WRITE that comes late", 254, |number| {
         ipv4(&transport(WRITE_ONLY, number / 64 * 64 + number * 37 % 64))
     }),
-    ("a frame that is not RoCE", 54, |_| {
+    ("a frame that is not RoCE", 51, |_| {
         let mut frame = ipv4(&[0; 94]);
         frame[PROTOCOL_AT] = 6;
         frame

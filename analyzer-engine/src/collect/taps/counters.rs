@@ -133,7 +133,7 @@ pub fn pauses(counters: &[Counters]) -> Vec<Pause> {
             let priority = Some(index).filter(|&index| index < 8);
             let pause =
                 pauses.entry((sender, priority)).or_insert(Pause { sender, priority, ..Pause::default() });
-            pause.paused_s += entry.paused_ns as f64 / 1e9;
+            pause.paused_s += entry.counted.held_ns as f64 / 1e9;
             (pause.pauses, pause.resumes) = (pause.pauses + paused, pause.resumes + resumed);
         }
     }

@@ -2,6 +2,7 @@
 //! alone, and expires.
 
 pub mod counters;
+mod neighbours;
 mod other_traffic;
 mod sampling;
 mod segments;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
+pub use neighbours::Neighbours;
 pub use other_traffic::OtherTraffic;
 use rocemon_common::flow::Origin;
 use sampling::Sampling;

@@ -10,7 +10,7 @@ use rocemon_common::flow::{
     WindowStep, fast_step, slow_step,
 };
 use rocemon_common::probe::{Expired, RecordKind, SetupHeader, Sighting, window_count};
-use rocemon_common::tap::{self, Counters, Rules, classify, fast_path, setup_message};
+use rocemon_common::tap::{self, Counters, NeighbourMessage, Rules, classify, fast_path, setup_message};
 use rocemon_common::wire::{Arrival, Class, FlowKey, Headers, Path, Ports, Psn};
 use rocemon_engine::collect::table::{Digest, FlowTable, Record, SlotId};
 use zerocopy::FromZeros;
@@ -187,6 +187,9 @@ impl Userspace {
             self.track(&frame, guess);
         } else if class == Class::Dropped {
             self.report_sighting(RecordKind::DROPPED, Psn::new(0), frame.time.0);
+        } else if class == Class::Neighbour {
+            let message = NeighbourMessage::read(frame.data, &self.packet, frame.time.0);
+            self.records.extend(message.map(Record::Neighbour));
         }
         let Some((at, len)) = setup_message(class, &self.packet) else { return false };
         let bytes = frame.data.get(at as usize..).unwrap_or_default();

@@ -22,7 +22,7 @@ use rocemon_common::probe::{
     Command, Control, Expired, RecordKind, Settings, SetupHeader, Sighting, addressing_count, bucket_count,
     line_count, window_count,
 };
-use rocemon_common::tap::Counters;
+use rocemon_common::tap::{Counters, NeighbourMessage};
 use rocemon_engine::collect::table::{FlowTable, Record, SlotId};
 use rustix::time::{ClockId, clock_getres, clock_gettime};
 use slots::{Slots, spill_maps};
@@ -299,6 +299,7 @@ fn decode(bytes: &[u8]) -> Option<Record> {
         RecordKind::COPY | RecordKind::DROPPED => {
             Some(Record::Sighting(Box::new(Sighting::read_from_bytes(bytes).ok()?)))
         }
+        RecordKind::NEIGHBOUR => NeighbourMessage::read_from_bytes(bytes).ok().map(Record::Neighbour),
         RecordKind::SETUP => {
             let (header, message) = SetupHeader::read_from_prefix(bytes).ok()?;
             Some(Record::Setup(Box::new((header, message.to_vec()))))

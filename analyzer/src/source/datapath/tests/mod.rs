@@ -1,5 +1,6 @@
 //! What the datapath leaves in its slots and on its ring, with no engine behind it.
 
+mod neighbours;
 mod sampling;
 
 use rocemon_common::flow::{Signal, Slot};

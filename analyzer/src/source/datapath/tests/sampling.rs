@@ -1,6 +1,6 @@
 //! What is known of healthy flows, most of whose packets take the fast path.
 
-use rocemon_common::flow::Event;
+use rocemon_common::flow::{Event, Signal};
 use rocemon_common::wire::Psn;
 
 use super::{Replayed, packet, signals};
@@ -46,4 +46,17 @@ fn messages_are_timed_in_any_slot() {
     replayed.feed(writes(5, 8, 1000));
     let timed = signals(&mut replayed.table).into_iter().find(|it| it.event == Event::Timed);
     assert_eq!(timed.map(|signal| signal.slot), Some(EARLIER_FLOWS));
+}
+
+#[test]
+fn a_young_flow_has_dozens_of_messages_timed_and_few_packets_on_the_slow_path() {
+    for len in [8, 64] {
+        let mut replayed = Replayed::new();
+        replayed.feed(writes(5, len, 4000));
+        let signals = signals(&mut replayed.table);
+        let is_whole =
+            |pair: &&[Signal]| pair[0].event == Event::Timed && pair[1].psn.since(pair[0].psn) == len - 1;
+        let timed = signals.windows(2).filter(is_whole).filter(|pair| pair[0].opcode.info().starts()).count();
+        assert!(timed >= 30 && replayed.slow_frames < 140, "{timed} timed, {} slow", replayed.slow_frames);
+    }
 }
