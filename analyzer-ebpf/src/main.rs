@@ -7,6 +7,7 @@
 #![feature(asm_experimental_arch, core_intrinsics)]
 #![allow(internal_features, reason = "the target has no other way to atomic read-modify-write")]
 
+mod command;
 mod datapath;
 mod frame;
 mod hooks;
@@ -19,12 +20,12 @@ mod stages;
 mod table;
 mod window;
 
-use aya_ebpf::bindings::{TC_ACT_SHOT, TC_ACT_UNSPEC, xdp_action};
+use aya_ebpf::bindings::{TC_ACT_SHOT, TC_ACT_UNSPEC};
 use aya_ebpf::macros::{classifier, xdp};
 use aya_ebpf::programs::{TcContext, XdpContext};
 
 use crate::hooks::{FlatXdp, Hook, Tc, Xdp};
-use crate::maps::{Cpu, settings};
+use crate::maps::{Cpu, settings, xdp_verdict};
 
 #[xdp(frags)]
 #[inline(always)]
@@ -69,12 +70,7 @@ fn rocemon_tc_ip(context: TcContext) -> i32 {
 #[xdp]
 #[inline(always)]
 fn rocemon_command(context: XdpContext) -> u32 {
-    table::execute(&FlatXdp(context.ctx)).unwrap_or(0)
-}
-
-#[inline(always)]
-fn xdp_verdict() -> u32 {
-    if settings().consume == 0 { xdp_action::XDP_PASS } else { xdp_action::XDP_DROP }
+    command::execute(&FlatXdp(context.ctx)).unwrap_or(0)
 }
 
 /// "Unspecified" lets other programs run. With `--consume` the loader attaches nothing at egress.

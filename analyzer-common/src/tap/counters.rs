@@ -20,6 +20,8 @@ pub struct Counters {
     pub sequence_naks: u64,
     pub rnr_naks: u64,
     pub setups_dropped: u64,
+    /// [`super::NeighbourMessage`]s that a busy ring has skipped.
+    pub neighbours_dropped: u64,
     /// Responses that end before the byte that tells an ACK from a NAK.
     pub truncated_acks: u64,
     /// By [`Unsequenced`].
@@ -38,6 +40,8 @@ pub struct Counters {
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct ErspanSession {
+    /// The source and the session in one word; 0 in an unused entry.
+    pub id: u64,
     pub source: Address,
     pub frames: u64,
     /// How many sequence numbers lie from the first seen to the highest.
@@ -73,14 +77,24 @@ impl Counters {
 
     #[inline(always)]
     pub(super) fn count_erspan(&mut self, mirror: &Mirror) {
-        let session = u32::from(mirror.session);
-        let home = home(mirror.source.0[1] ^ u64::from(session));
+        let id = u64::from(mirror.source.fingerprint()) << 32 | u64::from(mirror.session) | 1 << 16;
+        let home = (id.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58) as usize;
+        // Nearly every frame is the next of a session that has its first choice of entry.
+        let entry = &mut self.erspan[home];
+        if mirror.kind == Mirror::SEQUENCED
+            && entry.id == id
+            && entry.highest.wrapping_add(1) == mirror.sequence
+        {
+            (entry.frames, entry.span, entry.highest) = (entry.frames + 1, entry.span + 1, mirror.sequence);
+            return;
+        }
+        core::hint::cold_path();
         for probe in 0..PROBES {
             let entry = &mut self.erspan[(home + probe) % TABLE];
-            if entry.frames == 0 {
-                (entry.source, entry.session) = (mirror.source, session);
+            if entry.id == 0 {
+                (entry.id, entry.source, entry.session) = (id, mirror.source, mirror.session.into());
                 entry.highest = mirror.sequence.wrapping_sub(1);
-            } else if entry.session != session || !entry.source.same_as(mirror.source) {
+            } else if entry.id != id {
                 continue;
             }
             entry.frames += 1;
@@ -141,13 +155,13 @@ impl Counters {
         let sender = u64::from_ne_bytes([mac[0], mac[1], mac[2], mac[3], mac[4], mac[5], 0xff, 0xff]);
         match (short, long) {
             (Some(&[0, 1, high, low]), _) => {
-                if let Some(entry) = self.pause_sender(sender) {
+                if let Some(entry) = self.pause_sender(sender, now) {
                     let bits = entry.count(WHOLE_LINK, 1, [high, low]);
                     entry.follow_hold(bits, now);
                 }
             }
             (_, Some(frame @ [1, 1, _, named, ..])) => {
-                if let Some(entry) = self.pause_sender(sender) {
+                if let Some(entry) = self.pause_sender(sender, now) {
                     let mut bits = [0; 2];
                     for priority in 0..8 {
                         let quanta = [frame[4 + 2 * priority], frame[5 + 2 * priority]];
@@ -164,13 +178,14 @@ impl Counters {
     }
 
     #[inline(always)]
-    fn pause_sender(&mut self, sender: u64) -> Option<&mut PauseSender> {
+    fn pause_sender(&mut self, sender: u64, now: u64) -> Option<&mut PauseSender> {
         let index = (0..PROBES).map(|probe| (home(sender) + probe) % TABLE).find(|&index| {
             let found = self.pauses[index].sender;
             found == sender || found == 0
         })?;
         let entry = &mut self.pauses[index % TABLE];
         entry.sender = sender;
+        entry.pass_time(now);
         Some(entry)
     }
 }

@@ -4,7 +4,7 @@ use std::ops::{Index, IndexMut};
 
 use rocemon_common::flow::{HeaderRing, Signal, Slot, WindowCopy};
 use rocemon_common::probe::{Expired, SetupHeader, Sighting};
-use rocemon_common::tap::Counters;
+use rocemon_common::tap::{Counters, NeighbourMessage};
 
 /// How often the table should be ticked: its ring drained, and what is due settled.
 pub const TICK: std::time::Duration = std::time::Duration::from_millis(20);
@@ -73,6 +73,7 @@ pub enum Record {
     Setup(Box<(SetupHeader, Vec<u8>)>),
     Headers(Box<HeaderRing>),
     Sighting(Box<Sighting>),
+    Neighbour(NeighbourMessage),
 }
 
 pub trait FlowTable {

@@ -2,6 +2,7 @@
 //! alone, and expires.
 
 pub mod counters;
+mod neighbours;
 mod other_traffic;
 mod sampling;
 mod segments;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
+use neighbours::Neighbours;
 use other_traffic::OtherTraffic;
 use rocemon_common::flow::Origin;
 use sampling::Sampling;
@@ -56,6 +58,7 @@ pub struct Taps {
     pub sampling: Sampling,
     pub segments: Segments,
     pub other_traffic: OtherTraffic,
+    pub neighbours: Neighbours,
     /// Of each interface that is to be watched: since the last evidence, and when it was last told of.
     watched: BTreeMap<Name, (TapState, Timestamp)>,
     taps: Vec<Tap>,

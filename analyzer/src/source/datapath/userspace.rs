@@ -1,5 +1,7 @@
 //! The probe's work, done in this process. It hands out slots in the probe's order, so their reports are equal.
 
+use std::cell::Cell;
+
 use anyhow::Result;
 use hashbrown::HashTable;
 use rocemon_common::flow::{
@@ -8,7 +10,7 @@ use rocemon_common::flow::{
     WindowStep, fast_step, slow_step,
 };
 use rocemon_common::probe::{Expired, RecordKind, SetupHeader, Sighting, window_count};
-use rocemon_common::tap::{self, Counters, Outcome, Rules, classify, fast_path, setup_message};
+use rocemon_common::tap::{self, Counters, NeighbourMessage, Rules, classify, fast_path, setup_message};
 use rocemon_common::wire::{Arrival, Class, FlowKey, Headers, Path, Ports, Psn};
 use rocemon_engine::collect::table::{Digest, FlowTable, Record, SlotId};
 use zerocopy::FromZeros;
@@ -26,7 +28,9 @@ pub struct Userspace {
     slot_cache: SlotCache,
     lines: Vec<HotLine>,
     slots: Vec<Slot>,
+    /// As [`rocemon_common::probe::Control::free_slot`] and the list after it.
     free: Vec<SlotId>,
+    evicted: Vec<SlotId>,
     windows: Vec<Option<Box<Window>>>,
     asked_for: Box<AskedFor>,
     /// `None` unless the flight recorder is on.
@@ -46,7 +50,6 @@ struct FastPath<'a> {
     table: &'a mut Userspace,
     frame: &'a Numbered<'a>,
     hint: FlowHint,
-    is_minimal: bool,
 }
 
 impl tap::Datapath for FastPath<'_> {
@@ -71,23 +74,23 @@ impl tap::Datapath for FastPath<'_> {
     }
 
     #[inline(always)]
-    fn surroundings(&self, slot: u32) -> impl Surroundings {
-        Around { table: self.table, slot: SlotId(slot), time: self.frame.time.0 }
+    fn surroundings(&self, slot: &Cell<u32>) -> impl Surroundings {
+        Around { table: self.table, slot: SlotId(slot.get()), time: self.frame.time.0 }
     }
 
     #[inline(always)]
-    fn line(&self, packet: &impl PacketFields) -> Option<(u32, &HotLine)> {
+    fn guess_line(&self, _: &impl PacketFields) -> u32 {
+        self.table.slot_cache.get(self.hint).0
+    }
+
+    #[inline(always)]
+    fn line(&self, packet: &impl PacketFields, slot: &Cell<u32>) -> Option<&HotLine> {
         let (hosts, qpn) = (packet.hosts(), packet.qpn());
-        let line_in = |slot: SlotId| {
-            Some((slot.0, self.table.lines.get(slot.index()).filter(|line| line.holds(hosts, qpn))?))
-        };
-        match line_in(self.table.slot_cache.get(self.hint)) {
-            None if !self.is_minimal => {
-                let digest = digest(FlowKey::hash(hosts, qpn, &self.table.seed));
-                line_in(self.table.index.find(digest.spread(), |&(other, _)| other == digest)?.1)
-            }
-            cached => cached,
-        }
+        let line = || self.table.lines.get(slot.get() as usize).filter(|line| line.holds(hosts, qpn));
+        line().or_else(|| {
+            slot.set(self.table.slot_by_digest(hosts, qpn)?.0);
+            line()
+        })
     }
 
     #[inline(always)]
@@ -142,6 +145,7 @@ impl Userspace {
             lines: Vec::new(),
             slots: Vec::new(),
             free: Vec::new(),
+            evicted: Vec::new(),
             windows: (0..window_count(options.max_flows)).map(|_| None).collect(),
             asked_for: Box::new(AskedFor::new_zeroed()),
             header_rings: options.record.then(Vec::new),
@@ -152,16 +156,12 @@ impl Userspace {
         })
     }
 
-    #[inline(always)]
-    fn fast_path<const IS_MINIMAL: bool>(&mut self, frame: &Numbered<'_>, hint: FlowHint) -> bool {
-        let datapath = &mut FastPath { table: self, frame, hint, is_minimal: IS_MINIMAL };
-        fast_path::<IS_MINIMAL>(frame.data, datapath) == Outcome::Done
-    }
-
-    /// Out of line, so that the minimal fast path keeps its values in registers.
+    /// It may be another flow's.
+    #[cold]
     #[inline(never)]
-    fn full_fast_path(&mut self, frame: Numbered<'_>, hint: FlowHint) -> bool {
-        self.fast_path::<false>(&frame, hint)
+    fn slot_by_digest(&self, hosts: u64, qpn: u32) -> Option<SlotId> {
+        let digest = digest(FlowKey::hash(hosts, qpn, &self.seed));
+        Some(self.index.find(digest.spread(), |&(other, _)| other == digest)?.1)
     }
 
     /// True if the frame held a set-up message.
@@ -187,6 +187,9 @@ impl Userspace {
             self.track(&frame, guess);
         } else if class == Class::Dropped {
             self.report_sighting(RecordKind::DROPPED, Psn::new(0), frame.time.0);
+        } else if class == Class::Neighbour {
+            let message = NeighbourMessage::read(frame.data, &self.packet, frame.time.0);
+            self.records.extend(message.map(Record::Neighbour));
         }
         let Some((at, len)) = setup_message(class, &self.packet) else { return false };
         let bytes = frame.data.get(at as usize..).unwrap_or_default();
@@ -274,6 +277,9 @@ impl Userspace {
     }
 
     fn insert(&mut self, digest: Digest, frame: &Numbered<'_>) -> Option<SlotId> {
+        if self.free.is_empty() {
+            std::mem::swap(&mut self.free, &mut self.evicted);
+        }
         let id = self.free.pop().or_else(|| {
             let unused = Some(self.extent()).filter(|&unused| unused < self.capacity)?;
             self.slots.push(Slot::new_zeroed());
@@ -297,7 +303,7 @@ impl ReplayTable for Userspace {
 
     #[inline(always)]
     fn feed_if_predicted(&mut self, frame: &Numbered<'_>, hint: FlowHint) -> bool {
-        self.uses_fast_path && (self.fast_path::<true>(frame, hint) || self.full_fast_path(*frame, hint))
+        self.uses_fast_path && fast_path::<true>(frame.data, &mut FastPath { table: self, frame, hint })
     }
 
     #[inline(always)]
@@ -367,7 +373,7 @@ impl FlowTable for Userspace {
         for role in [Role::Request, Role::Response] {
             self.windows[self.window_index(id, role)].iter().for_each(|window| window.release(id.0));
         }
-        self.free.push(id);
+        self.evicted.push(id);
         true
     }
 
