@@ -17,7 +17,7 @@ impl LoadedProbe {
         let probe = Probe::load(&options, ProbeMode { always_copy, ..ProbeMode::default() }).unwrap();
         let (clock, resolution) = probe.start_clock().unwrap();
         let mut engine = options.engine(resolution);
-        engine.start(clock());
+        engine.collector.start(clock());
         Self { probe, engine, clock: Box::new(clock) }
     }
 

@@ -1,17 +1,23 @@
 //! Takes in the readings of this host's RDMA devices, and adds what they show to the snapshot.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Collector, Event};
 use crate::collect::devices::{DeviceHeadline, Reading};
 use crate::collect::recorder::Recording;
-use crate::model::{Kind, Note, QueuePair, Severity, Snapshot, Status, Timestamp, Worker};
+use crate::model::{Address, Kind, Note, QueuePair, Severity, Snapshot, Status, Timestamp, Worker};
+
+/// Counters are read once a second, and some drivers refresh them no more often.
+const COUNTER_LAG: Duration = Duration::from_secs(3);
 
 impl Collector {
     /// `time` is when it was read, which may be a little before the last tick.
     pub fn take_reading(&mut self, time: Timestamp, reading: Reading) {
         let now = self.clock.now().max(time);
-        for (verdict, is_new) in self.devices.take(reading, time, || self.judge.next_id()) {
+        let is_told_by_tap =
+            matches!(&reading, Reading::Port(port) if self.has_tap_seen_a_fault_of(&port.addresses));
+        for (verdict, is_new) in self.devices.take(reading, time, is_told_by_tap, || self.judge.next_id()) {
             let verdict = verdict.on_wall_clock(&self.clock);
             let mut incident = self.devices.incident(&verdict);
             self.incidents.wording.device_incident(&mut incident, &verdict);
@@ -25,6 +31,12 @@ impl Collector {
                 self.incidents.amend(incident, period, now);
             }
         }
+    }
+
+    fn has_tap_seen_a_fault_of(&self, addresses: &[Address]) -> bool {
+        let since = self.clock.now().minus(COUNTER_LAG);
+        addresses.iter().any(|&address| self.statistics.fabric().last_heard(address).is_some())
+            && self.judge.has_seen_recovery_since(since)
     }
 
     /// This host's QPs, the open ones first.

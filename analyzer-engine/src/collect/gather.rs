@@ -35,6 +35,9 @@ impl Collector {
         (evidence.from, evidence.until) = (from.into(), now);
         (evidence.faults, evidence.time_lost_ns) = self.incidents.faults.take();
         evidence.edges = self.progress.take_evidence(now, &self.flows, table);
+        evidence.hosts.add(&self.taps.neighbours.take_evidence());
+        let is_on_the_wire = |host| self.statistics.fabric().last_heard(host).is_some();
+        evidence.hosts.add(&self.devices.take_evidence(is_on_the_wire));
         evidence.drops = self.switches.drops.take_new();
         evidence.pauses = self.pauses.take_evidence();
         evidence.pauses.add(&self.switches.sflow.take_pauses());

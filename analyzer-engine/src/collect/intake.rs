@@ -41,7 +41,10 @@ impl Collector {
                 }
                 Record::Setup(setup) => self.take_setup(&setup.0, &setup.1, &mut waiting, table),
                 Record::Sighting(sighting) => self.take_sighting(&sighting, table),
-                Record::Neighbour(message) => self.taps.neighbours.take(&message),
+                Record::Neighbour(message) => {
+                    let uses_roce = |host| self.statistics.fabric().last_heard(host).is_some();
+                    self.taps.neighbours.take(&message, uses_roce);
+                }
                 Record::Headers(ring) => self.recorder.iter_mut().for_each(|recorder| recorder.take(&ring)),
             }
         }

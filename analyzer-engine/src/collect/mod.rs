@@ -331,7 +331,6 @@ impl Collector {
         }
         self.taps.note_erspan(&counters::erspan_sessions(&counters, self.clock.is_finished()), now);
         self.taps.other_traffic.read(&counters, now);
-        self.taps.neighbours.read(&counters, now);
         self.report_pause_storms(&counters, table);
         if self.pauses.has_paused_since(now) {
             self.judge.note_pause(now);

@@ -15,6 +15,9 @@ use crate::model::{Mac, Timestamp};
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 /// Packets that were already on their way may still pass the tap for this long.
 const DRAIN_TIME: Duration = Duration::from_millis(20);
+/// How long a pause lasts that runs out by itself depends on the link's speed, which no frame states. It is shortest on a
+/// fast link, so this never overstates it.
+const FAST_LINK_GBPS: u64 = 400;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Storm {
@@ -99,7 +102,10 @@ impl Pauses {
     fn count(&mut self, counters: &[Counters], since: Timestamp, now: Timestamp) {
         let total = |it: &rocemon_common::tap::PauseSender| {
             let frames = it.counts.iter().map(|[pauses, _]| pauses).max().copied().unwrap_or(0);
-            Some((it.sender()?, Paused { paused_ns: it.paused_ns, frames, ..Paused::default() }))
+            let time = it.paused(now.0);
+            let paused_ns = time.held_ns
+                + rocemon_common::tap::Paused { held_ns: 0, ..time }.nanoseconds_at(FAST_LINK_GBPS);
+            Some((it.sender()?, Paused { paused_ns, frames, ..Paused::default() }))
         };
         let totals = Table::from_iter(counters.iter().flat_map(|cpu| &cpu.pauses).filter_map(total));
         for (&sender, total) in totals.iter() {

@@ -9,7 +9,7 @@ use rocemon_testkit::capture::EPOCH_NS;
 use rocemon_testkit::fabric::{self, Route, worker};
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::{median, row};
+use crate::row;
 
 const WORKERS: u32 = 10_000;
 const PEERS: u32 = 6;
@@ -35,19 +35,16 @@ pub fn run() {
             .feed(Batch::Listed(&[Frame { time, link: Some(Link::Ethernet), data: &data, interface: 0 }]))
             .unwrap();
     }
-    feeder.finish();
     let cpu_time = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap();
-    let milliseconds = median(5, || {
-        let started = cpu_time();
-        let snapshot = feeder.snapshot(Scope::SUMMARY);
-        let elapsed = cpu_time() - started;
-        let named = Vec::from_iter(snapshot.diagnoses.iter().flat_map(|it| &it.workers));
-        assert!(
-            named.len() == BAD_LINKS as usize && named.iter().all(|it| is_bad(it[4..].parse().unwrap())),
-            "{named:?}"
-        );
-        elapsed.as_secs_f64() * 1e3
-    });
+    let started = cpu_time();
+    feeder.finish();
+    let snapshot = feeder.snapshot(Scope::SUMMARY);
+    let milliseconds = (cpu_time() - started).as_secs_f64() * 1e3;
+    let named = Vec::from_iter(snapshot.diagnoses.iter().flat_map(|it| &it.workers));
+    assert!(
+        named.len() == BAD_LINKS as usize && named.iter().all(|it| is_bad(it[4..].parse().unwrap())),
+        "{named:?}"
+    );
     let work = "A report that finds 10 bad links among 10,000 workers and 60,000 connections";
     row(work, &format!("{milliseconds:.0} ms"), "", "", "under 1 s");
 }

@@ -88,7 +88,10 @@ mod tests {
     #[test]
     fn alertmanager_can_route_by_the_diagnosis_and_its_suspects() {
         let posted = |diagnosis: Option<Diagnosis>| {
-            let incident = Incident { diagnosis: diagnosis.map(Into::into), ..Incident::default() };
+            let incident = Incident {
+                diagnosis: diagnosis.map(|it| crate::model::Explanation::Whole(Into::into(it))),
+                ..Incident::default()
+            };
             let it = alertmanager(&Alert::new(incident.into(), 0), String::new());
             json!([it["labels"]["diagnosis"], it["labels"]["suspects"], it["annotations"]["next_step"]])
         };

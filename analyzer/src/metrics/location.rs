@@ -60,7 +60,7 @@ fn place(it: &Diagnosis) -> String {
         or_empty(it.direction),
         known(it.next_hop, |mac| format!("next hop {mac}")),
         known(it.between.as_ref(), |[first, second]| format!("between {first} and {second}")),
-        known(it.switch, |switch| location::switch_port(switch, it.port)),
+        known(it.switch, |switch| location::switch_port(switch, it.switch_name.as_ref(), it.port)),
     ];
     listed(places)
 }

@@ -21,7 +21,7 @@ impl WallClock {
     pub fn follow(&mut self, engine: &mut Engine, steady: impl Fn() -> Timestamp) {
         let (before, wall, after) = (steady(), crate::clock::now(), steady());
         if let Some(ahead_by) = self.step([before, after], wall) {
-            engine.observe(after, Observation::ClockStep { from: before, ahead_by });
+            engine.collector.observe(after, Observation::ClockStep { from: before, ahead_by });
         }
     }
 
@@ -79,17 +79,17 @@ mod tests {
                     ..PortReading::default()
                 })
             };
-            engine.start(steady.minus(Duration::from_secs(2)));
-            engine.take_reading(steady.minus(Duration::from_secs(2)), reading(0));
+            engine.collector.start(steady.minus(Duration::from_secs(2)));
+            engine.collector.take_reading(steady.minus(Duration::from_secs(2)), reading(0));
 
             let earliest = crate::clock::now();
             WallClock::default().follow(&mut engine, || steady);
             let meanwhile = earliest..=crate::clock::now();
             engine.tick(steady, None, &mut table);
             assert_eq!(engine.event_count(), 0);
-            engine.take_reading(steady, reading(1));
+            engine.collector.take_reading(steady, reading(1));
             let (event, report) =
-                (engine.events(&table).remove(0), engine.snapshot(Scope::FULL, None, &table));
+                (engine.news().events.remove(0), engine.snapshot(Scope::FULL, None, &table));
             let times =
                 [report.time, report.history[0].time, event.incident.time, event.incident.evidence[0].time];
             assert!(times.iter().all(|time| meanwhile.contains(time)), "{times:?} in {meanwhile:?}");

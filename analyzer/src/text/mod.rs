@@ -21,6 +21,7 @@ pub use repeats::{Repeats, fold_key, fold_repeats};
 pub use terminal::{safe, shorten, wrap};
 pub use trace::plot_points;
 pub use units::{
-    bit_rate, bytes, clock, compact, count, duration, loss_rate, micros, percent, plural, whole_seconds,
+    bit_rate, bytes, clock, compact, count, date_and_time, duration, loss_rate, micros, percent, plural,
+    whole_seconds,
 };
 pub use wireshark::wireshark_filter;

@@ -162,6 +162,7 @@ fn without_flows_or_pairs(whole: &Snapshot) -> Snapshot {
         segments: whole.segments.clone(),
         drop_reports: whole.drop_reports.clone(),
         diagnoses: whole.diagnoses.clone(),
+        earlier_diagnoses: whole.earlier_diagnoses.clone(),
         flows: Vec::new(),
         expired_flows: Vec::new(),
         focus: None,

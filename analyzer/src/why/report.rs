@@ -215,7 +215,8 @@ fn diagnoses(
 ) -> (Vec<Diagnosis>, usize) {
     let Some(snapshot) = &history.snapshot else {
         let explained = connections.iter().flat_map(|it| &it.incidents).filter(|it| it.diagnosis.is_some());
-        let latest = explained.max_by_key(|it| it.time).and_then(|it| it.diagnosis.as_deref().cloned());
+        let latest =
+            explained.max_by_key(|it| it.time).and_then(|it| it.diagnosis.as_ref()?.whole().cloned());
         return (Vec::from_iter(latest), 0);
     };
     let incidents = Vec::from_iter(history.incidents.iter().map(|it| it.incident.clone()));

@@ -22,6 +22,7 @@ use queue_pairs::QueuePairs;
 pub use rules::{DeviceRule, faults_in};
 
 use crate::collect::clock::Clock;
+use crate::evidence::{Host, Table};
 use crate::model::{
     Address, Device, DeviceCounters, Incident, IncidentDevice, Name, PortName, Process, QueuePair, Severity,
     Timestamp, Worker, WorkerState,
@@ -114,11 +115,13 @@ impl Devices {
         self.ports.is_empty()
     }
 
-    /// Returns the verdicts that the reading begins or adds to, each with whether it is new.
+    /// Returns the verdicts that the reading begins or adds to, each with whether it is new. With `is_told_by_tap`, a
+    /// tap has just reported a fault of this port's connections, and its counters would only say that again.
     pub fn take(
         &mut self,
         reading: Reading,
         now: Timestamp,
+        is_told_by_tap: bool,
         mut next_id: impl FnMut() -> u64,
     ) -> Vec<(DeviceVerdict, bool)> {
         let mut number = |verdict: &mut DeviceVerdict| {
@@ -135,7 +138,9 @@ impl Devices {
                 let known = self.ports.iter().position(|port| port.name() == reading.name);
                 self.ports.extend(known.is_none().then(Port::default));
                 let index = known.unwrap_or(self.ports.len() - 1);
-                self.ports[index].update(reading, now).map(number).into_iter().collect()
+                let is_news =
+                    |it: &&mut DeviceVerdict| it.id != 0 || !(is_told_by_tap && it.rule.shows_on_the_wire());
+                self.ports[index].update(reading, now).filter(is_news).map(number).into_iter().collect()
             }
             Reading::QueuePairs { device, listed: Ok(listed) } => {
                 self.take_queue_pairs(device, listed, now).iter_mut().map(&mut number).collect()
@@ -225,6 +230,16 @@ impl Devices {
         let owners =
             BTreeMap::from_iter(of_programs.map(|qp| ((qp.owner.pid, &qp.owner.command), &qp.owner)));
         owners.into_values().take(MAX_PROCESSES_LISTED).cloned().collect()
+    }
+
+    /// A port is one suspect, so it goes by one of its addresses: the one that the wire shows, or the first.
+    pub fn take_evidence(&mut self, is_on_the_wire: impl Fn(Address) -> bool) -> Table<Address, Host> {
+        let of_port = |port: &mut Port| {
+            let (new, addresses) = (std::mem::take(&mut port.new_errors), &port.description().addresses);
+            let address = addresses.iter().find(|&&it| is_on_the_wire(it)).or(addresses.first())?;
+            (new.readings > 0).then(|| (*address, Host { port: new, ..Host::default() }))
+        };
+        self.ports.iter_mut().filter_map(of_port).collect()
     }
 
     pub fn finish(&mut self) {

@@ -9,6 +9,7 @@ use super::meaning::Meaning;
 use super::pauses::Pauses;
 use super::rules::{self, DeviceRule};
 use super::{DeviceVerdict, PortReading};
+use crate::evidence::{Latest, PortErrors, Sum};
 use crate::model::Severity::{Critical, Info};
 use crate::model::{Device, Kind, Name, PortName, Timestamp};
 
@@ -45,6 +46,8 @@ pub struct Port {
     /// When a counter that ends connections last rose, and which.
     pub last_failure: Option<(Timestamp, Rises)>,
     pub comparisons: u64,
+    /// Since the last evidence.
+    pub new_errors: PortErrors,
 }
 
 struct Episode {
@@ -106,6 +109,18 @@ impl Port {
         if is_down && !was_down {
             self.episodes.remove(&Kind::PortDown);
         }
+        let sum = |meanings: &[Meaning]| u64::of(&Vec::from_iter(meanings.iter().map(|&it| rises.of(it))));
+        self.new_errors.add(&PortErrors {
+            readings: 1,
+            last_read: now,
+            link_errors: sum(&[Meaning::BadCrc, Meaning::LinkError]),
+            transport_errors: sum(&[
+                Meaning::SequenceNakReceived,
+                Meaning::OutOfSequence,
+                Meaning::AckTimeout,
+            ]),
+            is_down: Latest::at(now, is_down),
+        });
         let counted = rules::classify(&rises, &self.earlier, has_failed_completions).next();
         let is_fatal = counted.is_some_and(|rule| rule.severity[0] == Critical);
         let rule = match (counted, pause) {

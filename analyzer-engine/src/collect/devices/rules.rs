@@ -18,6 +18,14 @@ pub struct DeviceRule {
     pub severity: [Severity; 2],
 }
 
+impl DeviceRule {
+    /// Whether a tap sees the same fault, and knows more of it. It cannot see why the NIC dropped a packet.
+    pub(super) fn shows_on_the_wire(&self) -> bool {
+        matches!(self.kind, Kind::Loss | Kind::Timeout | Kind::Stall | Kind::Rnr | Kind::FatalNak)
+            && !matches!(self.meaning, Some(BadIcrc | BadCrc | Discarded))
+    }
+}
+
 const fn sending(name: &'static str, kind: Kind, meaning: Meaning, severity: [Severity; 2]) -> DeviceRule {
     DeviceRule { name, kind, meaning: Some(meaning), is_receiver: false, severity }
 }

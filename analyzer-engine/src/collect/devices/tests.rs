@@ -29,7 +29,8 @@ impl Host {
             last_id += 1;
             last_id
         };
-        for (verdict, is_new) in self.devices.take(reading, Timestamp(self.seconds * 1_000_000_000), next_id)
+        for (verdict, is_new) in
+            self.devices.take(reading, Timestamp(self.seconds * 1_000_000_000), false, next_id)
         {
             self.incidents.extend(is_new.then(Incident::default));
             self.incidents[verdict.id as usize - 1] = self.devices.incident(&verdict);

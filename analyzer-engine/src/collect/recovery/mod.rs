@@ -314,6 +314,11 @@ impl Judge {
         keys_of(slot, peer).filter_map(|key| self.spaces.get(&key)).any(|space| space.unsettled_count() > 0)
     }
 
+    /// Whether there has been a NAK or a retransmission.
+    pub fn has_seen_recovery_since(&self, time: Timestamp) -> bool {
+        self.spaces.values().any(|space| space.last_episode_time() >= Some(time))
+    }
+
     /// Whether a verdict is about to depend on which hosts have been heard lately.
     pub fn has_unsettled_stall(&self) -> bool {
         self.spaces.values().any(PsnSpace::has_unsettled_stall)

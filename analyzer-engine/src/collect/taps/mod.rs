@@ -70,11 +70,13 @@ pub struct Taps {
 
 impl Default for Taps {
     fn default() -> Self {
-        let (sampling, segments, other_traffic, watched, taps, by_key, interfaces) = Default::default();
+        let (sampling, segments, other_traffic, neighbours, watched, taps, by_key, interfaces) =
+            Default::default();
         Self {
             sampling,
             segments,
             other_traffic,
+            neighbours,
             watched,
             taps,
             by_key,

@@ -15,7 +15,7 @@ pub fn troubled() -> Snapshot {
     let (mut engine, mut table) =
         (options.engine(Duration::from_millis(1)), Userspace::new(&options).unwrap());
     let start: Timestamp = "2026-03-01T14:05:00Z".parse().unwrap();
-    engine.start(start);
+    engine.collector.start(start);
     for (second, card) in (0..4).flat_map(|second| [(second, 0), (second, 1)]) {
         let now = start.plus(Duration::from_secs(second));
         let (name, has_failed) =
@@ -56,8 +56,8 @@ pub fn troubled() -> Snapshot {
             ..PortReading::default()
         };
         engine.tick(now, None, &mut table);
-        engine.take_reading(now, Reading::Port(port));
-        engine.take_reading(now, listing);
+        engine.collector.take_reading(now, Reading::Port(port));
+        engine.collector.take_reading(now, listing);
     }
     engine.snapshot(Scope::FULL, None, &table)
 }

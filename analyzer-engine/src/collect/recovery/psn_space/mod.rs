@@ -115,6 +115,10 @@ impl PsnSpace {
         self.last_signal
     }
 
+    pub fn last_episode_time(&self) -> Option<Timestamp> {
+        self.episodes.last().map(Episode::last_active)
+    }
+
     pub fn gap_count(&self) -> usize {
         self.directions.iter().map(|direction| direction.gaps.0.len()).sum()
     }
