@@ -4,6 +4,7 @@ mod artifacts;
 mod bench;
 mod dist;
 mod fuzz;
+mod grade;
 mod kernels;
 mod picture;
 mod probe;
@@ -23,6 +24,8 @@ enum Task {
     Probe(probe::Args),
     /// Set up what is needed and run every check and test
     Test,
+    /// Run the fabric's graders on further seeds
+    Grade(grade::Args),
     /// Measure speed and memory against their baselines
     Bench(bench::Args),
     /// Run the kernel and live tests on Debian's kernels under QEMU
@@ -43,6 +46,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Probe(args) => probe::run(&shell, &args),
         Task::Test => test::run(&shell),
+        Task::Grade(args) => grade::run(&shell, &args),
         Task::Bench(args) => bench::run(&shell, &args),
         Task::Kernels(args) => kernels::run(&shell, &args),
         Task::Soak(args) => soak::run(&shell, &args),

@@ -120,8 +120,14 @@ impl FlowState {
         let distance = packet.psn.since(read.psn);
         let skipped = read.length.wrapping_sub(packet.extension);
         let smallest = self.mtu_shifts().0;
-        let skips_whole_packets =
-            self.mtu_confirmations != 0 && u64::from(distance) << smallest == u64::from(skipped);
+        let (mut is_whole_packets, mut may_be_next) = (false, false);
+        for shift in SMALLEST_SHIFT..LARGEST_SHIFT + 1 {
+            is_whole_packets |= (u64::from(distance) << shift == u64::from(skipped)) & (shift >= smallest);
+            may_be_next |= (span(read.length, shift) == distance) & (shift >= smallest);
+        }
+        // Where the PSN could as well be that of the next request, the path MTU must have shown before.
+        let skips_whole_packets = is_whole_packets & !may_be_next
+            | (self.mtu_confirmations != 0) & (u64::from(distance) << smallest == u64::from(skipped));
         let asks_for_the_rest = packet.info.is(Operation::Read)
             && packet.extension < read.length
             && (packet.address == read.address.wrapping_add(skipped) || skips_whole_packets);

@@ -328,6 +328,11 @@ impl FlowState {
         self.has(flag::REQUESTS_SEEN) && self.expected[0].open_message() != 0
     }
 
+    /// Of its latest packet. 0 over IPv6.
+    pub fn ip_id(&self) -> u16 {
+        u16::from_be(self.ip_ids[0])
+    }
+
     pub fn carries_data(&self) -> bool {
         self.has(flag::CARRIES_DATA)
     }

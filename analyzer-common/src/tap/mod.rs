@@ -82,7 +82,9 @@ pub fn setup_message(class: Class, headers: &Headers) -> Option<(u32, u32)> {
     let at = u32::from(headers.transport_at);
     match class {
         Class::Roce if headers.is_management() => Some((at + 20, CM_BYTES)),
-        Class::TcpSetup if headers.payload != 0 => Some((at, headers.payload.min(SETUP_BYTES as u32))),
+        Class::TcpSetup if headers.payload | headers.address != 0 => {
+            Some((at, headers.payload.min(SETUP_BYTES as u32)))
+        }
         _ => None,
     }
 }

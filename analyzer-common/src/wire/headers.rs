@@ -238,6 +238,7 @@ pub struct Headers {
     /// The AETH, a READ's length, the start of an MRC NACK, or TCP's sequence number; [`Headers::TRUNCATED`] if the tap truncated it.
     pub extension: u32,
     /// The low half of a READ's address.
+    /// For TCP, its FIN and RST flags.
     pub address: u32,
     pub interface: u32,
     pub path: Path,

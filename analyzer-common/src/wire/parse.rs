@@ -19,6 +19,8 @@ const BTH_LEN: u32 = 12;
 const ICRC_LEN: u32 = 4;
 
 /// IP protocol numbers.
+const TCP_FIN_OR_RST: u8 = 0b101;
+
 pub mod protocol {
     pub const IPV4: u8 = 4;
     pub const TCP: u8 = 6;
@@ -307,6 +309,7 @@ fn tcp<B: Bytes + ?Sized>(
     let Some(tcp) = frame.get(packet.at).filter(is_set_up) else { return Class::Tcp };
     let header_len = u32::from(tcp[12] >> 4) * 4;
     (out.source_port, out.pkey, out.extension) = (tcp.u16(0), tcp.u16(2), tcp.u32(4));
+    out.address = (tcp[13] & TCP_FIN_OR_RST).into();
     out.key.queue = u64::from(tenant) << 32;
     out.transport_at = packet.at as u16 + header_len as u16;
     out.payload = packet.length.saturating_sub(header_len);

@@ -84,8 +84,10 @@ impl Collector {
 
     pub(super) fn report_pause_storms(&mut self, counters: &[Counters], table: &dyn FlowTable) {
         for (id, storm) in self.pauses.read(counters, self.clock.now(), &self.flows, table) {
-            let Some(flow) = self.flows.get(storm.flow) else { continue };
-            let qps = QpPair { requester: Some(storm.flow), responder: flow.peer, tap: flow.tap };
+            if self.flows.get(storm.flow).is_none() {
+                continue;
+            }
+            let qps = QpPair::of(storm.flow, Role::Request, &self.flows);
             let psn = table.read(storm.flow).and_then(|it| it.flow.next_request()).unwrap_or(Psn::new(0));
             let mut verdict = Verdict::new(&rules::PAUSE_STORM, Role::Request, Moment::at(storm.since), psn);
             verdict.detail = Detail::Pause { sender: storm.sender, priority: storm.priority };

@@ -11,6 +11,7 @@ use rocemon_common::wire::FlowKey;
 use crate::bounded::RecentMap;
 use crate::collect::table::{Digest, FlowTable, PerSlot, SlotId};
 use crate::collect::taps::TapId;
+use crate::collect::timers::Timers;
 use crate::model::{Address, FlowId, PairedBy, Qpn};
 
 const MAX_SENDERS: usize = 65_536;
@@ -38,6 +39,7 @@ pub struct TrackedFlow {
     pub peer_qpn: Option<(Qpn, PairedBy)>,
     /// From its set-up; 0 if unknown.
     pub path_mtu: u16,
+    pub timers: Timers,
     /// The requests that it responds to are known not to be another flow's, so its NAKs are judged on their own.
     pub has_no_requester: bool,
     /// RDMA CM has closed its connection.
@@ -155,15 +157,20 @@ impl Flows {
         for end in [Some(slot), peer].into_iter().flatten() {
             let flow = &mut self.slots[end];
             (flow.peer, flow.peer_qpn, flow.has_no_requester) = (None, None, false);
-            flow.is_closed = false;
+            (flow.is_closed, flow.timers, flow.path_mtu) = (false, Timers::default(), 0);
         }
         peer
     }
 
     /// Stores what the connection's set-up said. No other requester needs to be looked for then.
-    pub fn set_up(&mut self, slot: SlotId, peer_qpn: (Qpn, PairedBy), path_mtu: u16) {
+    pub fn set_up(&mut self, slot: SlotId, peer_qpn: (Qpn, PairedBy), path_mtu: u16, timers: Timers) {
         let flow = &mut self.slots[slot];
         (flow.peer_qpn, flow.path_mtu, flow.has_no_requester) = (Some(peer_qpn), path_mtu, true);
+        flow.timers = timers;
+    }
+
+    pub fn note_rtt(&mut self, slot: SlotId, rtt: std::time::Duration) {
+        self.slots[slot].timers.note_rtt(rtt);
     }
 
     /// It holds until the flow is unpaired, as it is when a new connection takes its QPN.

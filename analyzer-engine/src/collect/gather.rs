@@ -31,6 +31,7 @@ impl Collector {
         if self.statistics.last_scan() < now && self.flows.len() <= super::monitor::FEW_FLOWS {
             self.scan(table);
         }
+        self.read_counters(table);
         let mut evidence = self.statistics.take_evidence();
         (evidence.from, evidence.until) = (from.into(), now);
         (evidence.faults, evidence.time_lost_ns) = self.incidents.faults.take();

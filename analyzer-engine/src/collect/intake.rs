@@ -68,7 +68,7 @@ impl Collector {
                 table,
             );
         }
-        if signal.marks.has(Marks::RESTARTED) {
+        if signal.marks.has(Marks::RESTARTED) && !connections::contradicts_restart(&signal, &self.flows) {
             self.end_connection(slot, Some(&signal), waiting, table);
         } else if signal.marks.has(Marks::FIRST)
             && connections::contradicts_tcp_setup(&signal, &self.flows, table)
@@ -86,7 +86,9 @@ impl Collector {
             self.statistics.rename(slot);
         }
         for signal in waiting.drain(..) {
-            self.statistics.take_signal(&signal, &self.flows, table);
+            if let Some((requester, rtt)) = self.statistics.take_signal(&signal, &self.flows, table) {
+                self.flows.note_rtt(requester, rtt);
+            }
             self.progress.take_signal(&signal);
             if signal.is_for_the_judge() {
                 self.judge.take(&signal, lend!(self, table));

@@ -64,8 +64,7 @@ impl Collector {
             self.take_records(table);
         }
         let Some(slot) = self.flows.find(&missing.flow, table) else { return };
-        let qps =
-            QpPair { requester: Some(slot), responder: self.flows[slot].peer, tap: self.flows[slot].tap };
+        let qps = QpPair::of(slot, Role::Request, &self.flows);
         let (began, role) = (Moment::at(missing.time), Role::Request);
         let mut verdict = Verdict::new(&rules::GAP_BETWEEN_TAPS, role, began, missing.psns.start);
         (verdict.missing, verdict.is_tap_lossy) = (missing.psns.count(), missing.is_tap_lossy);

@@ -4,7 +4,7 @@
 //!
 //! | Module | Knows |
 //! |---|---|
-//! | [`table`], `clock`, `wall_time` | The flow table; the time; the sum of overlapping periods |
+//! | [`table`], `clock`, `wall_time`, `timers` | The flow table; the time; the sum of overlapping periods; a connection's timers |
 //! | [`verdict`], `names` | The rules that classify an episode; who the ends of a flow are |
 //! | `taps`, `flows`, `view` | Where packets were seen; which flow is in each slot; both, lent with the clock |
 //! | `connections`, `closed_flows`, `monitor` | Set-up and pairing; when the table is scanned, and which flows leave it |
@@ -38,6 +38,7 @@ mod snapshot;
 mod statistics;
 pub mod table;
 mod taps;
+mod timers;
 pub mod verdict;
 mod view;
 mod wall_time;
@@ -188,6 +189,7 @@ impl Collector {
         self.monitor.start(time);
         self.statistics.start(time);
         self.progress.start(time);
+        self.pauses.start(time);
         self.gathered.until = time;
         if self.clock.is_live() {
             // No run settles an incident a microsecond, so the next one starts past all its IDs.
@@ -229,6 +231,8 @@ impl Collector {
             self.statistics.close_interval(now, interval);
             self.read_counters(table);
             self.judge.read_windows(lend!(self, table));
+            self.judge.settle_unanswered(lend!(self, table));
+            self.take_outcomes(table);
             self.report_unanswered_connects();
             self.expire_flows(table);
         } else if self.pauses.is_due(now) {
@@ -317,7 +321,7 @@ impl Collector {
         let last_scan = self.statistics.last_scan();
         let on_progress = |slot, contents: &_| {
             self.connections.note_progress(slot, &self.flows, false);
-            self.judge.note_progress(slot, contents, last_scan);
+            self.judge.note_progress(slot, contents, self.flows[slot].timers, last_scan);
             self.progress.watch(slot, self.clock.now());
         };
         self.statistics.scan(self.clock.now(), &self.flows, table, on_progress);
@@ -332,6 +336,10 @@ impl Collector {
         self.taps.note_erspan(&counters::erspan_sessions(&counters, self.clock.is_finished()), now);
         self.taps.other_traffic.read(&counters, now);
         self.report_pause_storms(&counters, table);
+        for sender in counters.iter().flat_map(|cpu| &cpu.pauses) {
+            let heard = sender.sender().map(|mac| (mac, Timestamp(sender.latest_frame)));
+            heard.into_iter().for_each(|(mac, time)| self.statistics.note_pause_frame(mac, time));
+        }
         if self.pauses.has_paused_since(now) {
             self.judge.note_pause(now);
         }

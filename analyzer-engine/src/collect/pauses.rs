@@ -58,6 +58,10 @@ impl Default for Pauses {
 }
 
 impl Pauses {
+    pub fn start(&mut self, time: Timestamp) {
+        self.read_at = time;
+    }
+
     pub fn is_due(&self, now: Timestamp) -> bool {
         self.has_paused_since(now.minus(Duration::from_secs(2))) && now.since(self.read_at) >= WATCH_INTERVAL
     }
@@ -105,7 +109,10 @@ impl Pauses {
             let time = it.paused(now.0);
             let paused_ns = time.held_ns
                 + rocemon_common::tap::Paused { held_ns: 0, ..time }.nanoseconds_at(FAST_LINK_GBPS);
-            Some((it.sender()?, Paused { paused_ns, frames, ..Paused::default() }))
+            Some((
+                it.sender()?,
+                Paused { paused_ns, frames, last: Timestamp(it.latest_frame), ..Paused::default() },
+            ))
         };
         let totals = Table::from_iter(counters.iter().flat_map(|cpu| &cpu.pauses).filter_map(total));
         for (&sender, total) in totals.iter() {
@@ -114,15 +121,20 @@ impl Pauses {
                 total.paused_ns.saturating_sub(before.paused_ns),
                 total.frames.saturating_sub(before.frames),
             );
-            let first =
-                since.max(now.minus(WATCH_INTERVAL)).min(now.minus(Duration::from_nanos(paused_ns))).into();
+            // The counters do not say when the first of these came, but a storm's hold does.
+            let holds = counters.iter().flat_map(|cpu| &cpu.pauses).filter(|it| it.sender() == Some(sender));
+            let storm = holds
+                .map(|it| it.long_hold)
+                .find(|it| it.until == total.last.0 && it.until - it.since >= paused_ns);
+            let earliest = total.last.minus(Duration::from_nanos(paused_ns));
+            let first = storm.map_or(since.min(earliest), |hold| Timestamp(hold.since)).into();
             if frames > 0 {
                 self.new.at(Pauser::Mac(sender)).add(&Paused {
                     paused_ns,
                     frames,
                     frames_back: 0,
                     first,
-                    last: now,
+                    last: total.last,
                 });
             }
         }

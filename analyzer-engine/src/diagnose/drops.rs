@@ -48,10 +48,12 @@ pub fn diagnose(window: &Window, lossy: &mut [Finding], directory: &dyn Director
             let shared =
                 Dropped::of(by_pair.iter().filter(|(ends, _)| scope.is_touched_by(ends)).map(|it| it.1))
                     .packets;
-            // Switches limit the rate of their reports.
-            if loss.drops.is_none() && shared * 2 > report.packets && shared * 4 >= diagnosis.incidents {
-                name(diagnosis);
-                loss.drops = Some(report);
+            if loss.drops.is_none() && shared * 2 > report.packets {
+                // Switches limit the rate of their reports, and send them late. Too few name no port yet.
+                if shared * 4 >= diagnosis.incidents {
+                    name(diagnosis);
+                    loss.drops = Some(report);
+                }
                 return None;
             }
         }

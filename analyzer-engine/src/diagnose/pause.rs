@@ -12,8 +12,9 @@ use crate::model::{Address, Diagnosis, DiagnosisKind, Mac};
 /// has every flow that queues behind it.
 const MIN_SHARE: f64 = 0.1;
 /// PFC watchdogs act after about this long.
-const MIN_PAUSED: Duration = Duration::from_millis(200);
-/// A share is taken over no less than this, so that one short hold is not all of the time.
+const LONG_PAUSE: Duration = Duration::from_millis(200);
+/// The share of less is taken over no less than this, or the whole of a shorter capture, so that one short hold is not
+/// all of the time.
 const MIN_JUDGED: Duration = Duration::from_secs(1);
 /// Stalls are put down to a hold only if it leaves so little time to send.
 const STORM_SHARE: f64 = 0.5;
@@ -26,10 +27,13 @@ pub fn diagnose(
     faults: &mut Table<Route, Faults>,
     directory: &dyn Directory,
 ) -> Vec<Finding> {
-    let judged = |it: &Paused| it.last.since(it.first.get().unwrap_or(it.last)).max(MIN_JUDGED);
+    let judged = |it: &Paused| {
+        let span = it.last.since(it.first.get().unwrap_or(it.last));
+        let is_long = Duration::from_nanos(it.paused_ns) >= LONG_PAUSE;
+        span.max(if is_long { LONG_PAUSE } else { MIN_JUDGED.min(recent.length()).max(MIN_JUDGED / 10) })
+    };
     let share = |it: &Paused| (it.paused_ns as f64 / judged(it).as_nanos() as f64).min(1.0);
-    let is_long = |it: &Paused| Duration::from_nanos(it.paused_ns) >= MIN_PAUSED && share(it) >= MIN_SHARE;
-    let long = recent.pauses.iter().filter(|(_, it)| is_long(it));
+    let long = recent.pauses.iter().filter(|(_, it)| share(it) >= MIN_SHARE);
     let mut pausers =
         Vec::from_iter(long.map(|(&pauser, paused)| (pauser, paused, hosts_of(pauser, window, directory))));
     pausers.sort_by(|a, b| share(b.1).total_cmp(&share(a.1)));

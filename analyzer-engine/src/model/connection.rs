@@ -22,6 +22,8 @@ pub struct Connection {
     /// 7 means for ever.
     pub rnr_retry_count: Option<u8>,
     pub ack_timeout_s: Option<f64>,
+    #[serde(skip)]
+    pub has_no_ack_timeout: bool,
     pub reject_reason: Option<String>,
     pub timeline: Vec<ConnectionEvent>,
 }

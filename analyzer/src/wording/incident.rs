@@ -63,7 +63,7 @@ fn sentences(incident: &Incident, verdict: &Verdict) -> Sentences {
                  message's tail was lost between {from} and the tap, and its timer retransmitted it."
             ),
             None,
-            "congestion on a class without PFC, a bad cable or optic; a pause that this tap does not see looks the same",
+            "congestion on a class without PFC, a bad cable or optic",
         ),
         Kind::Loss => {
             let place = match incident.side {
@@ -117,6 +117,13 @@ fn sentences(incident: &Incident, verdict: &Verdict) -> Sentences {
             ),
             Some(format!("none yet; {RETRY_EXCEEDED} if it repeats")),
             TIMEOUT_CAUSES,
+        ),
+        Kind::Stall if verdict.retransmissions == 0 => (
+            format!(
+                "{from} has waited {time_lost} for {to} to acknowledge PSN {psn}. Their connection has no ACK timeout, so it will never retransmit."
+            ),
+            None,
+            "one lost packet or ACK, with the QP's timeout set to 0; a mirror that missed the ACK looks the same",
         ),
         Kind::Stall => {
             let (reason, causes) = reason_for_stall(incident, verdict);

@@ -1,10 +1,13 @@
 //! The parser, `step` and the judge, through the real program.
 
+mod causes;
 mod coverage;
 mod diagnoses;
 mod differential;
 mod fast_path;
 mod jobs;
+mod large_jobs;
+mod lifecycle;
 mod mirrors;
 mod parser;
 mod replay;

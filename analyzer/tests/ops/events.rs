@@ -12,7 +12,14 @@ fn events_are_the_reports_incidents_and_are_appended() {
         let collector = event.as_object_mut().unwrap().remove("collector").unwrap();
         assert_eq!(collector.as_str(), rustix::system::uname().nodename().to_str().ok());
     }
-    assert_eq!(Value::from(events), report["incidents"]);
+    let mut incidents = report["incidents"].clone();
+    for incident in incidents.as_array_mut().unwrap() {
+        assert_eq!(
+            incident.as_object_mut().unwrap().remove("diagnosis").unwrap()["id"],
+            report["diagnoses"][0]["id"]
+        );
+    }
+    assert_eq!(Value::from(events), incidents);
     scene.run("replay losses.pcap --events log", &[]).expect(0);
     assert_eq!(scene.json_lines("log").len(), 6);
 }

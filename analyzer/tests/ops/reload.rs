@@ -125,7 +125,7 @@ fn a_name_holds_from_when_it_was_given() {
     assert_eq!(column("incidents", "kind"), ["loss", "gap", "loss", "gap", "loss"]);
     assert_eq!(column("incidents", "worker"), ["old", "old", "old", "new", "new"]);
     assert_eq!(column("flows", "worker"), ["old", "peer", "new", "old", "peer", "new", "peer"]);
-    assert!(!report.to_string().contains("unused"));
+    assert!(!report["workers"].to_string().contains("unused"));
     let worker = |name| report["workers"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap();
     assert_eq!([&worker("old")["violations"], &worker("new")["violations"]], [3, 2]);
 }

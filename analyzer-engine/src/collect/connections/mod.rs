@@ -4,6 +4,7 @@ mod pairing;
 mod setup;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use pairing::Pairing;
 use rocemon_common::flow::{Role, Signal};
@@ -15,9 +16,12 @@ pub use setup::{SetupEvent, cm};
 use crate::bounded::RecentMap;
 use crate::collect::flows::Flows;
 use crate::collect::table::{FlowTable, SlotId};
+use crate::collect::timers::Timers;
 use crate::model::{Connection, PairedBy, Qpn, Timestamp, Transport};
 
 const MAX_HINTS: usize = 32_768;
+/// A QPN is not used again before its old packets have left the network.
+const MIN_RECONNECT_TIME: Duration = Duration::from_millis(100);
 
 /// What is known of a flow's connection before the flow is seen.
 #[derive(Clone, Copy)]
@@ -25,6 +29,7 @@ struct PairingHint {
     peer_qpn: Qpn,
     by: PairedBy,
     path_mtu: u16,
+    timers: Timers,
 }
 
 pub struct Connections {
@@ -85,6 +90,10 @@ impl Connections {
                 peer_qpn,
                 by: connection.set_up_by,
                 path_mtu: connection.path_mtu.unwrap_or(0),
+                timers: match connection.has_no_ack_timeout {
+                    true => Timers::WITHOUT_TIMEOUT,
+                    false => Timers::with_ack_timeout(connection.ack_timeout_s),
+                },
             };
             match flows.find(&key, table) {
                 Some(slot) => {
@@ -115,7 +124,7 @@ impl Connections {
     pub fn expire_flow(&mut self, slot: SlotId, key: &FlowKey, flows: &Flows) {
         let Some((peer_qpn, by)) = flows[slot].peer_qpn else { return };
         if flows[slot].peer.is_some_and(|peer| peer != slot) {
-            self.hints.insert(*key, PairingHint { peer_qpn, by, path_mtu: 0 });
+            self.hints.insert(*key, PairingHint { peer_qpn, by, path_mtu: 0, timers: flows[slot].timers });
         } else {
             self.hints.remove(&key.reversed(peer_qpn));
         }
@@ -146,8 +155,18 @@ impl Connections {
 fn apply(hint: PairingHint, slot: SlotId, key: &FlowKey, flows: &mut Flows, table: &dyn FlowTable) {
     if let Some(peer) = flows.find(&key.reversed(hint.peer_qpn), table) {
         flows.pair([(slot, key.qpn()), (peer, hint.peer_qpn)], hint.by);
+        flows.set_up(peer, (key.qpn(), hint.by), hint.path_mtu, hint.timers);
     }
-    flows.set_up(slot, (hint.peer_qpn, hint.by), hint.path_mtu);
+    flows.set_up(slot, (hint.peer_qpn, hint.by), hint.path_mtu, hint.timers);
+}
+
+/// Whether PSNs that jump back can only be a fault of the sender. The tap shows this connection's CM messages, and there
+/// has been no time for a new one to be set up out of its sight.
+pub fn contradicts_restart(restart: &Signal, flows: &Flows) -> bool {
+    let flow = &flows[SlotId(restart.slot)];
+    flow.peer_qpn.is_some_and(|(_, by)| by == PairedBy::Cm)
+        && !flow.is_closed
+        && Duration::from_nanos(restart.silence) < MIN_RECONNECT_TIME
 }
 
 /// A set-up over TCP pairs QPs by their position, which is wrong if the tap missed its first message. A flow's

@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use rocemon_common::flow::Role;
 
+use crate::collect::flows::Flows;
 use crate::collect::table::SlotId;
 use crate::collect::taps::{TapId, Taps};
+use crate::collect::timers::Timers;
 use crate::collect::verdict::{PsnRange, Verdict};
 use crate::model::{Kind, NicCounters, Timestamp};
-
-/// A retransmission sooner than this after the sender's last packet was asked for. A later one is a timer's.
-pub const PROMPT: Duration = Duration::from_millis(50);
 
 /// The two flows that carry one PSN space, of which at least one is known, and the tap that shows them.
 #[derive(Clone, Copy, Debug)]
@@ -18,9 +17,18 @@ pub struct QpPair {
     pub requester: Option<SlotId>,
     pub responder: Option<SlotId>,
     pub tap: TapId,
+    pub timers: Timers,
 }
 
 impl QpPair {
+    pub fn of(slot: SlotId, role: Role, flows: &Flows) -> Self {
+        let peer = flows[slot].peer;
+        let (requester, responder) =
+            if role == Role::Request { (Some(slot), peer) } else { (peer, Some(slot)) };
+        let flow = &flows[requester.unwrap_or(slot)];
+        Self { requester, responder, tap: flow.tap, timers: flow.timers }
+    }
+
     pub fn is_paired(self) -> bool {
         self.requester.is_some() && self.responder.is_some()
     }

@@ -6,15 +6,14 @@ use std::time::Duration;
 use rocemon_common::flow::{Marks, Role, Signal};
 use rocemon_common::wire::{Operation, Syndrome};
 
-use super::context::{Context, Outcome, PROMPT, QpPair, Tally};
+use super::context::{Context, Outcome, QpPair, Tally};
 use super::gaps::Gap;
 use super::state::{Input, State};
+use crate::collect::timers::Timers;
 use crate::collect::verdict::rules::{Policy, Reaction, Sighting, Stall};
 use crate::collect::verdict::{Detail, Evidence, Facts, LASTING_RNR, Moment, PsnRange, Verdict, classify};
 use crate::model::{Kind, Psn, Timestamp};
 
-/// How long a verdict waits for its retransmission, so that most are complete when the hook runs.
-const RETRANSMISSION_WAIT: Duration = Duration::from_millis(40);
 /// Late packets can draw NAKs for this many PSNs past their gap.
 pub const NAK_SLACK: u32 = 3;
 pub const REORDER_WAIT: Duration = Duration::from_secs(1);
@@ -57,7 +56,7 @@ pub struct Episode {
     latest: Option<Retransmission>,
     /// Retransmissions in a row that started at the same PSN as `latest`.
     attempts: u32,
-    /// One of them was a timer's that fired within [`PROMPT`].
+    /// One of them was a timer's that fired within [`Timers::prompt`].
     has_quick_timer: bool,
     /// ACKs that repeated one which had come after the latest retransmission.
     repeated_acks: u32,
@@ -231,19 +230,19 @@ impl Episode {
         self.touch(moment.time);
     }
 
-    pub fn take_retransmission(&mut self, new: Retransmission) {
+    pub fn take_retransmission(&mut self, new: Retransmission, timers: Timers) {
         let Retransmission { began, range, silence, read, .. } = new;
         let is_again = self.latest.replace(new).is_some_and(|before| before.range.start == range.start);
         self.attempts = if is_again { self.attempts + 1 } else { 1 };
-        let is_loss = self.kind() == Kind::Loss;
+        let (is_loss, is_prompt) = (self.kind() == Kind::Loss, silence < timers.prompt());
         let estimated = &mut self.tallies[Role::Request as usize].nic.estimated;
-        self.has_quick_timer |= self.open_naks == 0 && silence < PROMPT && !is_loss;
+        self.has_quick_timer |= self.open_naks == 0 && is_prompt && !is_loss;
         if self.open_naks > 0 {
             self.open_naks -= 1;
             estimated.duplicate_request += self.wanted.ahead_of(range.start).max(0) as u64;
-        } else if silence < PROMPT && read.is_some() && is_loss {
+        } else if is_prompt && read.is_some() && is_loss {
             estimated.implied_nak_seq_err += 1;
-        } else if silence >= PROMPT || !is_loss {
+        } else if !is_prompt || !is_loss {
             estimated.local_ack_timeout_err += 1;
         }
         self.step(Input::Retransmission);
@@ -254,10 +253,10 @@ impl Episode {
 
     /// Its retransmission seemed to answer a NAK that the tap did not see. If the next comes after a longer `silence`,
     /// both were those of a quick timer that backs off.
-    pub fn check_for_backoff(&mut self, silence: Duration, min_timeout: Duration) {
+    pub fn check_for_backoff(&mut self, silence: Duration, quick: std::ops::Range<Duration>) {
         let is_inferred = self.facts.reaction == Reaction::PromptRetransmission && self.verdict.missing == 0;
         let is_longer = |first: Retransmission| {
-            first.silence >= min_timeout && silence >= first.silence.mul_f32(1.5) && silence < PROMPT
+            first.silence >= quick.start && silence >= first.silence.mul_f32(1.5) && silence < quick.end
         };
         if is_inferred && !self.is_settled() && self.latest.is_some_and(is_longer) {
             self.learn(|facts| facts.reaction = Reaction::TimerRetransmission);
@@ -359,16 +358,17 @@ impl Episode {
     }
 
     /// Whether nothing that is still to come can change its kind.
-    pub fn is_due(&self, context: &Context<'_>) -> bool {
+    pub fn is_due(&self, timers: Timers, context: &Context<'_>) -> bool {
         let (age, idle) = (context.now.since(self.verdict.began.time), context.now.since(self.last_active));
         let (wait, has_progressed) = (context.shared.gap_wait, self.state.has_progressed());
         match self.kind() {
-            Kind::Loss => self.state.has_caught_up() || age >= RETRANSMISSION_WAIT,
+            Kind::Loss => self.state.has_caught_up() || age >= timers.retransmission_wait(),
             Kind::Reorder => self.state == State::Recovered || age >= REORDER_WAIT.min(wait),
             // Without progress it may yet become a stall, so it waits for its timer, which may double, to fire again.
             Kind::Timeout => {
                 let timer = self.latest.map_or(Duration::ZERO, |latest| latest.silence);
-                (has_progressed && idle >= RETRANSMISSION_WAIT) || idle >= wait.max(timer.mul_f32(2.2))
+                (has_progressed && idle >= timers.retransmission_wait())
+                    || idle >= wait.max(timer.mul_f32(2.2))
             }
             Kind::Rnr => {
                 has_progressed

@@ -7,6 +7,7 @@ mod gaps;
 mod open_messages;
 mod psn_space;
 mod state;
+mod unanswered;
 mod windows;
 
 use std::cmp::Reverse;
@@ -20,13 +21,15 @@ use psn_space::PsnSpace;
 use rocemon_common::flow::{Event, Role, Signal, Slot};
 use rocemon_common::probe::Expired;
 use rocemon_common::wire::{Operation, Syndrome};
+use unanswered::Unanswered;
 use windows::Windows;
 
 use crate::bounded::RecentMap;
 use crate::collect::flows::{Flows, HostPair, TrackedFlow};
 use crate::collect::table::SlotId;
 use crate::collect::taps::TapId;
-use crate::collect::verdict::rules::{Reaction, SenderFault, Sighting};
+use crate::collect::timers::Timers;
+use crate::collect::verdict::rules::{Reaction, SenderFault, Sighting, UNANSWERED_WITHOUT_TIMER};
 use crate::collect::verdict::{Evidence, Facts, Moment, Verdict, classify};
 use crate::collect::view::View;
 use crate::model::{Address, Psn, Timestamp};
@@ -71,6 +74,7 @@ pub struct Judge {
     /// Hosts between which some flow is constantly reordered.
     sprayed: RecentMap<HostPair, ()>,
     open_messages: OpenMessages,
+    unanswered: Unanswered,
     /// They wait for the ring to be drained, since a signal may explain them.
     interruptions: Vec<(SlotId, Interruption)>,
     gap_count: usize,
@@ -91,6 +95,7 @@ impl Judge {
             windows,
             sprayed,
             open_messages,
+            unanswered: Unanswered::default(),
             interruptions,
             gap_count: 0,
         }
@@ -130,8 +135,20 @@ impl Judge {
     }
 
     /// Takes a flow that has had packets since the scan at `last_scan`.
-    pub fn note_progress(&mut self, slot: SlotId, contents: &Slot, last_scan: Timestamp) {
+    pub fn note_progress(&mut self, slot: SlotId, contents: &Slot, timers: Timers, last_scan: Timestamp) {
+        if timers.has_no_timeout() {
+            self.unanswered.watch(slot);
+        }
         self.interruptions.extend(self.open_messages.take(slot, contents, last_scan).map(|it| (slot, it)));
+    }
+
+    pub fn settle_unanswered(&mut self, view: &mut View<'_>) {
+        for (slot, psn, since) in self.unanswered.take_due(view) {
+            let context = &mut Context { now: view.clock.now(), shared: &mut self.shared, taps: view.taps };
+            let mut verdict = Verdict::new(&UNANSWERED_WITHOUT_TIMER, Role::Request, Moment::at(since), psn);
+            verdict.lasted_until(context.now);
+            context.settle(QpPair::of(slot, Role::Request, view.flows), &mut verdict);
+        }
     }
 
     /// Gaps at these taps since `time` may be the monitor's own.
@@ -148,7 +165,7 @@ impl Judge {
                 || view.table.read(slot)?.flow.first_request().filter(|_| signal.role == Role::Request);
             view.taps.sampling.take_gap(flow.tap, signal, first_psn);
         }
-        let qps = qps_of(slot, signal.role, view.flows);
+        let qps = QpPair::of(slot, signal.role, view.flows);
         qps.requester.into_iter().for_each(|requester| self.forget_open_message(requester));
         if signal.event == Event::Nak && signal.syndrome == Syndrome::SEQUENCE_ERROR {
             self.stray_naks.insert(flow.hosts, (signal.psn, Timestamp(signal.time)));
@@ -190,7 +207,7 @@ impl Judge {
         for gap in
             view.table.read(slot).map_or(Vec::new(), |contents| self.windows.gaps(window, signal, &contents))
         {
-            self.deliver(&gap, qps_of(slot, Role::Request, view.flows), view);
+            self.deliver(&gap, QpPair::of(slot, Role::Request, view.flows), view);
         }
     }
 
@@ -203,7 +220,7 @@ impl Judge {
 
     fn read_window(&mut self, slot: SlotId, has_ended: bool, view: &mut View<'_>) {
         for gap in self.windows.gaps_left(slot, view.clock.now(), has_ended, view.table) {
-            self.deliver(&gap, qps_of(slot, Role::Request, view.flows), view);
+            self.deliver(&gap, QpPair::of(slot, Role::Request, view.flows), view);
         }
     }
 
@@ -334,7 +351,7 @@ impl Judge {
         let mut is_any_due = false;
         for (&(slot, role), space) in &mut self.spaces {
             if view.clock.is_finished() || space.is_due_for_review(view.clock.now()) {
-                space.qps = qps_of(slot, role, view.flows);
+                space.qps = QpPair::of(slot, role, view.flows);
                 space.is_sprayed = self.sprayed.get(&view.flows[slot].hosts).is_some();
                 let stray_nak = self.stray_naks.get(&view.flows[slot].hosts).copied();
                 let last_heard = |host| last_heard(host).max(view.taps.other_traffic.last_heard(host));
@@ -358,7 +375,7 @@ impl Judge {
         let due: Vec<_> = self.unclaimed_naks.extract_if(.., is_due).flat_map(|(_, naks)| naks).collect();
         for nak in &due {
             if flow_of(nak).is_some_and(is_decided) {
-                self.deliver(nak, qps_of(SlotId(nak.slot), Role::Response, flows), view);
+                self.deliver(nak, QpPair::of(SlotId(nak.slot), Role::Response, flows), view);
             } else if nak.syndrome == Syndrome::SEQUENCE_ERROR {
                 self.shared.shortfalls.unmatched_naks += 1;
             }
@@ -372,7 +389,7 @@ impl Judge {
         for (slot, interruption) in
             self.interruptions.drain(..).filter(|(slot, _)| view.flows.get(*slot).is_some())
         {
-            settle_interruption(qps_of(slot, Role::Request, view.flows), interruption, context);
+            settle_interruption(QpPair::of(slot, Role::Request, view.flows), interruption, context);
         }
         let is_crowded = self.spaces.len() > MANY_PSN_SPACES;
         // After the final review they stay, to tell who was still retransmitting.
@@ -430,18 +447,13 @@ fn reuses_a_reads_psn(signal: &Signal, qps: QpPair, view: &View<'_>) -> bool {
         && !signal.opcode.info().is(Operation::Read);
     let last_read = || {
         let (requester, responder) = (view.table.read(qps.requester?)?, view.table.read(qps.responder?)?);
-        requester.flow.last_read(responder.flow.path_mtu()?)
+        let set_up = Some(view.flows[qps.requester?].path_mtu.into()).filter(|&mtu| mtu != 0);
+        requester.flow.last_read(responder.flow.path_mtu().or(set_up)?)
     };
     is_suspect
         && last_read().is_some_and(|(first, count)| {
             signal.psn.within(first, count) && signal.expected.since(first) <= count
         })
-}
-
-fn qps_of(slot: SlotId, role: Role, flows: &Flows) -> QpPair {
-    let peer = flows[slot].peer;
-    let (requester, responder) = if role == Role::Request { (Some(slot), peer) } else { (peer, Some(slot)) };
-    QpPair { requester, responder, tap: flows[requester.unwrap_or(slot)].tap }
 }
 
 /// Of every PSN space that a flow takes part in.

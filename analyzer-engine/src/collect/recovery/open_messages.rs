@@ -1,16 +1,19 @@
 //! Finds the loss of a message's tail before the tap. No later packet shows a gap, and what the sender's timer
-//! retransmits is new to the tap. All that shows is a sender that stops inside a message, and then goes on.
+//! retransmits is new to the tap. All that shows is a sender that stops inside a message, and then goes on. A pause or
+//! a step of the clock looks the same, but stops all that the sender sends, and uses up no IP IDs.
 
 use std::time::Duration;
 
 use foldhash::HashMap;
 use rocemon_common::flow::{Role, Slot};
 
+use crate::bounded::RecentMap;
 use crate::collect::table::SlotId;
-use crate::model::{Psn, Timestamp};
+use crate::model::{Address, Psn, Timestamp};
 
 /// No NIC pauses inside a message for this long by itself.
 const SILENCE: Duration = Duration::from_secs(1);
+const MAX_SENDERS: usize = 32_768;
 
 /// A sender stopped before `psn` at `since`, and had not gone on by `until`.
 #[derive(Clone, Copy)]
@@ -20,10 +23,24 @@ pub struct Interruption {
     pub until: Timestamp,
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy)]
+struct Open {
+    next: Psn,
+    since: Timestamp,
+    /// Its IP ID less its packets, which stays as it is while the tap sees every packet that takes an ID.
+    id_offset: u16,
+}
+
 pub struct OpenMessages {
-    /// The next PSN, and the time of the last packet.
-    flows: HashMap<SlotId, (Psn, Timestamp)>,
+    flows: HashMap<SlotId, Open>,
+    /// Each host's latest packet, and the latest as of the scan before.
+    heard: RecentMap<Address, [Timestamp; 2]>,
+}
+
+impl Default for OpenMessages {
+    fn default() -> Self {
+        Self { flows: HashMap::default(), heard: RecentMap::new(MAX_SENDERS) }
+    }
 }
 
 impl OpenMessages {
@@ -31,18 +48,28 @@ impl OpenMessages {
     pub fn take(
         &mut self,
         slot: SlotId,
-        Slot { flow, .. }: &Slot,
+        Slot { key, flow, .. }: &Slot,
         last_scan: Timestamp,
     ) -> Option<Interruption> {
-        let (next, last_request) = (flow.next_request()?, Timestamp(flow.last_seen[Role::Request as usize]));
+        let mut heard_before = Timestamp(0);
+        if !self.flows.is_empty() {
+            let [latest, before] = self.heard.entry(key.src);
+            heard_before = if *latest <= last_scan { *latest } else { *before };
+            (*latest, *before) = (Timestamp(flow.last_seen()).max(*latest), heard_before);
+        }
+        let now = Open {
+            next: flow.next_request()?,
+            since: Timestamp(flow.last_seen[Role::Request as usize]),
+            id_offset: flow.ip_id().wrapping_sub(flow.packets as u16),
+        };
         let is_open = flow.has_open_message()
             && !flow.opcode.info().is_unreliable()
             && !flow.is_reordered(Role::Request);
-        let before =
-            if is_open { self.flows.insert(slot, (next, last_request)) } else { self.flows.remove(&slot) };
-        let (psn, since) =
-            before.filter(|&(psn, since)| next.ahead_of(psn) > 0 && last_scan.since(since) >= SILENCE)?;
-        Some(Interruption { psn, since, until: last_scan })
+        let before = if is_open { self.flows.insert(slot, now) } else { self.flows.remove(&slot) }?;
+        let is_loss = now.next.ahead_of(before.next) > 0
+            && heard_before.since(before.since) >= SILENCE
+            && now.id_offset != before.id_offset;
+        is_loss.then_some(Interruption { psn: before.next, since: before.since, until: last_scan })
     }
 
     /// A gap or a retransmission explains the silence better, and is judged in its own right.

@@ -9,7 +9,7 @@ use rocemon_common::wire::{FlowKey, Service};
 use super::counts::Counts;
 use crate::bounded::RecentMap;
 use crate::model::Note;
-use crate::model::{Address, Class, MulticastGroup, Qpn, Timestamp, Worker};
+use crate::model::{Address, Class, Mac, MulticastGroup, Qpn, Timestamp, Worker};
 
 const MAX_PATHS: usize = 32_768;
 const MAX_GROUPS: usize = 1024;
@@ -24,10 +24,24 @@ const MANY_MARKS: u64 = 3;
 #[derive(Debug, Default)]
 struct Path {
     is_reliable: bool,
-    /// The source port of its first data flow, and how many of its data flows have that port.
+    /// The source port of its first data flow, and the data flows that have that port.
     port: u16,
-    on_that_port: u32,
-    data_flows: u32,
+    on_that_port: Qpns,
+    data_flows: Qpns,
+}
+
+/// A bit for each QPN's low bits, so that a QP which expires and returns counts once. It may count too few.
+#[derive(Clone, Copy, Debug, Default)]
+struct Qpns(u128);
+
+impl Qpns {
+    fn add(&mut self, qpn: Qpn) {
+        self.0 |= 1 << (qpn.get() % u128::BITS);
+    }
+
+    fn count(self) -> u32 {
+        self.0.count_ones()
+    }
 }
 
 pub struct Fabric {
@@ -36,6 +50,8 @@ pub struct Fabric {
     paths: BTreeMap<[Address; 2], Path>,
     groups: BTreeMap<Address, MulticastGroup>,
     last_heard: RecentMap<Address, Timestamp>,
+    /// The one address that sends from each MAC. A router's has none.
+    owners: RecentMap<Mac, Option<Address>>,
     sequenced: Sequenced,
 }
 
@@ -52,7 +68,14 @@ pub struct Sequenced {
 impl Default for Fabric {
     fn default() -> Self {
         let (classes, paths, groups, sequenced) = Default::default();
-        Self { classes, paths, groups, sequenced, last_heard: RecentMap::new(MAX_PATHS) }
+        Self {
+            classes,
+            paths,
+            groups,
+            sequenced,
+            last_heard: RecentMap::new(MAX_PATHS),
+            owners: RecentMap::new(MAX_PATHS),
+        }
     }
 }
 
@@ -90,13 +113,19 @@ impl Fabric {
         let is_data = flow.carries_data() && key.qpn() != Qpn::MANAGEMENT;
         let is_new_data = is_data && !std::mem::replace(is_classed, true);
         let is_new = Counts::of(slot).packets == new.packets;
+        if is_new {
+            let is_sole = self.owners.get(&slot.origin.mac).is_none_or(|&owner| owner == Some(key.src));
+            self.owners.insert(slot.origin.mac, is_sole.then_some(key.src));
+        }
         if (is_new || is_new_data) && key.qpn() != Qpn::MANAGEMENT && self.paths.len() < MAX_PATHS {
             let path = self.paths.entry([key.src, key.dst]).or_default();
             path.is_reliable |= matches!(flow.opcode.service(), Service::Rc | Service::Xrc);
             if is_new_data && flow.source_port != 0 {
-                path.port = if path.data_flows == 0 { flow.source_port } else { path.port };
-                path.data_flows += 1;
-                path.on_that_port += u32::from(path.port == flow.source_port);
+                path.port = if path.data_flows.count() == 0 { flow.source_port } else { path.port };
+                path.data_flows.add(key.qpn());
+                if path.port == flow.source_port {
+                    path.on_that_port.add(key.qpn());
+                }
             }
         }
 
@@ -107,6 +136,14 @@ impl Fabric {
         class.flows_without_ecn += u64::from(is_new_data && flow.tos & 3 == 0 && flow.source_port != 0);
         (class.bytes, class.ce_packets) = (class.bytes + new.bytes, class.ce_packets + marks);
         Some(id)
+    }
+
+    /// A host that sends pause frames is there, and so is its link.
+    pub fn note_pause_frame(&mut self, sender: Mac, time: Timestamp) {
+        if let Some(&Some(host)) = self.owners.get(&sender) {
+            let last_heard = self.last_heard.entry(host);
+            *last_heard = time.max(*last_heard);
+        }
     }
 
     pub fn sequenced(&self) -> Sequenced {
@@ -157,13 +194,14 @@ impl Fabric {
         }
 
         let shares_a_port = |(_, path): &(&[Address; 2], &Path)| {
-            path.on_that_port >= MANY_QPS && path.on_that_port * 2 > path.data_flows
+            path.on_that_port.count() >= MANY_QPS && path.on_that_port.count() * 2 > path.data_flows.count()
         };
-        let most_shared = self.paths.iter().filter(shares_a_port).max_by_key(|(_, path)| path.on_that_port);
+        let most_shared =
+            self.paths.iter().filter(shares_a_port).max_by_key(|(_, path)| path.on_that_port.count());
         notes.extend(most_shared.map(|(&hosts, path)| Note::SharedSourcePort {
             hosts,
             port: path.port,
-            qps: path.on_that_port,
+            qps: path.on_that_port.count(),
         }));
 
         let sum = |field: fn(&Class) -> u64| self.classes.values().map(|(class, _)| field(class)).sum();

@@ -326,7 +326,13 @@ impl Statistics {
     }
 
     /// Takes the signal for the flow's PSN plot and, if it is a sample, for its RTT.
-    pub fn take_signal(&mut self, signal: &Signal, flows: &Flows, table: &dyn FlowTable) {
+    /// Returns the RTT that it has measured, and whose requests had it.
+    pub fn take_signal(
+        &mut self,
+        signal: &Signal,
+        flows: &Flows,
+        table: &dyn FlowTable,
+    ) -> Option<(SlotId, Duration)> {
         let (slot, time) = (SlotId(signal.slot), Timestamp(signal.time));
         let peer = flows[slot].peer;
         if signal.event == Event::Nak {
@@ -335,22 +341,25 @@ impl Statistics {
             self.traces.note(flows[slot].id, signal);
         }
         if signal.event != Event::Sample {
-            return;
+            return None;
         } else if signal.role == Role::Request {
-            return self.flows[slot].latency.get_or_insert_default().request(signal.psn, time);
+            self.flows[slot].latency.get_or_insert_default().request(signal.psn, time);
+            return None;
         }
         // Nothing is known of what came before a first response.
         let unacked =
             if signal.marks.has(Marks::FIRST) { signal.psn.minus(1 << 16) } else { signal.expected };
-        if let Some(requester) = peer
-            && let Some(rtt) =
-                self.flows[requester].latency.as_mut().and_then(|it| it.response(unacked, signal.psn, time))
-        {
-            self.overall.latencies.add(rtt);
-            if let Some([sender, _]) = self.find_workers(requester, flows, table) {
-                self.workers.account(sender).latencies.add(rtt);
-            }
+        let requester = peer?;
+        let rtt = self.flows[requester].latency.as_mut()?.response(unacked, signal.psn, time)?;
+        self.overall.latencies.add(rtt);
+        if let Some([sender, _]) = self.find_workers(requester, flows, table) {
+            self.workers.account(sender).latencies.add(rtt);
         }
+        Some((requester, rtt))
+    }
+
+    pub fn note_pause_frame(&mut self, sender: crate::model::Mac, time: Timestamp) {
+        self.fabric.note_pause_frame(sender, time);
     }
 
     /// The flow's RTT sample in flight will get no response.

@@ -192,6 +192,7 @@ pub static GAP_BETWEEN_TAPS: Rule = Rule::direct("gap-between-taps", Kind::Gap);
 pub static CM_REJECT: Rule = Rule::direct("cm-reject", Kind::Rejected);
 pub static CM_UNANSWERED: Rule = Rule::direct("cm-unanswered", Kind::ConnectTimeout);
 pub static PAUSE_STORM: Rule = Rule::direct("pause-storm", Kind::PauseStorm);
+pub static UNANSWERED_WITHOUT_TIMER: Rule = Rule::direct("unanswered-without-timer", Kind::Stall);
 pub static ABSENT_RANK: Rule = Rule::direct("absent-rank", Kind::Hang);
 
 pub fn classify(facts: &Facts) -> &'static Rule {
@@ -205,6 +206,7 @@ pub fn all_rules() -> impl Iterator<Item = &'static Rule> {
         &CM_REJECT,
         &CM_UNANSWERED,
         &PAUSE_STORM,
+        &UNANSWERED_WITHOUT_TIMER,
         &ABSENT_RANK,
     ])
 }

@@ -10,7 +10,7 @@ use activity::{find_stop, mark_quiet, mark_suspects, names};
 
 use super::coverage::Doubt;
 use crate::model::{
-    ConnectionState, DeviceHeadline, Diagnosis, DiagnosisKind, Ending, Incident, IncidentSummary, Note,
+    ConnectionState, DeviceHeadline, Diagnosis, DiagnosisKind, Ending, Incident, IncidentSummary, Kind, Note,
     Severity, Snapshot, Status, Stop, WorkerState,
 };
 
@@ -43,7 +43,7 @@ pub enum Headline {
     Devices(DeviceHeadline),
     /// The first of the snapshot's diagnoses.
     Diagnosis {
-        /// The worst incident, if it has cost far more than all that the diagnosis accounts for.
+        /// The worst incident, if it has cost far more than all others.
         costlier: Option<Arc<Incident>>,
         has_traffic_stopped: bool,
     },
@@ -118,8 +118,16 @@ fn verdict(
     if let Some(first) =
         first.filter(|first| unexplained.as_ref().is_none_or(|it| first.severity >= it.severity))
     {
-        let costlier =
-            unexplained.filter(|it| first.incidents > 0 && it.time_lost_s > 2.0 * first.time_lost_s);
+        // One timeout among many quick recoveries is what the user has felt.
+        let is_most = |it: &Arc<Incident>| {
+            it.kind == Kind::Timeout
+                && first.incidents > 1
+                && first.kind.is_of_packets()
+                && 1.25 * it.time_lost_s > first.time_lost_s
+        };
+        let costlier = unexplained
+            .filter(|it| first.incidents > 0 && it.time_lost_s > 2.0 * first.time_lost_s)
+            .or(worst.filter(is_most));
         return (status_of(first.severity), Headline::Diagnosis { costlier, has_traffic_stopped });
     }
     match (worst, doubt, stopped, devices) {

@@ -57,6 +57,17 @@ pub fn are_same(one: Duration, other: Duration) -> bool {
 }
 
 fn of_timeline(timeline: Timeline) -> Option<Steps> {
+    if std::env::var("DBG").is_ok() {
+        eprintln!(
+            "TL {}",
+            String::from_iter(timeline.spans.iter().map(|it| format!(
+                "{},{},{} ",
+                it.start.0 / 1000000 % 10000000,
+                it.end.0 / 1000000 % 10000000,
+                it.bytes
+            )))
+        );
+    }
     let mut best: Option<(Duration, Vec<Span>)> = None;
     let mut consider = |parts: &[Span]| {
         if let Some(period) =

@@ -161,6 +161,7 @@ fn connection(rank: u8) -> Connection {
         retry_count: Some(7),
         rnr_retry_count: Some(7),
         ack_timeout_s: Some(0.0671),
+        has_no_ack_timeout: false,
         reject_reason: is_rejected.then(|| "nothing listens on that port".to_owned()),
         timeline: timeline.collect(),
     }

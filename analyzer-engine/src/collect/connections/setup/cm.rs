@@ -50,6 +50,7 @@ pub struct Request {
     pub retry_count: Option<u8>,
     pub rnr_retry_count: Option<u8>,
     pub ack_timeout_s: Option<f64>,
+    pub has_no_ack_timeout: bool,
 }
 
 /// What follows the header, as far as it was captured.
@@ -78,7 +79,7 @@ impl Fields<'_> {
         const TRANSPORTS: [Transport; 4] = [Transport::Rc, Transport::Uc, Transport::Rd, Transport::Xrc];
         let mtu_code = self.byte(50).map(|byte| byte >> 4).filter(|code| (1..=5).contains(code));
         // Zero means that there is no timeout.
-        let timeout_code = self.byte(95).map(|byte| byte >> 3).filter(|&code| code != 0);
+        let timeout_code = self.byte(95).map(|byte| byte >> 3);
         Request {
             qpn: self.qpn(32),
             service_port: self.service_port(),
@@ -86,7 +87,10 @@ impl Fields<'_> {
             path_mtu: mtu_code.map(|code| 128 << code),
             retry_count: self.byte(47).map(|byte| byte & 7),
             rnr_retry_count: self.byte(50).map(|byte| byte & 7),
-            ack_timeout_s: timeout_code.map(|code| 4.096e-6 * f64::from(code).exp2()),
+            has_no_ack_timeout: timeout_code == Some(0),
+            ack_timeout_s: timeout_code
+                .filter(|&code| code != 0)
+                .map(|code| 4.096e-6 * f64::from(code).exp2()),
         }
     }
 }

@@ -45,7 +45,8 @@ pub struct Setups {
     /// The order in which they are dropped when the table is full.
     queue: BTreeSet<(bool, u64)>,
     by_end: HashMap<CmEnd, u64>,
-    exchanges: RecentMap<TcpEnds, tcp::Exchange>,
+    /// Each with the IDs of its connections.
+    exchanges: RecentMap<TcpEnds, (tcp::Exchange, Vec<u64>)>,
     unanswered: Unanswered,
     setup_port: u16,
     last_id: u64,
@@ -90,7 +91,17 @@ impl Setups {
             false => (key.dst, key.src, destination_port),
         };
         let segment = tcp::Segment { is_from_client, sequence, len: packet.payload, bytes };
-        let matched = self.exchanges.entry((client, server, client_port, key.vni())).take(&segment);
+        let ends = (client, server, client_port, key.vni());
+        if packet.address != 0 && packet.payload == 0 {
+            let (_, ids) = self
+                .exchanges
+                .remove(&ends)
+                .filter(|(it, _)| it.lasts_as_long_as_its_qps())
+                .unwrap_or_default();
+            let end = ConnectionEvent { time, from: key.src, message: "TCP closed".to_owned() };
+            return ids.into_iter().filter_map(|id| self.close(id, end.clone())).collect();
+        }
+        let matched = self.exchanges.entry(ends).0.take(&segment);
         let connect = |[client_qpn, server_qpn]: [Qpn; 2]| {
             let connection = Connection {
                 state: ConnectionState::Established,
@@ -101,9 +112,20 @@ impl Setups {
                 ..requested(PairedBy::Tcp, client, server, key.vni())
             };
             let id = self.add(connection, None);
+            self.exchanges.entry(ends).1.push(id);
             SetupEvent::Connected(self.entries[&id].connection.clone())
         };
         matched.into_iter().map(connect).collect()
+    }
+
+    fn close(&mut self, id: u64, event: ConnectionEvent) -> Option<SetupEvent> {
+        let entry = self.entries.get_mut(&id)?;
+        let connection = Arc::make_mut(&mut entry.connection);
+        self.queue.remove(&eviction_order(connection));
+        connection.state = ConnectionState::Closed;
+        connection.timeline.push(event);
+        self.queue.insert(eviction_order(connection));
+        Some(SetupEvent::Closed(entry.connection.clone()))
     }
 
     fn take_cm(&mut self, header: &SetupHeader, message: &cm::Message) -> Option<SetupEvent> {
@@ -153,6 +175,7 @@ impl Setups {
                     retry_count: request.retry_count,
                     rnr_retry_count: request.rnr_retry_count,
                     ack_timeout_s: request.ack_timeout_s,
+                    has_no_ack_timeout: request.has_no_ack_timeout,
                     ..asked
                 };
                 Some(self.add(connection, Some(local)))
@@ -250,6 +273,7 @@ fn requested(set_up_by: PairedBy, client: Address, server: Address, vni: Option<
         retry_count: None,
         rnr_retry_count: None,
         ack_timeout_s: None,
+        has_no_ack_timeout: false,
         reject_reason: None,
         timeline: Vec::new(),
     }

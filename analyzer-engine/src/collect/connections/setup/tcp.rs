@@ -29,6 +29,7 @@ pub struct Exchange {
     /// The client's, then the server's.
     sides: [Offers; 2],
     matched: usize,
+    is_perftests: bool,
 }
 
 pub struct Segment<'a> {
@@ -43,11 +44,17 @@ impl Exchange {
     /// Returns the client's and the server's QPN of each connection that this segment completes.
     pub fn take(&mut self, segment: &Segment<'_>) -> Vec<[Qpn; 2]> {
         self.sides[usize::from(!segment.is_from_client)].take(segment);
+        self.is_perftests |= segment.len == PERFTEST_LEN;
         let [client, server] = &self.sides;
         let completed = client.qpns.iter().zip(&server.qpns).skip(self.matched);
         let completed: Vec<_> = completed.map(|(&client, &server)| [client, server]).collect();
         self.matched += completed.len();
         completed
+    }
+
+    /// The other programs close their socket before they send anything by RDMA.
+    pub fn lasts_as_long_as_its_qps(&self) -> bool {
+        self.is_perftests
     }
 }
 

@@ -316,7 +316,7 @@ impl PsnSpace {
 
     fn report_episode(&mut self, at: usize, must_settle: bool, context: &mut Context<'_>) {
         let episode = &mut self.episodes[at];
-        if episode.is_settled() || !(must_settle || episode.is_due(context)) {
+        if episode.is_settled() || !(must_settle || episode.is_due(self.qps.timers, context)) {
             return episode.report_changes(self.qps, context);
         }
         let verdict = episode.verdict();

@@ -5,7 +5,7 @@ use rocemon_common::flow::{Marks, Role};
 use super::PsnSpace;
 use super::responses::learn_from_response;
 use super::runs::OpenRun;
-use crate::collect::recovery::context::{Context, PROMPT};
+use crate::collect::recovery::context::Context;
 use crate::collect::recovery::episode::{Episode, NAK_SLACK};
 use crate::collect::recovery::gaps::Gap;
 use crate::collect::verdict::rules::{Reaction, Sighting};
@@ -51,7 +51,7 @@ impl PsnSpace {
         let is_same_reordering = |episode: &Episode| {
             episode.kind() == Kind::Reorder
                 && run.start().within(episode.verdict().psn, episode.verdict().missing + NAK_SLACK + 1)
-                && run.began.time.since(episode.last_active()) < PROMPT
+                && run.began.time.since(episode.last_active()) < self.qps.timers.prompt()
         };
         self.episode_awaiting(run)
             .or_else(|| self.earlier_attempt(run).filter(goes_on))
@@ -74,7 +74,7 @@ impl PsnSpace {
             latest.is_some_and(|it| {
                 run.start() != it.range.start && PsnRange { start: first, ..it.range }.contains(run.start())
             }) && (!fills || run.start() == first)
-                && run.began.time.since(episode.last_active()) < PROMPT
+                && run.began.time.since(episode.last_active()) < self.qps.timers.prompt()
         };
         run.episode = self.episodes.iter().rfind(is_part_of).map(|episode| episode.id);
     }
@@ -89,7 +89,8 @@ impl PsnSpace {
 
     pub(super) fn explain_retransmission(&mut self, run: &mut OpenRun, context: &mut Context<'_>) {
         if let Some(at) = self.earlier_attempt(run) {
-            self.episodes[at].check_for_backoff(run.silence, context.shared.min_timeout);
+            self.episodes[at]
+                .check_for_backoff(run.silence, context.shared.min_timeout..self.qps.timers.prompt());
         }
         if let Some(at) = self.episode_of(run) {
             // Repeats that follow straight on from a late packet show that it was the start of a go-back-N.
@@ -121,7 +122,8 @@ impl PsnSpace {
         let earlier = self.earlier_attempt(run).map(|at| &self.episodes[at]);
         let was_watching = self.was_watching(run.start(), run.began.time);
         // Where the tap could not have seen a NAK, a prompt retransmission shows that there was one.
-        let follows_unseen_nak = run.silence < PROMPT && !(self.qps.is_paired() && was_watching);
+        let follows_unseen_nak =
+            run.silence < self.qps.timers.prompt() && !(self.qps.is_paired() && was_watching);
         // An implied NAK: a READ or atomic is issued again at once when a later response comes before its own.
         let follows_implied_nak = run.is_read() && run.silence < context.shared.min_timeout;
         let is_prompt = (follows_unseen_nak || follows_implied_nak) && earlier.is_none();
@@ -154,7 +156,7 @@ impl PsnSpace {
             let gaps = &self.directions[role as usize].gaps;
             let first = gaps.first_past(run.start().minus(NAK_SLACK + 1));
             let explains = |gap: &Gap| match gap.was_filled_before(run.began) {
-                true => run.silence < PROMPT && gap.range.start.ahead_of(run.start()) <= 0,
+                true => run.silence < self.qps.timers.prompt() && gap.range.start.ahead_of(run.start()) <= 0,
                 false => {
                     gap.range.end.ahead_of(run.start()) > 0
                         && !(role == Role::Request && gap.is_covered_by(run.acked_before))
@@ -195,7 +197,7 @@ impl PsnSpace {
 
     pub(super) fn add_retransmission(&mut self, at: usize, run: &mut OpenRun, context: &mut Context<'_>) {
         self.requests().skipped.clear();
-        self.episodes[at].take_retransmission(run.as_retransmission());
+        self.episodes[at].take_retransmission(run.as_retransmission(), self.qps.timers);
         let at = self.check_for_stall(at, run.began.time, false, context);
         run.episode = Some(self.episodes[at].id);
     }

@@ -147,8 +147,9 @@ impl PsnSpace {
             episode.check_rnr_retries(slots.last_seen[Role::Request as usize], context.now);
         }
         // Lost requests would look the same, but their sender would retransmit them.
-        let is_ignored =
-            episode.latest().is_none() && !episode.is_settled() && (is_final || episode.is_due(context));
+        let is_ignored = episode.latest().is_none()
+            && !episode.is_settled()
+            && (is_final || episode.is_due(self.qps.timers, context));
         if let Some(mtus) = slots.path_mtus.filter(|_| is_ignored) {
             episode.explain(Detail::PathMtus(mtus));
             episode.learn(|facts| facts.sender_fault = Some(SenderFault::PathMtu));
