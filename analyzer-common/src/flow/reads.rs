@@ -43,7 +43,7 @@ impl FlowState {
             .then_some(payload)
     }
 
-    /// The first PSN of the last READ on the slow path, and how many it takes at this path MTU.
+    /// The first PSN of the last long READ on the slow path, and how many it takes at this path MTU.
     pub fn last_read(&self, path_mtu: u32) -> Option<(Psn, u32)> {
         self.last_read.exists().then(|| (self.last_read.psn, self.last_read.length.div_ceil(path_mtu)))
     }
@@ -100,7 +100,10 @@ impl FlowState {
         }
         let (smallest, largest) = self.mtu_shifts();
         let (most, fewest) = (span(packet.extension, smallest), span(packet.extension, largest));
-        self.last_read = LastRead { psn: packet.psn, length: packet.extension, address: packet.address };
+        // A READ of one packet takes the fast path, and must leave the same state there.
+        if most > 1 {
+            self.last_read = LastRead { psn: packet.psn, length: packet.extension, address: packet.address };
+        }
         if most != fewest {
             self.flags |= flag::READ_UNSURE;
         }

@@ -32,8 +32,8 @@ pub struct Burst {
     pub pause_us: u32,
     /// Since the burst before: for how long the receiver had a receive open.
     pub cleared_us: u32,
-    /// Likewise: for how long the receiver had passed on more messages than it had got, and for how long that could
-    /// be told.
+    /// Likewise: for how long the receiver had passed on more messages than it had got while its ring waited for
+    /// one host alone, and for how long that could be told.
     pub behind_us: u32,
     pub compared_us: u32,
 }

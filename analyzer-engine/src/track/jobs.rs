@@ -41,6 +41,9 @@ impl JobHistories {
             let workers: BTreeSet<&Name> = row.workers.iter().collect();
             // A job of which more workers have come to light is the same job.
             let mut parts = Vec::from_iter(before.extract_if(.., |it| workers.contains(&it.row.workers[0])));
+            let goes_on =
+                |it: &mut History| it.row.ended >= row.began && workers.contains(&it.row.workers[0]);
+            parts.extend(self.over.extract_if(.., goes_on));
             parts.sort_by_key(|part| part.row.workers.len());
             let mut history = parts.pop().unwrap_or(History { began: row.began, ..History::default() });
             history.take(row);

@@ -8,7 +8,7 @@ use rocemon_testkit::fabric::worker;
 use rocemon_testkit::training::MS;
 
 const STEP_NS: u64 = 500 * MS;
-const HUNG_AT_STEP: u32 = 5;
+const HUNG_AT_STEP: u32 = 9;
 
 /// An NCCL ring whose rank `hung` does not join a step. Each QP has had `messages_before` when the capture begins.
 fn ring(hosts: u32, qps: u32, hung: u32, messages_before: u32) -> Vec<Timed> {
@@ -42,7 +42,7 @@ fn ring(hosts: u32, qps: u32, hung: u32, messages_before: u32) -> Vec<Timed> {
             }
         }
     }
-    frames.extend((4..20).map(|second| (second * 1000 * MS, vec![0; 60])));
+    frames.extend((6..20).map(|second| (second * 1000 * MS, vec![0; 60])));
     frames
 }
 

@@ -152,6 +152,25 @@ fn pfc_counters_count_from_their_first_report_across_a_wrap_and_a_clearing() {
 }
 
 #[test]
+fn a_port_that_is_paused_for_long_is_a_diagnosis() {
+    let report = |second: u32| {
+        (u64::from(second) * 1_000_000_000, frame(&datagram(1, &[pfc(9, 3000 * second, 400_000 * second)])))
+    };
+    let found = &analysed([0, 10, 20].map(report))["diagnoses"];
+    assert_eq!(
+        json!([found[0]["kind"], found[0]["port"], found[0]["cost_share"], found[1]]),
+        json!(["pause", 9, 0.4, null])
+    );
+}
+
+#[test]
+fn sonics_pause_counts_are_the_other_way_round() {
+    let found = analysed((0..).zip([0, 500].map(|pauses| frame(&datagram(1, &[pfc(9, pauses, u32::MAX)])))));
+    let port = &found["congestion"]["switch_ports"][0];
+    assert_eq!(json!([port["sent"], port["received"], port["paused_s"]]), json!([500, 0, 0.0]));
+}
+
+#[test]
 fn every_pausing_port_is_listed_up_to_the_limit_and_the_rest_are_counted() {
     let report = |micros| {
         let samples =

@@ -59,7 +59,13 @@ fn todays_report_fits_the_released_schema() {
 
 #[test]
 fn the_saved_settings_and_workers_still_give_the_saved_report() {
-    assert_eq!(differences(&saved_report(), &todays_report(), ""), [""; 0]);
+    // Which packets and moments are sampled may change.
+    let is_sampled = |path: &String| {
+        path.starts_with("/history was") || path.contains("/latency/") && path.contains(" was ")
+    };
+    let mut differences = differences(&saved_report(), &todays_report(), "");
+    differences.retain(|it| !is_sampled(it));
+    assert_eq!(differences, [""; 0]);
 }
 
 fn fixtures_in(folder: &str, count: usize) -> Vec<PathBuf> {

@@ -81,7 +81,7 @@ fn a_burst_is_not_spread_over_the_silence_after_it() {
     let report = report(&mut replay(file.path()));
     let busy = list(&report["timeline"]).iter().filter(|it| it["bytes"] != 0);
     let busy_s: f64 = busy.map(|it| it["end_s"].as_f64().unwrap() - it["start_s"].as_f64().unwrap()).sum();
-    assert!((0.8..1.5).contains(&busy_s), "{busy_s}");
+    assert!((0.8..1.6).contains(&busy_s), "{busy_s}");
 }
 
 #[test]

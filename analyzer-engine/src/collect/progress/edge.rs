@@ -45,6 +45,7 @@ pub struct LiveEdge {
     counted_flows: u32,
     open_flows: u32,
     last_data: Timestamp,
+    polled_at: Timestamp,
     last_clear_to_send: Timestamp,
     /// What has come since the last burst was handed out.
     burst: Burst,
@@ -95,9 +96,24 @@ impl LiveEdge {
         if is_open { Receive::Open } else { Receive::Closed }
     }
 
-    /// The state at a poll stands for the time `elapsed` since the last. `lead` is what the next edge of its ring has
-    /// got. Returns the burst that has just ended.
-    pub fn end_poll(&mut self, now: Timestamp, elapsed: Duration, lead: Option<Psn>) -> Option<Burst> {
+    /// `lead` is what the next edge of its ring has got.
+    pub fn compare(&mut self, lead: Option<Psn>, now: Timestamp) {
+        self.level.compare(lead.map(|lead| lead.ahead_of(self.got)), self.has_moved, now);
+    }
+
+    /// Otherwise its sender is held up by its receiver.
+    pub fn is_cleared(&self) -> bool {
+        self.counted_flows == 0 || self.open_flows > 0
+    }
+
+    /// The state at a poll stands for the time `elapsed` since the last. A wait counts only if one host alone is its
+    /// cause. Returns the burst that has just ended.
+    pub fn end_poll(&mut self, now: Timestamp, elapsed: Duration, has_one_cause: bool) -> Option<Burst> {
+        // An edge is not polled while it is idle.
+        let unpolled = now.since(std::mem::replace(&mut self.polled_at, now)).saturating_sub(elapsed);
+        if self.reported.receive == Receive::Open {
+            self.burst.cleared_us = self.burst.cleared_us.saturating_add(micros(unpolled));
+        }
         let has_moved = std::mem::take(&mut self.has_moved);
         let had_moved = std::mem::replace(&mut self.had_moved, has_moved);
         if has_moved {
@@ -107,14 +123,11 @@ impl LiveEdge {
             self.last_data = self.last_data.max(self.burst.end);
         }
         let ended = if has_moved { None } else { self.take_burst() };
-        let is_behind = self.level.compare(lead.map(|lead| lead.ahead_of(self.got)), has_moved, now);
-        let receive = self.receive();
+        let is_waited_for = self.level.is_behind() && self.is_cleared() && has_one_cause;
+        let is_open = self.receive() == Receive::Open;
         let Burst { cleared_us, behind_us, compared_us, .. } = &mut self.burst;
-        let parts = [
-            (cleared_us, receive == Receive::Open),
-            (behind_us, is_behind == Some(true)),
-            (compared_us, is_behind.is_some()),
-        ];
+        let parts =
+            [(cleared_us, is_open), (behind_us, is_waited_for), (compared_us, self.level.is_compared())];
         for (part, _) in parts.into_iter().filter(|&(_, holds)| holds) {
             *part = part.saturating_add(micros(elapsed));
         }

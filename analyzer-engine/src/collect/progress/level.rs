@@ -21,18 +21,38 @@ pub struct Level {
     /// The least and the most by which that edge has led: in the period before, and in this one.
     ranges: [Option<[i16; 2]>; 2],
     period: u8,
-    is_behind: bool,
+    /// At the last poll. `None` if the two do not keep level, as after a broadcast, which gives the edges of its root a
+    /// lead for good.
+    standing: Option<Standing>,
+    /// One edge stands for all that follow each other.
+    ring: EdgeId,
+    /// Of that one: how many hosts the ring was waiting for at the last poll.
+    laggards: u8,
+    /// Of the edge before it, if that is cleared to send.
+    before: Option<Standing>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Standing {
+    Behind,
+    Level,
+    Other,
 }
 
 impl Level {
     pub fn is_behind(&self) -> bool {
-        self.is_behind
+        self.standing == Some(Standing::Behind)
     }
 
-    /// Whether this edge is behind the next. `None` if the two do not keep level, as after a broadcast, which gives
-    /// the edges of its root a lead for good.
-    pub fn compare(&mut self, lead: Option<i32>, has_moved: bool, now: Timestamp) -> Option<bool> {
-        self.is_behind = false;
+    pub fn is_compared(&self) -> bool {
+        self.standing.is_some()
+    }
+
+    pub fn compare(&mut self, lead: Option<i32>, has_moved: bool, now: Timestamp) {
+        (self.standing, self.laggards, self.before) = (self.standing_of(lead, has_moved, now), 0, None);
+    }
+
+    fn standing_of(&mut self, lead: Option<i32>, has_moved: bool, now: Timestamp) -> Option<Standing> {
         let lead = lead?.clamp(i16::MIN.into(), i16::MAX.into()) as i16;
         let period = (now.since(Timestamp(0)).as_secs() / PERIOD.as_secs()) as u8;
         if has_moved && std::mem::replace(&mut self.period, period) != period {
@@ -42,9 +62,39 @@ impl Level {
         self.ranges[1] = Some(self.ranges[1].map_or([lead; 2], |range| widened(range, [lead; 2])));
         let [least, most] = self.ranges.into_iter().flatten().reduce(widened)?;
         // A host that waits has sent all that it can. A smaller lead is an offset, or data on its way.
-        self.is_behind = least <= 0 && lead > 0 && lead > most / 2;
-        (least <= 0 && most >= 0).then_some(self.is_behind)
+        (least <= 0 && most >= 0).then_some(match lead {
+            0 => Standing::Level,
+            1.. if lead > most / 2 => Standing::Behind,
+            _ => Standing::Other,
+        })
     }
+}
+
+/// Even of healthy GPUs one is the slowest, and the others run ahead of it. It costs the job time only while they have all
+/// arrived, so this counts, for each ring, the hosts that have not.
+pub fn count_laggards(edges: &mut [LiveEdge], active: &[EdgeId]) {
+    for id in active {
+        let edge = &edges[id.index()];
+        if let Some(next) = edge.level.next.filter(|_| edge.is_cleared()) {
+            edges[next.index()].level.before = edge.level.standing;
+        }
+    }
+    for id in active {
+        let edge = &edges[id.index()];
+        let count = match edge.level.before {
+            _ if !edge.level.is_behind() || !edge.is_cleared() => continue,
+            Some(Standing::Behind) => continue,
+            // The host before it has sent nothing either.
+            Some(Standing::Level) => 2,
+            _ => 1,
+        };
+        let laggards = &mut edges[edge.level.ring.index()].level.laggards;
+        *laggards = laggards.saturating_add(count);
+    }
+}
+
+pub fn has_one_laggard(edges: &[LiveEdge], id: EdgeId) -> bool {
+    edges[edges[id.index()].level.ring.index()].level.laggards <= 1
 }
 
 /// Gives each edge the one of its receiver whose count is nearest to its own. Only where data goes one way: in a
@@ -67,6 +117,21 @@ pub fn choose_next_edges(edges: &mut [LiveEdge], active: &[EdgeId]) {
         let next = present.into_iter().chain(onward.into_iter().flatten().copied()).min_by_key(distance);
         if next != edge.level.next {
             edges[id.index()].level = Level { next, ..Level::default() };
+        }
+    }
+    let mut rings = HashMap::<EdgeId, EdgeId>::default();
+    for &first in active {
+        let mut path = Vec::new();
+        let mut at = Some(first);
+        while let Some(id) = at.filter(|id| !rings.contains_key(id) && edges[id.index()].is_active) {
+            rings.insert(id, first);
+            path.push(id);
+            at = edges[id.index()].level.next;
+        }
+        let ring = at.and_then(|id| rings.get(&id).copied()).unwrap_or(first);
+        for id in path {
+            rings.insert(id, ring);
+            edges[id.index()].level.ring = ring;
         }
     }
 }

@@ -3,33 +3,30 @@
 
 mod edge;
 mod level;
+mod rate;
 
 use std::time::Duration;
 
 use foldhash::HashMap;
-use rocemon_common::flow::{Event, Role, Signal, Slot};
+use rocemon_common::flow::{Signal, Slot};
 
 use self::edge::{LiveEdge, Reply};
 use super::flows::Flows;
-use super::table::{FlowTable, PerSlot, SlotId};
+use super::table::{FlowTable, PerSlot, SlotId, TICK};
 use crate::evidence::{Edge, Latest, Pair, Table};
-use crate::model::{Address, Psn, Qpn, Timestamp};
+use crate::model::{Address, Qpn, Timestamp};
 
 /// A flow is polled for this long after its data has moved. Longer pauses are timed well enough by the scans.
 const POLLED_FOR: Duration = Duration::from_secs(10);
-/// Each tick may read so many slots, which takes under 1% of a core. With more flows, polls are further apart.
-const READS_PER_TICK: usize = 1000;
+/// Each tick may read so many slots, which takes about 1% of a core. With more flows, polls are further apart.
+const READS_PER_TICK: usize = 2000;
 /// NCCL's clear-to-send has 64 bytes for each of up to eight receives. Anything larger is data.
 const MAX_CONTROL_BYTES: u64 = 512;
-/// A shorter message says little of the rate at which it was sent.
-const MIN_TIMED_PACKETS: i32 = 8;
-/// Many captures have times in microseconds.
-const MIN_MESSAGE_TIME: Duration = Duration::from_micros(2);
 /// An ACK that has not come after this long is not merely on its way.
 const ACK_WAIT: Duration = Duration::from_secs(1);
 
 /// An edge's place in [`Progress::edges`]. The two directions of a pair lie side by side.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 struct EdgeId(u32);
 
 impl EdgeId {
@@ -66,8 +63,7 @@ pub struct Progress {
     polled: Vec<(SlotId, Timestamp)>,
     /// Those that have moved within [`POLLED_FOR`], or whose receiver is waiting.
     active: Vec<EdgeId>,
-    /// The First packet of each sampled message: its time, PSN and payload.
-    timed: HashMap<SlotId, (Timestamp, Psn, u16)>,
+    rates: rate::Rates,
     found: Table<Pair, Edge>,
     polled_at: Timestamp,
     read_budget: usize,
@@ -103,9 +99,9 @@ impl Progress {
     }
 
     pub fn remove_flow(&mut self, slot: SlotId) {
-        self.timed.remove(&slot);
         let flow = &mut self.flows[slot];
         let Some(id) = flow.edge.take() else { return };
+        self.rates.forget(id);
         let edge = &mut self.edges[id.reverse().index()];
         edge.replace_reply(flow.reply, Reply::default());
         let pair = [edge.ends[0].min(edge.ends[1]), edge.ends[0].max(edge.ends[1])];
@@ -126,32 +122,21 @@ impl Progress {
         }
     }
 
-    /// Times a sampled message, from its First packet to its Last.
     pub fn take_signal(&mut self, signal: &Signal) {
-        let (slot, time, info) = (SlotId(signal.slot), Timestamp(signal.time), signal.opcode.info());
-        if signal.role != Role::Request {
-            return;
-        } else if signal.event == Event::Timed && info.starts() {
-            self.timed.insert(slot, (time, signal.psn, signal.payload));
-        } else if (info.ends() || signal.is_for_the_judge())
-            && let Some((start, first, payload)) = self.timed.remove(&slot)
-            && !signal.is_for_the_judge()
-            && signal.psn.ahead_of(first) >= MIN_TIMED_PACKETS - 1
-            && time.since(start) >= MIN_MESSAGE_TIME
-            && let Some(edge) = self.flows[slot].edge
-        {
-            // A packet is stamped when it has passed, so the First is not part of the time.
-            let bytes =
-                u64::from(signal.psn.since(first) - 1) * u64::from(payload) + u64::from(signal.payload);
-            let rates = &mut self.found.at(self.edges[edge.index()].ends).rates;
-            rates.note(bytes as f64 / time.since(start).as_secs_f64());
+        let Some(edge) = self.flows[SlotId(signal.slot)].edge else { return };
+        if let Some(rate) = self.rates.take(edge, signal) {
+            self.found.at(self.edges[edge.index()].ends).rates.note(rate);
         }
     }
 
     /// `frames` have come since the last tick, if that is known. With `is_forced` it polls whatever that costs.
     pub fn poll(&mut self, now: Timestamp, frames: Option<u64>, is_forced: bool, table: &dyn FlowTable) {
-        self.read_budget += READS_PER_TICK + frames.unwrap_or(0) as usize / 8;
-        if !is_forced && self.read_budget < self.polled.len() + self.active.len() {
+        self.read_budget += frames.unwrap_or(0) as usize / 8;
+        let by_time =
+            READS_PER_TICK as f64 * now.since(self.polled_at).div_duration_f64(TICK).round().max(1.0);
+        if !is_forced
+            && self.read_budget.saturating_add(by_time as usize) < self.polled.len() + self.active.len()
+        {
             return;
         }
         self.read_budget = 0;
@@ -170,8 +155,13 @@ impl Progress {
         let elapsed = now.since(std::mem::replace(&mut self.polled_at, now));
         for &id in &self.active {
             let lead = self.edges[id.index()].level.next.map(|next| self.edges[next.index()].got);
+            self.edges[id.index()].compare(lead, now);
+        }
+        level::count_laggards(&mut self.edges, &self.active);
+        for &id in &self.active {
+            let has_one_cause = level::has_one_laggard(&self.edges, id);
             let edge = &mut self.edges[id.index()];
-            if let Some(burst) = edge.end_poll(now, elapsed, lead) {
+            if let Some(burst) = edge.end_poll(now, elapsed, has_one_cause) {
                 let found = self.found.at(edge.ends);
                 found.bursts.push(burst);
                 found.newest_flow = edge.newest_flow;

@@ -104,7 +104,9 @@ impl Sflow {
         // A counter that seems to have risen by more than half its range has been cleared.
         let rise =
             |at: usize| Some(now[at].wrapping_sub(before[at])).filter(|&it| it < 1 << 31 && !has_restarted);
-        let [sent, received, paused_us, storms] = [0, 1, 2, 3].map(|at| u64::from(rise(at).unwrap_or(0)));
+        // SONiC's record has no duration, and its two counts are the other way round.
+        let order = if now[2] == u32::MAX { [1, 0, 2, 3] } else { [0, 1, 2, 3] };
+        let [sent, received, paused_us, storms] = order.map(|at| u64::from(rise(at).unwrap_or(0)));
         let first = std::mem::replace(&mut known.read_at, time).into();
         if sent + received + paused_us > 0 {
             let paused = Paused {

@@ -42,6 +42,9 @@ pub struct Pace {
     /// The time over which it is judged.
     pub span: Span,
     pub late: Option<Share>,
+    pub is_late_each_time: bool,
+    /// Then `behind` is by clear-to-sends, and tells less.
+    pub is_at_a_port: bool,
     pub behind: Option<Share>,
     /// The share of the time for which it had receives open outside its rings, beyond its peers'.
     pub waiting: f64,
@@ -62,7 +65,8 @@ impl Lateness {
 
     pub fn share(&self, host: HostId) -> Option<f64> {
         let pace = self.0.get(&host)?;
-        [pace.late, pace.behind].into_iter().flatten().map(|it| it.overall.clamp(0.0, 1.0)).reduce(f64::max)
+        let late = pace.late.filter(|_| pace.is_at_a_port || pace.behind.is_none());
+        [late, pace.behind].into_iter().flatten().map(|it| it.overall.clamp(0.0, 1.0)).reduce(f64::max)
     }
 
     /// How late it was in the pauses that ended in this time.
@@ -79,29 +83,41 @@ fn compare(edges: &BTreeSet<EdgeId>, group: &Group, graph: &Graph<'_>) -> BTreeM
     let timelines =
         BTreeMap::from_iter(senders.iter().map(|&host| (host, graph.timeline(own(&graph[host].sending)))));
     let models = Vec::from_iter(timelines.iter().step_by(timelines.len().div_ceil(MAX_PEERS).max(1)));
+    let is_all_to_all = senders.len() > 2 && edges.len() >= senders.len() * (senders.len() - 1);
     let arrivals = |(&host, timeline): (&HostId, &Timeline)| {
         let peers = || models.iter().filter(|(peer, _)| **peer != host).map(|&(_, timeline)| timeline);
-        (host, Vec::from_iter(timeline.pauses().filter_map(|pause| arrival(pause, peers()))))
+        (host, Vec::from_iter(timeline.pauses().filter_map(|pause| arrival(pause, peers(), is_all_to_all))))
     };
     let raw = BTreeMap::from_iter(timelines.iter().map(arrivals));
     let span = judged_span(models.iter().map(|&(_, timeline)| timeline));
 
+    let has_clear_to_sends = edges.iter().any(|&edge| graph[edge].state.receive != Receive::Unknown);
     let mut paces = BTreeMap::new();
     for (&host, arrivals) in &raw {
         let (sending, receiving) = (own(&graph[host].sending), own(&graph[host].receiving));
         let mut pace = Pace { arrivals: arrivals.clone(), span, ..Pace::default() };
         // In a ring, a host cannot send before its receiver has cleared it to.
-        let ring =
-            sending.iter().filter(|&&it| graph[it].is_one_way && graph[it].state.receive != Receive::Unknown);
-        for &edge in ring {
+        for &edge in sending.iter().filter(|&&it| graph[it].is_one_way && has_clear_to_sends) {
             match raw.get(&graph[edge].hosts[1]) {
+                Some(_) if was_held(&pace.arrivals, graph[edge].bursts) => {
+                    pace.arrivals.iter_mut().for_each(|it| it.late_s = 0.0)
+                }
                 Some(of_receiver) => pass_on(&mut pace.arrivals, of_receiver),
                 None if was_held(&pace.arrivals, graph[edge].bursts) => pace.held_by = Some(edge),
                 None => {}
             }
         }
         pace.late = late_share(&pace.arrivals, span);
-        pace.behind = behind_share(&sending, &receiving, span, graph);
+        pace.is_late_each_time = is_late_each_time(&pace.arrivals, span);
+        // One port's tap shows no peer that is not held up too, but it shows who has cleared whom to send.
+        let is_at_a_port =
+            senders.len() == 2 && edges.iter().all(|&edge| graph[edge].is_one_way) && has_clear_to_sends;
+        let wait: Wait = match is_at_a_port {
+            true => |it| [it.cleared_us, it.pause_us.saturating_add(it.length_us)],
+            false => |it| [it.behind_us, it.compared_us],
+        };
+        pace.is_at_a_port = is_at_a_port;
+        pace.behind = behind_share(&sending, &receiving, span, wait, graph);
         let outside = group.receiving(host, graph).filter(|edge| !edges.contains(edge));
         let cleared = |edge: EdgeId| {
             within(graph[edge].bursts, span).iter().map(|it| f64::from(it.cleared_us)).sum::<f64>()
@@ -126,14 +142,19 @@ fn judged_span<'a>(models: impl Iterator<Item = &'a Timeline> + Clone) -> Span {
 }
 
 /// A pause must both be longer than its peers' and end after theirs. A host that merely finishes early has only the
-/// first, and one whose collector's clock is behind only the second.
-fn arrival<'a>(pause: Span, peers: impl Iterator<Item = &'a Timeline>) -> Option<Arrival> {
+/// first, and one that takes its turn after them only the second. In an all-to-all there are no turns, and a host may
+/// send all that it has before it waits.
+fn arrival<'a>(
+    pause: Span,
+    peers: impl Iterator<Item = &'a Timeline>,
+    is_all_to_all: bool,
+) -> Option<Arrival> {
     let seconds = |from: Timestamp, to: Timestamp| to.0.wrapping_sub(from.0) as i64 as f64 / 1e9;
     let early = pause.start.plus(pause.length() / 5);
     let theirs = peers.filter_map(|peer| peer.pause_from(early)).filter(|it| it.start <= early);
     let late = theirs.map(|it| {
-        seconds(it.end, pause.end)
-            .min(seconds(it.start, pause.start).mul_add(-1.0, seconds(it.end, pause.end)))
+        let began_later = if is_all_to_all { 0.0 } else { seconds(it.start, pause.start).max(0.0) };
+        seconds(it.end, pause.end) - began_later
     });
     // Not the median: the host before a late one is held up too, and one leaf may show only three.
     let late_s = -quantile(late.map(|late| -late), 1.0 / 3.0)?;
@@ -152,7 +173,7 @@ fn pass_on(arrivals: &mut [Arrival], of_receiver: &[Arrival]) {
 
 fn was_held(arrivals: &[Arrival], bursts: &[Burst]) -> bool {
     let cleared: f64 = bursts.iter().map(|burst| f64::from(burst.cleared_us) / 1e6).sum();
-    cleared * 2.0 < arrivals.iter().map(|it| it.late_s).sum()
+    cleared * 2.0 < arrivals.iter().map(|it| it.late_s - MIN_PAUSE.as_secs_f64()).sum()
 }
 
 fn late_share(arrivals: &[Arrival], span: Span) -> Option<Share> {
@@ -172,6 +193,18 @@ fn late_share(arrivals: &[Arrival], span: Span) -> Option<Share> {
     (parts >= MIN_ROUNDS).then(|| Share { overall: share(0, arrivals.len()), steady: steady(each.collect()) })
 }
 
+/// Where peers wait for a rank, it is about as late each time. Where they compute ahead, the lateness of a rank that is
+/// only a little slower starts at nothing and grows with every layer, though it costs them only once in a step.
+fn is_late_each_time(arrivals: &[Arrival], span: Span) -> bool {
+    let arrivals = &arrivals[arrivals.partition_point(|it| it.pause.end <= span.start)..];
+    let pause_s = |it: &Arrival| it.pause.length().as_secs_f64();
+    let all_s: f64 = arrivals.iter().map(pause_s).sum();
+    let usual = arrivals.iter().map(|it| it.late_s).sum::<f64>() / all_s;
+    // Lateness that grows evenly from nothing is below this for 30% of the time.
+    arrivals.iter().filter(|it| it.late_s < 0.6 * usual * pause_s(it)).map(pause_s).sum::<f64>()
+        <= all_s / 6.0
+}
+
 fn steady(mut shares: Vec<f64>) -> f64 {
     shares.sort_by(f64::total_cmp);
     shares[usize::from(shares.len() == PARTS)]
@@ -182,18 +215,39 @@ fn within(bursts: &[Burst], span: Span) -> &[Burst] {
     &bursts[first..end]
 }
 
+/// For how long a burst was waited for, and for how long that could be told.
+type Wait = fn(&Burst) -> [u32; 2];
+
 /// A host that waits is waited for in turn, so what is left is the origin's.
-fn behind_share(sending: &[EdgeId], receiving: &[EdgeId], span: Span, graph: &Graph<'_>) -> Option<Share> {
+fn behind_share(
+    sending: &[EdgeId],
+    receiving: &[EdgeId],
+    span: Span,
+    wait: Wait,
+    graph: &Graph<'_>,
+) -> Option<Share> {
     let share = |edges: &[EdgeId], span: Span| {
         let of_edge = |&edge: &EdgeId| {
             let bursts = within(graph[edge].bursts, span);
-            let sum = |part: fn(&Burst) -> u32| bursts.iter().map(|it| f64::from(part(it))).sum::<f64>();
-            let compared = sum(|it| it.compared_us);
-            (compared > 0.0).then(|| sum(|it| it.behind_us) / compared)
+            let [waited, compared] =
+                [0, 1].map(|at| bursts.iter().map(|it| f64::from(wait(it)[at])).sum::<f64>());
+            (compared > 0.0).then(|| waited / compared)
         };
         median(edges.iter().filter_map(of_edge))
     };
-    let net = |span| Some(share(sending, span)? - share(receiving, span)?);
+    // Each rail is a ring of its own, and only one of a host's GPUs may be slow.
+    let on_rail = |edges: &[EdgeId], end: usize, address| {
+        Vec::from_iter(edges.iter().copied().filter(|&it| graph[it].ends[end] == address))
+    };
+    let rails = BTreeSet::from_iter(sending.iter().map(|&edge| graph[edge].ends[0]));
+    let rails =
+        Vec::from_iter(rails.into_iter().map(|it| [on_rail(sending, 0, it), on_rail(receiving, 1, it)]));
+    let net = |span| {
+        let each = rails
+            .iter()
+            .filter_map(|[sending, receiving]| Some(share(sending, span)? - share(receiving, span)?));
+        each.reduce(f64::max).or_else(|| Some(share(sending, span)? - share(receiving, span)?))
+    };
     let part = |number: u32| {
         let [start, end] = [number, number + 1].map(|it| span.start.plus(span.length() * it / PARTS as u32));
         net(Span { start, end, bytes: 0 })

@@ -18,6 +18,8 @@ const SLOWER: f64 = 1.5;
 struct Rates {
     edge: EdgeId,
     messages: u64,
+    /// A link's rate is a ceiling. One in a hundred may seem to pass it, where the mirror has held frames back.
+    fastest: f64,
     fast: f64,
     usual: f64,
 }
@@ -26,7 +28,13 @@ pub fn find(group: &Group, graph: &Graph<'_>, recent: &Evidence, window: &Window
     let rates = |&edge: &EdgeId| {
         let rates = &recent.edges.get(&graph[edge].ends).filter(|_| graph[edge].is_one_way)?.rates;
         let (messages, fast, usual) = (rates.count(), rates.quantile(0.95)?, rates.quantile(0.5)?);
-        (messages >= MIN_MESSAGES).then_some(Rates { edge, messages, fast, usual })
+        (messages >= MIN_MESSAGES).then_some(Rates {
+            edge,
+            messages,
+            fastest: rates.quantile(0.99)?,
+            fast,
+            usual,
+        })
     };
     let rings = group.peers.iter().map(|ring| Vec::from_iter(ring.iter().filter_map(rates)));
     rings.flat_map(|ring| in_ring(&ring, graph, recent, window)).collect()
@@ -35,20 +43,8 @@ pub fn find(group: &Group, graph: &Graph<'_>, recent: &Evidence, window: &Window
 fn in_ring(ring: &[Rates], graph: &Graph<'_>, recent: &Evidence, window: &Window) -> Vec<Finding> {
     let [peers_fast, peers_usual] = [|it: &Rates| it.fast, |it: &Rates| it.usual]
         .map(|rate| quantile(ring.iter().map(rate), 0.5).unwrap_or(0.0));
-    if std::env::var("DBG").is_ok() {
-        for it in ring {
-            eprintln!(
-                "{} {} {:.0} {:.0}",
-                graph[graph[it.edge].hosts[0]].name,
-                it.messages,
-                it.fast * 8e-9,
-                it.usual * 8e-9
-            );
-        }
-        eprintln!();
-    }
     let slow = Vec::from_iter(
-        ring.iter().filter(|it| it.fast * SLOWER <= peers_fast && it.usual * SLOWER <= peers_usual),
+        ring.iter().filter(|it| it.fastest * SLOWER <= peers_fast && it.usual * SLOWER <= peers_usual),
     );
     // The edges of a ring carry the same. If they do not seem to, the tap lacks some of the QPs that share a link.
     let loads = || ring.iter().map(|it| graph[it.edge].bytes_per_s);

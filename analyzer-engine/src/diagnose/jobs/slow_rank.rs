@@ -12,9 +12,11 @@ use crate::model::{Diagnosis, DiagnosisKind, Timestamp};
 
 /// A rank is slow when it is late for this share of the time. Healthy GPUs differ by a few percent.
 const LATE_SHARE: f64 = 0.08;
-/// Where collectives overlap compute, the others run ahead of even the healthy GPU that is slowest. It is then behind
-/// for up to 13% of the time, and one that is a quarter slower for over 23%.
-const BEHIND_SHARE: f64 = 0.2;
+/// Where collectives overlap compute, the others run ahead of even the healthy GPU that is slowest. It is then waited
+/// for up to a quarter of the time, and one that is a quarter slower for 40% or more.
+const OVERLAPPED_SHARE: f64 = 0.3;
+/// Two measures of one lateness agree to within this.
+const AS_SLOW: f64 = 0.8;
 
 pub fn find(
     group: &Group,
@@ -23,21 +25,35 @@ pub fn find(
     step_time: Option<Duration>,
     window: &Window,
 ) -> Vec<Finding> {
-    let is_late = |pace: &Pace| pace.late.is_some_and(|it| it.steady >= LATE_SHARE);
+    // Where ranks wait only for their neighbours, they have no common time to be on.
+    let usual = median(lateness.0.values().filter_map(|pace| Some(pace.late?.overall))).unwrap_or(0.0);
+    let is_late = |pace: &Pace| {
+        pace.late.is_some_and(|late| {
+            // Where counts tell, it must have been the only one waited for during most of that time.
+            late.steady >= if pace.is_late_each_time { LATE_SHARE } else { OVERLAPPED_SHARE }
+                && late.overall > -2.0 * usual
+                && pace
+                    .behind
+                    .is_none_or(|behind| pace.is_at_a_port || behind.steady >= AS_SLOW * late.steady)
+        })
+    };
+    let is_behind = |pace: &Pace| pace.behind.is_some_and(|it| it.steady >= OVERLAPPED_SHARE);
     let is_slow = |&(&host, pace): &(&HostId, &Pace)| {
         // A stage that waits for another of its pipeline is late for that one's sake.
-        (is_late(pace) || pace.behind.is_some_and(|it| it.steady >= BEHIND_SHARE))
-            && Some(2.0 * pace.waiting) < lateness.share(host)
+        (is_late(pace) || is_behind(pace)) && Some(2.0 * pace.waiting) < lateness.share(host)
     };
     let mut slow = Vec::from_iter(lateness.0.iter().filter(is_slow));
-    // If most are late, the others are early.
-    if slow.is_empty() || 2 * slow.len() > lateness.0.len() {
+    // If many are late, the others are early, or the ranks take turns.
+    if slow.is_empty() || slow.len() > (lateness.0.len() / 3).max(1) {
         return Vec::new();
     }
     let is_in_view =
         |&(&host, pace): &(&HostId, &Pace)| pace.held_by.is_none() && group.has_senders_in_view(host, graph);
     if slow.iter().any(is_in_view) {
         slow.retain(is_in_view);
+        // A job goes at the pace of its slowest. Whoever is less late costs it nothing, or is only held up in turn.
+        let most = slow.iter().filter_map(|&(&host, _)| lateness.share(host)).fold(0.0, f64::max);
+        slow.retain(|&(&host, _)| lateness.share(host) >= Some(AS_SLOW * most));
     } else {
         slow.truncate(1);
     }
