@@ -340,6 +340,12 @@ impl Statistics {
         } else if !signal.opcode.info().is(Operation::Acknowledge) {
             self.traces.note(flows[slot].id, signal);
         }
+        // The response to a packet that is sent again measures the recovery.
+        if signal.event == Event::OldPsn && signal.role == Role::Request && !signal.marks.has(Marks::FILLS_GAP) {
+            self.abandon_sample(slot);
+        } else if let Some(requester) = peer.filter(|_| signal.event == Event::Nak) {
+            self.abandon_sample(requester);
+        }
         if signal.event != Event::Sample {
             return None;
         } else if signal.role == Role::Request {

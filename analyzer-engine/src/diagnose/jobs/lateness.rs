@@ -83,10 +83,16 @@ fn compare(edges: &BTreeSet<EdgeId>, group: &Group, graph: &Graph<'_>) -> BTreeM
     let timelines =
         BTreeMap::from_iter(senders.iter().map(|&host| (host, graph.timeline(own(&graph[host].sending)))));
     let models = Vec::from_iter(timelines.iter().step_by(timelines.len().div_ceil(MAX_PEERS).max(1)));
+    let is_ring = edges.iter().all(|&edge| graph[edge].is_one_way);
     let is_all_to_all = senders.len() > 2 && edges.len() >= senders.len() * (senders.len() - 1);
     let arrivals = |(&host, timeline): (&HostId, &Timeline)| {
         let peers = || models.iter().filter(|(peer, _)| **peer != host).map(|&(_, timeline)| timeline);
-        (host, Vec::from_iter(timeline.pauses().filter_map(|pause| arrival(pause, peers(), is_all_to_all))))
+        let arrival = |pause| {
+            let arrival = arrival(pause, peers(), is_all_to_all)?;
+            let has_held_up = !is_ring || do_most_go_on_after(pause, peers());
+            Some(Arrival { late_s: if has_held_up { arrival.late_s } else { arrival.late_s.min(0.0) }, pause })
+        };
+        (host, Vec::from_iter(timeline.pauses().filter_map(arrival)))
     };
     let raw = BTreeMap::from_iter(timelines.iter().map(arrivals));
     let span = judged_span(models.iter().map(|&(_, timeline)| timeline));
@@ -110,8 +116,7 @@ fn compare(edges: &BTreeSet<EdgeId>, group: &Group, graph: &Graph<'_>) -> BTreeM
         pace.late = late_share(&pace.arrivals, span);
         pace.is_late_each_time = is_late_each_time(&pace.arrivals, span);
         // One port's tap shows no peer that is not held up too, but it shows who has cleared whom to send.
-        let is_at_a_port =
-            senders.len() == 2 && edges.iter().all(|&edge| graph[edge].is_one_way) && has_clear_to_sends;
+        let is_at_a_port = senders.len() == 2 && is_ring && has_clear_to_sends;
         let wait: Wait = match is_at_a_port {
             true => |it| [it.cleared_us, it.pause_us.saturating_add(it.length_us)],
             false => |it| [it.behind_us, it.compared_us],
@@ -159,6 +164,13 @@ fn arrival<'a>(
     // Not the median: the host before a late one is held up too, and one leaf may show only three.
     let late_s = -quantile(late.map(|late| -late), 1.0 / 3.0)?;
     (pause.length() >= MIN_PAUSE * 2).then_some(Arrival { pause, late_s })
+}
+
+/// A whole ring goes on when its last rank has arrived. Where ranks wait only for their neighbours, some always seem late.
+fn do_most_go_on_after<'a>(pause: Span, peers: impl Iterator<Item = &'a Timeline>) -> bool {
+    let [from, until] = [pause.end.minus(MIN_PAUSE), pause.end.plus((pause.length() / 8).max(2 * MIN_PAUSE))];
+    let goes_on = |peer: &Timeline| peer.spans.get(peer.spans.partition_point(|it| it.end < from)).is_some_and(|it| it.start <= until);
+    peers.map(|peer| if goes_on(peer) { 1 } else { -2 }).sum::<i32>() >= 0
 }
 
 /// Leaves a host only the lateness that its receiver did not have.

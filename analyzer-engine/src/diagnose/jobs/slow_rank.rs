@@ -25,13 +25,11 @@ pub fn find(
     step_time: Option<Duration>,
     window: &Window,
 ) -> Vec<Finding> {
-    // Where ranks wait only for their neighbours, they have no common time to be on.
-    let usual = median(lateness.0.values().filter_map(|pace| Some(pace.late?.overall))).unwrap_or(0.0);
     let is_late = |pace: &Pace| {
         pace.late.is_some_and(|late| {
             // Where counts tell, it must have been the only one waited for during most of that time.
             late.steady >= if pace.is_late_each_time { LATE_SHARE } else { OVERLAPPED_SHARE }
-                && late.overall > -2.0 * usual
+                
                 && pace
                     .behind
                     .is_none_or(|behind| pace.is_at_a_port || behind.steady >= AS_SLOW * late.steady)
