@@ -33,7 +33,7 @@ pub mod synth;
 /// Items are listed one by one, so that the compiler still reports dead code in those modules.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::alert::Alert;
+    pub use crate::alert::{Alert, PageMessage};
     pub use crate::cli::settings;
     pub use crate::config::parse as parse_settings;
     pub use crate::host::azure::kvp::parse as parse_kvp;

@@ -19,81 +19,76 @@ tests:
     promql_expr_test:
       - { expr: 'count_over_time(ALERTS{alertstate="firing"}[30m])', eval_time: 30m, exp_samples: [] }
 
-  - name: a fault of the fabric names its collector, and its worker if that has series
+  - name: a dead cable is one alert through its symptoms, a restart and its return
     interval: 1m
     input_series:
-      - { series: 'rocemon_incidents_total{instance="a",kind="loss",severity="warning"}', values: 0+1x20 }
-      - { series: 'rocemon_worker_faults_total{instance="a",worker="gpu-3",kind="loss",severity="warning"}', values: 0+1x20 }
-      - { series: 'rocemon_worker_faults_total{instance="a",worker="long-ago",kind="loss",severity="warning"}', values: _x7 9x12 }
-      - { series: 'rocemon_worker_incidents_total{instance="a",worker="long-ago"}', values: _x7 9x12 }
-      - { series: 'rocemon_incidents_total{instance="b",kind="loss",severity="warning"}', values: 0+2x20 }
-      - { series: 'rocemon_incidents_total{instance="a",kind="timeout",severity="warning"}', values: 0+1x20 }
-      - { series: 'rocemon_worker_faults_total{instance="a",worker="<!channel>",kind="timeout",severity="warning"}', values: 0+1x20 }
-      - { series: 'rocemon_incidents_total{instance="b",kind="stall",severity="critical"}', values: 0x10 1x10 }
-      - { series: 'rocemon_worker_incidents_total{instance="b",worker="gpu-5"}', values: 0x10 1x10 }
-      - { series: 'rocemon_worker_faults_total{instance="b",worker="gpu-5",kind="stall",severity="critical"}', values: _x11 1x10 }
-      - { series: 'rocemon_worker_time_lost_seconds_total{instance="a",worker="gpu-3"}', values: 0+3.75x20 }
-      - { series: 'rocemon_worker_time_lost_seconds_total{instance="a",worker="gpu-4"}', values: 0+1.875x20 }
-      - { series: 'rocemon_pauses_total{instance="a",sender="02:00:00:00:00:01",priority="3"}', values: 0+90000x20 }
-      - { series: 'rocemon_diagnosis{instance="a",kind="lossy-link",severity="warning",worker="gpu-4",place="downlink"}', values: 1x20 }
+      - { series: 'rocemon_open_diagnosis{instance="a",id="k3",kind="unreachable",severity="critical",suspects="gpu-3"}', values: _x2 1x4 stale 1x3 stale }
+      - { series: 'rocemon_open_diagnosis{instance="a",id="k3",kind="link-flap",severity="warning",suspects="gpu-3"}', values: _x12 1x3 stale }
+      - { series: 'rocemon_incidents_total{instance="a",kind="stall",severity="critical"}', values: 0+9x20 }
+      - { series: 'rocemon_incidents_total{instance="a",kind="loss",severity="warning"}', values: 0+50x20 }
+      - { series: 'rocemon_unexplained_incidents_total{instance="a",kind="stall"}', values: 0x20 }
+      - { series: 'rocemon_device_up{instance="a",device="mlx5_0",port="1"}', values: 1 1 0x9 1x9 }
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertstate="firing"}[30m])
+        eval_time: 20m
+        exp_samples:
+          - { labels: '{alertname="RoceDiagnosis",alertstate="firing",instance="a",id="k3",severity="critical"}', value: 16 }
     alert_rule_test:
-      - alertname: RoceFaultLocated
-        eval_time: 10m
+      - alertname: RoceDiagnosis
+        eval_time: 7m
         exp_alerts:
-          - exp_labels: { severity: warning, instance: a, kind: lossy-link, worker: gpu-4, place: downlink }
-            exp_annotations: { summary: "a has found the cause of some trouble, lossy-link: gpu-4. `rocemon why` has the next step." }
-      - alertname: RoceLoss
-        eval_time: 10m
+          - exp_labels: { severity: critical, instance: a, id: k3 }
+            exp_annotations: { summary: "unreachable: gpu-3. `rocemon attach` on a has the evidence and the next step." }
+      - alertname: RoceDiagnosis
+        eval_time: 12m
         exp_alerts:
-          - exp_labels: { severity: warning, instance: a, worker: gpu-3 }
-            exp_annotations: { summary: "The network lost packets from gpu-3 about 5 times in five minutes, as a saw." }
-          - exp_labels: { severity: warning, instance: b }
-            exp_annotations: { summary: "The network lost packets from an unnamed worker about 10 times in five minutes, as b saw." }
-      - alertname: RoceTimeouts
-        eval_time: 10m
+          - exp_labels: { severity: critical, instance: a, id: k3 }
+            exp_annotations: { summary: "link-flap: gpu-3. `rocemon attach` on a has the evidence and the next step." }
+      - { alertname: RoceDiagnosis, eval_time: 20m, exp_alerts: [] }
+
+  - name: each diagnosis from warning up has its alert, which mentions nobody
+    interval: 1m
+    input_series:
+      - { series: 'rocemon_open_diagnosis{instance="a",id="p1",kind="lossy-path",severity="warning"}', values: 1x20 }
+      - { series: 'rocemon_open_diagnosis{instance="a",id="s2",kind="slow-rank",severity="warning",suspects="<!channel>"}', values: 1x20 }
+      - { series: 'rocemon_open_diagnosis{instance="a",id="c3",kind="congestion",severity="info",suspects="store"}', values: 1x20 }
+    alert_rule_test:
+      - alertname: RoceDiagnosis
+        eval_time: 0m
         exp_alerts:
-          - exp_labels: { severity: warning, instance: a, worker: "<!channel>" }
-            exp_annotations: { summary: "The retransmit timer of _!channel_ ran out about 5 times in five minutes, as a saw." }
+          - exp_labels: { severity: warning, instance: a, id: p1 }
+            exp_annotations: { summary: "lossy-path: no one host. `rocemon attach` on a has the evidence and the next step." }
+          - exp_labels: { severity: warning, instance: a, id: s2 }
+            exp_annotations: { summary: "slow-rank: _!channel_. `rocemon attach` on a has the evidence and the next step." }
+
+  - name: what no diagnosis explains has an alert of its own
+    interval: 1m
+    input_series:
+      - { series: 'rocemon_unexplained_incidents_total{instance="b",kind="fatal-nak"}', values: 0x10 1x10 }
+      - { series: 'rocemon_device_up{instance="b",device="mlx5_0",port="1"}', values: 1x20 }
+      - { series: 'rocemon_device_up{instance="b",device="mlx5_1",port="1"}', values: 0x20 }
+      - { series: 'rocemon_paused_seconds_total{instance="b",sender="02:00:00:00:00:01"}', values: 0+3.75x20 }
+      - { series: 'rocemon_paused_seconds_total{instance="b",sender="02:00:00:00:00:02"}', values: 0+0.5x20 }
+      - { series: 'rocemon_pauses_total{instance="b",sender="02:00:00:00:00:02",priority="3"}', values: 0+90000x20 }
+      - { series: 'rocemon_paused_seconds_total{instance="c",sender="02:00:00:00:00:03"}', values: 0+60x20 }
+      - { series: 'rocemon_open_diagnosis{instance="c",id="p4",kind="pause",severity="critical"}', values: 1x20 }
+    alert_rule_test:
       - alertname: RoceCriticalIncident
         eval_time: 12m
         exp_alerts:
-          - exp_labels: { severity: critical, kind: stall, instance: b, worker: gpu-5 }
-            exp_annotations: { summary: A connection of gpu-5 is dying or keeps losing packets (stall). Run `rocemon why` on b. }
+          - exp_labels: { severity: critical, kind: fatal-nak, instance: b }
+            exp_annotations: { summary: "A connection has failed (fatal-nak), and no diagnosis explains it. Run `rocemon why` on b." }
       - { alertname: RoceCriticalIncident, eval_time: 20m, exp_alerts: [] }
-      - alertname: RoceWorkerLosingTime
-        eval_time: 15m
+      - alertname: RoceDeviceDown
+        eval_time: 3m
         exp_alerts:
-          - exp_labels: { severity: warning, instance: a, worker: gpu-3 }
-            exp_annotations: { summary: "The connections of gpu-3 lose 62.5ms each second to recovery, as a saw." }
+          - exp_labels: { severity: critical, instance: b, device: mlx5_1, port: "1" }
+            exp_annotations: { summary: "The RDMA port mlx5_1:1 of b is down or gone." }
       - alertname: RoceSustainedPauses
         eval_time: 20m
         exp_alerts:
-          - exp_labels: { severity: info, instance: a, sender: "02:00:00:00:00:01", priority: "3" }
-            exp_annotations: { summary: "02:00:00:00:00:01 keeps pausing priority 3, as a saw." }
-
-  - name: a slow rank and a hung one are named, and a rank that is only late is not
-    interval: 1m
-    input_series:
-      - { series: 'rocemon_worker_lateness_seconds{instance="a",worker="gpu-5",first_worker="gpu-0"}', values: 0.31x10 }
-      - { series: 'rocemon_worker_lateness_seconds{instance="a",worker="gpu-4",first_worker="gpu-0"}', values: 0.31x10 }
-      - { series: 'rocemon_worker_state{instance="a",worker="gpu-5",state="straggler"}', values: 1x10 }
-      - { series: 'rocemon_worker_state{instance="a",worker="gpu-4",state="degraded"}', values: 1x10 }
-      - { series: 'rocemon_incidents_total{instance="a",kind="hang",severity="critical"}', values: 0x7 1x3 }
-      - { series: 'rocemon_worker_incidents_total{instance="a",worker="gpu-2"}', values: 0x7 1x3 }
-      - { series: 'rocemon_worker_faults_total{instance="a",worker="gpu-2",kind="hang",severity="critical"}', values: _x8 1x3 }
-    alert_rule_test:
-      - alertname: RoceSlowRank
-        eval_time: 10m
-        exp_alerts:
-          - exp_labels: { severity: warning, instance: a, worker: gpu-5 }
-            exp_annotations: { summary: "gpu-5 arrives 310ms late at each step of its job, as a saw." }
-      - alertname: RoceHungRank
-        eval_time: 10m
-        exp_alerts:
-          - exp_labels: { severity: critical, instance: a, worker: gpu-2 }
-            exp_annotations:
-              summary: "A job hangs: gpu-2 has not joined a step that its peers began. Run `rocemon why` on a."
-      - { alertname: RoceCriticalIncident, eval_time: 10m, exp_alerts: [] }
+          - exp_labels: { severity: info, instance: b, sender: "02:00:00:00:00:01" }
+            exp_annotations: { summary: "02:00:00:00:00:01 holds its neighbour paused 6.25% of the time, as b saw." }
 
   - name: a collector that cannot be relied on is named
     interval: 1m

@@ -1,95 +1,48 @@
 # Alert rules for a fleet of rocemon collectors. rules.test.yml tests them: promtool test rules rules.test.yml
+# If rocemon also posts to Alertmanager itself, leave out RoceDiagnosis and RoceCriticalIncident.
 groups:
-  # About the fabric. `instance` is the collector, and `worker` sent the harmed data; it need not be the cause.
-  # An alert has no `worker` when the collector has no series for that worker, or none from before the fault.
+  # About the fabric. `instance` is the collector. Losses and timeouts are symptoms, and have no rule: their diagnosis has.
   # A summary's names have no <, > or @, so that they mention nobody in a chat room.
   - name: roce
     rules:
-      # A worker's series of one kind starts at its first fault, which increase() alone would miss.
-      - record: worker:roce_faults:increase5m
+      # One alert from start to end. Its kind and suspects may be corrected, so they are not among its labels. It stays
+      # critical once it has been, and outlasts its series by two minutes, so that a restart is no second page.
+      - alert: RoceDiagnosis
         expr: |
-          (rocemon_worker_faults_total unless rocemon_worker_faults_total offset 5m)
-            and on (instance, worker) increase(rocemon_worker_incidents_total[5m]) > 0
-            and on (instance, kind, severity) increase(rocemon_incidents_total[5m]) > 0
-          or increase(rocemon_worker_faults_total[5m]) > 0
-
-      - alert: RoceLoss
-        expr: |
-          sum by (instance, worker) (worker:roce_faults:increase5m{kind="loss"})
-          or on (instance) sum by (instance) (increase(rocemon_incidents_total{kind="loss"}[5m])) > 0
-        labels: { severity: warning }
+          (
+            max by (instance, id, severity) (max_over_time(rocemon_open_diagnosis{severity="critical"}[1d]))
+            or on (instance, id) max by (instance, id, severity) (max_over_time(rocemon_open_diagnosis{severity="warning"}[1d]))
+          )
+          and on (instance, id) max_over_time(rocemon_open_diagnosis[2m])
         annotations:
           summary: >-
-            The network lost packets from {{ or $labels.worker "an unnamed worker" | reReplaceAll "[<>@]" "_" }}
-            about {{ $value | printf "%.0f" }} times in five minutes, as {{ $labels.instance }} saw.
-
-      # Here `worker` is a suspect.
-      - alert: RoceFaultLocated
-        expr: max by (instance, kind, worker, place) (rocemon_diagnosis{kind=~"unreachable|lossy-.*|congestion"})
-        for: 2m
-        labels: { severity: warning }
-        annotations:
-          summary: >-
-            {{ $labels.instance }} has found the cause of some trouble, {{ $labels.kind }}:
-            {{ or $labels.worker $labels.place "no one host" | reReplaceAll "[<>@]" "_" }}. `rocemon why` has the next step.
-
-      - alert: RoceTimeouts
-        expr: |
-          sum by (instance, worker) (worker:roce_faults:increase5m{kind="timeout"})
-          or on (instance) sum by (instance) (increase(rocemon_incidents_total{kind="timeout"}[5m])) > 0
-        labels: { severity: warning }
-        annotations:
-          summary: >-
-            The retransmit timer of {{ or $labels.worker "an unnamed worker" | reReplaceAll "[<>@]" "_" }}
-            ran out about {{ $value | printf "%.0f" }} times in five minutes, as {{ $labels.instance }} saw.
+            {{ with printf "rocemon_open_diagnosis{id='%[1]s'} or last_over_time(rocemon_open_diagnosis{id='%[1]s'}[2m])" $labels.id | query -}}
+            {{ . | first | label "kind" }}: {{ or (. | first | label "suspects") "no one host" | reReplaceAll "[<>@]" "_" }}.
+            {{- end }} `rocemon attach` on {{ $labels.instance }} has the evidence and the next step.
 
       - alert: RoceCriticalIncident
-        expr: |
-          sum by (instance, worker, kind) (worker:roce_faults:increase5m{severity="critical", kind!="hang"})
-          or on (instance, kind) sum by (instance, kind) (increase(rocemon_incidents_total{severity="critical", kind!="hang"}[5m])) > 0
+        expr: sum by (instance, kind) (increase(rocemon_unexplained_incidents_total{kind!="port-down"}[5m])) > 0
         labels: { severity: critical }
         annotations:
           summary: >-
-            A connection of {{ or $labels.worker "an unnamed worker" | reReplaceAll "[<>@]" "_" }}
-            is dying or keeps losing packets ({{ $labels.kind }}). Run `rocemon why` on {{ $labels.instance }}.
+            A connection has failed ({{ $labels.kind }}), and no diagnosis explains it. Run `rocemon why` on {{ $labels.instance }}.
 
-      - alert: RoceHungRank
-        expr: |
-          sum by (instance, worker) (worker:roce_faults:increase5m{kind="hang"})
-          or on (instance) sum by (instance) (increase(rocemon_incidents_total{kind="hang"}[5m])) > 0
+      # A port that goes down while it is watched is diagnosed as `unreachable`, and has had its page.
+      - alert: RoceDeviceDown
+        expr: rocemon_device_up == 0 unless on (instance) rocemon_open_diagnosis{kind="unreachable"}
+        for: 2m
         labels: { severity: critical }
         annotations:
-          summary: >-
-            A job hangs: {{ or $labels.worker "an unnamed worker" | reReplaceAll "[<>@]" "_" }}
-            has not joined a step that its peers began. Run `rocemon why` on {{ $labels.instance }}.
+          summary: The RDMA port {{ $labels.device }}:{{ $labels.port }} of {{ $labels.instance }} is down or gone.
 
-      # Lateness alone blames nobody. A straggler is late step after step, and loss does not explain it.
-      - alert: RoceSlowRank
-        expr: |
-          max by (instance, worker) (rocemon_worker_lateness_seconds)
-          and on (instance, worker) rocemon_worker_state{state="straggler"}
-        for: 5m
-        labels: { severity: warning }
-        annotations:
-          summary: >-
-            {{ $labels.worker | reReplaceAll "[<>@]" "_" }} arrives {{ $value | humanizeDuration }} late
-            at each step of its job, as {{ $labels.instance }} saw.
-
-      - alert: RoceWorkerLosingTime
-        expr: sum by (instance, worker) (rate(rocemon_worker_time_lost_seconds_total[5m])) > 0.05
-        for: 5m
-        labels: { severity: warning }
-        annotations:
-          summary: >-
-            The connections of {{ $labels.worker | reReplaceAll "[<>@]" "_" }}
-            lose {{ $value | humanizeDuration }} each second to recovery, as {{ $labels.instance }} saw.
-
+      # Many short pauses are PFC at work, and a few long ones stop a link. Only the time says which it is.
       - alert: RoceSustainedPauses
-        expr: sum by (instance, sender, priority) (rate(rocemon_pauses_total[5m])) > 1000
+        expr: rate(rocemon_paused_seconds_total[5m]) > 0.05 unless on (instance) rocemon_open_diagnosis{kind="pause"}
         for: 10m
         labels: { severity: info }
         annotations:
-          summary: "{{ $labels.sender }} keeps pausing priority {{ $labels.priority }}, as {{ $labels.instance }} saw."
+          summary: >-
+            {{ $labels.sender }} holds its neighbour paused {{ $value | humanizePercentage }} of the time, as {{ $labels.instance }} saw.
 
   # About one collector. While any of these fires, silence from the rules above proves nothing.
   - name: rocemon

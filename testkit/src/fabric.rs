@@ -1,9 +1,11 @@
 //! The traffic of many workers, with loss on the connections that a test chooses.
 
 use std::net::{IpAddr, Ipv4Addr};
+use std::ops::Range;
 
 use rocemon::synth::Packet;
 
+use crate::capture::Timed;
 use crate::traffic::Connection;
 
 /// 10.1.0.0 and on.
@@ -60,4 +62,25 @@ pub fn packets(routes: &[Route], rounds: u32) -> impl Iterator<Item = (usize, Pa
         }
         packets.into_iter().map(move |packet| (index, Packet { source_port: route.udp_port(), ..packet }))
     })
+}
+
+/// Six workers talk to each other for so many `seconds`. In the seconds of each spell, the link to worker 2 is lossy.
+pub fn lossy_spells(spells: &[Range<u64>], seconds: u64) -> Vec<Timed> {
+    let connect = |(index, route): (u32, Route)| {
+        (route, Connection::new(worker(route.from), worker(route.to), 2 * index + 2))
+    };
+    let (mut connections, mut frames) = (Vec::from_iter((0..).zip(all_to_all(6)).map(connect)), Vec::new());
+    for second in 0..seconds {
+        let mut times = (second * 1_000_000_000..).step_by(10_000);
+        for (route, connection) in &mut connections {
+            let mut packets = connection.exchange(route.packets);
+            if route.to == 2 && spells.iter().any(|spell| spell.contains(&second)) {
+                packets.extend(connection.loss_after_tap());
+            }
+            let headers =
+                packets.into_iter().map(|it| Packet { source_port: route.udp_port(), ..it }.headers());
+            frames.extend(times.by_ref().zip(headers));
+        }
+    }
+    frames
 }

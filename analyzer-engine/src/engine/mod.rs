@@ -15,7 +15,9 @@ use crate::collect::{self, Collector, Event, IncidentWording};
 use crate::diagnose::Basis;
 use crate::diagnose::health::Headline;
 use crate::evidence::Evidence;
-use crate::model::{DiagnosisId, Explanation, Incident, Kind, Name, Note, Severity, Snapshot, Timestamp};
+use crate::model::{
+    Diagnosis, DiagnosisId, Explanation, Incident, Kind, Name, Note, Severity, Snapshot, Timestamp,
+};
 use crate::track::{DiagnosisWording, Memory, Open, Page};
 
 /// A critical incident waits this long for a diagnosis, before it is told of as one that has none.
@@ -45,6 +47,9 @@ pub struct News {
     /// The critical ones among them, or among earlier ones, that no diagnosis accounts for.
     pub unexplained: Vec<Arc<Incident>>,
     pub pages: Vec<Page>,
+    /// The diagnoses that are open after those pages, each as it was last paged, in this run or an earlier one.
+    /// `None` if they have not been looked at meanwhile.
+    pub open: Option<Vec<Arc<Diagnosis>>>,
     /// Only for a store. Times are those on the wall.
     pub evidence: Vec<Evidence>,
     pub diagnoses: BTreeMap<DiagnosisId, Open>,
@@ -63,13 +68,14 @@ pub struct Engine {
     waiting: VecDeque<(Timestamp, Arc<Incident>)>,
     /// The incident of each hang.
     hangs: BTreeMap<DiagnosisId, u64>,
+    unexplained: BTreeMap<Kind, u64>,
 }
 
 impl Engine {
     pub fn new(Settings { collect, wording, collector: name, is_stored }: Settings) -> Self {
         let (collector, diagnoser) = (Collector::new(collect, wording), Diagnoser::new(name.clone()));
-        let (news, waiting, hangs) = Default::default();
-        Self { collector, diagnoser, name, wording, is_stored, news, waiting, hangs }
+        let (news, waiting, hangs, unexplained) = Default::default();
+        Self { collector, diagnoser, name, wording, is_stored, news, waiting, hangs, unexplained }
     }
 
     /// Goes on with the diagnoses of an earlier run.
@@ -134,6 +140,7 @@ impl Engine {
                 .name_diagnoses(|incident| Some(self.diagnoser.tracker().explaining(incident)?.id.clone()));
         }
         self.news.pages.extend(pages);
+        self.news.open = Some(self.diagnoser.tracker().paged());
         let stored = self.diagnoser.tracker().current().filter(|_| self.is_stored);
         self.news.diagnoses.extend(stored.map(|open| (open.diagnosis().id.clone(), open.clone())));
     }
@@ -165,6 +172,7 @@ impl Engine {
     fn pass_on_events(&mut self) {
         let (tracker, clock) = (self.diagnoser.tracker(), self.collector.clock());
         let (now, is_final) = (clock.now(), clock.is_finished());
+        let counted = self.news.unexplained.len();
         for mut event in self.collector.take_events() {
             let incident = &event.incident;
             if let Some(diagnosis) = tracker.explaining(incident) {
@@ -183,6 +191,9 @@ impl Engine {
         self.waiting.retain(|(_, incident)| tracker.explaining(incident).is_none());
         let due = self.waiting.iter().take_while(|&&(until, _)| is_final || until <= now).count();
         self.news.unexplained.extend(self.waiting.drain(..due).map(|(_, incident)| incident));
+        for incident in &self.news.unexplained[counted..] {
+            *self.unexplained.entry(incident.kind).or_default() += 1;
+        }
         let amended = self.collector.take_amended().into_iter().filter(|_| self.is_stored);
         self.news.amended.extend(amended.map(|incident| (incident.id, incident)));
     }

@@ -28,6 +28,9 @@ impl Engine {
         let (collector, clock) = (&self.collector, self.collector.clock());
         snapshot.drop_reports =
             drops::reports(collector.drops(), collector).into_iter().map(|(report, _)| report).collect();
+        for (&kind, &count) in &self.unexplained {
+            snapshot.kinds.entry(kind).or_default().unexplained = count;
+        }
         let is_final = clock.is_finished();
         let (coverage, doubt) =
             self.diagnoser.coverage(&self.name, &collector.pending_coverage(table), is_final);

@@ -46,6 +46,10 @@ impl Job {
     pub fn lateness(&self) -> impl Iterator<Item = (&Name, f64)> {
         self.workers.iter().zip(&self.lateness_s).filter_map(|(name, &late)| Some((name, late?)))
     }
+
+    pub fn shares_of_waiting(&self) -> impl Iterator<Item = (&Name, f64)> {
+        self.workers.iter().zip(&self.waited_for).filter_map(|(name, &share)| Some((name, share?)))
+    }
 }
 
 #[derive(

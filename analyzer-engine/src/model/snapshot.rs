@@ -197,6 +197,8 @@ pub struct KindTotal {
     pub info: u64,
     pub warning: u64,
     pub critical: u64,
+    /// The critical ones that no diagnosis accounted for.
+    pub unexplained: u64,
     pub time_lost_s: f64,
 }
 

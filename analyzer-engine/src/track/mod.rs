@@ -195,6 +195,11 @@ impl Tracker {
         all
     }
 
+    /// The open ones, each as it was last paged.
+    pub fn paged(&self) -> Vec<Arc<Diagnosis>> {
+        self.open.iter().filter_map(Open::paged).cloned().collect()
+    }
+
     /// Those that had resolved before this run, the latest first.
     pub fn earlier(&self) -> Vec<Arc<Diagnosis>> {
         self.resolved.iter().take(self.earlier).rev().take(MAX_LISTED).cloned().collect()

@@ -69,6 +69,10 @@ impl Open {
         self.course.period()
     }
 
+    pub(super) fn paged(&self) -> Option<&Arc<Diagnosis>> {
+        self.paged.as_ref().map(|(diagnosis, _)| diagnosis)
+    }
+
     pub(super) fn scope(&self) -> &Scope {
         &self.scope
     }

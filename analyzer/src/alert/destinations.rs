@@ -15,8 +15,10 @@ pub struct Destinations {
 
 impl Destinations {
     pub fn open(options: Options) -> Result<Self> {
-        let is_blank = options.on_alert.as_ref().is_some_and(|command| command.trim().is_empty());
-        ensure!(!is_blank, "--on-alert has an empty command");
+        for (flag, command) in [("--on-alert", &options.on_alert), ("--on-diagnosis", &options.on_diagnosis)]
+        {
+            ensure!(command.as_ref().is_none_or(|it| !it.trim().is_empty()), "{flag} has an empty command");
+        }
         let webhook = |url| Webhook::new(url, options.webhook_format, options.webhook_timeout);
         let recorder = |folder| Recorder::open(folder, options.record_limit);
         Ok(Self {

@@ -9,7 +9,6 @@ use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
 
-use super::message::COLLECTOR;
 use crate::model::Incident;
 
 #[derive(serde::Serialize)]
@@ -55,9 +54,9 @@ impl EventFile {
     }
 
     /// Writes a whole line or, in a regular file, nothing: a full disk leaves no half line to spoil the next.
-    pub fn write(&self, incident: &Incident) -> io::Result<()> {
+    pub fn write(&self, incident: &Incident, collector: &str) -> io::Result<()> {
         let mut file = self.file()?;
-        let mut line = serde_json::to_vec(&Event { incident, collector: &COLLECTOR })?;
+        let mut line = serde_json::to_vec(&Event { incident, collector })?;
         line.push(b'\n');
         let mut written = 0;
         while written < line.len() {

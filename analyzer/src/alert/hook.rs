@@ -1,4 +1,4 @@
-//! `--on-alert`: one run of the user's command.
+//! `--on-alert` and `--on-diagnosis`: one run of the user's command.
 
 use std::fs::File;
 use std::io::{self, Seek, Write};
@@ -11,21 +11,26 @@ use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
 use super::hook_user::HookUser;
-use super::message::Alert;
 use crate::privilege;
 
 /// How much of what a hook prints is shown.
 const MAX_OUTPUT: usize = 8192;
 
+/// What a hook is told.
+pub struct Input {
+    pub json: serde_json::Result<Vec<u8>>,
+    pub environment: Vec<(&'static str, String)>,
+}
+
 /// Runs the hook until it exits, or kills it and its children at `deadline`. Returns its exit status unless it
 /// was killed, and what it printed.
 pub async fn run(
     command: &str,
-    alert: &Alert,
+    input: Input,
     user: Option<&HookUser>,
     deadline: impl Future,
 ) -> io::Result<(Option<ExitStatus>, String)> {
-    let (mut child, mut pipe) = start(command, alert, user)?;
+    let (mut child, mut pipe) = start(command, input, user)?;
     let mut output = Vec::with_capacity(2 * MAX_OUTPUT);
     // What it left running in the background may hold the pipe open, so the end of the pipe is not waited for.
     let read = async {
@@ -50,10 +55,14 @@ pub async fn run(
 }
 
 /// Returns the child, and a pipe that carries both its stdout and its stderr.
-fn start(command: &str, alert: &Alert, user: Option<&HookUser>) -> io::Result<(Child, pipe::Receiver)> {
+fn start(
+    command: &str,
+    Input { json, environment }: Input,
+    user: Option<&HookUser>,
+) -> io::Result<(Child, pipe::Receiver)> {
     // A file in memory rather than a pipe, so that a hook that never reads holds nothing up.
     let mut input = File::from(rustix::fs::memfd_create("alert", MemfdFlags::CLOEXEC)?);
-    input.write_all(&[serde_json::to_vec(alert)?, b"\n".to_vec()].concat())?;
+    input.write_all(&[json?, b"\n".to_vec()].concat())?;
     input.rewind()?;
     let (output, pipe) = pipe::pipe()?;
     let output = output.into_blocking_fd()?;
@@ -61,7 +70,7 @@ fn start(command: &str, alert: &Alert, user: Option<&HookUser>) -> io::Result<(C
     rustix::fs::fchmod(&output, Mode::from_raw_mode(0o622))?;
 
     let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", "--", command]).envs(alert.environment());
+    shell.args(["-c", "--", command]).envs(environment);
     shell.stdin(input).stdout(output.try_clone()?).stderr(output);
     if let Some(entry) = user.and_then(|user| user.entry.as_ref()) {
         shell.env("HOME", &entry.dir).env("USER", &entry.name).env("LOGNAME", &entry.name);

@@ -1,15 +1,74 @@
-use std::path::PathBuf;
-use std::sync::{Arc, LazyLock};
+//! What hooks read and the webhook posts.
 
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rocemon_engine::track::{Page, PageEvent};
 use serde::Serialize;
 
-use crate::model::{Address, Explanation, Incident};
-use crate::text::{self, End, or_empty};
-use crate::wording::location;
+use crate::model::{Address, Diagnosis, Explanation, Incident, Timestamp};
+use crate::text::{self, or_empty};
+use crate::wording;
 
-/// The name of the host that rocemon runs on.
-pub static COLLECTOR: LazyLock<String> =
-    LazyLock::new(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
+/// An environment holds only so much, and a leaf that dies has many suspects. Stdin has them all.
+const MAX_WORKERS: usize = 64;
+
+#[derive(Clone)]
+pub enum Message {
+    Alert(Alert),
+    /// With its diagnosis as the webhook was last told of it.
+    Page(PageMessage, Option<Arc<Diagnosis>>),
+    /// The diagnoses that are still open, for a receiver that forgets.
+    Reminder(Vec<PageMessage>),
+}
+
+/// For the log.
+impl fmt::Display for Message {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Alert(alert) => write!(f, "incident {}", alert.incident.id),
+            Self::Page(page, _) => write!(f, "diagnosis {}", page.diagnosis.id),
+            Self::Reminder(_) => f.write_str("the open diagnoses"),
+        }
+    }
+}
+
+/// What `--on-diagnosis` reads and the webhook posts: the diagnosis's own fields, and a few more.
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
+pub struct PageMessage {
+    #[serde(flatten)]
+    pub diagnosis: Arc<Diagnosis>,
+    pub event: PageEvent,
+    /// Of the event.
+    pub time: Timestamp,
+    /// All of it in one line.
+    pub text: String,
+    /// The collector's name, by default that of the host that rocemon runs on.
+    pub collector: String,
+}
+
+impl PageMessage {
+    pub fn new(Page { event, time, diagnosis }: Page, collector: &str) -> Self {
+        let text = wording::alert::page(event, &diagnosis);
+        Self { diagnosis, event, time, text, collector: collector.to_owned() }
+    }
+
+    pub fn environment(&self) -> Vec<(&'static str, String)> {
+        let it = &self.diagnosis;
+        let variables = [
+            ("ROCEMON_EVENT", self.event.to_string()),
+            ("ROCEMON_ID", it.id.to_string()),
+            ("ROCEMON_KIND", it.kind.to_string()),
+            ("ROCEMON_SEVERITY", it.severity.to_string()),
+            ("ROCEMON_WORKERS", text::joined(",", it.workers.iter().take(MAX_WORKERS))),
+            ("ROCEMON_COLLECTOR", self.collector.clone()),
+            ("ROCEMON_DIAGNOSIS", it.summary.clone()),
+            ("ROCEMON_TEXT", self.text.clone()),
+        ];
+        variables.map(|(name, value)| (name, text::safe(&value).into_owned())).into()
+    }
+}
 
 /// What a hook reads and a webhook posts: the incident's own fields, and a few more.
 #[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
@@ -22,25 +81,22 @@ pub struct Alert {
     pub folded: u64,
     #[serde(serialize_with = "lossily")]
     pub recording: Option<PathBuf>,
-    /// The host that rocemon runs on.
+    /// The collector's name, by default that of the host that rocemon runs on.
     pub collector: String,
 }
 
 impl Alert {
-    pub fn new(incident: Arc<Incident>, folded: u64) -> Self {
-        let mut text = verdict(&incident);
-        if folded > 0 {
-            text += &format!(" ({} folded into this one)", text::plural(folded, "more alert"));
-        }
-        Self { incident, text, folded, recording: None, collector: COLLECTOR.clone() }
+    pub fn new(incident: Arc<Incident>, folded: u64, collector: &str) -> Self {
+        let text = wording::alert::incident(&incident) + &wording::alert::folded(folded);
+        Self { incident, text, folded, recording: None, collector: collector.to_owned() }
     }
 
     /// What is unknown is empty, not unset, so that `set -u` scripts work.
-    pub fn environment(&self) -> [(&'static str, String); 17] {
+    pub fn environment(&self) -> Vec<(&'static str, String)> {
         let incident = &self.incident;
         let (on_device, on_wire) = (incident.device.as_ref(), incident.device.is_none());
         let known = |address| Some(address).filter(|&address| on_wire || address != Address::default());
-        [
+        vec![
             ("ROCEMON_KIND", incident.kind.to_string()),
             ("ROCEMON_SEVERITY", incident.severity.to_string()),
             ("ROCEMON_WHERE", or_empty(incident.side)),
@@ -73,19 +129,4 @@ impl Alert {
 
 fn lossily<S: serde::Serializer>(path: &Option<PathBuf>, out: S) -> Result<S::Ok, S::Error> {
     path.as_ref().map(|path| path.to_string_lossy()).serialize(out)
-}
-
-/// `warning loss (before-tap), A to B: what happened`.
-pub fn verdict(incident: &Incident) -> String {
-    if incident.device.is_some() {
-        return format!("{} {}: {}", incident.severity, incident.kind, text::safe(&incident.summary));
-    }
-    let [sender, receiver] = End::of_incident(incident);
-    let side = incident.side.map(|side| format!(" ({side})")).unwrap_or_default();
-    let diagnosis = text::known(incident.diagnosis.as_ref().and_then(Explanation::whole), |it| {
-        format!("Diagnosis: {}", it.summary)
-    });
-    let summary = text::joined(" ", [&incident.summary, &location::of_incident(incident), &diagnosis]);
-    let summary = text::safe(&summary);
-    format!("{} {}{side}, {sender} to {receiver}: {summary}", incident.severity, incident.kind)
 }

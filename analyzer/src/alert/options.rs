@@ -4,8 +4,17 @@ use std::time::Duration;
 use clap::{ValueHint, value_parser};
 
 use super::webhook_format::WebhookFormat;
-use crate::model::{Incident, Kind, Severity};
+use crate::model::{Diagnosis, Incident, Kind, Severity};
 use crate::text::values;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum WebhookOn {
+    /// Each diagnosis as it opens, changes and resolves, and the critical incidents that none explains
+    #[default]
+    Diagnoses,
+    /// Each incident
+    Incidents,
+}
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Alerts")]
@@ -14,6 +23,13 @@ pub struct Options {
     /// Append each incident to FILE as a JSON line once it is settled; - is stdout
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub events: Option<PathBuf>,
+
+    /// Run COMMAND by `sh -c` when a diagnosis opens, changes or resolves, with it as JSON on stdin
+    ///
+    /// ROCEMON_EVENT, _ID, _KIND, _SEVERITY, _WORKERS, _COLLECTOR, _DIAGNOSIS and _TEXT are set. One runs at a time,
+    /// in the order of the events.
+    #[arg(long, value_name = "COMMAND")]
+    pub on_diagnosis: Option<String>,
 
     /// Run COMMAND by `sh -c` for each alert, with the incident as JSON on stdin
     ///
@@ -43,7 +59,7 @@ pub struct Options {
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = values::positive_duration)]
     pub hook_timeout: Duration,
 
-    /// How many hooks may run at once; 1 keeps them in order
+    /// How many --on-alert hooks may run at once; 1 keeps them in order
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u16).range(1..=256))]
     pub hook_jobs: u16,
 
@@ -51,17 +67,21 @@ pub struct Options {
     #[arg(long, value_name = "USER", value_hint = ValueHint::Username)]
     pub hook_user: Option<String>,
 
-    /// POST critical incidents to URL as JSON, with a one-line `text`
+    /// POST diagnoses to URL as JSON, with a one-line `text`
     #[arg(long, value_name = "URL")]
     pub webhook: Option<String>,
 
-    /// What the webhook is sent
+    /// What is posted
+    #[arg(long, value_name = "WHAT", value_enum, default_value_t, ignore_case = true)]
+    pub webhook_on: WebhookOn,
+
+    /// The form of a post
     #[arg(long, value_name = "FORMAT", value_enum, default_value_t, ignore_case = true)]
     pub webhook_format: WebhookFormat,
 
-    /// The least severity that is posted
-    #[arg(long, value_name = "LEVEL", default_value = "critical", ignore_case = true, value_parser = values::one_of::<Severity>())]
-    pub webhook_severity: Severity,
+    /// The least severity that is posted [default: warning for diagnoses, critical for incidents]
+    #[arg(long, value_name = "LEVEL", ignore_case = true, value_parser = values::one_of::<Severity>())]
+    pub webhook_severity: Option<Severity>,
 
     /// Give up on one try after this long
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = values::positive_duration)]
@@ -82,12 +102,20 @@ impl Options {
     }
 
     pub fn has_destination(&self) -> bool {
-        self.events.is_some() || self.has_alert_destination()
+        self.events.is_some() || self.webhook.is_some() || self.has_hook() || self.record.is_some()
+    }
+
+    pub(super) fn has_hook(&self) -> bool {
+        self.on_alert.is_some() || self.on_diagnosis.is_some()
+    }
+
+    pub fn posts(&self, what: WebhookOn) -> bool {
+        self.webhook.is_some() && self.webhook_on == what
     }
 
     /// The events file takes every incident; the other destinations take only alerts.
     pub(super) fn has_alert_destination(&self) -> bool {
-        self.on_alert.is_some() || self.webhook.is_some() || self.record.is_some()
+        self.on_alert.is_some() || self.posts(WebhookOn::Incidents) || self.record.is_some()
     }
 
     /// The files and folders that alerts are written to.
@@ -101,7 +129,19 @@ impl Options {
     }
 
     pub(super) fn is_posted(&self, incident: &Incident) -> bool {
-        self.webhook.is_some() && self.covers(incident.kind) && incident.severity >= self.webhook_severity
+        self.posts(WebhookOn::Incidents)
+            && self.covers(incident.kind)
+            && incident.severity >= self.webhook_severity.unwrap_or(Severity::Critical)
+    }
+
+    /// Of a critical incident that no diagnosis explains.
+    pub(super) fn is_posted_unexplained(&self, incident: &Incident) -> bool {
+        self.posts(WebhookOn::Diagnoses) && self.covers(incident.kind)
+    }
+
+    pub(super) fn is_paged(&self, diagnosis: &Diagnosis) -> bool {
+        self.posts(WebhookOn::Diagnoses)
+            && diagnosis.severity >= self.webhook_severity.unwrap_or(Severity::Warning)
     }
 
     fn covers(&self, kind: Kind) -> bool {

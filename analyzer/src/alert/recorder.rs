@@ -132,7 +132,7 @@ fn is_recording(name: &str) -> bool {
 }
 
 fn pcapng(incident: &Incident, frames: &[RecordedFrame]) -> Result<Vec<u8>> {
-    let (mut content, verdict) = (Vec::new(), super::message::verdict(incident));
+    let (mut content, verdict) = (Vec::new(), crate::wording::alert::incident(incident));
     let about = format!("{verdict}\n{REBUILT}\n{HEADERS_ONLY}");
     let mut writer = PcapngWriter::new(&mut content, &about)?;
     let interface = writer.add_interface(DataLink::ETHERNET, incident.seen.interface.as_deref())?;
@@ -157,7 +157,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let bystander = folder.path().join("rocemon-keep-me.pcapng");
         fs::write(&bystander, [0; 20_000]).unwrap();
-        let sample = crate::alert::sample();
+        let sample = crate::alert::sample_incident();
         let mut paths = Vec::new();
         for ids in [[1, 2], [3, 3], [4, 5]] {
             let recorder = Recorder::open(folder.path(), 3 * BLOCK).unwrap();

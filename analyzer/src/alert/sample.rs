@@ -2,11 +2,16 @@
 
 use std::sync::Arc;
 
-use crate::model::{Incident, Kind, RecordedFrame, Settled, Severity};
+use rocemon_engine::track::{Page, PageEvent};
+
+use crate::model::{
+    Diagnosis, DiagnosisId, DiagnosisState, Incident, Kind, RecordedFrame, Settled, Severity,
+};
 use crate::synth::{Packet, op, syndrome};
+use crate::wording::alert::TEST;
 
 /// A made-up fatal NAK between documentation addresses, which says that it is a test.
-pub fn sample() -> Settled {
+pub fn sample_incident() -> Settled {
     let (sender, receiver) = ([192, 0, 2, 1].into(), [192, 0, 2, 2].into());
     let (qpn, peer_qpn, psn, time) = (62, 75, 1000, crate::clock::now());
     let write = Packet {
@@ -35,8 +40,31 @@ pub fn sample() -> Settled {
         worker: "test-sender".into(),
         peer_worker: "test-receiver".into(),
         status: Some("REM_ACCESS_ERR".to_owned()),
-        summary: "This is a test from `rocemon alert-test`; nothing is wrong.".to_owned(),
+        summary: TEST.to_owned(),
         ..Incident::default()
     };
     Settled { incident: Arc::new(incident), headers: vec![frame(write, false), frame(nak, true)] }
+}
+
+/// The pages of a made-up lossy link, which opens and resolves.
+pub fn sample_diagnosis() -> Vec<Page> {
+    let time = crate::clock::now();
+    let open = Diagnosis {
+        // A pager that has closed an earlier test's ID might ignore it.
+        id: DiagnosisId(format!("test{:06}", time.0 / 1_000_000 % 1_000_000).into()),
+        opened: Some(time),
+        began: Some(time),
+        severity: Severity::Critical,
+        workers: vec!["test-sender".into()],
+        summary: TEST.to_owned(),
+        ..Diagnosis::default()
+    };
+    let resolved = Diagnosis {
+        state: DiagnosisState::Resolved,
+        resolved: Some(time),
+        ended: Some(time),
+        ..open.clone()
+    };
+    let pages = [(PageEvent::Opened, open), (PageEvent::Resolved, resolved)];
+    pages.map(|(event, diagnosis)| Page { event, time, diagnosis: Arc::new(diagnosis) }).into()
 }

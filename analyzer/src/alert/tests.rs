@@ -23,7 +23,7 @@ fn past_1024_waiting_alerts_are_dropped_and_critical_ones_past_2048() {
     let folder = tempfile::tempdir().unwrap();
     let destinations = [
         &["--on-alert=true"][..],
-        &["--webhook=http://127.0.0.1", "--webhook-severity=warning"],
+        &["--webhook=http://127.0.0.1", "--webhook-on=incidents", "--webhook-severity=warning"],
         &["--record", folder.path().to_str().unwrap()],
     ];
     for destination in destinations {
@@ -34,6 +34,41 @@ fn past_1024_waiting_alerts_are_dropped_and_critical_ones_past_2048() {
             let found = (alerts.undelivered(), dropped + recording_failures);
             assert_eq!(found, (waiting, lost), "{destination:?}");
         }
+    }
+}
+
+fn pages(count: usize) -> News {
+    News { pages: sample_diagnosis().into_iter().cycle().take(count).collect(), ..News::default() }
+}
+
+#[test]
+fn a_storm_of_incidents_leaves_room_for_pages() {
+    let mut alerts = stalled(&["--on-alert=true", "--on-diagnosis=true", "--webhook=http://127.0.0.1"]);
+    let storm = incidents(3000, Severity::Critical);
+    let unexplained = storm.iter().map(|it| it.incident.clone()).collect();
+    alerts.raise(storm, LIVE);
+    alerts.page(&News { unexplained, ..News::default() }, LIVE);
+    let dropped = alerts.counters().dropped;
+    alerts.page(&pages(1024), LIVE);
+    assert_eq!((alerts.undelivered(), alerts.counters().dropped), (2 * (2048 + 1024), dropped));
+}
+
+#[test]
+fn past_3072_waiting_pages_are_dropped_but_none_of_a_recording() {
+    for (is_live, waiting) in [(LIVE, 3072), (!LIVE, 4000)] {
+        let mut alerts = stalled(&["--on-diagnosis=true"]);
+        alerts.page(&pages(4000), is_live);
+        assert_eq!((alerts.undelivered(), alerts.counters().dropped), (waiting, 4000 - waiting as u64));
+    }
+}
+
+#[test]
+fn only_alertmanager_is_told_again_of_what_was_open_before_a_restart() {
+    let restored = News { open: Some(vec![sample_diagnosis().remove(0).diagnosis]), ..News::default() };
+    for (format, posts) in [("--webhook-format=alertmanager", 1), ("--webhook-format=json", 0)] {
+        let mut alerts = stalled(&["--on-diagnosis=true", "--webhook=http://127.0.0.1", format]);
+        alerts.page(&restored, LIVE);
+        assert_eq!((alerts.sinks.posts.unfinished(), alerts.undelivered()), (posts, posts));
     }
 }
 

@@ -9,11 +9,20 @@ use ureq::http::header::RETRY_AFTER;
 use ureq::http::{StatusCode, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
 
-use super::message::Alert;
+use super::message::Message;
 use super::webhook_format::WebhookFormat;
 
-/// The pauses before the second, third and fourth try.
-const BACK_OFF: [Duration; 3] = [Duration::from_millis(500), Duration::from_secs(1), Duration::from_secs(2)];
+/// The pause before the second try. Each later one is twice as long.
+const FIRST_BACK_OFF: Duration = Duration::from_millis(500);
+
+/// As a number, how many.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Retries {
+    None = 0,
+    Few = 3,
+    /// They span two minutes.
+    Many = 8,
+}
 
 /// A server that asks for a longer pause gets this one.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(30);
@@ -69,22 +78,22 @@ impl Webhook {
         )
     }
 
-    pub async fn post(&self, alert: &Alert, retry: bool) -> Result<(), String> {
-        let body = self.format.body(alert).map_err(|error| error.to_string())?;
-        let mut pauses = BACK_OFF.iter().filter(|_| retry);
+    pub async fn post(&self, message: &Message, retries: Retries) -> Result<(), String> {
+        let mut pauses = (0..retries as u32).map(|retry| FIRST_BACK_OFF * 2_u32.pow(retry));
         loop {
             let asked = self.paused_until.lock().saturating_duration_since(Instant::now());
             if !asked.is_zero() {
-                if !retry {
-                    return Err("it asked for a pause, and too many alerts are waiting".to_owned());
+                if retries == Retries::None {
+                    return Err("it asked for a pause, which this post cannot wait for".to_owned());
                 }
                 tokio::time::sleep(asked).await;
             }
-            log::debug!("posting incident {} to {}", alert.incident.id, self.name());
+            log::debug!("posting {message} to {}", self.name());
+            let body = self.format.body(message).map_err(|error| error.to_string())?;
             let Err(failure) = self.try_post(&body) else { return Ok(()) };
             log::info!("a post to {} failed: {}", self.name(), failure.why);
             match pauses.next().filter(|_| failure.worth_retrying) {
-                Some(&pause) => tokio::time::sleep(pause).await,
+                Some(pause) => tokio::time::sleep(pause).await,
                 None => return Err(failure.why),
             }
         }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::model::Incident;
-use crate::{alert, text};
+use crate::text;
+use crate::wording::alert;
 
 /// The incidents that mention each frame, by the frame's number in the input.
 pub struct Comments(HashMap<u64, Vec<Arc<Incident>>>);
@@ -37,5 +38,5 @@ impl Comments {
 }
 
 pub fn verdict(incident: &Incident) -> String {
-    format!("incident {}: {}", incident.id, alert::verdict(incident))
+    format!("incident {}: {}", incident.id, alert::incident(incident))
 }

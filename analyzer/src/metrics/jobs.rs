@@ -2,8 +2,8 @@
 
 use std::fmt::Result;
 
-use super::page::{Page, labels};
-use crate::model::Job;
+use super::page::{Labels, Page, labels};
+use crate::model::{Job, Name};
 
 pub fn write(page: &mut Page, jobs: &[Job], max_workers: usize) -> Result {
     let named = || jobs.iter().map(|job| (labels!("first_worker" => job.first_worker()), job));
@@ -24,14 +24,26 @@ pub fn write(page: &mut Page, jobs: &[Job], max_workers: usize) -> Result {
     });
     page.gauges("job_workers", "How many workers it has.", sizes)?;
 
-    let mut workers = Vec::new();
+    let lateness = highest(jobs, Job::lateness, max_workers);
+    page.gauges("worker_lateness_seconds", "How long after its peers it arrives at a step.", lateness)?;
+    let shares = highest(jobs, Job::shares_of_waiting, max_workers);
+    page.gauges("worker_waited_for_ratio", "The share of the time for which its job waits for it.", shares)
+}
+
+/// A value for each worker of each job. Past the cap, the highest are kept.
+fn highest<'a, I: Iterator<Item = (&'a Name, f64)>>(
+    jobs: &'a [Job],
+    values: impl Fn(&'a Job) -> I,
+    max_workers: usize,
+) -> Vec<(Labels, f64)> {
+    let mut all = Vec::new();
     for job in jobs {
         let first = job.first_worker();
-        workers.extend(job.lateness().map(|(worker, late)| (worker, first, late)));
+        all.extend(values(job).map(|(worker, value)| (worker, first, value)));
     }
-    workers.sort_by(|a, b| b.2.total_cmp(&a.2));
-    let lateness = workers.iter().take(max_workers);
-    let lateness =
-        lateness.map(|&(worker, first, late)| (labels!("worker" => worker, "first_worker" => first), late));
-    page.gauges("worker_lateness_seconds", "How long after its peers it arrives at a step.", lateness)
+    all.sort_by(|a, b| b.2.total_cmp(&a.2));
+    let labelled = |&(worker, first, value): &(&Name, &str, f64)| {
+        (labels!("worker" => worker, "first_worker" => first), value)
+    };
+    all.iter().take(max_workers).map(labelled).collect()
 }

@@ -6,15 +6,23 @@ use std::fmt::Result;
 use super::page::{Page, labels};
 use crate::model::{Diagnosis, Snapshot};
 use crate::text::{known, listed, or_empty};
-use crate::wording::location;
+use crate::wording::{diagnosis, location};
 
 /// A diagnosis that names more workers has no series for each.
 const MAX_SUSPECTS: usize = 4;
 
 pub fn write(page: &mut Page, snapshot: &Snapshot) -> Result {
+    let open = || snapshot.diagnoses.iter().filter(|it| it.is_open());
+    let named = open().map(|it| {
+        (labels!("id" => it.id, "kind" => it.kind, "severity" => it.severity, "suspects" => diagnosis::suspects(it)), true)
+    });
+    page.gauges("open_diagnosis", "1 for each open diagnosis.", named)?;
+    let costs = open().filter_map(|it| Some((labels!("id" => it.id), it.cost_share?)));
+    page.gauges("open_diagnosis_cost_ratio", "The share of the time that the fault takes.", costs)?;
+
     // Two diagnoses may have the same labels, and then the worse one is kept.
     let mut diagnoses = BTreeMap::new();
-    for it in &snapshot.diagnoses {
+    for it in open() {
         let named = Some(&it.workers[..]).filter(|workers| (1..=MAX_SUSPECTS).contains(&workers.len()));
         for worker in named.unwrap_or(&["".into()]) {
             let labels = labels!("kind" => it.kind, "severity" => it.severity, "worker" => worker, "place" => place(it));
@@ -24,7 +32,7 @@ pub fn write(page: &mut Page, snapshot: &Snapshot) -> Result {
     let each = || diagnoses.iter().map(|(labels, it)| (labels.clone(), it));
     page.gauges(
         "diagnosis",
-        "1 for each suspect of each present diagnosis.",
+        "1 for each suspect of each open diagnosis.",
         each().map(|(labels, _)| (labels, true)),
     )?;
     let rates = each().filter_map(|(labels, it)| Some((labels, it.loss_rate?)));

@@ -101,6 +101,12 @@ fn verdicts(page: &mut Page, snapshot: &Snapshot) -> Result {
             .map(move |&severity| (labels!("kind" => kind, "severity" => severity), *total.of(severity)))
     });
     page.counters("incidents", "Settled incidents.", by_severity)?;
+    let unexplained = kinds.clone().map(|(kind, total)| (labels!("kind" => kind), total.unexplained));
+    page.counters(
+        "unexplained_incidents",
+        "Critical incidents that no diagnosis accounted for.",
+        unexplained,
+    )?;
     let time_lost = kinds.map(|(kind, total)| (labels!("kind" => kind), total.time_lost_s));
     page.counters("time_lost_seconds", "Time that connections spent recovering.", time_lost)?;
     page.gauge("pending_incidents", "PSN gaps and recoveries that await a verdict.", snapshot.pending_total)?;
@@ -207,7 +213,14 @@ fn congestion(page: &mut Page, congestion: &Congestion) -> Result {
         let priority = it.priority.map_or("link".to_owned(), |priority| priority.to_string());
         (labels!("sender" => it.sender, "priority" => priority), it.pauses)
     });
-    page.counters("pauses", "Requests to pause a priority, or the whole link.", pauses)
+    page.counters("pauses", "Requests to pause a priority, or the whole link.", pauses)?;
+    // Each of a sender's priorities has the time of them all.
+    let mut paused = BTreeMap::new();
+    for it in &congestion.pauses {
+        let longest = paused.entry(labels!("sender" => it.sender)).or_insert(0.0);
+        *longest = it.paused_s.max(*longest);
+    }
+    page.counters("paused_seconds", "Time for which the sender held its neighbour paused.", paused)
 }
 
 fn capture(page: &mut Page, capture: &Capture) -> Result {
@@ -269,8 +282,8 @@ fn monitor(page: &mut Page, monitor: &Monitor) -> Result {
     let alerts = &monitor.alerts;
     page.counter("alerts", "Alerts raised.", alerts.raised)?;
     page.counter("alerts_folded", "Alerts that the rate limit folded into later ones.", alerts.folded)?;
-    page.counter("hook_runs", "Runs of the alert hook.", alerts.hook_runs)?;
-    page.counter("webhook_deliveries", "Alerts posted to the webhook.", alerts.webhook_deliveries)?;
+    page.counter("hook_runs", "Runs of the hooks.", alerts.hook_runs)?;
+    page.counter("webhook_deliveries", "Posts that the webhook took.", alerts.webhook_deliveries)?;
     page.counter("recordings", "Files that the flight recorder wrote.", alerts.recordings)?;
     let failures = alert::failures(alerts).map(|(cause, count)| (labels!("cause" => cause), count));
     page.counters("alert_failures", "Alerts, events and recordings that did not arrive.", failures)

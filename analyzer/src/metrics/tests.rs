@@ -2,7 +2,10 @@ use strum::VariantArray;
 
 use super::series::render;
 use super::{Limits, parse_address};
-use crate::model::{Bucket, Flow, FlowId, Job, Kind, KindTotal, Snapshot, Worker, WorkerState};
+use crate::model::{
+    Bucket, Diagnosis, DiagnosisId, DiagnosisState, Flow, FlowId, Job, Kind, KindTotal, Snapshot, Worker,
+    WorkerState,
+};
 
 fn lines(snapshot: Snapshot, flows: usize, name: &str) -> Vec<String> {
     let text = render(snapshot, Limits { flows, ..Limits::default() }).unwrap();
@@ -23,6 +26,7 @@ fn a_job_has_its_step_time_and_past_the_cap_its_latest_workers() {
     let job = Job {
         workers: ["c", "a", "b"].map(Into::into).into(),
         lateness_s: vec![Some(0.25), Some(0.0), None],
+        waited_for: vec![Some(0.0), Some(0.5), None],
         step_time_s: Some(0.75),
         ..Job::default()
     };
@@ -31,6 +35,23 @@ fn a_job_has_its_step_time_and_past_the_cap_its_latest_workers() {
     let series = |name| Vec::from_iter(page.lines().filter_map(|line| line.strip_prefix(name)));
     assert_eq!(series("rocemon_job_step_seconds"), [r#"{first_worker="a"} 0.75"#]);
     assert_eq!(series("rocemon_worker_lateness_seconds"), [r#"{worker="c",first_worker="a"} 0.25"#]);
+    assert_eq!(series("rocemon_worker_waited_for_ratio"), [r#"{worker="a",first_worker="a"} 0.5"#]);
+}
+
+#[test]
+fn a_diagnosis_has_series_only_while_it_is_open() {
+    let of = |id: &str, state| Diagnosis {
+        id: DiagnosisId(id.into()),
+        state,
+        workers: vec![id.into()],
+        ..Diagnosis::default()
+    };
+    let diagnoses = vec![of("a", DiagnosisState::Open), of("b", DiagnosisState::Resolved)];
+    let snapshot = Snapshot { diagnoses, ..Snapshot::default() };
+    for name in ["rocemon_diagnosis{", "rocemon_open_diagnosis{"] {
+        let found = lines(snapshot.clone(), 0, name);
+        assert!(found.len() == 1 && found[0].contains(r#"="a""#), "{found:?}");
+    }
 }
 
 #[test]

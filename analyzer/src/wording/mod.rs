@@ -1,5 +1,6 @@
 //! Facts from a snapshot, put into words once for every output. A fact with nothing to say is an empty string.
 
+pub mod alert;
 pub mod connection;
 pub mod device;
 pub mod diagnosis;

@@ -57,7 +57,7 @@ fn dashboard_queries() -> Vec<(String, String)> {
 
 #[test]
 #[ignore = "needs root and Prometheus"]
-fn prometheus_joins_two_collectors_and_the_loss_rule_fires() {
+fn prometheus_joins_two_collectors_and_each_diagnosis_is_one_alert() {
     enter_namespace();
     let wires = [mirror(0), mirror(1)];
     let monitors = [0, 1].map(|number| Monitor::start(&format!("-i mirror{number}")));
@@ -79,21 +79,31 @@ fn prometheus_joins_two_collectors_and_the_loss_rule_fires() {
     }
     assert_eq!(prometheus.values(r#"ALERTS{alertstate="firing"}"#), [0.0; 0]);
 
-    send_all(|link| [link.loss(), link.exchange(3), link.loss(), link.exchange(3)].concat());
+    send_all(|link| (0..20).flat_map(|_| [link.loss(), link.exchange(3)].concat()).collect());
     let violations = r#"sum by (worker) (rocemon_worker_violations_total{direction="sent"}) > 0"#;
-    eventually("the losses are summed", || prometheus.values(violations) == [4.0]);
-    eventually("the loss rule names each collector and the worker", || {
-        let named = r#"ALERTS{alertname="RoceLoss",alertstate="firing",worker="10.0.0.1"}"#;
+    eventually("the losses are summed", || prometheus.values(violations) == [40.0]);
+    eventually("each collector's diagnosis fires", || {
+        let named = r#"ALERTS{alertname="RoceDiagnosis",alertstate="firing"}"#;
         prometheus.values(&format!("count by (instance) ({named})")) == [1.0, 1.0]
     });
-    assert_eq!(prometheus.values(r#"ALERTS{alertname!="RoceLoss",alertstate="firing"}"#), [0.0; 0]);
+    assert_eq!(prometheus.values(r#"ALERTS{alertname!="RoceDiagnosis",alertstate="firing"}"#), [0.0; 0]);
 
     let queries = dashboard_queries();
     assert!(queries.len() >= 20);
     for (title, query) in queries {
-        // There was no pause frame and no job, so only their panels have nothing to show. A scrape that times out
+        // There was no pause frame, no job and no device, so only their panels have nothing to show. A scrape that times out
         // blanks the others until the next.
-        let is_empty = ["Pauses", "Step time", "Latest ranks"].contains(&&*title);
+        let is_empty = [
+            "Pauses",
+            "Step time",
+            "Latest ranks",
+            "Waited for",
+            "Ports down",
+            "Port throughput",
+            "NIC counters",
+            "QPs in error",
+        ]
+        .contains(&&*title);
         eventually(&format!("{title} shows what it should: {query}"), || {
             prometheus.values(&query).iter().any(|value| value.is_finite()) != is_empty
         });

@@ -25,6 +25,44 @@ fn the_hook_gets_the_incident_on_stdin_and_in_its_environment() {
 }
 
 #[test]
+fn each_fault_is_paged_when_it_opens_and_resolves_and_the_second_names_the_first() {
+    let scene = Scene::new().with_two_faults();
+    // Were hooks to run side by side, the resolution would overtake the opening.
+    scene.write(
+        "settings.toml",
+        "on-diagnosis = '[ $ROCEMON_EVENT = opened ] && sleep 0.3; cat >> pages; env > env'\nhook-timeout = '1h'",
+    );
+    let report = scene.run("replay spells.pcap --format json --config settings.toml", &[]).json();
+    let pages = scene.json_lines("pages");
+    let events = Vec::from_iter(pages.iter().map(|page| page["event"].as_str().unwrap()));
+    assert_eq!(events, ["opened", "resolved", "opened", "resolved"]);
+    assert!(pages[0]["id"] == pages[1]["id"] && pages[1]["id"] != pages[2]["id"]);
+    assert_eq!([&pages[0]["time"], &pages[1]["time"]], [&pages[1]["opened"], &pages[1]["resolved"]]);
+    let is_repeat = |page: &Value| page["text"].as_str().unwrap().contains("named 1 time before");
+    assert_eq!(Vec::from_iter(pages.iter().map(is_repeat)), [false, false, true, true]);
+
+    let (last, host) = (&pages[3], rustix::system::uname().nodename().to_str().unwrap().to_owned());
+    let reported = report["diagnoses"].as_array().unwrap().iter().find(|it| it["id"] == last["id"]).unwrap();
+    reported
+        .as_object()
+        .unwrap()
+        .iter()
+        .for_each(|(field, value)| assert_eq!(&last[field], value, "{field}"));
+    assert_eq!(last["collector"], host);
+    for variable in ["EVENT=resolved", "KIND=lossy-link", "SEVERITY=warning", "WORKERS=10.1.0.2"] {
+        assert_says(&scene.read("env"), &format!("ROCEMON_{variable}\n"));
+    }
+}
+
+#[test]
+fn a_slow_rank_is_paged_though_it_has_no_incident() {
+    let scene = Scene::new().with_sample("slow-rank.pcap");
+    scene.run("replay slow-rank.pcap --on-diagnosis", &["cat >> pages"]).expect(0);
+    let page = &scene.json_lines("pages")[0];
+    assert_eq!([&page["event"], &page["kind"]], ["opened", "slow-rank"]);
+}
+
+#[test]
 fn a_workers_name_stays_text() {
     let scene = Scene::new().with_losses(1);
     let name = "a b; $(touch made) `touch made` 'c'";
@@ -107,6 +145,13 @@ fn alert_test_tries_each_destination_and_fails_if_one_does() {
     assert!(std::path::Path::new(alert["recording"].as_str().unwrap()).is_file());
 
     assert_eq!(scene.run("alert-test --on-alert false", &[]).expect(2).stdout, "hook: FAILED\n");
+    let outcome =
+        scene.run("alert-test --on-alert false --on-diagnosis", &["echo $ROCEMON_EVENT >> pages"]).expect(2);
+    assert_eq!(
+        [outcome.stdout, scene.read("pages")],
+        ["hook: FAILED\ndiagnosis hook: delivered\n", "opened\nresolved\n"]
+    );
+    assert_says(&scene.run("alert-test --on-diagnosis", &[" "]).expect(2).stderr, "empty command");
     assert_says(&scene.run("alert-test", &[]).expect(2).stderr, "nothing to test");
 }
 

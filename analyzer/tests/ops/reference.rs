@@ -42,7 +42,7 @@ fn the_reference_has_every_command_and_flag_and_no_other() {
 #[test]
 fn the_reference_has_every_variable_of_a_hook() {
     let scene = Scene::new();
-    scene.run("alert-test --on-alert", &["env > env"]).expect(0);
+    scene.run("alert-test --on-alert", &["env >> env", "--on-diagnosis", "env >> env"]).expect(0);
     let mut set = words(&scene.read("env"), "ROCEMON_");
     set.remove("ROCEMON_BINARY");
     assert_eq!(set, words(&page("reference.md"), "ROCEMON_"));

@@ -8,7 +8,8 @@ use std::process::Command;
 use std::time::UNIX_EPOCH;
 
 use rocemon::synth::{Packet, op, syndrome};
-use rocemon_testkit::capture::PcapWriter;
+use rocemon_testkit::capture::{PcapWriter, capture};
+use rocemon_testkit::fabric::lossy_spells;
 use rocemon_testkit::process::{Running, eventually, rocemon};
 use rocemon_testkit::{host, sample, wire};
 use serde_json::Value;
@@ -91,6 +92,12 @@ impl Scene {
         self
     }
 
+    /// Writes `spells.pcap`, in which the link to 10.1.0.2 is lossy twice, and recovers each time.
+    pub fn with_two_faults(self) -> Self {
+        fs::copy(capture(lossy_spells(&[10..30, 150..170], 290)), self.path("spells.pcap")).unwrap();
+        self
+    }
+
     pub fn set_up<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         // Under sudo, hooks would run as whoever started the tests.
         command
@@ -103,7 +110,7 @@ impl Scene {
     pub fn command(&self, words: &str, whole: &[&str]) -> Command {
         let mut command = rocemon();
         let mut arguments: Vec<&str> = words.split_whitespace().chain(whole.iter().copied()).collect();
-        if arguments.contains(&"--on-alert") {
+        if arguments.contains(&"--on-alert") || arguments.contains(&"--on-diagnosis") {
             // The default would kill a hook during which the machine stalls. A later flag overrides this one.
             arguments.insert(1, "--hook-timeout=1h");
         }

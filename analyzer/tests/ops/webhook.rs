@@ -39,13 +39,42 @@ fn server(statuses: &'static [u16]) -> (String, Receiver<(String, Value)>) {
 }
 
 #[test]
+fn a_fault_is_posted_as_a_diagnosis_and_not_by_its_incidents() {
+    let scene = Scene::new().with_two_faults();
+    scene.write("names", "10.1.0.2 <!channel>\n");
+    let (url, requests) = server(&[]);
+    scene.run("replay spells.pcap --workers names --webhook-timeout 2m --webhook", &[&url]).expect(0);
+    let posts = Vec::from_iter(requests.try_iter().map(|(_, body)| body));
+    assert_eq!(
+        Vec::from_iter(posts.iter().map(|post| &post["event"])),
+        ["opened", "resolved", "opened", "resolved"]
+    );
+    assert_says(posts[0]["text"].as_str().unwrap(), "to &lt;!channel&gt;");
+
+    scene.run("replay spells.pcap --webhook-severity critical --webhook", &[&url]).expect(0);
+    assert_eq!(requests.try_iter().count(), 0);
+}
+
+#[test]
+fn a_stall_is_posted_by_its_diagnosis_unless_incidents_are_asked_for() {
+    let scene = Scene::new().with_sample("black-hole.sent.pcap");
+    for (flags, kind) in [("", "unreachable"), ("--webhook-on incidents", "stall")] {
+        let (url, requests) = server(&[]);
+        scene
+            .run(&format!("replay black-hole.sent.pcap {flags} --webhook-timeout 2m --webhook"), &[&url])
+            .expect(0);
+        assert_eq!(Vec::from_iter(requests.try_iter().map(|(_, body)| body["kind"].clone())), [kind]);
+    }
+}
+
+#[test]
 fn only_critical_incidents_are_posted_unless_asked() {
     let scene = Scene::new().with_losses(2).with_sample("bad-rkey.pcap");
     let (url, requests) = server(&[]);
-    scene.run("replay losses.pcap --webhook", &[&url]).expect(0);
+    scene.run("replay losses.pcap --webhook-on incidents --webhook", &[&url]).expect(0);
     assert_eq!(requests.try_iter().count(), 0);
     scene
-        .run("replay losses.pcap --webhook-severity warning --webhook-timeout 2m --webhook", &[&url])
+        .run("replay losses.pcap --webhook-on incidents --webhook-severity warning --webhook-timeout 2m --webhook", &[&url])
         .expect(0);
     assert_eq!(requests.try_iter().count(), 2);
 
@@ -64,7 +93,8 @@ fn a_busy_server_is_tried_again_no_sooner_than_it_asks() {
     let (url, requests) = server(&[503, 429]);
     let began = std::time::Instant::now();
     Scene::new().run("alert-test --webhook-timeout 2m --webhook", &[&url]).expect(0);
-    assert_eq!(requests.try_iter().count(), 3);
+    let kinds = Vec::from_iter(requests.try_iter().map(|(_, body)| body["kind"].clone()));
+    assert_eq!(kinds, ["fatal-nak", "fatal-nak", "fatal-nak", "lossy-link", "lossy-link"]);
     // Its own pauses add up to 1.5 s. A slow machine can only make this longer.
     assert!(began.elapsed().as_secs() >= 3);
 }

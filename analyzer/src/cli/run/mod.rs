@@ -47,7 +47,7 @@ impl Job {
         self.notes.iter().for_each(|note| output::diagnose(note));
         runtime::block_on(async {
             // These threads start before the session, so that they stay outside the demo's network namespace.
-            let (signals, outputs) = (Signals::catch()?, Outputs::start(&self)?);
+            let (signals, outputs) = (Signals::catch()?, Outputs::start(&self, &analysis.collector)?);
             let driver = Driver::new(open(&analysis)?);
             drop(analysis);
             log::info!("the source is open");

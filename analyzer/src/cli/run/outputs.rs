@@ -33,6 +33,7 @@ pub struct Outputs {
 
 impl Consumer for Outputs {
     fn consume(&mut self, advance: Advance, session: &dyn Session) {
+        self.alerts.page(&advance.news, session.is_live());
         self.alerts.raise(advance.settled, session.is_live());
         advance.notices.into_iter().for_each(|notice| self.tell(notice));
         if let Some((read, total)) = advance.progress.filter(|_| !self.has_screen) {
@@ -65,13 +66,13 @@ fn tell(subscribers: &Subscribers, has_screen: bool, notice: String) {
 }
 
 impl Outputs {
-    pub fn start(job: &Job) -> Result<Self> {
+    pub fn start(job: &Job, collector: &str) -> Result<Self> {
         let (common, flags, has_screen) = (&job.common, &job.common.servers, job.display == Display::Screen);
         console::start()?;
         let (subscribers, commands) = Subscribers::new();
         let (screen_feed, for_alerts) = (has_screen.then(|| subscribers.feed()), subscribers.clone());
         let notify = move |notice| tell(&for_alerts, has_screen, notice);
-        let alerts = Alerts::start(common.alerts.clone(), common.config.path.is_some(), notify)?;
+        let alerts = Alerts::start(common.alerts.clone(), collector, common.config.path.is_some(), notify)?;
         let reloads = reload::start(job.invocation.clone(), common.clone())?;
         if let Some(address) = flags.metrics {
             let limits =
