@@ -13,6 +13,7 @@
 //! | `pauses`, [`sflow`], `drops`, [`devices`] | Pause frames; what switches report; this host's counters and QPs |
 //! | `wording`, `faults`, `incidents`, [`recorder`] | Settled verdicts, and the headers around them |
 //! | `intake`, `direct`, `endpoint`, `location`, `gather`, `snapshot` | The rest of [`Collector`] |
+//! | [`matching`] | The same packets in the captures of several taps, before any of the above sees them |
 
 mod clock;
 mod closed_flows;
@@ -27,6 +28,7 @@ mod gather;
 mod incidents;
 mod intake;
 mod location;
+pub mod matching;
 mod monitor;
 mod names;
 mod pauses;

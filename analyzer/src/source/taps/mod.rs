@@ -1,22 +1,18 @@
 //! Captures of the same packets from several taps, as one stream that has each packet once.
 //!
-//! `survey` finds the taps and their clocks from a `scan` of each input. Then their frames are merged on one clock
-//! (`offset`), and wait in a window of bounded length while `matcher` finds each `packet` at the other taps.
+//! `plan` finds the taps from a `scan` of each input. Then their frames are merged on one clock, and wait in a window of
+//! bounded length while the engine's [`Matcher`] finds each packet at the other taps.
 
-mod matcher;
-mod offset;
-mod packet;
+mod plan;
 mod scan;
-mod survey;
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use anyhow::Result;
-use matcher::{Matcher, PacketId, Sighting, Tap, WINDOW};
-use packet::Packet;
 use rocemon_common::tap::Rules;
 use rocemon_common::wire::Link;
+use rocemon_engine::collect::matching::{Matcher, Packet, PacketId, Sighting, Tap, WINDOW};
 use rocemon_engine::{Match, Matched};
 
 use super::ReplayOptions;
@@ -67,35 +63,25 @@ pub struct Taps {
 impl Taps {
     /// `None` if the inputs are all one tap.
     pub fn open(replay: &ReplayOptions, rules: Rules) -> Result<Option<Self>> {
-        let plans = survey::plan(replay, &rules)?;
-        if plans.is_empty() {
+        let (taps, files): (Vec<_>, Vec<_>) = plan::taps(replay, &rules)?.into_iter().unzip();
+        if taps.is_empty() {
             return Ok(None);
         }
         let is_matched =
-            |number| plans.iter().any(|it| it.clock.as_ref().is_some_and(|(other, _)| *other == number));
-        let alone =
-            plans.iter().enumerate().filter(|&(number, it)| it.clock.is_none() && !is_matched(number));
-        let problem = |(_, plan): (_, &survey::Plan)| Problem {
+            |number| taps.iter().any(|it| it.clock.as_ref().is_some_and(|(other, _)| *other == number));
+        let alone = taps.iter().enumerate().filter(|&(number, it)| it.clock.is_none() && !is_matched(number));
+        let problem = |(_, tap): (_, &Tap)| Problem {
             message: format!(
                 "{}: no other tap was found to have its packets, so its clock is taken as it is",
-                plan.name
+                tap.name
             ),
             damage: false,
         };
-        let problems = alone.filter(|_| plans.len() > 1).map(problem).collect();
-        let (mut inputs, mut taps) = (Vec::new(), Vec::new());
-        for survey::Plan { name, files, clock, rank } in plans {
+        let problems = alone.filter(|_| taps.len() > 1).map(problem).collect();
+        let mut inputs = Vec::new();
+        for files in files {
             let (captures, (read, latest, interfaces)) = (Captures::open(&files)?, Default::default());
             inputs.push(Input { captures, read, latest, has_ended: false, interfaces });
-            taps.push(Tap {
-                name: name.into(),
-                clock,
-                rank,
-                span: None,
-                has_ended: false,
-                packets: 0,
-                is_lossy: false,
-            });
         }
         let (window, window_bytes, ready, due_after_ready, interfaces) = Default::default();
         let (matcher, range) = (Matcher::new(taps), Range::of(replay));
@@ -196,7 +182,7 @@ impl Taps {
         let span = &mut self.matcher.taps[tap].span;
         *span = Some([span.map_or(now, |[first, _]| first), now]);
         if self.range.as_mut().is_none_or(|range| range.contains(time)) {
-            let packet = Packet::of(&held.frame(), &self.rules);
+            let packet = held.link.and_then(|link| Packet::of(&held.data, link, &self.rules));
             held.packet =
                 packet.map(|it| self.matcher.enter(it, Sighting { tap, recorded, time: now, ttl: it.ttl }));
         }

@@ -6,8 +6,6 @@ use foldhash::quality::FixedState;
 use rocemon_common::tap::Rules;
 use rocemon_common::wire::{Arrival, Class, FlowKey, Headers, Link, Mirror, Operation, Psn, parse};
 
-use crate::source::file::Frame;
-
 #[derive(Clone, Copy, Debug)]
 pub struct Packet {
     /// A hash of its flow, PSN, opcode and IP ID, which no switch changes.
@@ -26,9 +24,9 @@ pub struct Packet {
 
 impl Packet {
     /// `None` unless the frame holds a RoCE packet that is to be analysed.
-    pub fn of(frame: &Frame<'_>, rules: &Rules) -> Option<Self> {
-        let (link, mut headers) = (frame.link?, Headers::default());
-        let class = parse(frame.data, link, Arrival::default(), &rules.ports, &mut headers);
+    pub fn of(frame: &[u8], link: Link, rules: &Rules) -> Option<Self> {
+        let mut headers = Headers::default();
+        let class = parse(frame, link, Arrival::default(), &rules.ports, &mut headers);
         let is_dropped = headers.mirror.kind >= Mirror::SESSION
             && u32::from(headers.mirror.session) + 1 == rules.drop_session;
         if class != Class::Roce || is_dropped || rules.filtering != 0 && !rules.filter.admits(class, &headers)
@@ -36,7 +34,7 @@ impl Packet {
             return None;
         }
         let Headers { key: flow, psn, info, opcode, ip_id, length, .. } = headers;
-        let ttl = match frame.data.get(usize::from(headers.network_at)..) {
+        let ttl = match frame.get(usize::from(headers.network_at)..) {
             _ if link == Link::InfiniBand => 0,
             Some(&[version, _, _, _, _, _, _, hop_limit, ttl, ..]) => {
                 if version >> 4 == 4 {

@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use rocemon_common::wire::FlowKey;
-use rocemon_engine::collect::verdict::PsnRange;
-use rocemon_engine::{Match, Matched, Missing};
 
 use super::offset::{Offset, difference};
 use super::packet::Packet;
+use crate::collect::verdict::PsnRange;
+use crate::collect::{Match, Matched, Missing};
 use crate::model::{self, Name, Segment, Timestamp};
 
 /// A packet is looked for at the other taps for this long.
@@ -27,10 +27,12 @@ const HANDOVER_PACKETS: u32 = 512;
 /// A tap whose first frame is no later than this after a packet may still have seen it.
 const IN_FLIGHT: Duration = Duration::from_millis(1);
 
+#[derive(Default)]
 pub struct Tap {
     pub name: Name,
-    /// See [`super::survey::Plan`].
+    /// The tap that its clock is measured against, and the offset from that.
     pub clock: Option<(usize, Offset)>,
+    /// A flow is judged by the tap of lowest rank among those that see it.
     pub rank: usize,
     /// The times of its first frame and its latest.
     pub span: Option<[Timestamp; 2]>,
