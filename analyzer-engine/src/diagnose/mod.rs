@@ -12,6 +12,7 @@ mod labels;
 mod loss;
 mod pause;
 mod scope;
+pub mod summary;
 mod unreachable;
 
 use std::collections::BTreeSet;

@@ -116,10 +116,12 @@ impl Diagnoser {
         let is_named =
             |name: &Name| snapshot.diagnoses.iter().any(|it| it.is_open() && it.workers.contains(name));
         snapshot.jobs.iter_mut().for_each(|job| job.waiting_for.retain(is_named));
+        let incomplete = situation.doubt.is_some();
         let health = health::assess(snapshot, situation);
         let worded = |note: &Note| Finding { topic: note.topic(), text: wording.note(note) };
         snapshot.health = Health {
             status: health.status,
+            incomplete,
             headline: wording.headline(&health.headline, snapshot),
             findings: health.notes.iter().chain(&notes).map(worded).collect(),
             stop: health.stop,

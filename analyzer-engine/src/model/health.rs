@@ -10,6 +10,8 @@ pub struct Health {
     pub status: Status,
     /// One line. With no traffic it says what was seen instead, and why that may be.
     pub headline: String,
+    /// The tap or the monitor saw too little, so there may be faults besides any that were found.
+    pub incomplete: bool,
     /// Further observations, most important first. None of them is an alert.
     pub findings: Vec<Finding>,
     /// Present when traffic has ceased.

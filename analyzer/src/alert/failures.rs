@@ -1,9 +1,8 @@
-//! The ways in which a delivery can fail, with their counters, words and metric labels.
+//! The ways in which a delivery can fail, with their counters and metric labels.
 
 use strum::VariantArray;
 
 use crate::model::AlertCounters;
-use crate::text::{counted, listed};
 
 /// As a string, each is the `cause` label of `rocemon_alert_failures_total`.
 #[derive(Clone, Copy, strum::Display, VariantArray)]
@@ -28,26 +27,9 @@ impl Failure {
             Self::Recording => &mut counters.recording_failures,
         }
     }
-
-    fn describe(self, count: u64) -> String {
-        let (noun, outcome) = match self {
-            Self::Hook => ("hook", "failed"),
-            Self::HookTimeout => ("hook", "timed out"),
-            Self::Webhook => ("webhook post", "failed"),
-            Self::QueueFull => ("alert", "not delivered"),
-            Self::Events => ("event", "not written"),
-            Self::Recording => ("recording", "not written"),
-        };
-        counted(count, noun, outcome)
-    }
 }
 
 /// Every kind of failure with its count, zeros included.
 pub fn failures(&(mut counters): &AlertCounters) -> impl Iterator<Item = (Failure, u64)> + use<> {
     Failure::VARIANTS.iter().map(move |&failure| (failure, *failure.counter(&mut counters)))
-}
-
-/// `3 hooks failed, 1 event not written`. Empty if nothing failed.
-pub fn describe_failures(counters: &AlertCounters) -> String {
-    listed(failures(counters).map(|(failure, count)| failure.describe(count)))
 }

@@ -25,13 +25,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 pub use destinations::Destinations;
-pub use failures::{describe_failures, failures};
+pub use failures::{Failure, failures};
 pub use options::{Options, WebhookOn};
 use rocemon_engine::News;
 use rocemon_engine::track::{Page, PageEvent};
 pub use sample::{sample_diagnosis, sample_incident};
 
-use self::failures::Failure;
 use self::hook_user::HookUser;
 use self::limiter::{Limiter, Limits, Passed};
 use self::message::Message;

@@ -11,7 +11,7 @@ use ipnet::IpNet;
 use strum::VariantArray;
 
 use super::run::Display;
-use crate::model::{Kind, Qpn, Snapshot};
+use crate::model::{DiagnosisKind, Kind, Qpn, Snapshot};
 use crate::names::WorkerRules;
 use crate::report::{Format, Table};
 use crate::source::{AnalysisOptions, Filter, TimeBound};
@@ -28,7 +28,7 @@ pub struct Common {
     pub config: ConfigFlag,
     #[command(flatten)]
     pub output: Output,
-    /// Exit with status 1 if any of these kinds occurred, separated by commas
+    /// Exit with status 1 if any of these kinds of incident or diagnosis occurred, separated by commas
     #[arg(long, value_name = "KINDS", value_delimiter = ',', ignore_case = true, value_parser = FailOn::parser())]
     #[arg(help_heading = "Output")]
     pub fail_on: Vec<FailOn>,
@@ -202,21 +202,30 @@ pub struct ServerFlags {
 #[derive(Clone, Copy)]
 pub enum FailOn {
     Kind(Kind),
+    Diagnosis(DiagnosisKind),
     /// Any incident of severity `warning` or worse.
     Any,
 }
 
 impl FailOn {
     fn parser() -> impl TypedValueParser<Value = Self> {
-        let kinds = || Kind::VARIANTS.iter().copied();
-        PossibleValuesParser::new(kinds().map(<&str>::from).chain(["any"])).map(move |name| {
-            kinds().find(|&kind| name.eq_ignore_ascii_case(kind.into())).map_or(Self::Any, Self::Kind)
+        let named = || {
+            let incidents = Kind::VARIANTS.iter().map(|&kind| (<&str>::from(kind), Self::Kind(kind)));
+            let diagnoses = DiagnosisKind::VARIANTS.iter().map(|&kind| (kind.into(), Self::Diagnosis(kind)));
+            incidents.chain(diagnoses).chain([("any", Self::Any)])
+        };
+        PossibleValuesParser::new(named().map(|(name, _)| name)).map(move |given| {
+            named().find(|(name, _)| given.eq_ignore_ascii_case(name)).map_or(Self::Any, |(_, it)| it)
         })
     }
 
     pub fn occurred(self, snapshot: &Snapshot) -> bool {
         match self {
             Self::Kind(kind) => snapshot.kinds.get(&kind).is_some_and(|total| total.count() > 0),
+            // A host that has come back was unreachable.
+            Self::Diagnosis(kind) => snapshot.diagnoses.iter().any(|it| {
+                it.kind == kind || (kind, it.kind) == (DiagnosisKind::Unreachable, DiagnosisKind::LinkFlap)
+            }),
             Self::Any => snapshot.kinds.values().any(|total| total.warning + total.critical > 0),
         }
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::{Change, Figure, Run};
 use crate::model::{Address, Diagnosis, DiagnosisKind, Job, Severity};
 use crate::text::{bit_rate, duration, listed_up_to, when};
+use crate::wording::compare::no_steps;
 
 /// The least factor that is a change, and the value below which nothing counts.
 const STEP_TIME: (f64, f64) = (1.05, 1e-3);
@@ -19,13 +20,7 @@ pub fn changes(runs: [&Run; 2], notes: &mut Vec<String>) -> Vec<Change> {
     for (run, _) in
         runs.iter().zip(&timed).filter(|(_, own)| own.is_empty() && timed.iter().any(|it| !it.is_empty()))
     {
-        notes.push(match run.has_timing {
-            true => format!("{} shows no job with steps, so step time is not compared.", run.name),
-            false => format!(
-                "{} is from a release that timed no jobs. To compare step time, give its capture.",
-                run.name
-            ),
-        });
+        notes.push(no_steps(&run.name, run.has_timing));
     }
     let mut changes = diagnoses(runs);
     let pairs = same_jobs(runs, &timed);

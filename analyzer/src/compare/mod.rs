@@ -12,6 +12,7 @@ pub use run::Run;
 use crate::model::{SCHEMA, Status};
 use crate::text::page::{GOOD, Page, STRONG, WARNING, cell, plain};
 use crate::text::{duration, plural};
+use crate::wording::compare as wording;
 
 /// How many changes the text lists.
 const MAX_LISTED: usize = 10;
@@ -89,10 +90,7 @@ impl Comparison {
     pub fn of(runs: [&Run; 2]) -> Self {
         let mut notes = Vec::from_iter(runs.iter().flat_map(|run| run.notes.clone()));
         for run in runs.iter().filter(|run| run.report.health.status == Status::Unsure) {
-            notes.push(format!(
-                "{} may not show all that went wrong. {}",
-                run.name, run.report.health.headline
-            ));
+            notes.push(wording::unsure(&run.name, &run.report.health.headline));
         }
         let mut changes = jobs::changes(runs, &mut notes);
         changes.extend(network::changes(runs).into_iter().chain(settings::changes(runs)));
@@ -102,10 +100,7 @@ impl Comparison {
             duration_s: run.duration_s(),
             packets: run.report.totals.packets,
         });
-        let summary = match changes.len() {
-            0 => format!("There is no significant change from {} to {}.", good.name, bad.name),
-            count => format!("{} from {} to {}.", plural(count as u64, "change"), good.name, bad.name),
-        };
+        let summary = wording::summary(changes.len(), &good.name, &bad.name);
         Self { schema: SCHEMA, summary, good, bad, changes, notes }
     }
 

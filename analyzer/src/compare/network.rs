@@ -4,7 +4,8 @@ use strum::VariantArray;
 
 use super::{Change, Run};
 use crate::model::{Kind, Latency, Totals};
-use crate::text::{compact, count, duration, percent};
+use crate::text::{compact, duration, percent};
+use crate::wording::compare::fault_rate;
 
 /// Each is the least factor that is a change, and the value below which nothing counts.
 const MEDIAN_RTT: (f64, f64) = (1.5, 1e-6);
@@ -68,13 +69,12 @@ fn faults(runs: [&Run; 2], kind: Kind) -> Option<Change> {
         return None;
     }
     let rates = [0, 1].map(|side| counts[side] / packets[side]);
-    let show = |rate: f64| {
-        if rate == 0.0 {
-            "none".to_owned()
-        } else {
-            format!("1 in {} packets", count(rate.recip().round() as u64))
-        }
-    };
     let limits = (FAULT_FACTOR, 0.25 / packets[0].max(packets[1]));
-    Change::of_quantity(&format!("{kind}-rate"), format!("Rate of {}", kind.label()), rates, limits, show)
+    Change::of_quantity(
+        &format!("{kind}-rate"),
+        format!("Rate of {}", kind.label()),
+        rates,
+        limits,
+        fault_rate,
+    )
 }

@@ -1,5 +1,6 @@
-//! The demo's job: eight workers in a lockstep ring all-reduce, one of which is late at every step. There is also one
-//! lossy link, an incast at every checkpoint, and a mirror that drops a little. The same on every run.
+//! The demo's job: eight workers that reduce each bucket of gradients round a ring while they compute the next. One is
+//! late at every step. There is also a link that is lossy now and then, an incast at every checkpoint, and a mirror that
+//! drops a little. The same on every run.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -26,11 +27,17 @@ const FIRST_QPN: u32 = 0x120;
 
 const COMPUTE: Duration = Duration::from_millis(330);
 const LATENESS: Duration = Duration::from_millis(310);
-/// A reduce-scatter and an all-gather, with two slices to a chunk.
-const SLICES: u32 = 4 * (WORKERS as u32 - 1);
-const SLICE_PACKETS: u32 = 12;
+/// The forward pass takes as long as one bucket of the backward pass.
+const BUCKETS: u32 = 3;
+/// A reduce-scatter and an all-gather.
+const SLICES: u32 = 2 * (WORKERS as u32 - 1);
+const SLICE_PACKETS: u32 = 8;
 /// Far longer than on a GPU, so that any machine can send the frames in time.
 const REDUCE: Duration = Duration::from_micros(3500);
+
+/// The link is lossy for the first steps of every so many. The rest last long enough for its diagnosis to resolve.
+const LOSSY_STEPS: u32 = 20;
+const LOSS_PERIOD_STEPS: u32 = 180;
 
 const FIRST_CHECKPOINT: Duration = Duration::from_millis(1500);
 const CHECKPOINT_PERIOD: Duration = Duration::from_secs(12);
@@ -125,7 +132,7 @@ impl Job {
         if let Some((_, index)) = write.filter(|&(time, _)| time == now) {
             self.write_checkpoint(index);
         } else if now == step {
-            self.all_reduce();
+            self.step();
         } else {
             for sender in CHECKPOINT_SENDERS {
                 let connection = self.connect([sender, STORE], now);
@@ -136,13 +143,25 @@ impl Job {
         Some(())
     }
 
-    /// Each rank computes. It then passes a slice on once it has got the one before, and the next rank is ready.
-    fn all_reduce(&mut self) {
-        let (mut ring, mut ready) = (std::mem::take(&mut self.ring), std::mem::take(&mut self.left));
-        for (rank, ready) in (0..).zip(&mut ready) {
-            let compute = if rank == SLOW_RANK { COMPUTE + LATENESS } else { COMPUTE };
-            *ready += compute.mul_f32(self.random.random_range(0.98..1.02));
+    /// A rank joins a bucket's all-reduce once it has computed that bucket, and has left the one before.
+    fn step(&mut self) {
+        let mut computed = self.left.clone();
+        computed[usize::from(SLOW_RANK)] += LATENESS;
+        for pass in 0..=BUCKETS {
+            for (computed, left) in computed.iter_mut().zip(&mut self.left) {
+                *computed += (COMPUTE / (BUCKETS + 1)).mul_f32(self.random.random_range(0.98..1.02));
+                *left = (*left).max(*computed);
+            }
+            if pass > 0 {
+                self.all_reduce(pass);
+            }
         }
+        self.steps += 1;
+    }
+
+    /// Each rank passes a slice on once it has got the one before, and the next rank is ready.
+    fn all_reduce(&mut self, bucket: u32) {
+        let (mut ring, mut ready) = (std::mem::take(&mut self.ring), std::mem::take(&mut self.left));
         for slice in 0..SLICES {
             let mut done = ready.clone();
             for (sender, channels) in ring.iter_mut().enumerate() {
@@ -152,8 +171,7 @@ impl Job {
                     connection.clock = connection.clock.max(ready[receiver]);
                     connection.clear_to_send();
                     connection.clock = connection.clock.max(link_free);
-                    let is_lossy = sender == usize::from(LOSSY_SENDER) && channel == 0;
-                    connection.write(SLICE_PACKETS, self.outcome(is_lossy, slice));
+                    connection.write(SLICE_PACKETS, self.outcome(sender, (bucket, slice, channel)));
                     link_free = connection.clock;
                     self.take_frames(connection);
                 }
@@ -163,15 +181,17 @@ impl Job {
             }
             ready = done;
         }
-        (self.ring, self.left, self.steps) = (ring, ready, self.steps + 1);
+        (self.ring, self.left) = (ring, ready);
     }
 
-    fn outcome(&mut self, is_lossy: bool, slice: u32) -> Outcome {
-        let middle = self.random.random_range(1..SLICE_PACKETS - 1);
-        match (self.steps, slice) {
-            (step, 20) if is_lossy && step % 27 == 3 => Outcome::LastLost,
-            (0, 20) if is_lossy => Outcome::Lost(middle),
-            _ if is_lossy && self.random.random_ratio(1, 70) => Outcome::Lost(middle),
+    /// Of a message, by its bucket, slice and channel.
+    fn outcome(&mut self, sender: usize, message: (u32, u32, usize)) -> Outcome {
+        let (middle, step) = (self.random.random_range(1..SLICE_PACKETS - 1), self.steps % LOSS_PERIOD_STEPS);
+        let is_lossy = sender == usize::from(LOSSY_SENDER) && step < LOSSY_STEPS;
+        match (step, message) {
+            (3, (1, 10, 0)) if is_lossy => Outcome::LastLost,
+            (0, (1, 10, 0)) if is_lossy => Outcome::Lost(middle),
+            _ if is_lossy && self.random.random_ratio(1, 40) => Outcome::Lost(middle),
             _ if !is_lossy && self.random.random_ratio(1, 1200) => Outcome::Unmirrored(middle),
             _ => Outcome::Delivered,
         }
@@ -207,5 +227,32 @@ impl Iterator for Job {
     fn next(&mut self) -> Option<Self::Item> {
         while self.advance().is_some() {}
         self.frames.pop().map(|Reverse((at, _, frame))| (at, frame))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rocemon_testkit::analysis::analyse;
+
+    use super::*;
+    use crate::model::{DiagnosisKind, DiagnosisState};
+
+    /// As `docs/screen.md` tells it.
+    #[test]
+    fn the_lossy_link_resolves_within_a_minute_and_a_half_and_the_slow_rank_stays() {
+        let frames = Job::new().take_while(|(at, _)| at.as_secs() < 90);
+        let report = analyse(frames.map(|(at, frame)| (at.as_nanos() as u64, frame)));
+        let mut found =
+            Vec::from_iter(report.diagnoses.iter().map(|it| (it.kind, it.state, it.workers.join(" "))));
+        found.sort();
+        let names = |ranks: &[Rank]| crate::text::joined(" ", ranks.iter().map(|&rank| address(rank)));
+        let expected = [
+            (DiagnosisKind::LossyLink, DiagnosisState::Resolved, names(&[LOSSY_SENDER, LOSSY_SENDER + 1])),
+            (DiagnosisKind::SlowRank, DiagnosisState::Open, names(&[SLOW_RANK])),
+            (DiagnosisKind::Congestion, DiagnosisState::Open, names(&[STORE])),
+        ];
+        assert_eq!(found, expected);
+        let lossy = report.diagnoses.iter().find(|it| it.kind == DiagnosisKind::LossyLink).unwrap();
+        assert!(lossy.resolved < Some(report.time), "it resolved only because the frames ended");
     }
 }

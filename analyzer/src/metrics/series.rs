@@ -19,7 +19,7 @@ use crate::model::{
 use crate::text::{self, or_empty};
 
 /// A series' name, its help, and how to read it from a row.
-type Column<Row, V = u64> = (&'static str, &'static str, fn(&Row) -> V);
+type Series<Row, V = u64> = (&'static str, &'static str, fn(&Row) -> V);
 
 /// Nothing is kept between pages, so no series outlives its row.
 pub fn render(snapshot: Snapshot, limits: Limits) -> std::result::Result<String, fmt::Error> {
@@ -130,7 +130,7 @@ fn workers(page: &mut Page, worst_first: &[Worker], max: usize) -> Result {
         [("sent", sent), ("received", received)]
             .map(|(direction, count)| (labels!("worker" => worker.name, "direction" => direction), count))
     };
-    let traffic: [Column<Traffic>; _] = [
+    let traffic: [Series<Traffic>; _] = [
         ("worker_packets", "RoCE packets.", |it| it.packets),
         ("worker_bytes", "Bytes of RoCE packets.", |it| it.bytes),
         ("worker_goodput_bytes", "Payload bytes, each counted once.", |it| it.goodput_bytes),
@@ -151,7 +151,7 @@ fn workers(page: &mut Page, worst_first: &[Worker], max: usize) -> Result {
     });
     page.counters("worker_faults", "Incidents in data it sent, of severity warning or worse.", faults)?;
 
-    let counters: [Column<Worker, Value>; _] = [
+    let counters: [Series<Worker, Value>; _] = [
         ("worker_incidents", "Incidents in data it sent.", |it| it.incidents.into()),
         ("worker_capture_losses", "PSN gaps that only the tap saw.", |it| it.capture_losses.into()),
         ("worker_resent_packets", "Packets that it retransmitted.", |it| it.resent_packets.into()),
@@ -164,7 +164,7 @@ fn workers(page: &mut Page, worst_first: &[Worker], max: usize) -> Result {
     for (name, help, read) in counters {
         page.counters(name, help, named().map(|(labels, worker)| (labels, read(worker))))?;
     }
-    let gauges: [Column<Worker, Option<Value>>; _] = [
+    let gauges: [Series<Worker, Option<Value>>; _] = [
         ("worker_flows", "Tracked flows that it sends on.", |it| Some(it.flows.into())),
         ("worker_last_sent_timestamp_seconds", "When it last sent.", |it| {
             Some(seconds(it.last_sent?).into())
@@ -294,7 +294,7 @@ fn flows(page: &mut Page, snapshot: &Snapshot, max: usize) -> Result {
         snapshot.flows.iter().partition(|flow| flow.trouble().violations > 0);
     let chosen: Vec<(Labels, &Flow)> =
         troubled.into_iter().chain(healthy).take(max).map(|flow| (flow_labels(flow), flow)).collect();
-    let counters: [Column<Flow, Value>; _] = [
+    let counters: [Series<Flow, Value>; _] = [
         ("flow_packets", "RoCE packets.", |it| it.packets.into()),
         ("flow_bytes", "Bytes of RoCE packets.", |it| it.bytes.into()),
         ("flow_messages", "RDMA messages.", |it| it.messages.into()),

@@ -1,7 +1,9 @@
 //! Words and numbers for people, the same in every output, and the reading of text that people write (`saved`,
 //! `toml_size`, `values`). It imports only `model`.
 
+pub mod column;
 mod ends;
+pub mod heading;
 mod order;
 pub mod page;
 mod phrase;

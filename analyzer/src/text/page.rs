@@ -6,6 +6,7 @@ use std::fmt::Write;
 use anstyle::{AnsiColor, Style};
 use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, Table, Width};
 
+use super::column::{Column, Shape};
 use super::{plural, safe, wrap};
 
 pub const PLAIN: Style = Style::new();
@@ -50,19 +51,6 @@ pub fn plain(text: impl ToString) -> Cell {
     cell(PLAIN, text)
 }
 
-pub struct Column<'a, T> {
-    heading: Heading,
-    cell: Box<dyn Fn(&T) -> String + 'a>,
-}
-
-pub fn left<'a, T>(heading: &'static str, cell: impl Fn(&T) -> String + 'a) -> Column<'a, T> {
-    Column { heading: Heading { text: heading, is_right_aligned: false }, cell: Box::new(cell) }
-}
-
-pub fn right<'a, T>(heading: &'static str, cell: impl Fn(&T) -> String + 'a) -> Column<'a, T> {
-    Column { heading: Heading { text: heading, is_right_aligned: true }, cell: Box::new(cell) }
-}
-
 impl Page {
     pub fn blocks(&self) -> &[Block] {
         &self.0
@@ -96,15 +84,19 @@ impl Page {
 
     /// A column whose cells are all empty is left out, and so is a table without rows.
     pub fn table<T>(&mut self, columns: &[Column<'_, T>], rows: &[&T]) {
-        let has_content = |column: &&Column<'_, T>| rows.iter().any(|row| !(column.cell)(row).is_empty());
+        let has_content = |column: &&Column<'_, T>| rows.iter().any(|row| (column.cell)(row).is_some());
         let columns: Vec<_> = columns.iter().filter(has_content).collect();
         if columns.is_empty() {
             return;
         }
-        let shown = |text: String| if text.is_empty() { "-".to_owned() } else { text };
+        let shown = |cell: Option<(String, ())>| cell.map_or("-".to_owned(), |(text, ())| text);
+        let heading = |it: &&Column<'_, T>| Heading {
+            text: it.title,
+            is_right_aligned: matches!(it.shape, Shape::Number(_)),
+        };
         let cells = rows.iter().map(|row| columns.iter().map(|column| shown((column.cell)(row))).collect());
         self.blank_line();
-        self.0.push(Block::Table(columns.iter().map(|column| column.heading).collect(), cells.collect()));
+        self.0.push(Block::Table(columns.iter().map(heading).collect(), cells.collect()));
     }
 
     /// Left-aligned columns with no headings. On a terminal, the last column is wrapped to fit.

@@ -3,9 +3,10 @@ use std::hash::Hash;
 
 use foldhash::HashMap;
 
-use crate::model::{Incident, Severity, Timestamp};
+use crate::model::{Incident, Kind, Severity, Timestamp};
 
-/// The incidents of one kind on one flow, as one row.
+/// The incidents of one kind on one flow, as one row. What a mirror missed is the tap's doing and no flow's, so each
+/// tap has one row for all of that.
 #[derive(Clone, Debug)]
 pub struct Repeats<'a> {
     /// The most severe, and of those the costliest.
@@ -19,7 +20,7 @@ pub struct Repeats<'a> {
 }
 
 /// Folds by flow, kind and side of the tap. Critical rows come first, because a connection that died at once
-/// shows no lost time on the wire. After that, rows are ordered by time lost.
+/// shows no lost time on the wire. After that, rows are ordered by time lost, and the mirror's come last.
 pub fn fold_repeats<'a>(incidents: impl IntoIterator<Item = &'a Incident>) -> Vec<Repeats<'a>> {
     let mut rows: Vec<Repeats<'a>> = Vec::new();
     let mut row_of = HashMap::default();
@@ -36,12 +37,20 @@ pub fn fold_repeats<'a>(incidents: impl IntoIterator<Item = &'a Incident>) -> Ve
 
 /// Equal for the incidents of one row.
 pub fn fold_key(incident: &Incident) -> impl Eq + Hash + use<> {
+    if incident.kind == Kind::CaptureLoss {
+        let seen = &incident.seen;
+        return Err((seen.interface.clone(), seen.erspan_source, seen.erspan_session));
+    }
     let qpn = incident.qpn.ok_or(incident.peer_qpn);
     let port = incident.device.as_ref().map(|device| (device.port_name(), incident.peer_qpn));
-    (incident.src, incident.dst, qpn, incident.vni, incident.kind, incident.side, port)
+    Ok((incident.src, incident.dst, qpn, incident.vni, incident.kind, incident.side, port))
 }
 
 impl<'a> Repeats<'a> {
+    pub fn is_of_tap(&self) -> bool {
+        self.worst.kind == Kind::CaptureLoss
+    }
+
     pub fn holds(&self, incident: &Incident) -> bool {
         fold_key(self.worst) == fold_key(incident)
     }
@@ -65,7 +74,7 @@ impl<'a> Repeats<'a> {
 
     fn compare_cost(&self, other: &Self) -> Ordering {
         let is_critical = |row: &Self| row.worst.severity == Severity::Critical;
-        (is_critical(self).cmp(&is_critical(other)))
+        ((is_critical(self), !self.is_of_tap()).cmp(&(is_critical(other), !other.is_of_tap())))
             .then(self.time_lost_s.total_cmp(&other.time_lost_s))
             .then((self.worst.severity, self.count).cmp(&(other.worst.severity, other.count)))
     }
@@ -74,10 +83,25 @@ impl<'a> Repeats<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Kind, Qpn};
+    use crate::model::{Qpn, Seen};
 
     fn incident(kind: Kind, qpn: u32, time_lost_s: f64) -> Incident {
         Incident { kind, qpn: Some(Qpn::new(qpn)), time_lost_s, ..Incident::default() }
+    }
+
+    #[test]
+    fn what_a_mirror_missed_is_one_row_for_each_tap_after_every_fault() {
+        let missed = |(tap, qpn): (&str, u32)| Incident {
+            seen: Seen { interface: Some(tap.into()), ..Seen::default() }.into(),
+            ..incident(Kind::CaptureLoss, qpn, 9.0)
+        };
+        let incidents = [("a", 1), ("a", 2), ("a", 3), ("b", 1)].map(missed);
+        let reorder = incident(Kind::Reorder, 1, 0.0);
+        let rows = fold_repeats(incidents.iter().chain([&reorder]));
+        assert_eq!(
+            Vec::from_iter(rows.iter().map(|row| (row.is_of_tap(), row.count))),
+            [(false, 1), (true, 3), (true, 1)]
+        );
     }
 
     #[test]

@@ -125,8 +125,9 @@ impl App {
 
     pub fn draw(&mut self, buffer: &mut Buffer) {
         let trail = self.pages.iter().map(|page| page.link.title()).collect();
-        let is_waiting =
-            self.pages.is_empty() && self.tab != Tab::Tap && views::waiting::applies(&self.shown);
+        let is_waiting = self.pages.is_empty()
+            && !matches!(self.tab, Tab::Tap | Tab::Diagnoses)
+            && views::waiting::applies(&self.shown);
         let (view, filter) = match self.pages.last_mut() {
             Some(page) => (&mut page.view, &page.filter),
             None => (&mut self.tabs[self.tab as usize], &self.tab_filter),
@@ -233,9 +234,9 @@ impl App {
 
     fn change_tab(&mut self, action: Action, key: KeyCode) {
         let tabs = Tab::offered(&self.shown);
-        let current = tabs.iter().position(|&tab| tab == self.tab).unwrap_or(0);
+        let current = tabs.iter().position(|&tab| tab == self.tab).unwrap_or(1);
         let index = match (action, key.as_char().and_then(|digit| digit.to_digit(10))) {
-            (_, Some(number)) => number as usize - 1,
+            (_, Some(number)) => number as usize,
             (Action::NextTab, _) => (current + 1) % tabs.len(),
             _ => (current + tabs.len() - 1) % tabs.len(),
         };

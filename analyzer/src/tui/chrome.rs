@@ -120,15 +120,16 @@ impl Chrome<'_> {
         }
         let line = |label: &dyn Fn(Tab) -> String| {
             let tabs =
-                Tab::offered(self.snapshot).into_iter().zip(1..).flat_map(|(tab, number)| match number {
+                Tab::offered(self.snapshot).into_iter().zip(0..).flat_map(|(tab, number)| match number {
                     number if tab == self.tab => vec![span(format!(" {number} {} ", tab.title()), current)],
                     number => vec![span(format!(" {number}"), ACCENT), span(label(tab), PLAIN)],
                 });
             tabs.collect::<Line>()
         };
         let roomy = line(&|tab| format!(" {} ", tab.title()));
-        let tight = line(&|tab| format!(" {}", if tab == Tab::Connections { "Conns" } else { tab.title() }));
-        let fitting = [roomy, tight].into_iter().find(|line| line.width() <= usize::from(area.width));
+        let close = line(&|tab| format!(" {}", tab.title()));
+        let tight = line(&|tab| format!(" {}", tab.short_title()));
+        let fitting = [roomy, close, tight].into_iter().find(|line| line.width() <= usize::from(area.width));
         put(fitting.unwrap_or_else(|| line(&|_| String::new())), area, buffer);
     }
 

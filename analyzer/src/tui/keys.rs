@@ -101,7 +101,7 @@ impl Binding {
             Char(' ') => "Space".to_owned(),
             Char(character) => character.to_string(),
             Ctrl(character) => format!("^{}", character.to_ascii_uppercase()),
-            Digit => "1-9".to_owned(),
+            Digit => "0-9".to_owned(),
             Named(_, name) => (*name).to_owned(),
         })
     }
@@ -113,7 +113,7 @@ impl Key {
         match self {
             Char(character) => !control && event.code == KeyCode::Char(character),
             Ctrl(character) => control && event.code == KeyCode::Char(character),
-            Digit => !control && matches!(event.code, KeyCode::Char('1'..='9')),
+            Digit => !control && matches!(event.code, KeyCode::Char('0'..='9')),
             Named(code, _) => event.code == code,
         }
     }

@@ -1,6 +1,7 @@
 //! A connection whose set-up was seen.
 
-use crate::model::Connection;
+use crate::model::{Connection, MulticastGroup};
+use crate::text::plural;
 use crate::text::{duration, known, listed};
 
 /// What its two ends agreed on.
@@ -16,4 +17,9 @@ pub fn settings(connection: &Connection) -> String {
         }),
         known(connection.ack_timeout_s, |seconds| format!("timeout {}", duration(seconds))),
     ])
+}
+
+pub fn group(group: &MulticastGroup) -> String {
+    let senders = plural(group.senders.len() as u64, "sender");
+    format!("{} ({} from {senders})", group.group, plural(group.packets, "packet"))
 }

@@ -116,6 +116,31 @@ fn in_the_past(diagnosis: &Diagnosis) -> String {
     }
 }
 
+/// `warning lossy-link k3v9x2m7qa, open since 2026-03-01 14:05:00`.
+pub fn life(diagnosis: &Diagnosis) -> String {
+    let state = match diagnosis.resolved {
+        Some(time) => format!("resolved at {}", date_and_time(time)),
+        None => {
+            "open".to_owned() + &known(diagnosis.opened, |time| format!(" since {}", date_and_time(time)))
+        }
+    };
+    listed([
+        joined(" ", [diagnosis.severity.to_string(), diagnosis.kind.to_string(), diagnosis.id.to_string()]),
+        state,
+    ])
+}
+
+/// `56 incidents, 1.20 s lost, 4.0% of the time`.
+pub fn cost(diagnosis: &Diagnosis) -> String {
+    listed([
+        counted(diagnosis.incidents, "incident", ""),
+        super::verdict::cost(0, 0, diagnosis.time_lost_s),
+        known(diagnosis.cost_share.filter(|&share| share > 0.0), |share| {
+            format!("{} of the time", percent(share))
+        }),
+    ])
+}
+
 /// Empty unless one of its suspects has been named before.
 pub fn recurrence(diagnosis: &Diagnosis) -> String {
     let last = known(diagnosis.last_before, |time| format!(", last from {}", date_and_time(time)));

@@ -12,6 +12,10 @@ use crate::text::{
 pub const HANG_CAUSES: &str =
     "a stuck GPU or data loader, a crashed process, a rank that took another branch of the program";
 
+pub const NO_JOB: &str = "No job found. It takes workers that pass data on to each other, over and over.";
+pub const TAKING_TURNS: &str = "No rank counts as late here: these workers take turns, as the stages of a pipeline do, or \
+                                there have been too few steps.";
+
 /// `ring of 8 workers`.
 pub fn name(job: &Job) -> String {
     let workers = plural(job.workers.len() as u64, "worker");

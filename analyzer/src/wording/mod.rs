@@ -1,10 +1,11 @@
 //! Facts from a snapshot, put into words once for every output. A fact with nothing to say is an empty string.
 
 pub mod alert;
+pub mod check;
+pub mod compare;
 pub mod connection;
 pub mod device;
 pub mod diagnosis;
-pub mod heading;
 mod health;
 mod incident;
 pub mod job;
@@ -12,6 +13,8 @@ pub mod location;
 mod loss;
 pub mod monitor;
 mod notes;
+pub mod overview;
+pub mod repeats;
 pub mod tap;
 pub mod traffic;
 pub mod verdict;
@@ -26,6 +29,9 @@ use rocemon_engine::diagnose::health::Headline;
 use rocemon_engine::track::DiagnosisWording;
 
 use crate::model::{Diagnosis, Incident, Note, Snapshot, Topic};
+
+/// How many items a list within a line shows.
+pub const MAX_LISTED: usize = 3;
 
 /// Gives the engine's findings their words.
 pub struct English;

@@ -1,6 +1,6 @@
 //! How rocemon itself is doing: where it listens, what it missed, and what became of its alerts.
 
-pub use crate::alert::describe_failures as alert_failures;
+use crate::alert::{Failure, failures};
 use crate::model::{AlertCounters, Interface, Snapshot};
 use crate::text::{counted, listed, when};
 
@@ -38,4 +38,19 @@ pub fn alert_deliveries(alerts: &AlertCounters) -> String {
         counted(alerts.recordings, "recording", ""),
         counted(alerts.folded, "alert", "folded into later ones"),
     ])
+}
+
+/// `3 hooks failed, 1 event not written`. Empty if nothing failed.
+pub fn alert_failures(counters: &AlertCounters) -> String {
+    listed(failures(counters).map(|(failure, count)| {
+        let (noun, outcome) = match failure {
+            Failure::Hook => ("hook", "failed"),
+            Failure::HookTimeout => ("hook", "timed out"),
+            Failure::Webhook => ("webhook post", "failed"),
+            Failure::QueueFull => ("alert", "not delivered"),
+            Failure::Events => ("event", "not written"),
+            Failure::Recording => ("recording", "not written"),
+        };
+        counted(count, noun, outcome)
+    }))
 }

@@ -1,8 +1,9 @@
 use nix::sys::signal::Signal;
 use rocemon::synth::Packet;
 use rocemon_testkit::process::{Running, rocemon};
-use rocemon_testkit::sample;
+use rocemon_testkit::training::{MS, Training};
 use rocemon_testkit::wire::{enter_namespace, mirror};
+use rocemon_testkit::{fabric, sample};
 
 use crate::output::{Output, assert_says, command};
 use crate::traffic::{capture, frames, writes};
@@ -99,12 +100,39 @@ fn a_missed_threshold_warns() {
 }
 
 #[test]
-fn congestion_warns_once_it_is_more_than_a_trace() {
-    for (marked, verdict) in [(0, "PASS"), (1, "PASS"), (100, "WARN")] {
-        let mut job = writes(400);
-        job.iter_mut().step_by(5).take(marked).for_each(|packet: &mut Packet| packet.tos |= 3);
-        assert_eq!(check(&frames(&job), "").verdicts("congestion"), verdict, "{marked}");
-    }
+fn congestion_warns_when_it_is_diagnosed_and_not_for_marks_or_a_pause_as_such() {
+    let mut job = writes(400);
+    job.iter_mut().step_by(5).take(10).for_each(|packet: &mut Packet| packet.tos |= 3);
+    let pause = [&[1, 0x80, 0xc2, 0, 0, 1, 2, 0, 0, 0, 0, 9, 0x88, 8, 0, 1, 0, 100][..], &[0; 42]].concat();
+    let slight = check(&[frames(&job), vec![pause]].concat(), "--strict");
+    assert_eq!((slight.verdicts("congestion"), slight.status), ("PASS".into(), 0), "{:#}", slight.json);
+    assert_says(&slight.item("congestion")["text"], "1 pause frame");
+
+    let routes = fabric::all_to_all(6);
+    let marked = fabric::packets(&routes, 10).map(|(index, packet)| {
+        Packet { tos: packet.tos | u8::from(routes[index].to == 1 && packet.payload_len > 0), ..packet }
+            .frame()
+    });
+    let incast = check(&Vec::from_iter(marked), "");
+    assert_eq!(
+        [&incast.item("congestion")["verdict"], &incast.item("congestion")["subject"]],
+        ["WARN", "10.1.0.1"]
+    );
+}
+
+#[test]
+fn a_hung_job_fails_though_the_network_is_clean() {
+    let mut job = Training::ring(0).computing(|step, rank| (step < 8 || rank != 1).then_some(430)).frames();
+    job.push((60_000 * MS, vec![0; 60]));
+    let output = Output::of(command("check").arg(rocemon_testkit::capture::capture(job).path()));
+    assert_eq!(["loss", "diagnosis", "health"].map(|check| output.verdicts(check)), ["PASS", "FAIL", "FAIL"]);
+    assert_eq!((output.item("diagnosis")["subject"].as_str(), output.status), (Some("10.0.0.4"), 1));
+}
+
+#[test]
+fn a_tap_that_sees_no_acks_passes_nothing() {
+    let output = check(&frames(writes(400).iter().filter(|packet| packet.payload_len > 0)), "");
+    assert_eq!(["loss", "stalls", "health"].map(|check| output.verdicts(check)), ["SKIP", "SKIP", "WARN"]);
 }
 
 #[test]

@@ -146,3 +146,21 @@ fn a_log_that_nobody_reads_holds_up_nothing() {
         Outcome::of(scene.command("replay losses.pcap -vv --format json", &[]).stderr(stderr)).json();
     assert_eq!(report["totals"]["packets"], 9 * 6000);
 }
+
+#[test]
+fn fail_on_takes_kinds_of_diagnosis_even_if_they_have_resolved() {
+    let scene = Scene::new().with_two_faults().with_sample("slow-rank.pcap");
+    scene.run("replay slow-rank.pcap --fail-on loss,slow-rank", &[]).expect(1);
+    scene.run("replay slow-rank.pcap --fail-on loss,hung-rank,lossy-link", &[]).expect(0);
+    scene.run("replay spells.pcap --fail-on lossy-link", &[]).expect(1);
+}
+
+#[test]
+fn the_text_report_has_the_id_that_extract_takes() {
+    let scene = Scene::new().with_losses(2);
+    let report = scene.run("replay losses.pcap", &[]).expect(0).stdout;
+    let (before, _) = report.split_once("Incident 2; PSN 5098").expect(&report);
+    assert!(before.contains("0x103f"), "{report}");
+    scene.run("extract losses.pcap --incident 2 -w part.pcapng", &[]).expect(0);
+    assert_eq!(scene.run("replay part.pcapng --format json", &[]).json()["incidents"][0]["psn"], 5098);
+}

@@ -93,8 +93,15 @@ fn only_the_probes_thread_keeps_capabilities() {
 #[test]
 fn every_part_of_the_demo_reaches_the_screen() {
     let mut terminal = Terminal::run(rocemon().arg("demo"));
-    terminal.shows("straggler").shows("gpu-6 arrives");
+    terminal.shows("straggler").shows("gpu-6 ");
     terminal.types("8").shows("ring of 8 workers").shows("›gpu-0").types("4").shows("loss before tap");
+    terminal
+        .types("0")
+        .shows("lossy-link")
+        .types("/lossy\r\r")
+        .shows("Its incidents")
+        .types("0\x1b")
+        .shows("slow-rank");
     terminal.types("1").shows("Next step").types("/gpu-3\r").shows("›gpu-3");
     terminal.types("\r").shows("leaf=leaf-1").types("\r").shows("PSN against time").shows("WRITE");
     terminal.types("\r").shows("Evidence").types("\x1b").shows("PSN against time");

@@ -17,7 +17,9 @@ use xshell::Shell;
 use crate::artifacts;
 
 /// Each view's name, and the keys that lead to it from the one before.
-const TOUR: [(&str, &str); 14] = [
+const TOUR: [(&str, &str); 16] = [
+    ("diagnoses", "0"),
+    ("diagnosis", "\r"),
     ("overview", "1"),
     ("worker", "\r"),
     ("flow", "\r"),

@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 
 use super::reload::{self, Reload};
 use super::{Display, Job, display};
-use crate::alert::{self, Alerts};
+use crate::alert::Alerts;
 use crate::cli::{console, output};
 use crate::model::{Scope, Snapshot};
 use crate::remote::{self, Command, LocalFeed, Subscribers};
@@ -205,7 +205,7 @@ impl Outputs {
             drained.await;
         }
         let (snapshot, _) = self.snapshot(session, Scope::FULL);
-        let failures = alert::describe_failures(&snapshot.monitor.alerts);
+        let failures = crate::wording::monitor::alert_failures(&snapshot.monitor.alerts);
         if !failures.is_empty() {
             self.tell(format!("alerts: {failures}"));
         }

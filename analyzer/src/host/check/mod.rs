@@ -13,6 +13,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use rocemon_engine::diagnose::summary::path_mtus;
 use serde::Serialize;
 use strum::VariantArray;
 
@@ -209,7 +210,7 @@ impl Check<'_> {
         checks.extend(wire::faults(wire));
         checks.extend(thresholds.expect_dscp.map(|expected| wire::dscp(wire, expected)));
         if let Some(expected) = thresholds.expect_mtu {
-            let mut used = wire.map_or(BTreeSet::new(), wire::path_mtus);
+            let mut used = wire.map_or(BTreeSet::new(), path_mtus);
             used.extend(trials.iter().filter_map(|trial| trial.results?.path_mtu).map(u32::from));
             let interfaces = ports.map(|ports| ports.interface_mtus(self.host)).unwrap_or_default();
             checks.push(mtu::judge(expected, &used, &interfaces));

@@ -7,9 +7,10 @@ use maud::{Markup, html};
 use super::document::{class_of, text};
 use super::{blocks, psn_plot};
 use crate::model::Snapshot;
-use crate::report::text::incidents::{shown_rows, title, totals, whereabouts, write_omissions};
+use crate::report::text::incidents::{shown_rows, write_omissions};
 use crate::text::page::Page;
 use crate::text::{End, Repeats, fold_repeats, known, wireshark_filter};
+use crate::wording::repeats::{of_worst, tap, title, totals, whereabouts};
 
 const MAX_ROWS: usize = 20;
 /// Later rows show their evidence when they are clicked.
@@ -30,6 +31,7 @@ pub fn render(snapshot: &Snapshot) -> Markup {
 fn row(row: &Repeats<'_>, is_open: bool, snapshot: &Snapshot) -> Markup {
     let worst = row.worst;
     let [sender, receiver] = End::of_incident(worst);
+    let place = if row.is_of_tap() { tap(worst) } else { format!("{sender} → {receiver}") };
     let mut facts = Page::default();
     facts.labelled("Where", whereabouts(row, snapshot));
     facts.labelled("Application", worst.application_error.clone());
@@ -37,8 +39,8 @@ fn row(row: &Repeats<'_>, is_open: bool, snapshot: &Snapshot) -> Markup {
     let plot = snapshot.incident_traces.iter().find(|it| it.incident == worst.id);
     html! {
         details class=(class_of(worst.severity)) open[is_open] {
-            summary { b.status { (text(&title(row))) } " " span.ends { (text(&format!("{sender} → {receiver}"))) } }
-            p { @if row.count > 1 { "The worst is incident " } @else { "Incident " } (worst.id) ": " (text(&worst.summary)) }
+            summary { b.status { (text(&title(row))) } " " span.ends { (text(&place)) } }
+            p { (text(&of_worst(row))) }
             @if let Some(plot) = plot { (psn_plot::render(worst, &plot.trace)) }
             div.scroll { table.rows.evidence {
                 @for evidence in &worst.evidence {

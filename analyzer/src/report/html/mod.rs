@@ -38,7 +38,7 @@ pub fn render(snapshot: &Snapshot) -> String {
     document(
         class_of_status(snapshot.health.status),
         &snapshot.health.headline,
-        &overview::source(snapshot),
+        &crate::wording::overview::source(snapshot),
         body,
     )
 }

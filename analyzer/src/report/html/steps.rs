@@ -1,17 +1,17 @@
-//! A job's step time over the run, and the workers that arrive latest.
+//! A job's step time over the run, and the workers that it waits for.
 
 use maud::{Markup, html};
 
 use super::chart::{Axis, Chart, round_up};
 use crate::model::{Job, Snapshot};
-use crate::text::{duration, percent, plural, shorten, when};
+use crate::text::{duration, heading, known, percent, plural, shorten, when};
 use crate::wording;
 
 const MAX_JOBS: usize = 3;
 const MAX_WORKERS: usize = 8;
 const NAME_WIDTH: usize = 24;
-/// As a share of a step. When nobody is later than this, a ranking would only point at innocent workers.
-const MIN_LATENESS: f64 = 0.02;
+/// When nobody is waited for for this share of the time, a ranking would only point at innocent workers.
+const MIN_SHARE: f64 = 0.02;
 
 /// The jobs at the same place in the lists of `runs` share a scale.
 pub fn render(snapshot: &Snapshot, runs: &[&Snapshot]) -> Markup {
@@ -22,7 +22,7 @@ pub fn render(snapshot: &Snapshot, runs: &[&Snapshot]) -> Markup {
     html! {
         @for (index, job) in snapshot.jobs.iter().take(MAX_JOBS).enumerate() {
             (step_time(job, snapshot.jobs.len() > 1, longest(index)))
-            (lateness(job))
+            (waiting(job))
         }
     }
 }
@@ -47,21 +47,23 @@ fn step_time(job: &Job, is_one_of_several: bool, longest: f64) -> Markup {
     chart.figure(&title, &[], chart.line("line", points))
 }
 
-/// The workers that arrive latest. A full bar stands for a whole step.
-fn lateness(job: &Job) -> Markup {
-    let mut workers = Vec::from_iter(job.lateness());
+/// The workers that are waited for most. A full bar stands for all of the time.
+fn waiting(job: &Job) -> Markup {
+    let mut workers = Vec::from_iter(job.shares_of_waiting());
     workers.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let is_notable = |&step: &f64| workers.first().is_some_and(|latest| latest.1 > step * MIN_LATENESS);
-    let Some(step) = job.step_time_s.filter(is_notable) else { return html! {} };
+    if workers.first().is_none_or(|&(_, share)| share <= MIN_SHARE) {
+        return html! {};
+    }
+    let lateness = |name| known(job.lateness().find(|&(other, _)| other == name), |(_, late)| duration(late));
     html! {
         div.scroll { table.rows.lateness {
-            thead { tr { th { "WORKER" } th.number { "LATE BY" } th { "OF A STEP" } } }
-            @for &(name, late) in workers.iter().take(MAX_WORKERS) {
-                @let share = (late / step).clamp(0.0, 1.0);
+            thead { tr { th { (heading::WORKER) } th.number { "LATE BY" } th.number { (heading::WAITED_FOR) } th { "OF THE TIME" } } }
+            @for &(name, share) in workers.iter().take(MAX_WORKERS) {
                 tr {
                     td { (shorten(name, NAME_WIDTH)) }
-                    td.number { (duration(late)) }
-                    td { div.bar title=(percent(share)) style=(format!("--share:{:.1}%", share * 100.0)) {} }
+                    td.number { (lateness(name)) }
+                    td.number { (percent(share)) }
+                    td { div.bar style=(format!("--share:{:.1}%", share.clamp(0.0, 1.0) * 100.0)) {} }
                 }
             }
         } }

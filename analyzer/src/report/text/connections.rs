@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::MAX_LISTED;
-use crate::model::{Connection, ConnectionState, MulticastGroup, PairedBy, Snapshot};
+use crate::model::{Connection, ConnectionState, PairedBy, Snapshot};
 use crate::text::page::Page;
-use crate::text::{End, joined, listed, listed_up_to, plural, tallied};
-use crate::wording::connection::settings;
+use crate::text::{End, joined, listed, listed_up_to, tallied};
+use crate::wording::connection::{group, settings};
 
 const MAX_CONNECTIONS: usize = 3;
 const INDENT: usize = 4;
@@ -44,9 +44,4 @@ fn write_one(connection: &Connection, page: &mut Page) {
     let steps: Vec<&str> = connection.timeline.iter().map(|event| event.message.as_str()).collect();
     let reason = connection.reject_reason.clone().unwrap_or_default();
     page.paragraph(INDENT, &joined("; ", [reason, settings(connection), steps.join(" ")]));
-}
-
-fn group(group: &MulticastGroup) -> String {
-    let senders = plural(group.senders.len() as u64, "sender");
-    format!("{} ({} from {senders})", group.group, plural(group.packets, "packet"))
 }

@@ -1,10 +1,11 @@
 //! The tables of endpoint mode: ports, the counters that rose, and QPs.
 
 use crate::model::{Device, QueuePair, Snapshot, Topic};
-use crate::text::page::{PLAIN, Page, left, right};
-use crate::text::{bytes, count, known, qpn, when};
+use crate::text::column::Column;
+use crate::text::page::{PLAIN, Page};
+use crate::text::{bytes, count, heading, known, qpn, when};
 use crate::wording::device::{self, Risen};
-use crate::wording::{findings_on, heading};
+use crate::wording::findings_on;
 
 const MAX_COUNTERS: usize = 16;
 const MAX_QUEUE_PAIRS: usize = 16;
@@ -21,13 +22,13 @@ pub fn write(snapshot: &Snapshot, page: &mut Page) {
 
 fn write_ports(devices: &[Device], page: &mut Page) {
     let columns = [
-        left(heading::PORT, |it: &Device| it.port_name().to_string()),
-        left(heading::STATE, |it: &Device| device::state(it).to_owned()),
-        right(heading::BYTES, |it: &Device| known(it.sent.bytes, bytes)),
-        right(heading::RATE, |it: &Device| device::rate(it.sent)),
-        right(heading::RX_BYTES, |it: &Device| known(it.received.bytes, bytes)),
-        right(heading::RX_RATE, |it: &Device| device::rate(it.received)),
-        right(heading::QPS, |it: &Device| known(it.queue_pairs, count)),
+        Column::text(heading::PORT, |it: &Device| it.port_name().to_string()),
+        Column::text(heading::STATE, |it: &Device| device::state(it).to_owned()),
+        Column::figure(heading::BYTES, |it: &Device| known(it.sent.bytes, bytes)),
+        Column::figure(heading::RATE, |it: &Device| device::rate(it.sent)),
+        Column::figure(heading::RX_BYTES, |it: &Device| known(it.received.bytes, bytes)),
+        Column::figure(heading::RX_RATE, |it: &Device| device::rate(it.received)),
+        Column::figure(heading::QPS, |it: &Device| known(it.queue_pairs, count)),
     ];
     page.table(&columns, &Vec::from_iter(devices));
 }
@@ -44,13 +45,13 @@ fn write_counters(risen: &[Risen<'_>], page: &mut Page) {
 
 fn write_queue_pairs(all: &[QueuePair], page: &mut Page) {
     let columns = [
-        left(heading::WORKER, |qp: &QueuePair| super::traffic::name(&qp.owner.name())),
-        left(heading::JOB, |qp: &QueuePair| qp.owner.job.clone().unwrap_or_default()),
-        left(heading::DEVICE, |qp: &QueuePair| qp.device.to_string()),
-        left(heading::QPN, |qp: &QueuePair| qpn(qp.qpn)),
-        left(heading::PEER_QPN, |qp: &QueuePair| known(qp.peer_qpn, qpn)),
-        left(heading::STATE, |qp: &QueuePair| qp.state.to_string()),
-        left(heading::PROGRESS, device::progress),
+        Column::text(heading::WORKER, |qp: &QueuePair| super::traffic::name(&qp.owner.name())),
+        Column::text(heading::JOB, |qp: &QueuePair| qp.owner.job.clone().unwrap_or_default()),
+        Column::text(heading::DEVICE, |qp: &QueuePair| qp.device.to_string()),
+        Column::text(heading::QPN, |qp: &QueuePair| qpn(qp.qpn)),
+        Column::text(heading::PEER_QPN, |qp: &QueuePair| known(qp.peer_qpn, qpn)),
+        Column::text(heading::STATE, |qp: &QueuePair| qp.state.to_string()),
+        Column::text(heading::PROGRESS, device::progress),
     ];
     let listed = Vec::from_iter(all.iter().filter(|qp| !qp.is_for_management()));
     page.table(&columns, &listed[..listed.len().min(MAX_QUEUE_PAIRS)]);

@@ -4,6 +4,7 @@ use super::MAX_LISTED;
 use crate::model::Snapshot;
 use crate::text::counted;
 use crate::text::page::Page;
+use crate::wording::diagnosis;
 
 pub fn write(Snapshot { diagnoses, health, .. }: &Snapshot, page: &mut Page) {
     for (rank, it) in diagnoses.iter().take(MAX_LISTED).enumerate() {
@@ -12,6 +13,7 @@ pub fn write(Snapshot { diagnoses, health, .. }: &Snapshot, page: &mut Page) {
         }
         page.labelled("Evidence", [it.evidence.join(" ")]);
         page.labelled("Next step", [it.next_step.clone()]);
+        page.labelled("State", [diagnosis::life(it), diagnosis::recurrence(it)]);
         page.blank_line();
     }
     page.labelled(

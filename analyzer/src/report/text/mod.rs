@@ -11,9 +11,7 @@ mod traffic;
 
 use crate::model::{Snapshot, Status};
 use crate::text::page::{BAD, GOOD, Page, WARNING};
-
-/// How many items a list within a line shows.
-const MAX_LISTED: usize = 3;
+use crate::wording::MAX_LISTED;
 
 pub fn render(snapshot: &Snapshot) -> String {
     let mut page = Page::default();

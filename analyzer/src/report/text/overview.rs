@@ -1,10 +1,10 @@
 //! The labelled lines: what was seen, and how far it can be trusted.
 
-use super::MAX_LISTED;
-use crate::model::{Class, NicCounters, Pause, Snapshot, Topic};
+use crate::model::{Snapshot, Topic};
 use crate::text::page::Page;
-use crate::text::{bytes, counted, duration, joined, known, listed, listed_up_to, plural, prefixed, when};
-use crate::wording::{findings_on, location, monitor, tap, traffic, verdict};
+use crate::text::{counted, listed};
+use crate::wording::overview::{congestion, nic_counters, source, tap, traffic};
+use crate::wording::{findings_on, location, monitor};
 
 const MAX_NOTES: usize = 10;
 const MAX_ROWS: usize = 8;
@@ -33,85 +33,4 @@ pub fn write(snapshot: &Snapshot, page: &mut Page) {
     page.labelled("Alerts", [listed([monitor::alert_deliveries(alerts), monitor::alert_failures(alerts)])]);
     page.labelled("Congestion", congestion(snapshot).into_iter().chain(findings(Topic::Congestion)));
     page.labelled("Counters", [nic_counters(snapshot)]);
-}
-
-pub fn source(snapshot: &Snapshot) -> String {
-    let interfaces = snapshot.source.interfaces.iter().map(monitor::interface);
-    let ports = snapshot.devices.iter().map(|device| device.port_name().to_string());
-    let names = listed_up_to(
-        MAX_LISTED,
-        snapshot
-            .source
-            .files
-            .iter()
-            .cloned()
-            .chain(interfaces)
-            .chain(snapshot.source.sflow.iter().map(|at| format!("sFlow at {at}")))
-            .chain(ports),
-    );
-    let read = if snapshot.is_of_devices_only() {
-        "counters read".to_owned()
-    } else {
-        plural(snapshot.totals.frames, "frame")
-    };
-    let span = known(snapshot.started, |started| {
-        let length = duration(snapshot.time.since(started).as_secs_f64());
-        format!("in {length} from {}Z", started.to_string().split('.').next().unwrap_or_default())
-    });
-    joined(": ", [names, joined(" ", [read, span])])
-}
-
-fn traffic(Snapshot { totals, rates, latency, .. }: &Snapshot) -> [String; 3] {
-    let (packets, messages) = (plural(totals.packets, "RoCE packet"), plural(totals.messages, "message"));
-    let recovery = [
-        verdict::cost(0, totals.resent_packets, 0.0),
-        counted(totals.seq_naks, "sequence NAK", ""),
-        counted(totals.rnr_naks, "RNR NAK", ""),
-    ];
-    [
-        format!("{packets}, {messages}, {} in {}", bytes(totals.bytes), plural(totals.flows, "flow")),
-        joined("; ", [traffic::speed(*rates), traffic::rtt(latency.summary)]),
-        listed(recovery),
-    ]
-}
-
-fn tap(snapshot: &Snapshot) -> [String; 4] {
-    let capture = &snapshot.capture;
-    let other = prefixed("not RoCE: ", &tap::frames_by_kind(&capture.other));
-    let malformed = prefixed("malformed: ", &tap::frames_by_kind(&capture.malformed));
-    [
-        joined("; ", [tap::quality(snapshot), other, malformed]),
-        prefixed("ERSPAN ", &listed_up_to(MAX_LISTED, capture.erspan.iter().map(tap::erspan))),
-        prefixed("ICRC: ", &known(capture.icrc, tap::icrc)),
-        prefixed("one direction only: ", &listed_up_to(MAX_LISTED, tap::one_way(capture))),
-    ]
-}
-
-fn congestion(Snapshot { totals, congestion, .. }: &Snapshot) -> [String; 4] {
-    let signs = traffic::congestion(totals.ce_packets, totals.cnps, totals.pause_frames);
-    let class = |class: &Class| {
-        let load =
-            [plural(class.flows, "flow"), bytes(class.bytes), counted(class.ce_packets, "CE mark", "")];
-        format!("{} ({})", traffic::class_name(class), listed(load))
-    };
-    let pause = |pause: &Pause| {
-        let what = pause.priority.map_or("the link".to_owned(), |priority| format!("priority {priority}"));
-        let time = when(pause.paused_s > 0.0, &format!(" for {} in all", duration(pause.paused_s)));
-        format!("{} paused {what} {}{time}", pause.sender, plural(pause.pauses, "time"))
-    };
-    let is_notable = !signs.is_empty() || congestion.classes.len() > 1;
-    let classes = listed_up_to(MAX_LISTED, congestion.classes.iter().filter(|_| is_notable).map(class));
-    [
-        signs,
-        classes,
-        listed_up_to(MAX_LISTED, congestion.pauses.iter().map(pause)),
-        joined("; ", congestion.switch_ports.iter().take(MAX_LISTED).map(location::switch_pauses)),
-    ]
-}
-
-/// Summed over the listed flows; the JSON report and CSV have each flow's own.
-fn nic_counters(snapshot: &Snapshot) -> String {
-    let mut all = NicCounters::default();
-    snapshot.all_flows().for_each(|flow| all += flow.trouble().nic_counters);
-    traffic::nic_counters(all)
 }

@@ -3,9 +3,9 @@
 use super::MAX_LISTED;
 use super::traffic::{congestion_columns, name, state};
 use crate::model::{Flow, Snapshot, Worker};
-use crate::text::page::{Page, left, right};
-use crate::text::{count, known, listed_up_to, qpn};
-use crate::wording::heading;
+use crate::text::column::Column;
+use crate::text::page::Page;
+use crate::text::{count, heading, known, listed_up_to, qpn};
 
 const MAX_WORKERS: usize = 144;
 const MAX_QUEUE_PAIRS: usize = 32;
@@ -25,15 +25,15 @@ fn write_workers(all: &[Worker], page: &mut Page) {
     workers.sort_by_key(|worker| worker.switchml.map_or(u8::MAX, |own| own.id));
     workers.truncate(MAX_WORKERS);
     let mut columns = vec![
-        left(heading::WORKER, |worker: &Worker| name(&worker.name)),
-        left(heading::STATE, state),
-        left("MAC", |worker: &Worker| known(worker.mac, |mac| mac.to_string())),
-        left("ADDRESS", |worker: &Worker| listed_up_to(MAX_LISTED, &worker.addresses)),
-        left("PKEY", |worker: &Worker| known(worker.pkey, |pkey| format!("{pkey:#06x}"))),
-        right(heading::PACKETS, |worker: &Worker| count(worker.sent.packets)),
-        right(heading::BYTES, |worker: &Worker| count(worker.sent.bytes)),
-        right(heading::RX_PACKETS, |worker: &Worker| count(worker.received.packets)),
-        right(heading::RX_BYTES, |worker: &Worker| count(worker.received.bytes)),
+        Column::text(heading::WORKER, |worker: &Worker| name(&worker.name)),
+        Column::text(heading::STATE, state),
+        Column::mac("MAC", |worker: &Worker| worker.mac),
+        Column::text("ADDRESS", |worker: &Worker| listed_up_to(MAX_LISTED, &worker.addresses)),
+        Column::text("PKEY", |worker: &Worker| known(worker.pkey, |pkey| format!("{pkey:#06x}"))),
+        Column::figure(heading::PACKETS, |worker: &Worker| count(worker.sent.packets)),
+        Column::figure(heading::BYTES, |worker: &Worker| count(worker.sent.bytes)),
+        Column::figure(heading::RX_PACKETS, |worker: &Worker| count(worker.received.packets)),
+        Column::figure(heading::RX_BYTES, |worker: &Worker| count(worker.received.bytes)),
     ];
     columns.extend(congestion_columns());
     page.table(&columns, &workers);
@@ -50,14 +50,16 @@ fn write_queue_pairs(snapshot: &Snapshot, page: &mut Page) {
     rows.truncate(MAX_QUEUE_PAIRS);
     rows.sort_by_key(|flow| flow.switchml_index());
     let columns = [
-        right("INDEX", |flow: &Flow| known(flow.switchml_index(), |index| index.to_string())),
-        right(heading::WORKER, |flow: &Flow| known(flow.qpn.switchml(), |(worker, _)| worker.to_string())),
-        right("QP", |flow: &Flow| known(flow.qpn.switchml(), |(_, number)| number.to_string())),
-        left(heading::QPN, |flow: &Flow| qpn(flow.qpn)),
-        right(heading::PACKETS, |flow| count(counters(flow).packets)),
-        right(heading::MESSAGES, |flow| count(counters(flow).messages)),
-        right(heading::DISCARDED, |flow| count(counters(flow).violations)),
-        right(heading::VIOLATIONS, |flow: &Flow| count(flow.trouble().violations)),
+        Column::figure("INDEX", |flow: &Flow| known(flow.switchml_index(), |index| index.to_string())),
+        Column::figure(heading::WORKER, |flow: &Flow| {
+            known(flow.qpn.switchml(), |(worker, _)| worker.to_string())
+        }),
+        Column::figure("QP", |flow: &Flow| known(flow.qpn.switchml(), |(_, number)| number.to_string())),
+        Column::text(heading::QPN, |flow: &Flow| qpn(flow.qpn)),
+        Column::figure(heading::PACKETS, |flow| count(counters(flow).packets)),
+        Column::figure(heading::MESSAGES, |flow| count(counters(flow).messages)),
+        Column::figure(heading::DISCARDED, |flow| count(counters(flow).violations)),
+        Column::figure(heading::VIOLATIONS, |flow: &Flow| count(flow.trouble().violations)),
     ];
     page.table(&columns, &rows);
     page.more(rows.len(), all, "queue pair", "--format csv --table flows");

@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 
 use crate::model::{Flow, Snapshot, Transport, Worker, WorkerState};
-use crate::text::page::{Column, Page, left, right};
-use crate::text::{bit_rate, bytes, count, duration, known, loss_rate, micros, qpn, shorten, tallied, when};
-use crate::wording::{heading, location};
+use crate::text::column::Column;
+use crate::text::page::Page;
+use crate::text::{bytes, count, heading, known, loss_rate, micros, qpn, shorten, when};
+use crate::wording::location;
 
 const MAX_WORKERS: usize = 16;
 const MAX_FLOWS: usize = 8;
@@ -29,35 +30,29 @@ pub fn state(worker: &Worker) -> String {
 /// Each column is left out unless some worker has a count in it.
 pub fn congestion_columns<'a>() -> [Column<'a, Worker>; 2] {
     [
-        right(heading::CE_MARKS, |worker: &Worker| tallied(worker.ce_packets, "")),
-        right(heading::CNPS, |worker: &Worker| tallied(worker.cnps, "")),
+        Column::exact(heading::CE_MARKS, |worker: &Worker| worker.ce_packets),
+        Column::exact(heading::CNPS, |worker: &Worker| worker.cnps),
     ]
 }
 
 fn write_workers(workers: &[Worker], shows_loss: bool, page: &mut Page) {
     let mut columns = vec![
-        left(heading::WORKER, |worker: &Worker| name(&worker.name)),
-        left(heading::STATE, state),
-        right(heading::PACKETS, |worker: &Worker| count(worker.sent.packets)),
-        right(heading::MESSAGES, |worker: &Worker| count(worker.sent.messages)),
-        right(heading::RATE, |worker: &Worker| rate(worker.sent.rates.bytes_per_s)),
-        right(heading::GOODPUT, |worker: &Worker| rate(worker.sent.rates.goodput_bytes_per_s)),
-        right(heading::VIOLATIONS, |worker: &Worker| count(worker.violations)),
-        right(heading::TIME_LOST, |worker: &Worker| {
-            when(worker.time_lost_s > 0.0, &duration(worker.time_lost_s))
-        }),
+        Column::text(heading::WORKER, |worker: &Worker| name(&worker.name)),
+        Column::text(heading::STATE, state),
+        Column::figure(heading::PACKETS, |worker: &Worker| count(worker.sent.packets)),
+        Column::figure(heading::MESSAGES, |worker: &Worker| count(worker.sent.messages)),
+        Column::bit_rate(heading::RATE, |worker: &Worker| worker.sent.rates.bytes_per_s),
+        Column::bit_rate(heading::GOODPUT, |worker: &Worker| worker.sent.rates.goodput_bytes_per_s),
+        Column::figure(heading::VIOLATIONS, |worker: &Worker| count(worker.violations)),
+        Column::duration(heading::TIME_LOST, |worker: &Worker| worker.time_lost_s),
     ];
     if shows_loss {
         // There is no room for these and the goodput.
         columns.splice(
             5..6,
             [
-                right(heading::LOSS, |worker: &Worker| {
-                    when(worker.loss_rate > 0.0, &loss_rate(worker.loss_rate))
-                }),
-                right(heading::RX_LOSS, |it: &Worker| {
-                    when(it.loss_rate_received > 0.0, &loss_rate(it.loss_rate_received))
-                }),
+                Column::number(heading::LOSS, 0, |worker: &Worker| worker.loss_rate, loss_rate),
+                Column::number(heading::RX_LOSS, 0, |worker: &Worker| worker.loss_rate_received, loss_rate),
             ],
         );
     }
@@ -66,20 +61,16 @@ fn write_workers(workers: &[Worker], shows_loss: bool, page: &mut Page) {
         columns.truncate(2);
     }
     columns.extend([
-        right(heading::ESTIMATED_RATE, |it: &Worker| {
+        Column::figure(heading::ESTIMATED_RATE, |it: &Worker| {
             location::estimated_rate(it.estimated.as_ref().map(|it| it.sent))
         }),
-        right(heading::ESTIMATED_RX_RATE, |it: &Worker| {
+        Column::figure(heading::ESTIMATED_RX_RATE, |it: &Worker| {
             location::estimated_rate(it.estimated.as_ref().map(|it| it.received))
         }),
     ]);
     let shown: Vec<&Worker> = workers.iter().take(MAX_WORKERS).collect();
     page.table(&columns, &shown);
     page.more(shown.len(), workers.len() as u64, "worker", "--format csv --table workers");
-}
-
-fn rate(bytes_per_s: f32) -> String {
-    when(bytes_per_s > 0.0, &bit_rate(bytes_per_s.into()))
 }
 
 /// Whether it carries nothing but the ACKs of another flow, which has its own row.
@@ -99,16 +90,16 @@ fn write_flows(snapshot: &Snapshot, page: &mut Page) {
     flows.truncate(MAX_FLOWS);
     let all_rc = flows.iter().all(|flow| flow.transport == Transport::Rc);
     let columns = [
-        left(heading::SENDER, |flow: &Flow| name(&flow.worker)),
-        left(heading::QPN, |flow: &Flow| known(flow.peer_qpn, qpn)),
-        left(heading::RECEIVER, |flow: &Flow| name(&flow.peer_worker)),
-        left(heading::QPN, |flow: &Flow| qpn(flow.qpn)),
-        right("VNI", |flow: &Flow| known(flow.vni, |vni| vni.to_string())),
-        left(heading::TRANSPORT, |flow: &Flow| when(!all_rc, &flow.transport.to_string())),
-        right(heading::PACKETS, |flow: &Flow| count(flow.packets)),
-        right(heading::BYTES, |flow: &Flow| bytes(flow.bytes)),
-        right(heading::RETRANSMITS, |flow: &Flow| tallied(flow.trouble().resent_packets, "")),
-        right(heading::RTT, |flow: &Flow| known(flow.latency, |latency| micros(latency.median_us))),
+        Column::text(heading::SENDER, |flow: &Flow| name(&flow.worker)),
+        Column::text(heading::QPN, |flow: &Flow| known(flow.peer_qpn, qpn)),
+        Column::text(heading::RECEIVER, |flow: &Flow| name(&flow.peer_worker)),
+        Column::text(heading::QPN, |flow: &Flow| qpn(flow.qpn)),
+        Column::code("VNI", |flow: &Flow| flow.vni),
+        Column::text(heading::TRANSPORT, |flow: &Flow| when(!all_rc, &flow.transport.to_string())),
+        Column::figure(heading::PACKETS, |flow: &Flow| count(flow.packets)),
+        Column::figure(heading::BYTES, |flow: &Flow| bytes(flow.bytes)),
+        Column::exact(heading::RETRANSMITS, |flow: &Flow| flow.trouble().resent_packets),
+        Column::figure(heading::RTT, |flow: &Flow| known(flow.latency, |latency| micros(latency.median_us))),
     ];
     page.table(&columns, &flows);
     page.more(flows.len(), snapshot.totals.flows, "flow", "--format csv --table flows");

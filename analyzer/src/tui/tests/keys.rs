@@ -188,7 +188,7 @@ fn the_map_opens_the_flows_of_a_cell_and_groups_by_label() {
 
 #[test]
 fn tab_passes_switchml_only_when_there_is_none() {
-    User::watching(job::troubled()).types("7⇥8").sees("WORKER").does_not_see("SwitchML");
+    User::watching(job::troubled()).types("7⇥8").sees("─ Diagnoses").does_not_see("SwitchML");
     User::watching(job::switchml()).types("7⇥").sees("DISCARDED");
 }
 

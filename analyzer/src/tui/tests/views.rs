@@ -1,6 +1,6 @@
 //! How every view looks. After a change on purpose: `INSTA_UPDATE=always cargo test --lib tui`, and read the diff.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use ratatui::layout::Rect;
 use ratatui::style::{Color, Modifier};
@@ -11,17 +11,19 @@ use rocemon_testkit::sflow;
 use rocemon_testkit::training::{Collective, MS, Training};
 
 use super::{SMALL, User, WIDE, endpoint, job};
-use crate::model::{Incident, Kind, Severity, Snapshot};
+use crate::model::{Diagnosis, DiagnosisId, Kind, Snapshot, Timestamp};
 use crate::tui::theme::Look;
 
 type Case = (&'static str, fn() -> Snapshot, &'static str);
 
 /// Each view's name, its snapshot, and the keys that lead to it.
-const VIEWS: [Case; 29] = [
+const VIEWS: [Case; 31] = [
     ("overview", job::troubled, ""),
     ("overview_by_leaf", job::troubled, "b"),
     ("overview_overwhelmed", overwhelmed, ""),
     ("overview_diagnosed", diagnosed, ""),
+    ("diagnoses", recurring, "0"),
+    ("diagnosis", recurring, "0⏎"),
     ("group", job::troubled, "b⏎"),
     ("worker", job::troubled, "⏎"),
     ("flow", job::troubled, "⏎⏎"),
@@ -86,19 +88,50 @@ fn diagnosed() -> Snapshot {
     analyse((0..).step_by(1000).zip(mirrored.chain(pauses)))
 }
 
+/// A link that was lossy, recovered, and is lossy again.
+fn recurring() -> Snapshot {
+    static REPORT: LazyLock<Snapshot> =
+        LazyLock::new(|| analyse(fabric::lossy_spells(&[5..15, 100..110], 110)));
+    REPORT.clone()
+}
+
 #[test]
-fn rows_that_only_the_mirror_caused_come_after_every_fault() {
+fn open_diagnoses_come_first_and_each_leads_to_its_own_incidents() {
+    let mut report = recurring();
+    let [open, resolved] = [0, 1].map(|at| report.diagnoses[at].clone());
+    let earlier =
+        Diagnosis { id: DiagnosisId("yesterday".into()), resolved: Some(Timestamp(1)), ..resolved.clone() };
+    report.earlier_diagnoses.push(earlier.into());
+    let mut user = User::new(report.clone(), WIDE, Look::default());
+    assert_eq!(user.types("0").sees_rows(3).selected()[..4], ["open", "warning", "lossy-link", "10.1.0.2"]);
+    assert!(user.types("G").selected().contains(&"yesterday".to_owned()));
+    user.types("⏎").does_not_see("Its incidents").types("⎋/resolved⏎").sees_rows(2).types("⎋g⏎");
+    user.sees(&open.id.0).sees("named 1 time before").sees("Evidence").sees_rows(5);
+    // Each of five senders lost a packet in each of this spell's ten seconds.
+    assert!(user.selected().contains(&"10".to_owned()), "{}", user.screen());
+
+    (report.diagnoses[0].state, report.diagnoses[0].resolved) = (resolved.state, Some(report.time));
+    user.receives(report).sees("resolved at").types("⏎⏎").sees("Wireshark filter");
+}
+
+#[test]
+fn what_the_mirror_missed_is_one_row_after_every_fault() {
     let mut job = job::troubled();
-    let missed = |flow: u64| Incident {
-        severity: Severity::Info,
-        time_lost_s: 9.0,
-        ..job::incident(100 + flow, flow as _, Kind::CaptureLoss, 50.0)
-    };
+    let missed = |flow: u64| job::incident(100 + flow, flow as _, Kind::CaptureLoss, 50.0);
     job.incidents.extend((0..6).map(missed).map(Arc::new));
-    let screen = User::new(job, WIDE, Look::default()).types("4").screen();
-    let rows =
-        Vec::from_iter(screen.lines().filter(|row| row.contains(" warning ") || row.contains(" info ")));
-    assert!(rows.len() > 6 && rows.is_sorted_by_key(|row| row.contains("mirror missed")), "{screen}");
+    let mut user = User::watching(job);
+    assert_eq!(user.types("4G").sees_rows(3).selected()[1..6], ["info", "mirror", "missed", "7", "mirror0"]);
+    user.types("⏎").sees_rows(7);
+}
+
+#[test]
+fn the_job_view_has_each_ranks_share_of_the_waiting() {
+    let compute = |_, rank| Some(if rank == 3 { 740 } else { 430 });
+    let report = analyse(Training { steps: 30, ..Training::ring(0) }.computing(compute).frames());
+    let (name, share) = report.jobs[0].shares_of_waiting().max_by(|a, b| a.1.total_cmp(&b.1)).unwrap();
+    assert!((0.3..0.5).contains(&share), "310 ms in 740 is not {share}");
+    let row = User::watching(report.clone()).types(&format!("8/{name}⏎")).selected();
+    assert_eq!(row[..2], ["10.0.0.6", &crate::text::percent(share)]);
 }
 
 #[test]

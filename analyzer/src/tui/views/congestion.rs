@@ -8,10 +8,10 @@ use ratatui::layout::Rect;
 use super::flows::Selection;
 use super::{Link, Scene, workers};
 use crate::model::{Class, DiagnosisKind, Pause, Snapshot, Topic, Worker};
-use crate::text;
+use crate::text::{self, heading};
 use crate::tui::theme::{PLAIN, SLOW, WARNING};
 use crate::tui::widgets::{Column, Document, Rows, Table, halves, span, take_bottom};
-use crate::wording::{findings_on, heading, location, traffic};
+use crate::wording::{findings_on, location, traffic};
 
 pub fn draw(table: &mut Table, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
     let (snapshot, third) = (scene.snapshot, usize::from(area.height / 3));

@@ -10,11 +10,11 @@ use super::{Link, Scene};
 use crate::model::{
     Address, Connection, ConnectionState, MulticastGroup, PairedBy, Qpn, Snapshot, Timestamp,
 };
+use crate::text::heading;
 use crate::text::listed;
 use crate::tui::theme::{ACCENT, CRITICAL, FAINT, GOOD, PLAIN};
 use crate::tui::widgets::{Column, Document, Rows, Table, span, take_bottom};
 use crate::wording::connection::settings;
-use crate::wording::heading;
 
 const NO_SET_UP: &str = "No connection has been set up while watching. RDMA CM and TCP set-up messages show \
                          here; connections that were open already are under Flows.";

@@ -5,10 +5,11 @@ use ratatui::layout::Rect;
 
 use super::{Link, Scene, incidents};
 use crate::model::{Device, PortTraffic, Topic};
+use crate::text::heading;
 use crate::tui::theme::{CRITICAL, GOOD, PLAIN, SLOW, WARNING};
 use crate::tui::widgets::{Column, Document, Rows, Table, span, take_bottom, take_top};
 use crate::wording::device::{self, Risen};
-use crate::wording::{findings_on, heading};
+use crate::wording::findings_on;
 
 pub fn draw(table: &mut Table, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
     let height = usize::from(area.height);

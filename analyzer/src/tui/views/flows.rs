@@ -8,12 +8,11 @@ use ratatui::layout::Rect;
 
 use super::{Link, Scene};
 use crate::model::{Address, Flow, Name, Qpn};
-use crate::text;
+use crate::text::{self, heading};
 use crate::tui::baseline::Baseline;
 use crate::tui::filter::Word;
 use crate::tui::theme::{SLOW, WARNING};
 use crate::tui::widgets::{Column, Rows, Table};
-use crate::wording::heading;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Selection {

@@ -3,10 +3,10 @@
 use ratatui::text::Line;
 
 use super::Scene;
+use crate::text::heading;
 use crate::tui::keys::BINDINGS;
 use crate::tui::theme::{ACCENT, PLAIN, STRONG};
 use crate::tui::widgets::{Document, span};
-use crate::wording::heading;
 
 const KEYS_WIDTH: usize = 11;
 const HELP_WIDTH: usize = 27;

@@ -67,7 +67,17 @@ fn describe(incident: &Incident, width: u16) -> Document {
         span(" ", PLAIN),
         span(format!(" {} ", verdict(incident)), theme::badge(style)),
         span(format!(" {word}"), style),
-        span(format!(" at {}", listed([incident.time.time_of_day() + " UTC", frame])), FAINT),
+        span(
+            format!(
+                " at {}",
+                listed([
+                    incident.time.time_of_day() + " UTC",
+                    frame,
+                    when(!is_pending(incident), &format!("incident {}", incident.id))
+                ])
+            ),
+            FAINT,
+        ),
     ]));
     page.prose(&incident.summary, STRONG);
     page.styled_fact("Verdict", &when(incident.uncertain, UNCERTAIN), WARNING);

@@ -8,10 +8,10 @@ use ratatui::style::Style;
 
 use super::{Link, Scene};
 use crate::model::{Incident, Kind, Severity, Snapshot};
-use crate::text::{self, Repeats, fold_key, listed, when};
+use crate::text::{self, Repeats, fold_key, heading, listed, when};
 use crate::tui::theme::{self, ACCENT, PLAIN, WARNING};
 use crate::tui::widgets::{Column, Document, Rows, Table, span, take_bottom};
-use crate::wording::{self, heading};
+use crate::wording;
 
 /// Only this many pending PSN gaps are listed first, since most turn out to be the mirror's.
 const MAX_LEADING_GAPS: usize = 1;
@@ -25,11 +25,19 @@ pub fn draw(table: &mut Table, scene: &Scene, mut area: Rect, buffer: &mut Buffe
     let identify = |entry: &Repeats| (fold_key(entry.worst), is_pending(entry.worst));
     let selected = table.draw(rows("Incidents by flow", &entries, scene), identify, area, buffer)?;
     let mut summary = Document::new(area.width, 0);
-    summary.heading(if selected.count > 1 { "The worst of these" } else { "What happened" });
-    summary.prose(&selected.worst.summary, PLAIN);
+    summary.heading(if selected.count > 1 && !selected.is_of_tap() {
+        "The worst of these"
+    } else {
+        "What happened"
+    });
+    summary.prose(&wording::repeats::summary(selected), PLAIN);
     summary.draw(summary_area, buffer);
-    let worst = Arc::new(selected.worst.clone());
-    Some(if selected.count > 1 { Link::Repeats(worst) } else { Link::Incident(worst) })
+    Some(link(selected))
+}
+
+pub fn link(row: &Repeats) -> Link {
+    let worst = Arc::new(row.worst.clone());
+    if row.count > 1 { Link::Repeats(worst) } else { Link::Incident(worst) }
 }
 
 /// The incidents behind one folded row.
@@ -42,7 +50,12 @@ pub fn draw_repeats(
 ) -> Option<Link> {
     let [sender, receiver] = text::End::of_incident(like);
     let mut ends = Document::new(area.width, 0);
-    ends.prose(&format!("{sender} → {receiver}"), theme::STRONG);
+    let place = if like.kind == Kind::CaptureLoss {
+        wording::repeats::tap(like)
+    } else {
+        format!("{sender} → {receiver}")
+    };
+    ends.prose(&place, theme::STRONG);
     ends.draw_on_top(&mut area, usize::MAX, buffer);
     let entries = unfolded(scene, |incident| fold_key(incident) == fold_key(like));
     draw_each(table, &entries, scene, area, buffer)
@@ -79,28 +92,37 @@ pub fn folded<'a>(scene: &Scene<'a>) -> Vec<Repeats<'a>> {
     entries
 }
 
-/// Pending first, then the newest.
+/// Pending first, then the newest. What the mirror missed comes last.
 pub fn unfolded<'a>(scene: &Scene<'a>, is_wanted: impl Fn(&Incident) -> bool) -> Vec<&'a Incident> {
     let Snapshot { pending, incidents, .. } = scene.snapshot;
     let all = pending.iter().chain(incidents.iter().rev().map(Arc::as_ref));
-    matching(scene, all.filter(|incident| is_wanted(incident))).collect()
+    let mut wanted = Vec::from_iter(matching(scene, all.filter(|incident| is_wanted(incident))));
+    wanted.sort_by_key(|incident| incident.kind == Kind::CaptureLoss);
+    wanted
 }
 
 pub fn rows<'a>(title: &'a str, entries: &'a [Repeats<'a>], scene: &Scene) -> Rows<'a, Repeats<'a>> {
     let [severity, verdict, summary] = verdict_columns(|entry: &Repeats| entry.worst);
+    // A tap's row is of many flows, and names the tap in their place.
+    let sender = |entry: &Repeats| match entry.is_of_tap() {
+        true => wording::repeats::tap(entry.worst),
+        false => entry.worst.worker.to_string(),
+    };
+    let receiver = |entry: &Repeats| when(!entry.is_of_tap(), &entry.worst.peer_worker);
     let columns = vec![
         Column::time("LAST", |entry: &Repeats| entry.last).rank(2),
         severity.rank(1),
         verdict,
         Column::count("COUNT", |entry: &Repeats| entry.count),
-        Column::name(heading::SENDER, |entry: &Repeats| &entry.worst.worker),
-        Column::qpn(heading::QPN, |entry: &Repeats| entry.worst.peer_qpn).rank(4),
-        Column::name(heading::RECEIVER, |entry: &Repeats| &entry.worst.peer_worker),
-        Column::qpn(heading::QPN, |entry: &Repeats| entry.worst.qpn).rank(3),
+        Column::name(heading::SENDER, |entry: &Repeats| &entry.worst.worker).shown_as(sender),
+        Column::qpn(heading::QPN, |entry: &Repeats| entry.worst.peer_qpn.filter(|_| !entry.is_of_tap()))
+            .rank(4),
+        Column::name(heading::RECEIVER, |entry: &Repeats| &entry.worst.peer_worker).shown_as(receiver),
+        Column::qpn(heading::QPN, |entry: &Repeats| entry.worst.qpn.filter(|_| !entry.is_of_tap())).rank(3),
         Column::count(heading::MISSING, |entry: &Repeats| entry.missing).rank(5),
         Column::count(heading::RETRANSMITS, |entry: &Repeats| entry.resent_packets).rank(5),
         Column::duration(heading::TIME_LOST, |entry: &Repeats| entry.time_lost_s).rank(1),
-        summary,
+        summary.shown_as(wording::repeats::summary),
     ];
     Rows { title, rows: entries.iter().collect(), columns, empty: scene.empty_text("None.") }
 }
@@ -127,7 +149,8 @@ pub fn draw_each(
     ];
     let content =
         Rows { title: "Incidents", rows: entries.to_vec(), columns, empty: scene.empty_text("None.") };
-    let selected = table.draw(content, |incident| (incident.time, incident.psn), area, buffer)?;
+    let selected =
+        table.draw(content, |incident| (incident.time, incident.psn, incident.flow), area, buffer)?;
     Some(Link::Incident(Arc::new(selected.clone())))
 }
 
@@ -141,7 +164,7 @@ fn verdict_columns<'a, R: 'a>(of: fn(&R) -> &Incident) -> [Column<'a, R>; 3] {
     ]
 }
 
-fn matching<'a>(
+pub fn matching<'a>(
     scene: &Scene,
     incidents: impl Iterator<Item = &'a Incident>,
 ) -> impl Iterator<Item = &'a Incident> {

@@ -1,4 +1,5 @@
-//! A job: how late each rank was at each of the latest steps, and step time over the run.
+//! A job: how much of the waiting is each rank's, how late it was at each of the latest steps,
+//! and step time over the run.
 
 use std::iter::repeat_n;
 
@@ -11,7 +12,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Link, Scene, View};
 use crate::model::{Job, Pattern, Step};
-use crate::text::{self, duration, known, plural, when};
+use crate::text::{self, duration, heading, known, percent, plural, when};
 use crate::tui::keys::Action;
 use crate::tui::theme::{ACCENT, CRITICAL, FAINT, PLAIN, SELECTED, SLOW};
 use crate::tui::widgets::history::LEVELS_PER_ROW;
@@ -20,16 +21,13 @@ use crate::tui::widgets::{
 };
 use crate::wording::job as wording;
 
-const NO_JOB: &str = "No job found. It takes workers that exchange data in regular steps, with a pause in each, and at \
-                      least three such steps.";
-const TAKING_TURNS: &str = "No rank counts as late here: these workers take turns, as the stages of a pipeline do, or \
-                            there have been too few steps.";
 /// Each mark, with the least lateness that it stands for, as a share of a step.
 const MARKS: [(f32, &str, Style); 5] =
     [(0.0, "·", FAINT), (0.04, "░", ACCENT), (0.08, "▒", SLOW), (0.16, "▓", SLOW), (0.32, "█", SLOW)];
 const ABSENT: &str = "×";
 const MAX_NAME_WIDTH: usize = 24;
 const LATENESS_WIDTH: usize = 8;
+const SHARE_WIDTH: usize = 10;
 const MAX_CELL_WIDTH: usize = 4;
 const MAX_CHART_HEIGHT: usize = 12;
 
@@ -46,7 +44,7 @@ impl View for JobView {
     fn draw(&mut self, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
         let jobs = &scene.whole.jobs;
         let Some(index) = self.job.checked_rem_euclid(jobs.len() as isize) else {
-            put_wrapped(NO_JOB, FAINT, inset(section("Job", "", area, buffer)), buffer);
+            put_wrapped(wording::NO_JOB, FAINT, inset(section("Job", "", area, buffer)), buffer);
             return None;
         };
         let (job, third) = (&jobs[index as usize], usize::from(area.height / 3));
@@ -90,6 +88,7 @@ impl JobView {
             let weight = |rank: usize| {
                 (
                     job.waiting_for.contains(&job.workers[rank]),
+                    share(job, rank).map(|it| (it * 1e3) as u64),
                     job.lateness_s[rank].map(|it| (it * 1e3) as u64),
                 )
             };
@@ -100,7 +99,7 @@ impl JobView {
         };
         let mut area = section("Late at each step", &order, area, buffer);
         if ranks.is_empty() {
-            put_wrapped(scene.empty_text(TAKING_TURNS), FAINT, inset(area), buffer);
+            put_wrapped(scene.empty_text(wording::TAKING_TURNS), FAINT, inset(area), buffer);
             return None;
         }
         put(legend(job), take_bottom(&mut area, 1), buffer);
@@ -113,11 +112,16 @@ impl JobView {
         let shown = (room / cell_width).saturating_sub(is_hung.into());
         let steps = &job.recent_steps[job.recent_steps.len().saturating_sub(shown)..];
         let time = |step: Option<&Step>| known(step, |step| text::clock(step.ended));
-        let heading =
-            format!(" {:name_width$} {:>LATENESS_WIDTH$}  {}", "WORKER", "LATE", time(steps.first()));
+        let titles = format!(
+            " {:name_width$} {:>SHARE_WIDTH$} {:>LATENESS_WIDTH$}  {}",
+            heading::WORKER,
+            heading::WAITED_FOR,
+            "LATE",
+            time(steps.first())
+        );
         let mut header = take_top(&mut area, 1);
         header.width = header.width.min((label_width + (steps.len() * cell_width).max(18)) as u16);
-        put_ends(span(heading, FAINT).into(), span(time(steps.last()), FAINT).into(), header, buffer);
+        put_ends(span(titles, FAINT).into(), span(time(steps.last()), FAINT).into(), header, buffer);
 
         self.cursor = self.cursor.min(ranks.len() - 1);
         self.first_visible =
@@ -137,17 +141,25 @@ impl JobView {
     }
 }
 
-/// The width of the cursor, a rank's name and its lateness. The chart is indented as far, so that its steps line up.
+/// The width of the cursor, a rank's name and its figures. The chart is indented as far, so that its steps line up.
 fn label_width(job: &Job) -> usize {
-    1 + name_width(job) + 1 + LATENESS_WIDTH + 2
+    1 + name_width(job) + 1 + SHARE_WIDTH + 1 + LATENESS_WIDTH + 2
 }
 
 fn name_width(job: &Job) -> usize {
     job.workers.iter().map(|name| text::safe(name).width()).max().unwrap_or(0).clamp(6, MAX_NAME_WIDTH)
 }
 
+fn share(job: &Job, rank: usize) -> Option<f64> {
+    job.waited_for.get(rank).copied().flatten()
+}
+
 fn mark(late_s: f32, step_time_s: Option<f32>, job: &Job) -> (&'static str, Style) {
     let share = late_s / step_time_s.or(job.step_time_s.map(|it| it as f32)).unwrap_or(f32::MAX);
+    mark_of_share(share)
+}
+
+fn mark_of_share(share: f32) -> (&'static str, Style) {
     let (_, symbol, style) = MARKS.into_iter().rfind(|&(from, ..)| share >= from).unwrap_or(MARKS[0]);
     (symbol, style)
 }
@@ -165,8 +177,14 @@ fn label(job: &Job, rank: usize, width: usize, is_selected: bool, is_absent: boo
         Some(_) => ("·".to_owned(), FAINT),
         None => (String::new(), PLAIN),
     };
+    let (waited_for, share_style) = match share(job, rank) {
+        Some(share) if share >= 1e-3 => (percent(share), mark_of_share(share as f32).1),
+        Some(_) => ("·".to_owned(), FAINT),
+        None => (String::new(), PLAIN),
+    };
     vec![
         span(padded, if is_selected { SELECTED } else { PLAIN }),
+        span(format!(" {waited_for:>SHARE_WIDTH$}"), share_style),
         span(format!(" {late:>LATENESS_WIDTH$}  "), style),
     ]
 }

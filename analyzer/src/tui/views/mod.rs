@@ -33,7 +33,7 @@ use self::adapters::{document_view, table_page, table_view};
 use super::baseline::Baseline;
 use super::filter::Filter;
 use super::keys::Action;
-use crate::model::{FlowDetail, FlowId, Incident, Name, PortName, Qpn, Snapshot};
+use crate::model::{Diagnosis, FlowDetail, FlowId, Incident, Name, PortName, Qpn, Snapshot};
 
 /// The hints of a view that is mostly one table.
 const TABLE_ACTIONS: &[Action] = &[Action::Open, Action::Filter, Action::Sort];
@@ -71,6 +71,7 @@ pub trait View {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
 pub enum Tab {
+    Diagnoses,
     Overview,
     Flows,
     Connections,
@@ -87,10 +88,10 @@ pub enum Tab {
 }
 
 impl Tab {
-    /// In the order of their number keys.
+    /// In the order of their number keys, from 0.
     pub fn offered(snapshot: &Snapshot) -> Vec<Self> {
         if snapshot.is_of_devices_only() {
-            return vec![Self::Devices, Self::QueuePairs, Self::Incidents];
+            return vec![Self::Diagnoses, Self::Devices, Self::QueuePairs, Self::Incidents];
         }
         let has_switchml = snapshot.workers.iter().any(|worker| worker.switchml.is_some());
         let is_offered = |tab: &Self| match tab {
@@ -106,8 +107,19 @@ impl Tab {
         self.into()
     }
 
+    /// For a narrow screen.
+    pub fn short_title(self) -> &'static str {
+        match self {
+            Self::Diagnoses => "Diag",
+            Self::Connections => "Conns",
+            Self::Congestion => "Cong",
+            _ => self.title(),
+        }
+    }
+
     pub fn view(self) -> Box<dyn View> {
         match self {
+            Self::Diagnoses => table_view(diagnoses::draw),
             Self::Overview => Box::<overview::Overview>::default(),
             Self::Flows => table_page(flows::Selection::All, flows::draw),
             Self::Connections => table_view(connections::draw),
@@ -126,6 +138,7 @@ impl Tab {
 /// A page that Enter can open. Those with a `String` carry their title.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Link {
+    Diagnosis(Arc<Diagnosis>),
     Group(groups::Membership),
     Worker(Name),
     Flows(flows::Selection, String),
@@ -146,6 +159,7 @@ impl Link {
 
     pub fn title(&self) -> String {
         match self {
+            Self::Diagnosis(diagnosis) => diagnosis.id.to_string(),
             Self::Group(membership) => membership.title().to_owned(),
             Self::Worker(name) => name.to_string(),
             Self::Flows(_, title) | Self::Flow(_, title) => title.clone(),
@@ -159,6 +173,7 @@ impl Link {
 
     pub fn view(&self) -> Box<dyn View> {
         match self.clone() {
+            Self::Diagnosis(diagnosis) => Box::new(diagnoses::DiagnosisPage::new(diagnosis)),
             Self::Group(membership) => table_page(membership, groups::draw_members),
             Self::Worker(name) => table_page(name, worker::draw),
             Self::Flows(selection, _) => table_page(selection, flows::draw),

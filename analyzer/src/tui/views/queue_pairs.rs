@@ -5,9 +5,10 @@ use ratatui::layout::Rect;
 
 use super::{Link, Scene};
 use crate::model::{PortName, Progress, QueuePair};
+use crate::text::heading;
 use crate::tui::theme::{CRITICAL, FAINT, GOOD, PLAIN};
 use crate::tui::widgets::{Column, Document, Rows, Table, span, take_bottom};
-use crate::wording::{device, heading};
+use crate::wording::device;
 
 const NONE: &str = "The kernel lists no QP here.";
 

@@ -6,10 +6,10 @@ use ratatui::layout::Rect;
 
 use super::{Link, Scene, View, flows, workers};
 use crate::model::{Flow, SwitchMlCounters, SwitchMlWorker, Worker};
+use crate::text::heading;
 use crate::tui::keys::Action;
 use crate::tui::theme::{PLAIN, WARNING};
 use crate::tui::widgets::{Column, Rows, Table, span, take_top};
-use crate::wording::heading;
 
 #[derive(Default)]
 pub struct SwitchMl {

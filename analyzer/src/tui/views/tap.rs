@@ -1,6 +1,6 @@
 //! What the tap delivered and what the monitor itself missed. The `r` key does not reset these losses.
 
-use super::{Scene, diagnoses};
+use super::Scene;
 use crate::model::{Snapshot, Topic};
 use crate::text::{self, counted, known, listed};
 use crate::tui::theme::{CRITICAL, GOOD, PLAIN, WARNING};
@@ -9,7 +9,7 @@ use crate::wording::{findings_on, location, monitor, tap};
 
 pub fn describe(scene: &Scene, width: u16) -> Document {
     let mut page = Document::new(width, 10);
-    diagnoses::in_full(scene.snapshot, &mut page);
+    describe_places(scene.snapshot, &mut page);
     describe_monitor(scene.snapshot, &mut page);
     describe_capture(scene.snapshot, &mut page);
     let findings = scene.snapshot.health.findings.iter().filter(|finding| finding.topic == Topic::Job);
@@ -21,6 +21,16 @@ pub fn describe(scene: &Scene, width: u16) -> Document {
         remarks.for_each(|remark| page.prose(&format!("● {remark}"), PLAIN));
     }
     page
+}
+
+fn describe_places(snapshot: &Snapshot, page: &mut Document) {
+    let Snapshot { taps, drop_reports, .. } = snapshot;
+    if taps.len() + drop_reports.len() > 0 {
+        page.heading("Where packets are lost");
+    }
+    taps.iter().for_each(|tap| page.fact("Tap", &location::tap(tap)));
+    location::worst_segments(snapshot).for_each(|segment| page.fact("Segment", &location::segment(segment)));
+    drop_reports.iter().for_each(|report| page.fact("Drops", &location::drop_report(report)));
 }
 
 fn describe_monitor(snapshot: &Snapshot, page: &mut Document) {

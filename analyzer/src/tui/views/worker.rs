@@ -25,7 +25,9 @@ pub fn draw(
         facts(worker, area.width).draw_on_top(&mut area, half, buffer);
     }
     let mut entries = incidents::folded(scene);
-    entries.retain(|entry| entry.worst.worker == *name || entry.worst.peer_worker == *name);
+    entries.retain(|entry| {
+        !entry.is_of_tap() && (entry.worst.worker == *name || entry.worst.peer_worker == *name)
+    });
     let height = (Table::HEADER_ROWS + entries.len()).min(usize::from(area.height) / 3);
     if height > Table::HEADER_ROWS {
         let content = incidents::rows("Incidents", &entries, scene);

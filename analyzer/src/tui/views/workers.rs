@@ -7,10 +7,10 @@ use ratatui::text::Span;
 
 use super::{Link, Scene, incidents};
 use crate::model::{Incident, Kind, Snapshot, Worker, WorkerState};
+use crate::text::heading;
 use crate::text::loss_rate;
 use crate::tui::theme::{self, FAINT, PLAIN, SLOW, WARNING};
 use crate::tui::widgets::{Column, Rows, Table, span};
-use crate::wording::heading;
 
 pub fn matching<'a>(scene: &Scene<'a>) -> Vec<&'a Worker> {
     let matches = |worker: &&Worker| {

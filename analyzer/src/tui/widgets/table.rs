@@ -8,9 +8,10 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{self, HighlightSpacing, Row, StatefulWidget, TableState};
 
-use super::column::{Column, Fitted, Shape, fit};
+use super::fit::{Column, Fitted, fit};
 use super::{inset, put_wrapped, section, span, wrap};
 use crate::text;
+use crate::text::column::Shape;
 use crate::tui::keys::Action;
 use crate::tui::theme::{ACCENT, FAINT, SELECTED, STRONG};
 

@@ -34,6 +34,8 @@ pub const RX_LOSS: &str = "RX LOSS";
 pub const MISSING: &str = "MISSING";
 pub const RETRANSMITS: &str = "RETRANSMITS";
 pub const TIME_LOST: &str = "TIME LOST";
+/// The share of the time for which a job waits for a rank.
+pub const WAITED_FOR: &str = "WAITED FOR";
 pub const RTT: &str = "RTT";
 pub const RTT_P99: &str = "RTT P99";
 pub const CE_MARKS: &str = "CE";

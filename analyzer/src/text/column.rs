@@ -1,20 +1,24 @@
-//! A table's columns: what each shows, how it sorts, and which are dropped on a narrow screen.
+//! A table's columns, for the screen, the text and HTML reports and CSV alike: what each shows, and how it sorts.
 
 use foldhash::HashMap;
-use ratatui::style::Style;
-use ratatui::text::Span;
 
-use super::span;
+use super::{clock, known, natural_order, or_empty};
 use crate::model::{Address, Latency, Mac, Qpn, Timestamp, Transport};
-use crate::text::{self, clock, natural_order};
-use crate::tui::theme::{FAINT, PLAIN};
-use crate::wording::heading;
+use crate::text::{self, heading};
 
-/// Longer names are shortened before any column is dropped for them.
-const NAME_WIDTH: usize = 15;
+/// Its text, and on screen its style. `None` is zero or unknown, which each output shows in its own way.
+pub type Cell<S> = Option<(String, S)>;
 
-/// The space between columns is narrowed before a column of this rank or less is dropped.
-const MAX_ESSENTIAL_RANK: u8 = 2;
+/// What a column can make a cell of.
+pub trait IntoCell<S> {
+    fn into_cell(self) -> Cell<S>;
+}
+
+impl<S: Default> IntoCell<S> for String {
+    fn into_cell(self) -> Cell<S> {
+        (!self.is_empty()).then(|| (self, S::default()))
+    }
+}
 
 type Reader<'a, R, T> = Box<dyn Fn(&R) -> T + 'a>;
 
@@ -26,7 +30,7 @@ enum Order<'a, R> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Shape {
+pub enum Shape {
     /// Right-aligned, and at least this wide so that the table does not shift as numbers grow.
     Number(usize),
     /// Shortened in the middle.
@@ -35,71 +39,81 @@ pub(super) enum Shape {
     Prose(usize),
 }
 
-pub struct Column<'a, R> {
-    pub(super) title: &'static str,
-    pub(super) shape: Shape,
-    pub(super) cell: Reader<'a, R, Span<'static>>,
+pub struct Column<'a, R, S = ()> {
+    pub title: &'static str,
+    pub shape: Shape,
+    pub cell: Reader<'a, R, Cell<S>>,
     order: Order<'a, R>,
-    /// Columns with higher ranks are dropped first.
-    rank: u8,
+    /// On a narrow screen, columns with higher ranks are dropped first.
+    pub rank: u8,
 }
 
-impl<'a, R: 'a> Column<'a, R> {
+impl<'a, R: 'a, S: Copy + Default + 'a> Column<'a, R, S> {
     pub fn name(title: &'static str, name: impl Fn(&R) -> &str + Copy + 'a) -> Self {
-        let cell = Box::new(move |row: &R| span(name(row), PLAIN));
+        let cell = Box::new(move |row: &R| Some((name(row).to_owned(), S::default())));
         Self { title, shape: Shape::Name, cell, order: Order::Name(Box::new(name)), rank: 0 }
     }
 
     /// Any text, sorted in ascending order of `key`.
-    pub fn words(
+    pub fn words<C: IntoCell<S>>(
         title: &'static str,
-        cell: impl Fn(&R) -> Span<'static> + 'a,
+        cell: impl Fn(&R) -> C + 'a,
         key: impl Fn(&R) -> u128 + 'a,
     ) -> Self {
         Self {
             title,
             shape: Shape::Name,
-            cell: Box::new(cell),
+            cell: Box::new(move |row| cell(row).into_cell()),
             order: Order::Ascending(Box::new(key)),
             rank: 0,
         }
     }
 
+    /// Any text, in a table that is not sorted by it.
+    pub fn text(title: &'static str, cell: impl Fn(&R) -> String + 'a) -> Self {
+        Self::words(title, cell, |_| 0)
+    }
+
+    /// The same, aligned as a number.
+    pub fn figure(title: &'static str, cell: impl Fn(&R) -> String + 'a) -> Self {
+        Self { shape: Shape::Number(0), ..Self::text(title, cell) }
+    }
+
     pub fn address(title: &'static str, address: impl Fn(&R) -> Option<Address> + Copy + 'a) -> Self {
         let key = move |row: &R| address(row).map_or(0, |address| u128::from_be_bytes(address.octets()));
-        Self::words(title, move |row| or_blank(address(row).map(|address| address.to_string())), key)
+        Self::words(title, move |row| or_empty(address(row)), key)
     }
 
     pub fn qpn(title: &'static str, qpn: impl Fn(&R) -> Option<Qpn> + Copy + 'a) -> Self {
         let key = move |row: &R| qpn(row).map_or(0, |qpn| qpn.get().into());
-        Self::words(title, move |row| or_blank(qpn(row).map(|qpn| format!("{qpn:#x}"))), key)
+        Self::words(title, move |row| known(qpn(row), |qpn| format!("{qpn:#x}")), key)
     }
 
     pub fn mac(title: &'static str, mac: impl Fn(&R) -> Option<Mac> + Copy + 'a) -> Self {
         let key = move |row: &R| {
             mac(row).unwrap_or_default().0.iter().fold(0, |key, &byte| key << 8 | u128::from(byte))
         };
-        Self::words(title, move |row| or_blank(mac(row).map(|mac| mac.to_string())), key).prose(17)
+        Self::words(title, move |row| or_empty(mac(row)), key).prose(17)
     }
 
     pub fn transport(transport: impl Fn(&R) -> Option<Transport> + Copy + 'a) -> Self {
-        let cell = move |row: &R| or_blank(transport(row).map(|transport| transport.to_string()));
+        let cell = move |row: &R| or_empty(transport(row));
         Self::words(heading::TRANSPORT, cell, move |row| transport(row).unwrap_or_default() as u128)
     }
 
     /// A number that identifies rather than measures: a port, a class, an index.
     pub fn code<N: Into<u64>>(title: &'static str, code: impl Fn(&R) -> Option<N> + Copy + 'a) -> Self {
         let code = move |row: &R| code(row).map(Into::<u64>::into);
-        let cell = move |row: &R| or_blank(code(row).map(|code| code.to_string()));
+        let cell = move |row: &R| or_empty(code(row));
         Self { shape: Shape::Number(0), ..Self::words(title, cell, move |row| code(row).unwrap_or(0).into()) }
     }
 
     /// The latest first.
     pub fn time(title: &'static str, time: impl Fn(&R) -> Timestamp + Copy + 'a) -> Self {
-        Self::words(title, move |row| span(clock(time(row)), PLAIN), move |row| (!time(row).0).into())
+        Self::words(title, move |row| clock(time(row)), move |row| (!time(row).0).into())
     }
 
-    /// Zero shows as a dot, so that what is not zero stands out.
+    /// Zero is left blank, so that what is not zero stands out.
     pub fn number(
         title: &'static str,
         width: usize,
@@ -107,7 +121,7 @@ impl<'a, R: 'a> Column<'a, R> {
         format: fn(f64) -> String,
     ) -> Self {
         let cell =
-            Box::new(move |row: &R| or_blank(Some(value(row)).filter(|&value| value > 0.0).map(format)));
+            Box::new(move |row: &R| known(Some(value(row)).filter(|&value| value > 0.0), format).into_cell());
         Self { title, shape: Shape::Number(width), cell, order: Order::Descending(Box::new(value)), rank: 0 }
     }
 
@@ -156,21 +170,23 @@ impl<'a, R: 'a> Column<'a, R> {
         Self { shape: Shape::Prose(min_width), ..self }
     }
 
+    /// It sorts as before.
+    pub fn shown_as(self, text: impl Fn(&R) -> String + 'a) -> Self {
+        Self { cell: Box::new(move |row| text(row).into_cell()), ..self }
+    }
+
     /// Colours the cells that are not blank.
-    pub fn styled(self, style: Style) -> Self {
-        let cell = move |row: &R| match (self.cell)(row) {
-            cell if cell.style == FAINT => cell,
-            cell => cell.style(style),
-        };
+    pub fn styled(self, style: S) -> Self {
+        let cell = move |row: &R| (self.cell)(row).map(|(text, _)| (text, style));
         Self { cell: Box::new(cell), ..self }
     }
 
-    pub(super) fn is_descending(&self) -> bool {
+    pub fn is_descending(&self) -> bool {
         matches!(self.order, Order::Descending(_))
     }
 
     /// Equal rows keep their order.
-    pub(super) fn sort(&self, rows: &mut [&R]) {
+    pub fn sort(&self, rows: &mut [&R]) {
         match &self.order {
             Order::Ascending(key) => rows.sort_by_cached_key(|row| key(row)),
             // Floats that are not negative have the order of their bits.
@@ -188,59 +204,4 @@ impl<'a, R: 'a> Column<'a, R> {
             }
         }
     }
-}
-
-fn or_blank(text: Option<String>) -> Span<'static> {
-    text.map_or(span("·", FAINT), |text| span(text, PLAIN))
-}
-
-/// A column that is on screen, with its cells for the visible rows.
-pub(super) struct Fitted<'c, 'a, R> {
-    /// Its place among all the columns, visible or not.
-    pub index: usize,
-    pub column: &'c Column<'a, R>,
-    pub cells: Vec<Span<'static>>,
-    pub width: usize,
-    wanted: usize,
-}
-
-/// Chooses the columns that fit in `room`, and the space between them. The column `sorted_by` is always kept.
-pub(super) fn fit<'c, 'a, R>(
-    columns: &'c [Column<'a, R>],
-    rows: &[&R],
-    sorted_by: Option<usize>,
-    room: usize,
-) -> (Vec<Fitted<'c, 'a, R>>, usize) {
-    let measure = |(index, column): (usize, &'c Column<'a, R>)| {
-        let cells: Vec<_> = rows.iter().map(|row| (column.cell)(row)).collect();
-        let title_and_arrow = column.title.len() + usize::from(Some(index) == sorted_by);
-        let widest = cells.iter().map(Span::width).fold(title_and_arrow, usize::max);
-        let (width, wanted) = match column.shape {
-            Shape::Number(min) => (widest.max(min), 0),
-            Shape::Name => (widest.min(NAME_WIDTH), widest),
-            Shape::Prose(min) => (widest.min(min), widest),
-        };
-        Fitted { index, column, cells, width, wanted }
-    };
-    let mut fitted: Vec<_> = columns.iter().enumerate().map(measure).collect();
-    let used = |fitted: &[Fitted<R>]| fitted.iter().map(|each| each.width).sum::<usize>();
-    while fitted.len() > 1 {
-        let expendable =
-            |index: &usize| (Some(fitted[*index].index) != sorted_by, fitted[*index].column.rank);
-        let index = (0..fitted.len()).max_by_key(expendable).unwrap_or(0);
-        let gap = if fitted[index].column.rank <= MAX_ESSENTIAL_RANK { 1 } else { 2 };
-        if used(&fitted) + gap * fitted.len() <= room {
-            break;
-        }
-        fitted.remove(index);
-    }
-    let gap = if used(&fitted) + 2 * fitted.len() <= room { 2 } else { 1 };
-    let mut spare = room.saturating_sub(used(&fitted) + gap * fitted.len());
-    for each in &mut fitted {
-        let more = each.wanted.saturating_sub(each.width).min(spare);
-        each.width += more;
-        spare -= more;
-    }
-    let gap = (gap + spare / fitted.len().max(1)).min(3);
-    (fitted, gap)
 }
