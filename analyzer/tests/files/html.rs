@@ -141,7 +141,7 @@ fn a_slow_job_has_its_diagnosis_its_step_time_and_its_latest_worker_first() {
     let (good, bad) = comparison.split_once("<h2>Bad: ").unwrap();
     for page in [&report, bad] {
         let in_order =
-            ["slow-rank (warning)", "Next: ", "Step time, ring of 6", "WAITED FOR", "<td>10.0.0.6</td>"];
+            ["slow-rank (critical)", "Next: ", "Step time, ring of 6", "WAITED FOR", "<td>10.0.0.6</td>"];
         assert!(in_order.map(|part| page.find(part).expect(part)).is_sorted(), "{page}");
         assert!(page.split_once("LATE BY").unwrap().1.split_once("<td>").unwrap().1.starts_with("10.0.0.6"));
     }
