@@ -1,4 +1,8 @@
+//! The two ways in which a table is bounded: it forgets old keys, or it refuses new ones.
+
+use std::collections::BTreeMap;
 use std::hash::Hash;
+use std::ops::Deref;
 
 use foldhash::HashMap;
 
@@ -40,6 +44,45 @@ impl<K: Hash + Eq, V> RecentMap<K, V> {
         }
         self.old.remove(&key);
         self.young.entry(key).insert_entry(value).into_mut()
+    }
+}
+
+/// A map that takes no new key once it has `CAPACITY`.
+#[derive(Debug)]
+pub struct CappedMap<K, V, const CAPACITY: usize>(BTreeMap<K, V>);
+
+impl<K: Ord, V, const CAPACITY: usize> CappedMap<K, V, CAPACITY> {
+    pub fn entry_with(&mut self, key: K, new: impl FnOnce() -> V) -> Option<&mut V> {
+        if self.is_full() { self.0.get_mut(&key) } else { Some(self.0.entry(key).or_insert_with(new)) }
+    }
+
+    pub fn entry(&mut self, key: K) -> Option<&mut V>
+    where
+        V: Default,
+    {
+        self.entry_with(key, V::default)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.0.len() >= CAPACITY
+    }
+
+    pub fn take(&mut self) -> BTreeMap<K, V> {
+        std::mem::take(&mut self.0)
+    }
+}
+
+impl<K, V, const CAPACITY: usize> Default for CappedMap<K, V, CAPACITY> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<K, V, const CAPACITY: usize> Deref for CappedMap<K, V, CAPACITY> {
+    type Target = BTreeMap<K, V>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
     }
 }
 

@@ -5,6 +5,7 @@ pub mod capture;
 pub mod fabric;
 pub mod fuzz;
 pub mod monitor;
+pub mod overlapped;
 pub mod probe;
 pub mod process;
 pub mod screen;

@@ -39,6 +39,10 @@ impl Clock {
         self.is_finished = true;
     }
 
+    pub fn is_full(&self) -> bool {
+        self.steps.len() >= MAX_STEPS
+    }
+
     pub fn note_step(&mut self, from: Timestamp, ahead_by: SignedDuration) {
         self.steps.drain(..self.steps.len().saturating_sub(MAX_STEPS - 1));
         self.step_count += 1;

@@ -78,6 +78,10 @@ impl Drops {
         site
     }
 
+    pub fn is_full(&self) -> bool {
+        self.whole_run.len() >= MAX_ROWS
+    }
+
     pub fn whole_run(&self) -> &Table<(DropSite, Pair), Dropped> {
         &self.whole_run
     }

@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Collector, Event};
-use crate::collect::devices::{DeviceHeadline, Reading};
+use crate::collect::devices::Reading;
 use crate::collect::recorder::Recording;
-use crate::model::{Address, Kind, Note, QueuePair, Severity, Snapshot, Status, Timestamp, Worker};
+use crate::model::{
+    Address, DeviceHeadline, Kind, Note, QueuePair, Severity, Snapshot, Status, Timestamp, Worker,
+};
 
 /// Counters are read once a second, and some drivers refresh them no more often.
 const COUNTER_LAG: Duration = Duration::from_secs(3);

@@ -2,7 +2,7 @@
 
 use super::verdict::Verdict;
 use super::wall_time::WallTime;
-use crate::bounded::RecentMap;
+use crate::bounded::{CappedMap, RecentMap};
 use crate::evidence::{Faults, Latest, Place, Route, Stall, Sum, Table};
 use crate::model::{Cause, Incident, Kind, Side, Timestamp, nanos};
 
@@ -10,7 +10,8 @@ use crate::model::{Cause, Incident, Kind, Side, Timestamp, nanos};
 const MAX_ROUTES: usize = 262_144;
 
 pub struct FaultLog {
-    routes: Table<Route, Faults>,
+    routes: CappedMap<Route, Faults, MAX_ROUTES>,
+    pub has_been_full: bool,
     /// The end of the time that has been counted as lost on each route.
     lost_until: RecentMap<Route, Timestamp>,
     wall_time: WallTime,
@@ -20,7 +21,7 @@ pub struct FaultLog {
 impl Default for FaultLog {
     fn default() -> Self {
         let (routes, wall_time) = Default::default();
-        Self { routes, wall_time, lost_until: RecentMap::new(32_768), time_lost_ns: 0 }
+        Self { routes, wall_time, lost_until: RecentMap::new(32_768), time_lost_ns: 0, has_been_full: false }
     }
 }
 
@@ -41,12 +42,10 @@ impl FaultLog {
 
     /// Takes a later account of an incident.
     pub fn amend(&mut self, incident: &Incident, verdict: &Verdict, route: Route) -> Option<&mut Faults> {
-        if !incident.is_network_fault()
-            || self.routes.len() >= MAX_ROUTES && !self.routes.contains_key(&route)
-        {
+        if !incident.is_network_fault() {
             return None;
         }
-        let (faults, period @ [start, end]) = (self.routes.at(route), verdict.period());
+        let (faults, period @ [start, end]) = (self.routes.entry(route)?, verdict.period());
         let lost_until = self.lost_until.entry(route);
         faults.time_lost_ns += nanos(end.since(start.max(*lost_until)));
         lost_until.add(&end);
@@ -64,6 +63,7 @@ impl FaultLog {
 
     /// What has been added since the last call, and the time that it cost.
     pub fn take(&mut self) -> (Table<Route, Faults>, u64) {
-        (std::mem::take(&mut self.routes), std::mem::take(&mut self.time_lost_ns))
+        self.has_been_full |= self.routes.is_full();
+        (self.routes.take().into_iter().collect(), std::mem::take(&mut self.time_lost_ns))
     }
 }

@@ -10,7 +10,7 @@ use crate::collect::table::{FlowTable, SlotId};
 use crate::collect::taps::counters::{self, sum};
 use crate::evidence::{Dropped, Pair, RECENT, Table};
 use crate::model::{
-    Capture, Congestion, DropSite, Icrc, Incident, IncidentSummary, Monitor, Note, Scope, Snapshot,
+    Capture, Congestion, DropSite, Icrc, Incident, IncidentSummary, Limit, Monitor, Note, Scope, Snapshot,
     Timestamp, Totals, Worker, WorkerState,
 };
 
@@ -93,6 +93,19 @@ impl Collector {
 
     pub(crate) fn current_incidents(&self) -> IncidentSummary {
         self.incidents.current(&self.clock)
+    }
+
+    /// Each with whether it has been reached.
+    pub(crate) fn limits(&self, workers: &[Worker]) -> impl Iterator<Item = (Limit, bool)> + use<> {
+        let own = [
+            (Limit::Taps, self.taps.is_full()),
+            (Limit::Segments, self.taps.segments.is_full()),
+            (Limit::DropReports, self.switches.drops.is_full()),
+            (Limit::UnclaimedNaks, self.judge.shortfalls().has_dropped_unclaimed_naks),
+            (Limit::FaultyRoutes, self.incidents.faults.has_been_full),
+            (Limit::ClockSteps, self.clock.is_full()),
+        ];
+        self.workers().limits(workers).into_iter().chain(self.statistics.fabric().limits()).chain(own)
     }
 
     pub(crate) fn fabric_notes(&self, workers: &[Worker]) -> Vec<Note> {

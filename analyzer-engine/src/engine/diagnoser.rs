@@ -7,7 +7,7 @@ use crate::diagnose::coverage::{self, Doubt};
 use crate::diagnose::health::{self, Situation};
 use crate::diagnose::{self, Directory};
 use crate::evidence::{Coverage, Evidence, INTERVAL, RECENT, Sum, Window};
-use crate::model::{Finding, Health, Name, Note, Snapshot, Timestamp};
+use crate::model::{Finding, Health, Limit, Name, Note, Snapshot, Timestamp};
 use crate::track::{JobHistories, Memory, Page, Round, Tracker};
 
 /// A window of up to so many rows is diagnosed every second, and a larger one no sooner than every other.
@@ -40,6 +40,11 @@ impl Diagnoser {
 
     pub fn tracker(&self) -> &Tracker {
         &self.tracker
+    }
+
+    /// Each with whether it has been reached.
+    pub fn limits(&self) -> [(Limit, bool); 2] {
+        [(Limit::Diagnoses, self.tracker.is_full()), (Limit::Jobs, self.jobs.is_full())]
     }
 
     pub fn window(&self) -> &Window {

@@ -4,7 +4,7 @@ use super::Engine;
 use crate::collect::table::FlowTable;
 use crate::diagnose::health::Situation;
 use crate::diagnose::{Directory, drops};
-use crate::model::{Address, Icrc, Identity, Mac, Name, Scope, Snapshot};
+use crate::model::{Address, Icrc, Identity, Mac, Name, Note, Scope, Snapshot};
 use crate::{collect, model};
 
 impl Directory for collect::Collector {
@@ -36,6 +36,9 @@ impl Engine {
             self.diagnoser.coverage(&self.name, &collector.pending_coverage(table), is_final);
         let (devices, mut notes) = collector.device_health(&snapshot);
         notes.splice(..0, collector.fabric_notes(&snapshot.workers));
+        let limits = collector.limits(&snapshot.workers).chain(self.diagnoser.limits());
+        let reached = Vec::from_iter(limits.filter_map(|(limit, is_reached)| is_reached.then_some(limit)));
+        notes.extend((!reached.is_empty()).then_some(Note::LimitsReached(reached)));
         let situation = Situation {
             is_final,
             is_live: clock.is_live(),

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use rocemon_common::wire::FlowKey;
 
-use super::{Address, Class, Incident, Kind, KindTotal, Mrc, Name, Stop, Topic};
-pub use crate::collect::devices::{DeviceFinding, DeviceHeadline};
+use super::{Address, Class, Incident, Kind, KindTotal, Mrc, Name, PortName, Stop, Timestamp, Topic};
 
 /// After this long without a packet, a worker is quiet and a job has stopped.
 pub const SILENCE: Duration = Duration::from_secs(3);
@@ -32,6 +31,61 @@ pub enum Ending {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+pub enum DeviceHeadline {
+    /// No two readings have been compared yet.
+    Starting,
+    /// No error counter rose, but that proves little.
+    Unsure(DeviceFinding),
+    NoTraffic {
+        since: Option<Timestamp>,
+    },
+    /// Of a whole run. A program may fail and end between two readings, with no counter to show it.
+    Stopped(Timestamp),
+    Healthy {
+        is_whole_run: bool,
+        has_rnr_waits: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum DeviceFinding {
+    Absent(Vec<PortName>),
+    NotActive(Vec<PortName>),
+    NoErrorCounters(Vec<PortName>),
+    Saturated(PortName, Vec<Name>),
+    Unreadable(PortName, Vec<Name>),
+    /// Past their limits.
+    Omitted {
+        port: PortName,
+        counters: u64,
+        addresses: u64,
+    },
+    QueuePairsInError(u64),
+    QueuePairsUnknown {
+        device: Name,
+        reason: String,
+    },
+    QueuePairsOmitted(u64),
+}
+
+/// A table that was full, and has no counter of its own in the report.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Limit {
+    Workers,
+    AddressesOfAWorker,
+    AddressPairs,
+    MulticastGroups,
+    Taps,
+    Segments,
+    DropReports,
+    UnclaimedNaks,
+    FaultyRoutes,
+    ClockSteps,
+    Diagnoses,
+    Jobs,
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub enum Note {
     Stopped {
         stop: Stop,
@@ -44,6 +98,7 @@ pub enum Note {
     NoRoceAtTap {
         frames: u64,
     },
+    LimitsReached(Vec<Limit>),
     TableOverflow,
     RingOverflow,
     DeviceDrops,
@@ -87,7 +142,8 @@ impl Note {
         match self {
             Self::Devices(_) => Topic::Device,
             Self::Stopped { .. } | Self::Retrying(_) | Self::Quiet(_) => Topic::Job,
-            Self::TableOverflow
+            Self::LimitsReached(_)
+            | Self::TableOverflow
             | Self::RingOverflow
             | Self::DeviceDrops
             | Self::UnjudgedGaps

@@ -54,6 +54,10 @@ impl JobHistories {
         self.over.drain(..self.over.len().saturating_sub(MAX_JOBS));
     }
 
+    pub fn is_full(&self) -> bool {
+        self.running.len().max(self.over.len()) >= MAX_JOBS
+    }
+
     /// The largest first. A final report has those that are over too, and the times of whole runs.
     pub fn rows(&self, is_final: bool, wall_time: impl Fn(Timestamp) -> Timestamp) -> Vec<Job> {
         let all = self.running.iter().chain(self.over.iter().filter(|_| is_final));

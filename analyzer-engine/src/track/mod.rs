@@ -106,7 +106,7 @@ impl Tracker {
     ) -> Vec<Page> {
         let mut findings = std::mem::take(&mut assessment.findings);
         findings.retain(|finding| !self.is_usual_pause(finding, round.now));
-        let mut matched = self.match_findings(&mut findings, round.now);
+        let mut matched = self.match_findings(&mut findings, window, round.now);
         let known = self.open.len();
         for finding in findings {
             self.open.push(Open::new(&finding, id::of(&self.salt, &finding), (round.wall_time)(round.now)));
@@ -135,13 +135,18 @@ impl Tracker {
     }
 
     /// For each open diagnosis, takes the finding that continues it.
-    fn match_findings(&self, findings: &mut Vec<Finding>, now: Timestamp) -> Vec<Option<Finding>> {
+    fn match_findings(
+        &self,
+        findings: &mut Vec<Finding>,
+        window: &Window,
+        now: Timestamp,
+    ) -> Vec<Option<Finding>> {
         let mut take = |is_wanted: &dyn Fn(&Finding) -> bool| {
             Some(findings.remove(findings.iter().position(is_wanted)?))
         };
         let mut matched = Vec::from_iter(self.open.iter().map(|open| take(&|it| open.has_same_suspects(it))));
         for (open, finding) in self.open.iter().zip(&mut matched).filter(|(_, finding)| finding.is_none()) {
-            *finding = take(&|it| open.may_be_corrected_by(it, now));
+            *finding = take(&|it| open.may_be_corrected_by(it, window, now));
         }
         matched
     }
@@ -198,6 +203,11 @@ impl Tracker {
     /// The open ones, each as it was last paged.
     pub fn paged(&self) -> Vec<Arc<Diagnosis>> {
         self.open.iter().filter_map(Open::paged).cloned().collect()
+    }
+
+    /// Whether some have had to make room, or are not listed.
+    pub fn is_full(&self) -> bool {
+        self.open.len() >= MAX_OPEN || self.resolved.len() - self.earlier > MAX_LISTED
     }
 
     /// Those that had resolved before this run, the latest first.

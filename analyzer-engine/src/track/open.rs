@@ -102,7 +102,7 @@ impl Open {
     }
 
     /// Whether a finding with other suspects is of the same fault.
-    pub(super) fn may_be_corrected_by(&self, finding: &Finding, now: Timestamp) -> bool {
+    pub(super) fn may_be_corrected_by(&self, finding: &Finding, window: &Window, now: Timestamp) -> bool {
         let (own, found) = (self.diagnosis.kind, finding.diagnosis.kind);
         let is_related = own == found || own.is_of_packets() && found.is_of_packets();
         let is_same_job = match (&self.basis, &finding.basis) {
@@ -111,9 +111,17 @@ impl Open {
             }
             _ => false,
         };
+        // A path's senders and a host's downlink have no host in common, but they have the faults.
+        let has_same_faults = || {
+            let mut routes = window.periods().iter().flat_map(|period| period.faults.keys());
+            own.is_of_packets()
+                && !self.has_host_at_fault()
+                && routes
+                    .any(|it| self.scope.is_crossed_by(&it.ends) && finding.scope.is_crossed_by(&it.ends))
+        };
         is_related
             && self.course.was_active_since(now.minus(2 * RECENT))
-            && (is_same_job || self.scope.overlaps(&finding.scope))
+            && (is_same_job || self.scope.overlaps(&finding.scope) || has_same_faults())
     }
 
     /// Takes what a window says now. As evidence ages it says less, and that changes nothing.

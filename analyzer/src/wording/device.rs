@@ -1,6 +1,7 @@
 //! What this host's RDMA devices show: their incidents, health, counters and QPs.
 
-use rocemon_engine::collect::devices::{DeviceFinding, DeviceHeadline, DeviceVerdict, Meaning};
+use rocemon_engine::collect::devices::{DeviceVerdict, Meaning};
+use rocemon_engine::model::{DeviceFinding, DeviceHeadline};
 
 use super::incident::{RETRY_EXCEEDED, RNR_RETRY_EXCEEDED, TIMEOUT_CAUSES};
 use crate::model::{

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rocemon_common::flow::WINDOW_DEPTH;
-use rocemon_engine::model::{Ending, Note};
+use rocemon_engine::model::{Ending, Limit, Note};
 
 use super::traffic::class_name;
 use crate::model::{Mrc, Stop};
@@ -17,6 +17,12 @@ pub fn text(note: &Note) -> String {
         Note::Devices(finding) => super::device::finding(finding),
         Note::NoRoceAtTap { frames: 0 } => "No frames have arrived at the interfaces.".into(),
         &Note::NoRoceAtTap { frames } => format!("No RoCE in {} at the interfaces.", plural(frames, "frame")),
+        Note::LimitsReached(limits) => {
+            format!(
+                "rocemon has reached its limit on {}: docs/limits.md says what it leaves out.",
+                listed(limits.iter().map(limit))
+            )
+        }
         Note::TableOverflow => {
             "The flow table overflowed, so some flows were not analysed: raise --max-flows, or filter.".into()
         }
@@ -130,6 +136,23 @@ pub fn encapsulations(frames: &BTreeMap<String, u64>) -> String {
     let each: Vec<_> =
         frames.iter().map(|&(name, &count)| format!("{name} ({})", plural(count, "frame"))).collect();
     listed_up_to(3, &each)
+}
+
+fn limit(limit: &Limit) -> &'static str {
+    match limit {
+        Limit::Workers => "workers",
+        Limit::AddressesOfAWorker => "a worker's addresses",
+        Limit::AddressPairs => "pairs of addresses",
+        Limit::MulticastGroups => "multicast groups",
+        Limit::Taps => "taps",
+        Limit::Segments => "segments between taps",
+        Limit::DropReports => "drop reports",
+        Limit::UnclaimedNaks => "NAKs whose flow is not known",
+        Limit::FaultyRoutes => "routes with faults",
+        Limit::ClockSteps => "steps of the clock",
+        Limit::Diagnoses => "diagnoses",
+        Limit::Jobs => "jobs",
+    }
 }
 
 fn stopped(stop: &Stop, ending: Ending) -> String {

@@ -113,6 +113,7 @@ fn a_host_past_the_limit_of_listed_workers_is_named() {
     let report =
         analyse((0..).step_by(100).zip(fabric::packets(&routes, 4).map(|(_, packet)| packet.headers())));
     assert_eq!(diagnoses(&report), [(DiagnosisKind::LossyLink, worker(HOSTS - 1).to_string())]);
+    assert!(report.health.findings.iter().any(|it| it.text.contains("its limit on workers")));
 }
 
 #[test]

@@ -6,6 +6,7 @@ use rocemon::synth::{Packet, op};
 use rocemon_engine::model::{Kind, Pattern, Severity, Snapshot, Status, WorkerState};
 use rocemon_testkit::analysis::analyse;
 use rocemon_testkit::capture::{Timed, capture};
+use rocemon_testkit::overlapped::{self, Shape};
 use rocemon_testkit::traffic::Connection;
 use rocemon_testkit::training::{Collective, MS, Training, frames};
 use rocemon_testkit::{host, sample};
@@ -115,6 +116,34 @@ fn a_late_rank_is_named_whatever_the_job() {
             }
         }
     }
+}
+
+#[test]
+fn where_collectives_overlap_compute_only_a_slow_or_hung_rank_is_named() {
+    for shape in [Shape::Ddp, Shape::Fsdp] {
+        let found = |pace: fn(u64, u8) -> Option<f64>| {
+            diagnoses(&analyse(then_silence(overlapped::job(shape, 30, pace), 12_000)))
+        };
+        assert_eq!(found(|_, host| Some(1.0 + 0.003 * f64::from(host))), [""; 0]);
+        assert_eq!(found(|_, host| Some(if host == 4 { 1.6 } else { 1.0 })), ["slow-rank 4"]);
+        assert_eq!(found(|step, host| (step < 25 || host != 4).then_some(1.0)), ["hung-rank 4"]);
+    }
+}
+
+#[test]
+fn a_pause_that_a_job_has_come_back_from_raises_nothing_the_next_time() {
+    let pausing = |second_ms: u64| {
+        let pause_ms = move |step| match step {
+            6 => 20_000,
+            14 => second_ms,
+            _ => 0,
+        };
+        let job = Training { steps: 20, ..Training::ring(0) }
+            .computing(move |step, rank| Some(500 + if rank == SLOW { pause_ms(step) } else { 0 }));
+        diagnoses(&analyse(frames_with_beat(job.frames())))
+    };
+    assert_eq!(pausing(22_000), ["hung-rank 6"]);
+    assert_eq!(pausing(90_000), ["hung-rank 6"; 2]);
 }
 
 #[test]

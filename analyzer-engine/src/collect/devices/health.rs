@@ -2,45 +2,7 @@
 
 use super::{Devices, Meaning, Port};
 use crate::collect::clock::Clock;
-use crate::model::{Device, Name, PortName, SILENCE, Status, Timestamp};
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum DeviceHeadline {
-    /// No two readings have been compared yet.
-    Starting,
-    /// No error counter rose, but that proves little.
-    Unsure(DeviceFinding),
-    NoTraffic {
-        since: Option<Timestamp>,
-    },
-    /// Of a whole run. A program may fail and end between two readings, with no counter to show it.
-    Stopped(Timestamp),
-    Healthy {
-        is_whole_run: bool,
-        has_rnr_waits: bool,
-    },
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum DeviceFinding {
-    Absent(Vec<PortName>),
-    NotActive(Vec<PortName>),
-    NoErrorCounters(Vec<PortName>),
-    Saturated(PortName, Vec<Name>),
-    Unreadable(PortName, Vec<Name>),
-    /// Past their limits.
-    Omitted {
-        port: PortName,
-        counters: u64,
-        addresses: u64,
-    },
-    QueuePairsInError(u64),
-    QueuePairsUnknown {
-        device: Name,
-        reason: String,
-    },
-    QueuePairsOmitted(u64),
-}
+use crate::model::{Device, DeviceFinding, DeviceHeadline, SILENCE, Status};
 
 impl Devices {
     /// `rows` are those of [`Devices::rows`].

@@ -15,7 +15,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use health::{DeviceFinding, DeviceHeadline};
 pub use meaning::Meaning;
 use port::Port;
 use queue_pairs::QueuePairs;

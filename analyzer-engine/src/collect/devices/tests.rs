@@ -360,6 +360,7 @@ fn counters_and_addresses_past_their_limits_are_a_finding() {
         PortReading { state: Some("ACTIVE".into()), counters, omitted_addresses: 2, ..Default::default() };
     let mut host = Host::default();
     let devices = &host.take(Reading::Port(reading)).devices;
-    let omitted = DeviceFinding::Omitted { port: PortName::default(), counters: 3, addresses: 2 };
+    let omitted =
+        crate::model::DeviceFinding::Omitted { port: PortName::default(), counters: 3, addresses: 2 };
     assert_eq!(devices.findings(&devices.rows()), [omitted]);
 }

@@ -72,6 +72,7 @@ pub struct Shortfalls {
     pub unmatched_naks: u64,
     /// A late packet filled a gap that its slot had forgotten.
     pub has_missed_messages: bool,
+    pub has_dropped_unclaimed_naks: bool,
     /// So often, a packet was overtaken by more than a reorder window holds.
     pub reordered_too_deep: u64,
 }

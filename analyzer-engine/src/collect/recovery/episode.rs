@@ -8,7 +8,7 @@ use rocemon_common::wire::{Operation, Syndrome};
 
 use super::context::{Context, Outcome, QpPair, Tally};
 use super::gaps::Gap;
-use super::state::{Input, State};
+use super::state::{Input, Phase, Recovery};
 use crate::collect::timers::Timers;
 use crate::collect::verdict::rules::{Policy, Reaction, Sighting, Stall};
 use crate::collect::verdict::{Detail, Evidence, Facts, LASTING_RNR, Moment, PsnRange, Verdict, classify};
@@ -45,7 +45,8 @@ pub struct Retransmission {
 #[derive(Debug)]
 pub struct Episode {
     pub id: EpisodeId,
-    state: State,
+    phase: Phase,
+    recovery: Recovery,
     facts: Facts,
     verdict: Verdict,
     last_active: Timestamp,
@@ -74,7 +75,8 @@ impl Episode {
         }
         Self {
             id: EpisodeId::default(),
-            state: State::Suspected,
+            phase: Phase::Decided.after(verdict.rule.kind),
+            recovery: Recovery::Suspected,
             facts,
             verdict,
             last_active: began.time,
@@ -89,8 +91,12 @@ impl Episode {
         }
     }
 
-    pub fn state(&self) -> State {
-        self.state
+    pub fn recovery(&self) -> Recovery {
+        self.recovery
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.phase
     }
 
     pub fn facts(&self) -> &Facts {
@@ -106,7 +112,7 @@ impl Episode {
     }
 
     pub fn is_settled(&self) -> bool {
-        self.verdict.id != 0
+        self.phase == Phase::Settled
     }
 
     pub fn last_active(&self) -> Timestamp {
@@ -134,13 +140,14 @@ impl Episode {
     pub fn learn(&mut self, change: impl FnOnce(&mut Facts)) {
         change(&mut self.facts);
         let before = std::mem::replace(&mut self.verdict.rule, classify(&self.facts));
+        self.phase = self.phase.after(self.kind());
         self.has_changed |= before.name != self.verdict.rule.name;
     }
 
     pub fn step(&mut self, input: Input) {
-        let was_stalled = self.state == State::Stalled;
-        self.state = self.state.after(input);
-        self.verdict.has_recovered = self.state.has_progressed();
+        let was_stalled = self.recovery == Recovery::Stalled;
+        self.recovery = self.recovery.after(input);
+        self.verdict.has_recovered = self.recovery.has_progressed();
         self.has_changed |= was_stalled && self.verdict.has_recovered;
     }
 
@@ -276,7 +283,7 @@ impl Episode {
         let silence = if is_final { FINAL_STALL_SILENCE } else { STALL_SILENCE };
         self.attempts >= STALL_ATTEMPTS
             && matches!(self.kind(), Kind::Loss | Kind::Timeout)
-            && !self.state.has_progressed()
+            && !self.recovery.has_progressed()
             && (!self.has_quick_timer || now.since(self.verdict.stopped) >= silence)
     }
 
@@ -305,7 +312,7 @@ impl Episode {
 
     /// `last_request` is the time of the sender's latest request.
     pub fn check_rnr_retries(&mut self, last_request: Timestamp, now: Timestamp) {
-        let is_waiting = self.kind() == Kind::Rnr && self.open_naks > 0 && !self.state.has_progressed();
+        let is_waiting = self.kind() == Kind::Rnr && self.open_naks > 0 && !self.recovery.has_progressed();
         if is_waiting && now.since(self.last_active.max(last_request)) >= RNR_RETRY_WAIT {
             self.learn(|facts| facts.has_given_up = true);
         }
@@ -360,23 +367,25 @@ impl Episode {
     /// Whether nothing that is still to come can change its kind.
     pub fn is_due(&self, timers: Timers, context: &Context<'_>) -> bool {
         let (age, idle) = (context.now.since(self.verdict.began.time), context.now.since(self.last_active));
-        let (wait, has_progressed) = (context.shared.gap_wait, self.state.has_progressed());
-        match self.kind() {
-            Kind::Loss => self.state.has_caught_up() || age >= timers.retransmission_wait(),
-            Kind::Reorder => self.state == State::Recovered || age >= REORDER_WAIT.min(wait),
+        let (wait, has_progressed) = (context.shared.gap_wait, self.recovery.has_progressed());
+        match self.phase {
+            Phase::AwaitsRetransmission => {
+                self.recovery.has_caught_up() || age >= timers.retransmission_wait()
+            }
+            Phase::AwaitsAck => self.recovery == Recovery::Recovered || age >= REORDER_WAIT.min(wait),
             // Without progress it may yet become a stall, so it waits for its timer, which may double, to fire again.
-            Kind::Timeout => {
+            Phase::AwaitsTimer => {
                 let timer = self.latest.map_or(Duration::ZERO, |latest| latest.silence);
                 (has_progressed && idle >= timers.retransmission_wait())
                     || idle >= wait.max(timer.mul_f32(2.2))
             }
-            Kind::Rnr => {
+            Phase::AwaitsReceiveBuffer => {
                 has_progressed
                     || self.facts.has_given_up
                     || self.verdict.time_lost >= LASTING_RNR
                     || idle >= wait
             }
-            _ => true,
+            Phase::Decided | Phase::Settled => true,
         }
     }
 
@@ -384,7 +393,7 @@ impl Episode {
         self.report_counts(qps, context);
         self.verdict.sustained = sustained;
         context.settle(qps, &mut self.verdict);
-        self.has_changed = false;
+        (self.phase, self.has_changed) = (Phase::Settled, false);
     }
 
     /// Hands out its new counts and, once it is settled, any change to its cost.
@@ -393,7 +402,7 @@ impl Episode {
             return;
         }
         // One retransmission after a long silence may yet turn out to be a new connection's first packets.
-        if self.is_settled() || self.kind() != Kind::Timeout || self.verdict.retransmissions > 1 {
+        if self.phase != Phase::AwaitsTimer || self.verdict.retransmissions > 1 {
             self.report_counts(qps, context);
         }
         if self.is_settled() {

@@ -225,6 +225,7 @@ impl Judge {
     }
 
     fn keep_unclaimed(&mut self, key: (HostPair, u32), nak: &Signal) {
+        self.shared.shortfalls.has_dropped_unclaimed_naks |= self.unclaimed_naks.len() >= MAX_UNCLAIMED_NAKS;
         if self.unclaimed_naks.len() < MAX_UNCLAIMED_NAKS {
             let naks = self.unclaimed_naks.entry(key).or_default();
             if naks.len() < MAX_UNCLAIMED_NAKS_OF_A_PSN {

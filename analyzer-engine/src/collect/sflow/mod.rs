@@ -4,7 +4,6 @@ mod datagram;
 pub mod reasons;
 mod windowed;
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use datagram::PfcCounters;
@@ -12,6 +11,7 @@ pub use datagram::{Datagram, Header, Sample};
 use foldhash::HashMap;
 
 use self::windowed::{Window, Windowed};
+use crate::bounded::CappedMap;
 use crate::collect::statistics::WorkerId;
 use crate::evidence::{Paused, Pauser, Sum, Table};
 use crate::model::{self, Address, Estimate, Estimates, Rates, SwitchPauses, Timestamp};
@@ -52,8 +52,8 @@ pub struct Sflow {
     /// The times of the first datagram and the last.
     span: Option<[Timestamp; 2]>,
     /// Sent and received, as each agent sees it.
-    sampled: HashMap<(WorkerId, Address), [Windowed<Sampled>; 2]>,
-    ports: BTreeMap<(Address, u32), Port>,
+    sampled: CappedMap<(WorkerId, Address), [Windowed<Sampled>; 2], MAX_ESTIMATES>,
+    ports: CappedMap<(Address, u32), Port, MAX_PORTS>,
     new_pauses: Table<Pauser, Paused>,
 }
 
@@ -74,9 +74,8 @@ impl Sflow {
         self.counts.roce_samples += 1;
         let packets = f64::from(one_in.max(1));
         for (end, worker) in workers.into_iter().enumerate() {
-            if self.sampled.len() < MAX_ESTIMATES || self.sampled.contains_key(&(worker, agent)) {
-                let sampled = Sampled { samples: 1, packets, bytes: packets * f64::from(bytes) };
-                self.sampled.entry((worker, agent)).or_default()[end].add(sampled, now);
+            if let Some(ends) = self.sampled.entry((worker, agent)) {
+                ends[end].add(Sampled { samples: 1, packets, bytes: packets * f64::from(bytes) }, now);
             } else {
                 self.counts.samples_omitted += 1;
             }
@@ -92,13 +91,13 @@ impl Sflow {
         now: PfcCounters,
         time: Timestamp,
     ) {
-        if self.ports.len() >= MAX_PORTS && !self.ports.contains_key(&(switch, port)) {
+        let risen = SwitchPauses { switch, port, ..SwitchPauses::default() };
+        let Some(known) =
+            self.ports.entry_with((switch, port), || Port { last: now, uptime_ms, read_at: time, risen })
+        else {
             self.counts.samples_omitted += 1;
             return;
-        }
-        let risen = SwitchPauses { switch, port, ..SwitchPauses::default() };
-        let known =
-            self.ports.entry((switch, port)).or_insert(Port { last: now, uptime_ms, read_at: time, risen });
+        };
         let has_restarted = std::mem::replace(&mut known.uptime_ms, uptime_ms) > uptime_ms;
         let before = std::mem::replace(&mut known.last, now);
         // A counter that seems to have risen by more than half its range has been cleared.
@@ -149,7 +148,7 @@ impl Sflow {
         let seconds = end.since(first.max(window.start())).as_secs_f64();
         let rate = |count: f64| if seconds > 0.0 { (count / seconds) as f32 } else { 0.0 };
         let mut estimates = HashMap::<_, Estimates>::default();
-        for (&(worker, _), [sent, received]) in &self.sampled {
+        for (&(worker, _), [sent, received]) in self.sampled.iter() {
             let best = estimates.entry(worker).or_default();
             for (best, sampled) in [(&mut best.sent, sent), (&mut best.received, received)] {
                 let (all, recent) = (sampled.whole_run(), sampled.get(window));

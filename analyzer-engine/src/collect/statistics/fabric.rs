@@ -7,9 +7,9 @@ use rocemon_common::flow::Slot;
 use rocemon_common::wire::{FlowKey, Service};
 
 use super::counts::Counts;
-use crate::bounded::RecentMap;
-use crate::model::Note;
+use crate::bounded::{CappedMap, RecentMap};
 use crate::model::{Address, Class, Mac, MulticastGroup, Qpn, Timestamp, Worker};
+use crate::model::{Limit, Note};
 
 const MAX_PATHS: usize = 32_768;
 const MAX_GROUPS: usize = 1024;
@@ -47,8 +47,8 @@ impl Qpns {
 pub struct Fabric {
     /// By DSCP and priority, each with its first flow.
     classes: BTreeMap<(u8, Option<u8>), (Class, FlowKey)>,
-    paths: BTreeMap<[Address; 2], Path>,
-    groups: BTreeMap<Address, MulticastGroup>,
+    paths: CappedMap<[Address; 2], Path, MAX_PATHS>,
+    groups: CappedMap<Address, MulticastGroup, MAX_GROUPS>,
     last_heard: RecentMap<Address, Timestamp>,
     /// The one address that sends from each MAC. A router's has none.
     owners: RecentMap<Mac, Option<Address>>,
@@ -98,12 +98,9 @@ impl Fabric {
         let last_heard = self.last_heard.entry(key.src);
         *last_heard = Timestamp(flow.last_seen()).max(*last_heard);
         if (key.qpn() == Qpn::MULTICAST || key.dst.is_multicast())
-            && (self.groups.len() < MAX_GROUPS || self.groups.contains_key(&key.dst))
+            && let Some(group) =
+                self.groups.entry_with(key.dst, || MulticastGroup { group: key.dst, ..Default::default() })
         {
-            let group = self
-                .groups
-                .entry(key.dst)
-                .or_insert_with(|| MulticastGroup { group: key.dst, ..Default::default() });
             (group.packets, group.bytes) = (group.packets + new.packets, group.bytes + new.bytes);
             if group.senders.len() < MAX_SENDERS && !group.senders.contains(&key.src) {
                 group.senders.push(key.src);
@@ -117,8 +114,10 @@ impl Fabric {
             let is_sole = self.owners.get(&slot.origin.mac).is_none_or(|&owner| owner == Some(key.src));
             self.owners.insert(slot.origin.mac, is_sole.then_some(key.src));
         }
-        if (is_new || is_new_data) && key.qpn() != Qpn::MANAGEMENT && self.paths.len() < MAX_PATHS {
-            let path = self.paths.entry([key.src, key.dst]).or_default();
+        if (is_new || is_new_data)
+            && key.qpn() != Qpn::MANAGEMENT
+            && let Some(path) = self.paths.entry([key.src, key.dst])
+        {
             path.is_reliable |= matches!(flow.opcode.service(), Service::Rc | Service::Xrc);
             if is_new_data && flow.source_port != 0 {
                 path.port = if path.data_flows.count() == 0 { flow.source_port } else { path.port };
@@ -146,6 +145,10 @@ impl Fabric {
         }
     }
 
+    pub fn limits(&self) -> [(Limit, bool); 2] {
+        [(Limit::AddressPairs, self.paths.is_full()), (Limit::MulticastGroups, self.groups.is_full())]
+    }
+
     pub fn sequenced(&self) -> Sequenced {
         self.sequenced
     }
@@ -163,7 +166,7 @@ impl Fabric {
     pub fn one_way(&self) -> Vec<[Address; 2]> {
         // With the table full, the way back may simply not be listed.
         let is_one_way = |&(&[src, dst], path): &(&[Address; 2], &Path)| {
-            path.is_reliable && self.paths.len() < MAX_PATHS && !self.paths.contains_key(&[dst, src])
+            path.is_reliable && !self.paths.is_full() && !self.paths.contains_key(&[dst, src])
         };
         self.paths.iter().filter(is_one_way).map(|(&ends, _)| ends).take(MAX_ONE_WAY).collect()
     }

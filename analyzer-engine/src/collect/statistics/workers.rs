@@ -11,7 +11,7 @@ use super::counts::Counts;
 use super::latency::Latencies;
 use crate::collect::names::{FlowEnds, Names};
 use crate::model::Identity;
-use crate::model::{Address, Labels, Name, Pair, SwitchMlWorker, Timestamp, Worker, WorkerState};
+use crate::model::{Address, Labels, Limit, Name, Pair, SwitchMlWorker, Timestamp, Worker, WorkerState};
 
 /// Past this, a flood of made-up addresses shares one worker.
 const MAX_WORKERS: usize = 16_384;
@@ -69,6 +69,11 @@ pub struct Workers {
 }
 
 impl Workers {
+    pub fn limits(&self, rows: &[Worker]) -> [(Limit, bool); 2] {
+        let has_many_addresses = rows.iter().any(|it| it.addresses.len() >= MAX_ADDRESSES);
+        [(Limit::Workers, self.accounts.len() > MAX_WORKERS), (Limit::AddressesOfAWorker, has_many_addresses)]
+    }
+
     pub fn new(names: Box<dyn Names>) -> Self {
         Self {
             names,

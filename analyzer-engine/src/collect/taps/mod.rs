@@ -126,6 +126,10 @@ impl Taps {
         self.interfaces.entry(interface).or_default().name = Some(name.into());
     }
 
+    pub fn is_full(&self) -> bool {
+        self.taps.len() >= MAX_TAPS
+    }
+
     pub fn has_interfaces(&self) -> bool {
         !self.interfaces.is_empty()
     }

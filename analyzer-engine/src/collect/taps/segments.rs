@@ -3,12 +3,11 @@
 //! A packet that one tap saw and the next did not is only missing: a mirror may have dropped it. It is placed once an
 //! incident shows that its receiver lacked it too.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rocemon_common::wire::FlowKey;
 
-use crate::bounded::RecentMap;
+use crate::bounded::{CappedMap, RecentMap};
 use crate::collect::verdict::PsnRange;
 use crate::evidence::Place;
 use crate::model::{Incident, Kind, Name, Psn, Segment, Side, Tap, Timestamp};
@@ -59,7 +58,7 @@ pub struct Segments {
     /// The taps of each flow that has several, upstream first.
     paths: RecentMap<FlowKey, Vec<Name>>,
     missing: RecentMap<(FlowKey, Psn), Missing>,
-    counts: BTreeMap<[Name; 2], Counts>,
+    counts: CappedMap<[Name; 2], Counts, MAX_SEGMENTS>,
 }
 
 impl Default for Segments {
@@ -100,7 +99,10 @@ impl Segments {
             path.len() - 1
         });
         let between = [path[at - 1].clone(), path[at].clone()];
-        self.counts_of(&between).into_iter().for_each(|counts| counts.missing += u64::from(psns.count()));
+        self.counts
+            .entry(between.clone())
+            .into_iter()
+            .for_each(|counts| counts.missing += u64::from(psns.count()));
         self.remember(flow, psns, &between, time, Proof::LossAfterTap);
     }
 
@@ -148,18 +150,21 @@ impl Segments {
         };
         let further =
             (1..psns.count().min(MAX_PSNS)).filter(|&at| take(at).as_ref() == Some(&between)).count();
-        self.counts_of(&between).filter(|_| is_loss).into_iter().for_each(|it| it.lost += 1 + further as u64);
+        self.counts
+            .entry(between.clone())
+            .filter(|_| is_loss)
+            .into_iter()
+            .for_each(|it| it.lost += 1 + further as u64);
         Some(Place::Between(between))
     }
 
-    fn counts_of(&mut self, between: &[Name; 2]) -> Option<&mut Counts> {
-        let has_room = self.counts.len() < MAX_SEGMENTS || self.counts.contains_key(between);
-        has_room.then(|| self.counts.entry(between.clone()).or_default())
+    pub fn is_full(&self) -> bool {
+        self.counts.is_full()
     }
 
     pub fn rows(&self) -> (Vec<Tap>, Vec<Segment>) {
         let (mut taps, mut segments) = (self.matched.taps.clone(), self.matched.segments.clone());
-        for (names, counts) in &self.counts {
+        for (names, counts) in self.counts.iter() {
             let between = names.each_ref().map(ToString::to_string);
             for name in &between {
                 if taps.iter().all(|tap| tap.name != *name) {

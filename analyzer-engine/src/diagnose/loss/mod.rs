@@ -248,6 +248,16 @@ impl Context<'_> {
         // A switch's address and the label of its hosts are often two names for one thing.
         let mut groups: Vec<_> = cause.fits.iter().filter_map(group).collect();
         groups.dedup_by(|later, earlier| later.0 == earlier.0);
+        // A few faults that all touch one host may be that host's, whatever else they share.
+        let rows = &cause.explained.rows;
+        let has_one_host =
+            rows.first()?.route.ends.iter().any(|host| rows.iter().all(|row| row.route.ends.contains(host)));
+        if has_one_host
+            && !matches!(cause.fits[0].suspect, Suspect::Host(..))
+            && cause.explained.faults().count() < MIN_SPREAD_FAULTS
+        {
+            return None;
+        }
         let mut lossy = self.describe(&cause.explained, LossPattern::Host)?;
         match cause.fits[0].suspect {
             Suspect::Host(host, direction) => self.name_hosts(&mut lossy, cause, host, direction),

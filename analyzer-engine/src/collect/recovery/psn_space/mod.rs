@@ -132,7 +132,7 @@ impl PsnSpace {
         self.episodes.last().is_some_and(|episode| {
             matches!(episode.kind(), Kind::Stall | Kind::Timeout)
                 && episode.attempts() > 1
-                && !episode.state().has_progressed()
+                && !episode.recovery().has_progressed()
         })
     }
 

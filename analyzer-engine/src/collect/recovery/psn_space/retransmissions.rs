@@ -8,6 +8,7 @@ use super::runs::OpenRun;
 use crate::collect::recovery::context::Context;
 use crate::collect::recovery::episode::{Episode, NAK_SLACK};
 use crate::collect::recovery::gaps::Gap;
+use crate::collect::recovery::state::Phase;
 use crate::collect::verdict::rules::{Reaction, Sighting};
 use crate::collect::verdict::{Facts, PsnRange};
 use crate::model::{Kind, Timestamp};
@@ -96,7 +97,7 @@ impl PsnSpace {
             // Repeats that follow straight on from a late packet show that it was the start of a go-back-N.
             let episode = &mut self.episodes[at];
             let was_not_late = episode.verdict().psn == run.start() && run.marks.has(Marks::FILLS_GAP);
-            if episode.kind() == Kind::Reorder && !episode.is_settled() && was_not_late {
+            if episode.phase() == Phase::AwaitsAck && was_not_late {
                 episode.learn(|facts| facts.sighting = Sighting::Missing);
             }
             return self.add_retransmission(at, run, context);

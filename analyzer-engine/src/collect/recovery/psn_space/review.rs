@@ -8,7 +8,7 @@ use super::PsnSpace;
 use crate::collect::recovery::context::Context;
 use crate::collect::recovery::episode::{Episode, REORDER_WAIT};
 use crate::collect::recovery::gaps::Gap;
-use crate::collect::recovery::state::{Input, State};
+use crate::collect::recovery::state::{Input, Recovery};
 use crate::collect::table::SlotId;
 use crate::collect::verdict::rules::{Reaction, SenderFault, Sighting, Stall};
 use crate::collect::verdict::{Detail, Evidence, Facts, Moment, Verdict, classify};
@@ -73,7 +73,7 @@ impl PsnSpace {
             is_unreviewed: true,
         };
         let Some(requester) = &slots[0] else { return };
-        for episode in self.episodes.iter_mut().filter(|episode| episode.state() == State::Stalled) {
+        for episode in self.episodes.iter_mut().filter(|episode| episode.recovery() == Recovery::Stalled) {
             // A peer that is heard again much later may have been restarted.
             let heard =
                 last_heard(requester.key.dst).filter(|heard| heard.since(episode.last_active()) < MEMORY);
@@ -123,7 +123,7 @@ impl PsnSpace {
 
         let memory = match self.episodes.last() {
             _ if is_crowded => Duration::ZERO,
-            Some(episode) if episode.state().has_progressed() => MEMORY,
+            Some(episode) if episode.recovery().has_progressed() => MEMORY,
             Some(_) => LONG_MEMORY,
             None => REORDER_WAIT,
         };

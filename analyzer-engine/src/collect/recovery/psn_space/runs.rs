@@ -284,7 +284,7 @@ impl PsnSpace {
         // After a READ is issued again, the recovery lasts until its responses have caught up.
         let awaits_responses =
             run.role == Role::Request && is_paired && episode.latest().is_some_and(|it| it.read.is_some());
-        if progress.end == run.expected && !awaits_responses && !episode.state().has_caught_up() {
+        if progress.end == run.expected && !awaits_responses && !episode.recovery().has_caught_up() {
             episode.step(Input::CaughtUp);
             if progress.packets > 1 {
                 episode.note(moment, Evidence::CaughtUp);
