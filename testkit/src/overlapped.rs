@@ -45,6 +45,11 @@ pub fn job(shape: Shape, steps: u64, pace: impl Fn(u64, u8) -> Option<f64>) -> V
             }
             gathered = ring.collective(gathered, arrived);
         }
+        if waits_each_time {
+            // The optimizer needs the last gradients.
+            gathered =
+                ring.collective(gathered, std::array::from_fn(|rank| computed[rank].max(gathered[rank])));
+        }
     }
     frames(ring.packets)
 }

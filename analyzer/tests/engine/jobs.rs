@@ -125,7 +125,7 @@ fn where_collectives_overlap_compute_only_a_slow_or_hung_rank_is_named() {
             diagnoses(&analyse(then_silence(overlapped::job(shape, 30, pace), 12_000)))
         };
         assert_eq!(found(|_, host| Some(1.0 + 0.003 * f64::from(host))), [""; 0]);
-        assert_eq!(found(|_, host| Some(if host == 4 { 1.6 } else { 1.0 })), ["slow-rank 4"]);
+        assert_eq!(found(|_, host| Some(if host == 4 { 1.25 } else { 1.0 })), ["slow-rank 4"]);
         assert_eq!(found(|step, host| (step < 25 || host != 4).then_some(1.0)), ["hung-rank 4"]);
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rocemon_common::flow::FlowState;
 
-use super::level::Level;
+use super::level::{Lead, Level};
 use crate::evidence::{Burst, EdgeState, Pair, Receive};
 use crate::model::{Psn, Timestamp};
 
@@ -96,9 +96,14 @@ impl LiveEdge {
         if is_open { Receive::Open } else { Receive::Closed }
     }
 
-    /// `lead` is what the next edge of its ring has got.
-    pub fn compare(&mut self, lead: Option<Psn>, now: Timestamp) {
-        self.level.compare(lead.map(|lead| lead.ahead_of(self.got)), self.has_moved, now);
+    /// `got` is what the next edge of its ring has got, and the one after that.
+    pub fn compare(&mut self, [next, after]: [Option<Psn>; 2], now: Timestamp) {
+        let lead = |next: Psn| Lead {
+            messages: next.ahead_of(self.got),
+            goes_on: after.is_some_and(|after| after.ahead_of(next) > 0),
+            flows: self.counted_flows,
+        };
+        self.level.compare(next.map(lead), self.has_moved, now);
     }
 
     /// Otherwise its sender is held up by its receiver.

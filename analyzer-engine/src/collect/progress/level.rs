@@ -13,6 +13,17 @@ use crate::model::{Address, Psn, Timestamp};
 const PERIOD: Duration = Duration::from_secs(20);
 /// A host with more edges than this is in an all-to-all.
 const MAX_RINGS: usize = 16;
+/// NCCL's buffer holds so many on each connection.
+const SLICES_IN_FLIGHT: u32 = 8;
+
+/// How far the next edge of a ring is ahead.
+pub struct Lead {
+    pub messages: i32,
+    /// The edge after that is further ahead still.
+    pub goes_on: bool,
+    /// NCCL's connections on this edge.
+    pub flows: u32,
+}
 
 #[derive(Default)]
 pub struct Level {
@@ -48,12 +59,13 @@ impl Level {
         self.standing.is_some()
     }
 
-    pub fn compare(&mut self, lead: Option<i32>, has_moved: bool, now: Timestamp) {
+    pub fn compare(&mut self, lead: Option<Lead>, has_moved: bool, now: Timestamp) {
         (self.standing, self.laggards, self.before) = (self.standing_of(lead, has_moved, now), 0, None);
     }
 
-    fn standing_of(&mut self, lead: Option<i32>, has_moved: bool, now: Timestamp) -> Option<Standing> {
-        let lead = lead?.clamp(i16::MIN.into(), i16::MAX.into()) as i16;
+    fn standing_of(&mut self, lead: Option<Lead>, has_moved: bool, now: Timestamp) -> Option<Standing> {
+        let Lead { messages, goes_on, flows } = lead?;
+        let lead = messages.clamp(i16::MIN.into(), i16::MAX.into()) as i16;
         let period = (now.since(Timestamp(0)).as_secs() / PERIOD.as_secs()) as u8;
         if has_moved && std::mem::replace(&mut self.period, period) != period {
             self.ranges = [self.ranges[1], None];
@@ -61,10 +73,13 @@ impl Level {
         let widened = |[least, most]: [i16; 2], [low, high]: [i16; 2]| [least.min(low), most.max(high)];
         self.ranges[1] = Some(self.ranges[1].map_or([lead; 2], |range| widened(range, [lead; 2])));
         let [least, most] = self.ranges.into_iter().flatten().reduce(widened)?;
-        // A host that waits has sent all that it can. A smaller lead is an offset, or data on its way.
-        (least <= 0 && most >= 0).then_some(match lead {
+        // A ring that waits all the time is never level. Each host is then ahead of the one before, up to the first that
+        // has not been cleared, whereas a broadcast leaves one step.
+        let is_near = |lead: i16| u32::from(lead.unsigned_abs()) <= SLICES_IN_FLIGHT * flows;
+        ((least <= 0 || is_near(least)) && (most >= 0 || is_near(most))).then_some(match lead {
             0 => Standing::Level,
-            1.. if lead > most / 2 => Standing::Behind,
+            // A host that waits has sent all that it can. A smaller lead is an offset, or data on its way.
+            1.. if lead > most / 2 && (least <= 0 || goes_on) => Standing::Behind,
             _ => Standing::Other,
         })
     }

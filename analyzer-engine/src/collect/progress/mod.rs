@@ -154,8 +154,10 @@ impl Progress {
         self.polled = polled;
         let elapsed = now.since(std::mem::replace(&mut self.polled_at, now));
         for &id in &self.active {
-            let lead = self.edges[id.index()].level.next.map(|next| self.edges[next.index()].got);
-            self.edges[id.index()].compare(lead, now);
+            let next = self.edges[id.index()].level.next;
+            let after = next.and_then(|next| self.edges[next.index()].level.next);
+            let got = [next, after].map(|edge| Some(self.edges[edge?.index()].got));
+            self.edges[id.index()].compare(got, now);
         }
         level::count_laggards(&mut self.edges, &self.active);
         for &id in &self.active {

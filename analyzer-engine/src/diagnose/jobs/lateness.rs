@@ -190,7 +190,7 @@ fn pass_on(arrivals: &mut [Arrival], of_receiver: &[Arrival]) {
 
 fn was_held(arrivals: &[Arrival], bursts: &[Burst]) -> bool {
     let cleared: f64 = bursts.iter().map(|burst| f64::from(burst.cleared_us) / 1e6).sum();
-    cleared * 2.0 < arrivals.iter().map(|it| it.late_s - MIN_PAUSE.as_secs_f64()).sum()
+    cleared * 2.0 < arrivals.iter().map(|it| (it.late_s - MIN_PAUSE.as_secs_f64()).max(0.0)).sum()
 }
 
 fn late_share(arrivals: &[Arrival], span: Span) -> Option<Share> {

@@ -65,7 +65,14 @@ pub fn are_same(one: Duration, other: Duration) -> bool {
 
 fn of_timeline(timeline: Timeline) -> Option<Steps> {
     let mut candidates = Vec::new();
-    for parts in divisions(&timeline.spans, |_, pause| pause) {
+    // Polls see a shorter pause only now and then, at a beat of their own.
+    let spans = Vec::from_iter(
+        timeline
+            .spans
+            .chunk_by(|last, next| next.start.since(last.end) < MIN_PAUSE * 3 / 2)
+            .map(Span::covering),
+    );
+    for parts in divisions(&spans, |_, pause| pause) {
         // With no long pause between steps, their mark is a long run of short ones, such as a forward pass.
         let all = divisions(&parts, |next, _| next.length());
         candidates.extend(all.into_iter().filter_map(|parts| Some((Repetition::of(&parts)?, parts))));
