@@ -46,7 +46,8 @@ fn an_open_diagnosis_is_sent_again_and_ends_when_it_resolves() {
     let flags =
         ["--webhook-format=alertmanager", "--webhook-timeout=2m", "--webhook", &format!("http://{ADDRESS}")];
     let _replay = Running::start(rocemon().args(["replay", "-"]).args(flags).stdin(input));
-    let (mut feed, frames) = (PcapWriter::new(feed).unwrap(), lossy_spells(&[5..30], 150));
+    let (mut feed, frames) =
+        (PcapWriter::new(feed).unwrap(), lossy_spells(std::slice::from_ref(&(5..30)), 150));
     let an_hour_ago = (UNIX_EPOCH.elapsed().unwrap().as_secs() - 3600) * 1_000_000_000;
     let mut play = |frames: &[Timed]| {
         frames.iter().for_each(|(time, frame)| feed.write(an_hour_ago + time, frame).unwrap())
