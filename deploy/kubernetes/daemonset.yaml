@@ -44,6 +44,8 @@ spec:
           # Built from the Dockerfile beside this file, and pushed to a registry of yours.
           image: rocemon:0.1.0
           args: [live, --config, /etc/rocemon/rocemon.toml, --wait, --quiet, --events, "-"]
+          env:
+            - { name: STATE_DIRECTORY, value: /var/lib/rocemon }
           ports:
             - { name: metrics, containerPort: 9791 }
           readinessProbe:
@@ -66,6 +68,9 @@ spec:
             - { name: settings, mountPath: /etc/rocemon, readOnly: true }
             # For `kubectl exec -it POD -- rocemon attach`.
             - { name: socket, mountPath: /run/rocemon }
+            # The history, which outlasts the pod.
+            - { name: state, mountPath: /var/lib/rocemon }
       volumes:
         - { name: settings, configMap: { name: rocemon } }
         - { name: socket, emptyDir: { medium: Memory, sizeLimit: 1Mi } }
+        - { name: state, hostPath: { path: /var/lib/rocemon-pod, type: DirectoryOrCreate } }

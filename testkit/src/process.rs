@@ -1,6 +1,8 @@
 //! Running the real program.
 
 use std::io::{BufRead, BufReader, Read, Seek};
+use std::os::unix::fs::PermissionsExt;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
@@ -15,7 +17,25 @@ pub const TIMEOUT: Duration = Duration::from_secs(120);
 /// The binary that `ROCEMON_BINARY` names, or else the one that cargo built for this test.
 pub fn rocemon() -> Command {
     let path = ["ROCEMON_BINARY", "CARGO_BIN_EXE_rocemon"].into_iter().find_map(std::env::var_os);
-    Command::new(path.expect("run this through cargo, or set ROCEMON_BINARY"))
+    let mut command = Command::new(path.expect("run this through cargo, or set ROCEMON_BINARY"));
+    own_state(&mut command);
+    command
+}
+
+/// Gives the rocemon that a command starts a state folder of its own, which goes when the test ends. So it neither
+/// writes to the real one nor takes up another run's diagnoses.
+pub fn own_state(command: &mut Command) -> &mut Command {
+    static RUNS: AtomicU64 = AtomicU64::new(0);
+    thread_local! {
+        static FOLDER: tempfile::TempDir = {
+            let folder = tempfile::tempdir().unwrap();
+            // Some tests run as other users.
+            std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o1777)).unwrap();
+            folder
+        };
+    }
+    let run = RUNS.fetch_add(1, Ordering::Relaxed).to_string();
+    command.env("STATE_DIRECTORY", FOLDER.with(|folder| folder.path().join(run)))
 }
 
 /// Runs a command that must succeed and print JSON.

@@ -7,7 +7,7 @@ use crate::diagnose::coverage::{self, Doubt};
 use crate::diagnose::health::{self, Situation};
 use crate::diagnose::{self, Directory};
 use crate::evidence::{Coverage, Evidence, INTERVAL, RECENT, Sum, Window};
-use crate::model::{Finding, Health, Name, Note, Snapshot, Timestamp};
+use crate::model::{Finding, Health, Job, Name, Note, Snapshot, Timestamp};
 use crate::track::{JobHistories, Memory, Page, Round, Tracker};
 
 /// A window of up to so many rows is diagnosed every second, and a larger one no sooner than every other.
@@ -58,6 +58,14 @@ impl Diagnoser {
         let seconds = if self.size <= SMALL_WINDOW { 1 } else { (self.size / ROWS_PER_SECOND).max(2) };
         let period = Duration::from_secs(seconds as u64).min(INTERVAL);
         now.floor(period) > self.assessed_at.floor(period)
+    }
+
+    pub(super) fn is_in_a_new_interval(&self, now: Timestamp) -> bool {
+        now.floor(INTERVAL) > self.assessed_at.floor(INTERVAL)
+    }
+
+    pub fn timed_jobs(&self, wall_time: &dyn Fn(Timestamp) -> Timestamp) -> Vec<Job> {
+        self.jobs.rows(false, wall_time).into_iter().filter(|job| job.step_time_s.is_some()).collect()
     }
 
     pub(super) fn is_worth_hurrying(&self, now: Timestamp) -> bool {

@@ -15,7 +15,7 @@ use crate::collect::{self, Collector, Event, IncidentWording};
 use crate::diagnose::Basis;
 use crate::diagnose::health::Headline;
 use crate::evidence::Evidence;
-use crate::model::{DiagnosisId, Explanation, Incident, Kind, Name, Note, Severity, Snapshot, Timestamp};
+use crate::model::{DiagnosisId, Explanation, Incident, Job, Kind, Name, Note, Severity, Snapshot, Timestamp};
 use crate::track::{DiagnosisWording, Memory, Open, Page};
 
 /// A critical incident waits this long for a diagnosis, before it is told of as one that has none.
@@ -49,6 +49,8 @@ pub struct News {
     pub evidence: Vec<Evidence>,
     pub diagnoses: BTreeMap<DiagnosisId, Open>,
     pub amended: BTreeMap<u64, Arc<Incident>>,
+    /// Those whose steps are timed, once an interval.
+    pub jobs: Vec<Job>,
 }
 
 /// Give its collector observations, [`Engine::tick`] it, and take its [`Engine::news`] and [`Engine::snapshot`].
@@ -127,7 +129,11 @@ impl Engine {
     fn assess(&mut self, is_last: bool) {
         let clock = self.collector.clock();
         let wall_time = |time| clock.capture_time(time);
+        let has_new_interval = self.diagnoser.is_in_a_new_interval(clock.now());
         let pages = self.diagnoser.assess(clock.now(), is_last, &self.collector, &wall_time, self.wording);
+        if self.is_stored && (has_new_interval || clock.is_finished()) {
+            self.news.jobs.extend(self.diagnoser.timed_jobs(&wall_time));
+        }
         self.report_hangs();
         if !pages.is_empty() {
             self.collector

@@ -26,6 +26,19 @@ pub struct Monitor {
     /// Frames the devices dropped before the probe ran.
     pub device_drops: u64,
     pub alerts: AlertCounters,
+    pub store: StoreCounters,
+}
+
+/// A record is an interval of evidence, an incident, or the state of a diagnosis or a job.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct StoreCounters {
+    pub written: u64,
+    pub waiting: u64,
+    /// Never stored, because the queue was full or the run ended.
+    pub dropped: u64,
+    /// Tries to write that failed.
+    pub failures: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -110,6 +110,8 @@ pub struct Source {
     pub interfaces: Vec<Interface>,
     /// The address and port at which sFlow is taken.
     pub sflow: Option<String>,
+    /// Where its history is kept.
+    pub store: Option<String>,
     /// What the reader should know about the source: a truncated file, a fallback, a demo without root.
     pub notes: Vec<String>,
     /// Present while a capture is played on screen.

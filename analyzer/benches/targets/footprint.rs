@@ -5,6 +5,7 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use rocemon::synth::{op, syndrome};
+use rocemon_engine::evidence::INTERVAL;
 use rocemon_testkit::process::Running;
 use rocemon_testkit::wire::{enter_namespace, mirror};
 
@@ -48,7 +49,9 @@ fn filled(max_flows: &str, connections: u32) -> Running {
 
 /// Ends the process. Incidents would add to its memory.
 fn healthy_flows(process: Running) -> u64 {
-    let totals = &process.report()["totals"];
+    let report = process.report();
+    let (totals, store) = (&report["totals"], &report["monitor"]["store"]);
+    assert!(store["written"].as_u64() > Some(0) && store["dropped"] == 0, "{store}");
     assert!(totals["incidents"].as_u64() <= Some(1000), "{totals}");
     totals["flows"].as_u64().unwrap()
 }
@@ -64,12 +67,14 @@ pub fn run() {
     row("Start-up to `listening on`", &format!("{:.0} ms", median(5, start) * 1e3), "", "", "under 500 ms");
 
     let process = filled("131072", 50_021);
-    let before = cpu_seconds(process.pid());
-    std::thread::sleep(Duration::from_secs(5));
-    let (share, memory) = ((cpu_seconds(process.pid()) - before) / 5.0, megabytes(&process));
+    // By then the last interval with traffic is stored. Two idle ones are measured.
+    std::thread::sleep(INTERVAL);
+    let (before, length) = (cpu_seconds(process.pid()), 2 * INTERVAL);
+    std::thread::sleep(length);
+    let (share, memory) = ((cpu_seconds(process.pid()) - before) / length.as_secs_f64(), megabytes(&process));
     assert!(healthy_flows(process) >= 99_000);
     row(
-        "Idle at 100,000 flows, with `--metrics`",
+        "Idle at 100,000 flows, with `--metrics` and the store",
         &format!("{:.1}% of a core", share * 100.0),
         "",
         "",

@@ -1,7 +1,7 @@
 use clap::{Parser, Subcommand};
 
 use super::flags::Common;
-use super::{alert_test, attach, compare, demo, extract, host, live, replay, why};
+use super::{alert_test, attach, compare, demo, extract, history, host, live, replay, why};
 
 /// Watches RoCEv2 traffic, and says which worker, which queue pair, and whether the network lost the packets,
 /// reordered them, or only the mirror did.
@@ -24,6 +24,7 @@ Examples:
   rocemon live --device mlx5_0          Watch this host's counters and QPs
   rocemon replay job.pcap               Say what went wrong in a capture
   sudo rocemon why --host 10.0.0.2      Ask a running `live` about one host
+  sudo rocemon history --since 12h      Say what broke last night
   sudo rocemon doctor -i eth1           Find out why nothing shows
 
 Exit status: 0 done, 1 a finding that you asked to fail on, 2 trouble.";
@@ -40,6 +41,8 @@ pub enum Command {
     Attach(attach::Attach),
     /// Tell why a job failed, from its logs, or what happened to a host or a queue pair
     Why(why::Why),
+    /// List the diagnoses that `live` has stored, and the hosts that are named again and again
+    History(history::History),
     /// Write one connection, host or incident of a capture as pcapng, with verdicts as comments
     Extract(extract::Extract),
     /// Say what changed between two captures or saved JSON reports

@@ -25,7 +25,7 @@ impl Demo {
     pub fn run(self, invocation: Invocation) -> Result<ExitCode> {
         let Self { common, service } = self;
         let (display, duration) = (service.display(&common), service.duration);
-        Job { invocation, common, display, duration, socket_name: None, notes: Vec::new() }
+        Job { invocation, common, display, duration, socket_name: None, storing: None, notes: Vec::new() }
             .run(crate::demo::open)
     }
 }

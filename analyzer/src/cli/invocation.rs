@@ -58,9 +58,10 @@ impl Invocation {
             let flag = command.get_arguments().find(|flag| flag.get_long() == Some(&setting.key));
             let flag = flag.filter(|flag| flag.get_help_heading() != Some(QUESTION));
             flag.is_some_and(|flag| {
-                let is_contradicted = setting.key == "no-socket" && is_given("socket");
-                // The `live` that the file was written for may be listening on these.
-                let is_taken = self.is_replay() && ["metrics", "socket"].contains(&&*setting.key);
+                let is_contradicted = setting.key == "no-socket" && is_given("socket")
+                    || setting.key == "no-store" && is_given("store");
+                // The `live` that the file was written for may be using these.
+                let is_taken = self.is_replay() && ["metrics", "socket", "store", "collector"].contains(&&*setting.key);
                 !is_given(flag.get_id().as_str()) && !is_contradicted && !is_taken
             })
         };

@@ -8,6 +8,7 @@ use clap::ValueHint;
 use super::flags::{Common, Service};
 use super::invocation::Invocation;
 use super::run::Job;
+use super::store::StoreFlags;
 use crate::host::rdma::{PortChoice, PortId};
 use crate::host::{Host, Tree};
 use crate::source::datapath::require_privileges;
@@ -55,6 +56,8 @@ pub struct Live {
     pub common: Common,
     #[command(flatten)]
     service: Service,
+    #[command(flatten)]
+    store: StoreFlags,
 }
 
 impl Live {
@@ -70,6 +73,7 @@ impl Live {
             verifier_log,
             common,
             service,
+            store,
             ..
         } = self;
         ensure!(
@@ -98,7 +102,8 @@ impl Live {
         let live =
             LiveOptions { interfaces, devices, sflow, mode: attach_mode, tree, consume, wait, verifier_log };
         let (display, duration) = (service.display(&common), service.duration);
-        let job = Job { invocation, common, display, duration, socket_name, notes };
+        let storing = Some(store.storing(Some(socket_name.clone().unwrap_or_default())));
+        let job = Job { invocation, common, display, duration, socket_name, storing, notes };
         job.run(|analysis| match live.interfaces.is_empty() {
             true => source::open_without_probe(analysis, &live),
             false => source::open_live(analysis, &live),

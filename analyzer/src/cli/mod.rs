@@ -8,6 +8,7 @@ mod console;
 mod demo;
 mod extract;
 mod flags;
+mod history;
 mod host;
 mod invocation;
 mod live;
@@ -16,6 +17,7 @@ mod output;
 mod replay;
 mod run;
 mod signals;
+mod store;
 mod why;
 
 use std::process::ExitCode;
@@ -68,6 +70,7 @@ fn dispatch(command: Command, invocation: Invocation) -> Result<ExitCode> {
         Command::Demo(demo) => demo.run(invocation),
         Command::Attach(attach) => attach.run(),
         Command::Why(why) => why.run(),
+        Command::History(history) => history.run(),
         Command::Extract(extract) => extract.run(),
         Command::Compare(compare) => compare.run(),
         Command::Host(command) => command.run(),

@@ -10,6 +10,7 @@ use clap::ValueHint;
 use super::flags::{Common, is_same_file, time_bound};
 use super::invocation::Invocation;
 use super::run::{Display, Job};
+use super::store::StoreFlags;
 use crate::model::EngineKind;
 use crate::source::{self, NamedTap, ReplayOptions, TimeBound};
 use crate::text::values;
@@ -48,11 +49,13 @@ pub struct Replay {
     until: Option<TimeBound>,
     #[command(flatten)]
     pub common: Common,
+    #[command(flatten)]
+    store: StoreFlags,
 }
 
 impl Replay {
     pub fn run(self, invocation: Invocation) -> Result<ExitCode> {
-        let Self { files, tap, tui, engine, icrc, from, until, common } = self;
+        let Self { files, tap, tui, engine, icrc, from, until, common, store } = self;
         let replay = ReplayOptions { files, taps: named_taps(&tap)?, engine, icrc, from, until, paced: tui };
         let is_backwards = match (from, until) {
             (Some(TimeBound::At(from)), Some(TimeBound::At(until))) => from > until,
@@ -78,7 +81,8 @@ impl Replay {
         );
         let display = if tui { Display::Screen } else { Display::Nothing };
         let socket_name = Some(crate::remote::address::PIPE.to_owned());
-        let job = Job { invocation, common, display, duration: None, socket_name, notes: Vec::new() };
+        let storing = Some(store.storing(None));
+        let job = Job { invocation, common, display, duration: None, socket_name, storing, notes: Vec::new() };
         job.run(|analysis| source::open_replay(analysis, &replay))
     }
 }

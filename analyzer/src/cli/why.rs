@@ -8,10 +8,12 @@ use rocemon_engine::diagnose::job_log::{Clue, Conclusion, JobLog};
 use super::attach::Process;
 use super::flags::{Analysis, ConfigFlag, QUESTION};
 use super::output::{self, AnswerFormat};
+use super::store::StoreFlag;
 use crate::model::Qpn;
 use crate::names::WorkerRules;
 use crate::source::job_log::{self, Content};
 use crate::source::{self, ReplayOptions, Session};
+use crate::store::Location;
 use crate::why::{History, Host, Question, Report, Subject, When, is_events_file};
 use crate::wording::why::{self as wording, Answer, LogReport};
 
@@ -33,6 +35,8 @@ pub struct Why {
     config: ConfigFlag,
     #[command(flatten)]
     process: Process,
+    #[command(flatten)]
+    store: StoreFlag,
     /// An address, a subnet, a worker's name, or a label such as job=4711
     #[arg(long, help_heading = QUESTION)]
     host: Option<Host>,
@@ -80,10 +84,10 @@ impl Why {
             let (history, is_damaged) = replay(source::open_replay(&options, &files)?, &question)?;
             damaged |= is_damaged;
             Some(history)
-        } else if logs.is_empty() || self.process.is_named() {
-            Some(ask_monitor(self.process, &mut question)?)
+        } else if logs.is_empty() || self.process.is_named() || self.store.named()?.is_some() {
+            Some(ask_monitor(self.process, &self.store, &mut question)?)
         } else if is_asked || question.clue.is_some() {
-            ask_monitor(self.process, &mut question).inspect_err(|error| log::info!("{error:#}")).ok()
+            ask_monitor(self.process, &self.store, &mut question).inspect_err(|error| log::info!("{error:#}")).ok()
         } else {
             None
         };
@@ -104,13 +108,30 @@ impl Why {
 }
 
 /// A monitor watches other jobs too, so where a log points at no one connection, the subject becomes all its hosts.
-fn ask_monitor(process: Process, question: &mut Question) -> Result<History> {
-    let mut snapshot = crate::remote::fetch(&process.socket()?, Some(question.subject.clone()))?;
+/// With none running, the store is asked alone.
+fn ask_monitor(process: Process, store: &StoreFlag, question: &mut Question) -> Result<History> {
+    let (named, is_process_named) = (store.named()?, process.is_named());
+    let socket = match process.socket() {
+        Err(error) if is_process_named => return Err(error),
+        socket => socket,
+    };
+    let fetch = |socket: &PathBuf| crate::remote::fetch(socket, Some(question.subject.clone()));
+    let mut snapshot = socket.as_ref().ok().map(fetch).transpose()?;
+    // The one that happens to run has no part in a question about another store.
+    snapshot.take_if(|it| !is_process_named && named.as_ref().is_some_and(|named| it.source.store != Some(named.to_string())));
     if let (Some(clue), Subject { host: None, qpn: None, .. }) = (&question.clue, &question.subject) {
         question.subject = Subject::of_hosts_in(clue);
-        question.subject.narrow(&mut snapshot);
+        snapshot.iter_mut().for_each(|snapshot| question.subject.narrow(snapshot));
     }
-    Ok(History::of_snapshot(snapshot))
+    let Some(snapshot) = snapshot else {
+        let location = store.for_reading().map_err(|no_store| socket.err().unwrap_or(no_store))?;
+        return History::of_store(&location, question);
+    };
+    let mut history = History::of_snapshot(snapshot);
+    if let Some(location) = named.or_else(|| Some(Location::File(history.store_file()?.into()))) {
+        history.reach_back(&location, question);
+    }
+    Ok(history)
 }
 
 struct Files {

@@ -9,6 +9,8 @@
 //! | `location` | Where a store is |
 
 mod backlog;
+#[cfg(test)]
+mod evidence;
 mod location;
 mod read;
 mod rows;

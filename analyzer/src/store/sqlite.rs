@@ -27,10 +27,10 @@ const PAGE_BYTES: u64 = 4096;
 const NOT_OURS: &str = "it is no store of rocemon's, and is left as it is; name another file with --store";
 const DAMAGED: &str = "it is damaged, and is left as it is; move it away, and a new one is made";
 
-/// What makes room, in this order. The last minutes of evidence outlast a flood of incidents, since a fleet is still
-/// to read them. The number is how many rows go at a time.
+/// What makes room, in this order, and how many rows go at a time. Evidence goes first, but a flood of incidents does
+/// not take all of it.
 const EVICTIONS: [(&Table, &str, u32); 5] = [
-    (&tables::INTERVALS, "written < unixepoch() - 600", 1),
+    (&tables::INTERVALS, "(SELECT count(*) FROM (SELECT 1 FROM intervals LIMIT 13)) = 13", 1),
     (&tables::INCIDENTS, "true", 256),
     (&tables::INTERVALS, "true", 1),
     (&tables::STEPS, "true", 256),

@@ -21,7 +21,7 @@ const ROOM_POLL: Duration = Duration::from_millis(2);
 
 pub struct Writer {
     shared: Arc<Shared>,
-    thread: Option<Thread<()>>,
+    thread: Thread<()>,
     pub location: Location,
 }
 
@@ -63,7 +63,7 @@ impl Writer {
             })
         };
         let thread = runtime::spawn_blocking("store", needs, move || work.run(tell))?;
-        Ok(Self { shared, thread: Some(thread), location })
+        Ok(Self { shared, thread, location })
     }
 
     /// Takes out of the news what is only for the store.
@@ -101,16 +101,16 @@ impl Writer {
         self.shared.inbox.lock().counters
     }
 
-    /// Writes what is left, unless `give_up` comes first. What is not written then counts as dropped.
-    pub async fn close(&mut self, give_up: impl Future) {
+    /// Writes what is left, unless `give_up` comes first. What is not written then counts as dropped. Returns false
+    /// if it gave up.
+    pub async fn close(&mut self, give_up: impl Future) -> bool {
         self.shared.inbox.lock().is_closed = true;
         self.shared.has_news.notify_one();
-        if let Some(thread) = self.thread.take() {
-            tokio::select! { biased; _ = thread => {}, _ = give_up => {} }
-        }
+        let has_ended = tokio::select! { biased; _ = &mut self.thread => true, _ = give_up => false };
         let mut inbox = self.shared.inbox.lock();
         let left = std::mem::take(&mut inbox.new).len() as u64 + std::mem::take(&mut inbox.counters.waiting);
         inbox.counters.dropped += left;
+        has_ended
     }
 }
 

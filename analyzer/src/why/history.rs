@@ -1,4 +1,4 @@
-//! What a report is drawn from: a running process, an events file or a capture.
+//! What a report is drawn from: a running process, the store, an events file or a capture.
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -7,11 +7,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::{Note, Question, When, events};
-use crate::model::{Cause, Incident, Name, Settled, Snapshot, Timestamp};
+use crate::model::{Cause, Diagnosis, Incident, Name, Settled, Snapshot, Timestamp};
 use crate::names::{FlowEnds, Names, WorkerRules};
 use crate::text::End;
 
-const MAX_INCIDENTS: usize = 50_000;
+pub(super) const MAX_INCIDENTS: usize = 50_000;
 /// An incident does not record its partition.
 const DEFAULT_PKEY: u16 = 0xffff;
 
@@ -27,6 +27,8 @@ pub struct History {
     pub(super) notes: Vec<Note>,
     /// A monitor watches other jobs too, and at another time than a log's.
     pub(super) is_of_a_monitor: bool,
+    /// Those that concern the subject, the latest first, if a store has been read.
+    pub(super) stored_diagnoses: Option<Vec<Diagnosis>>,
     overflowed: bool,
 }
 
@@ -46,6 +48,11 @@ impl History {
             history.notes.push(Note::IncidentsForgotten(snapshot.incidents_omitted));
         }
         history.with_snapshot(snapshot)
+    }
+
+    /// The file in which a running process keeps its history.
+    pub fn store_file(&self) -> Option<&Path> {
+        self.snapshot.as_ref()?.source.store.as_ref().map(Path::new).filter(|path| path.is_absolute())
     }
 
     /// From a capture that is being replayed. Its end is not known yet, so only a fixed `--until` applies.

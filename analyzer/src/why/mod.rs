@@ -4,6 +4,7 @@ mod events;
 mod history;
 mod ports;
 mod report;
+mod stored;
 
 use std::str::FromStr;
 use std::time::Duration;
@@ -15,7 +16,7 @@ pub use report::{ConnectionHistory, Endpoint, Found, Note, Report};
 use rocemon_engine::diagnose::job_log::{Clue, Sought, short_name};
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Address, Incident, Qpn, Snapshot, Timestamp, Worker};
+use crate::model::{Address, Diagnosis, Incident, Qpn, Snapshot, Timestamp, Worker};
 use crate::text::{End, values};
 
 pub struct Question {
@@ -139,6 +140,19 @@ impl Subject {
 }
 
 impl Host {
+    /// A worker with no name is called by its address.
+    pub fn is_worker(&self, worker: &str) -> bool {
+        self.is(&End { worker, address: worker.parse().unwrap_or_default(), qpn: None })
+    }
+
+    pub fn is_suspect_of(&self, diagnosis: &Diagnosis) -> bool {
+        if let Self::Label(key, value) = self {
+            return diagnosis.label.as_ref().is_some_and(|label| (&label.name, &label.value) == (key, value));
+        }
+        diagnosis.workers.iter().any(|worker| self.is_worker(worker))
+            || diagnosis.addresses.iter().any(|&address| self.is(&End { worker: "", address, qpn: None }))
+    }
+
     pub fn is(&self, end: &End<'_>) -> bool {
         match self {
             Self::Address(address) => end.address == *address,
@@ -186,6 +200,10 @@ impl std::fmt::Display for Host {
 }
 
 impl When {
+    pub fn span(since: Option<Self>, until: Option<Self>, now: Timestamp) -> crate::store::Span {
+        since.map_or(Timestamp(0), |it| it.seen_from(now))..=until.map_or(Timestamp(u64::MAX), |it| it.seen_from(now))
+    }
+
     fn seen_from(self, now: Timestamp) -> Timestamp {
         match self {
             Self::At(time) => time,

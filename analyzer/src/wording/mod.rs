@@ -5,6 +5,7 @@ pub mod device;
 pub mod diagnosis;
 pub mod heading;
 mod health;
+pub mod history;
 mod incident;
 pub mod job;
 pub mod location;

@@ -24,6 +24,8 @@ pub fn losses(Snapshot { monitor, source, .. }: &Snapshot) -> String {
         counted(monitor.connections_dropped, "connection set-up", "forgotten"),
         counted(monitor.holes_settled_early, "PSN gap", "judged early"),
         counted(source.interfaces.iter().map(|interface| interface.outages).sum(), "outage", ""),
+        counted(monitor.store.dropped, "record", "not stored"),
+        counted(monitor.store.failures, "write", "to the store failed"),
         when(monitor.messages_may_be_short, "message counts may be too low"),
     ])
 }

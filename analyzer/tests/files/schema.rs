@@ -2,7 +2,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use boon::{Compiler, SchemaIndex, Schemas};
-use rocemon::internal::Alert;
+use rocemon::internal::{Alert, History};
 use rocemon_engine::model::Snapshot;
 use rocemon_testkit::sample;
 use schemars::JsonSchema;
@@ -25,7 +25,8 @@ fn read(path: PathBuf) -> Value {
 fn generate<T: JsonSchema>(name: &str) -> Value {
     let generator = SchemaSettings::draft2020_12().for_serialize().into_generator();
     let mut schema = generator.into_root_schema_for::<T>().to_value();
-    let released = read(fixture(&format!("{name}.schema.json")));
+    let released = fixture(&format!("{name}.schema.json"));
+    let Some(released) = released.exists().then(|| read(released)) else { return schema };
     for field in ["title", "description", "required"] {
         schema[field] = released[field].clone();
     }
@@ -39,7 +40,7 @@ fn generate<T: JsonSchema>(name: &str) -> Value {
 
 #[test]
 fn the_published_schemas_are_those_of_the_types() {
-    for (name, schema) in [("report", generate::<Snapshot>("report")), ("event", generate::<Alert>("event"))]
+    for (name, schema) in [("report", generate::<Snapshot>("report")), ("event", generate::<Alert>("event")), ("history", generate::<History>("history"))]
     {
         if std::env::var_os("ROCEMON_UPDATE_SCHEMAS").is_some() {
             fs::write(published_path(name), format!("{schema:#}\n")).unwrap();
@@ -128,6 +129,16 @@ fn a_report_of_endpoint_mode_fits_too() {
         (Schema::strict("report").check(&report), &report["queue_pairs"][0]["qpn"]),
         (Ok(()), &json!(17))
     );
+}
+
+#[test]
+fn the_history_fits_its_schema() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = folder.path().join("store");
+    run(replay(sample("slow-rank.pcap")).arg("--store").arg(&store));
+    let history = report(crate::rocemon().args(["history", "--store"]).arg(&store));
+    assert_eq!(Schema::strict("history").check(&history), Ok(()));
+    assert!(["diagnoses", "offenders", "jobs"].iter().all(|list| history[list][0].is_object()), "{history}");
 }
 
 #[test]

@@ -237,7 +237,7 @@ fn the_unit_and_the_daemonset_let_rocemon_name_another_users_process() {
 
     let mut service = as_user(65534);
     service.args(["inh-caps", "ambient-caps", "bounding-set"].map(|set| format!("--{set}=-all,{of_unit}")));
-    service
+    rocemon_testkit::process::own_state(&mut service)
         .arg(rocemon().get_program())
         .args("live --device mlx5_0 --duration 100ms --no-socket --format json".split(' '));
     let report = json_of(service.arg("--root").arg(host.path()));

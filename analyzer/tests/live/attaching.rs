@@ -36,7 +36,7 @@ fn as_nobody(capabilities: &str, arguments: &Command) -> (Command, tempfile::Tem
     let mut command = Command::new("setpriv");
     command.args(["--reuid=65534", "--regid=65534", "--clear-groups"]);
     command.args([format!("--inh-caps={capabilities}"), format!("--ambient-caps={capabilities}")]);
-    command.arg(copy).args(arguments.get_args());
+    rocemon_testkit::process::own_state(&mut command).arg(copy).args(arguments.get_args());
     (command, folder)
 }
 

@@ -7,6 +7,7 @@ mod foreign;
 mod harmless;
 mod jobs;
 mod location;
+mod memory;
 mod outages;
 mod overload;
 

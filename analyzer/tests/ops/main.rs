@@ -3,6 +3,7 @@
 mod commands;
 mod events;
 mod extract;
+mod history;
 mod hooks;
 mod job_log_causes;
 mod job_logs;

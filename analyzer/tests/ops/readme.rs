@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use rocemon_testkit::process::rocemon;
+use rocemon_testkit::process::{own_state, rocemon};
 use rocemon_testkit::wire::{enter_namespace, mirror};
 
 const README: &str = include_str!("../../../README.md");
@@ -12,7 +12,7 @@ const README: &str = include_str!("../../../README.md");
 fn run(line: &str) -> String {
     let program = rocemon().get_program().to_owned();
     let mut shell = Command::new("sh");
-    shell.arg("-c").arg(line.replacen("rocemon", "\"$0\"", 1)).arg(program);
+    own_state(&mut shell).arg("-c").arg(line.replacen("rocemon", "\"$0\"", 1)).arg(program);
     let output = shell.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("..")).output().unwrap();
     let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert!(output.status.code() < Some(2), "{line}: {printed}");

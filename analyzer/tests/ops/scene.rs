@@ -9,7 +9,7 @@ use std::time::UNIX_EPOCH;
 
 use rocemon::synth::{Packet, op, syndrome};
 use rocemon_testkit::capture::PcapWriter;
-use rocemon_testkit::process::{Running, eventually, rocemon};
+use rocemon_testkit::process::{Running, eventually, own_state, rocemon};
 use rocemon_testkit::{host, sample, wire};
 use serde_json::Value;
 
@@ -93,7 +93,7 @@ impl Scene {
 
     pub fn set_up<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         // Under sudo, hooks would run as whoever started the tests.
-        command
+        own_state(command)
             .current_dir(&self.0)
             .env_remove("SUDO_UID")
             .env("ROCEMON_SOCKET_DIR", self.0.path().join("run"))

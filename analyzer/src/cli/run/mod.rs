@@ -16,6 +16,7 @@ use self::outputs::Outputs;
 use super::flags::Common;
 use super::invocation::Invocation;
 use super::signals::Signals;
+use super::store::Storing;
 use super::{FINDING, TROUBLE, console, output};
 use crate::privilege;
 use crate::report::Format;
@@ -32,23 +33,29 @@ pub struct Job {
     pub duration: Option<Duration>,
     /// Names the socket that a live source gets without `--socket`, if it is to get one.
     pub socket_name: Option<String>,
+    pub storing: Option<Storing>,
     /// For the user to read at the start, and in every report.
     pub notes: Vec<String>,
 }
 
 impl Job {
-    pub fn run(self, open: impl FnOnce(&AnalysisOptions) -> Result<Box<dyn Session>>) -> Result<ExitCode> {
+    pub fn run(mut self, open: impl FnOnce(&AnalysisOptions) -> Result<Box<dyn Session>>) -> Result<ExitCode> {
         let Common { output, alerts, .. } = &self.common;
         ensure!(
             output.format == Format::Text || !alerts.events_go_to_stdout(),
             "--events - and --format both want stdout; give --events a file"
         );
-        let analysis = self.common.analysis_options()?;
+        let mut analysis = self.common.analysis_options()?;
+        let mut store = self.storing.as_ref().map_or(Ok(None), |it| it.open(&mut self.notes))?;
+        let memory = store.as_mut().map(|store| std::mem::take(&mut store.memory));
+        analysis.collector = self.storing.as_ref().map(Storing::salt).unwrap_or_default();
+        analysis.is_stored = store.is_some();
         self.notes.iter().for_each(|note| output::diagnose(note));
         runtime::block_on(async {
             // These threads start before the session, so that they stay outside the demo's network namespace.
-            let (signals, outputs) = (Signals::catch()?, Outputs::start(&self)?);
-            let driver = Driver::new(open(&analysis)?);
+            let (signals, outputs) = (Signals::catch()?, Outputs::start(&self, store)?);
+            let mut driver = Driver::new(open(&analysis)?);
+            memory.into_iter().for_each(|memory| driver.session.remember(memory));
             drop(analysis);
             log::info!("the source is open");
             self.run_session(driver, outputs, signals).await
@@ -100,7 +107,8 @@ impl Job {
         let snapshot = outputs.close(&mut *driver.session, give_up).await;
         console::flush().await;
 
-        let lost_events = self.invocation.is_replay() && outputs.alerts.lost_events();
+        let lost_events =
+ self.invocation.is_replay() && (outputs.alerts.lost_events() || snapshot.monitor.store.dropped > 0);
         let status = if is_interrupted || driver.damaged || lost_events {
             TROUBLE
         } else if self.common.fail_on.iter().any(|kind| kind.occurred(&snapshot)) {

@@ -9,10 +9,12 @@ use tokio::sync::mpsc;
 use super::reload::{self, Reload};
 use super::{Display, Job, display};
 use crate::alert::{self, Alerts};
+use crate::cli::store::Opened;
 use crate::cli::{console, output};
 use crate::model::{Scope, Snapshot};
 use crate::remote::{self, Command, LocalFeed, Subscribers};
 use crate::runtime::Thread;
+use crate::store::Writer;
 use crate::source::{Advance, Consumer, Session};
 use crate::{metrics, text};
 
@@ -20,6 +22,7 @@ pub struct Outputs {
     pub alerts: Alerts,
     /// For every report.
     pub notes: Vec<String>,
+    store: Option<Writer>,
     reloads: mpsc::Receiver<Reload>,
     commands: mpsc::Receiver<Command>,
     subscribers: Subscribers,
@@ -32,7 +35,10 @@ pub struct Outputs {
 }
 
 impl Consumer for Outputs {
-    fn consume(&mut self, advance: Advance, session: &dyn Session) {
+    fn consume(&mut self, mut advance: Advance, session: &dyn Session) {
+        if let Some(store) = &self.store {
+            store.take(&mut advance.news, advance.settled.iter().map(|it| it.incident.clone()));
+        }
         self.alerts.raise(advance.settled, session.is_live());
         advance.notices.into_iter().for_each(|notice| self.tell(notice));
         if let Some((read, total)) = advance.progress.filter(|_| !self.has_screen) {
@@ -44,12 +50,16 @@ impl Consumer for Outputs {
     }
 
     async fn idle(&mut self, session: &mut dyn Session, wait: impl Future<Output = ()>) {
-        // A recording is read no faster than its alerts are delivered, so that none is dropped.
+        // A recording is read no faster than its alerts are delivered and its records stored, so that none is dropped.
         let (is_recording, room) = (!session.is_live(), self.alerts.room());
+        let room_in_store = self.store.as_ref().map(Writer::room);
         let next_step = async {
             wait.await;
             if is_recording {
                 room.await;
+                if let Some(room) = room_in_store {
+ room.await;
+ }
             }
         };
         self.serve_until(session, next_step).await;
@@ -65,12 +75,13 @@ fn tell(subscribers: &Subscribers, has_screen: bool, notice: String) {
 }
 
 impl Outputs {
-    pub fn start(job: &Job) -> Result<Self> {
+    pub fn start(job: &Job, store: Option<Opened>) -> Result<Self> {
         let (common, flags, has_screen) = (&job.common, &job.common.servers, job.display == Display::Screen);
         console::start()?;
         let (subscribers, commands) = Subscribers::new();
         let (screen_feed, for_alerts) = (has_screen.then(|| subscribers.feed()), subscribers.clone());
         let notify = move |notice| tell(&for_alerts, has_screen, notice);
+        let store = store.map(|store| store.start(notify.clone())).transpose()?;
         let alerts = Alerts::start(common.alerts.clone(), common.config.path.is_some(), notify)?;
         let reloads = reload::start(job.invocation.clone(), common.clone())?;
         if let Some(address) = flags.metrics {
@@ -90,6 +101,7 @@ impl Outputs {
         Ok(Self {
             alerts,
             notes,
+            store,
             reloads,
             commands,
             subscribers,
@@ -183,6 +195,9 @@ impl Outputs {
         let started = Instant::now();
         let mut snapshot = session.snapshot(scope);
         snapshot.monitor.alerts = self.alerts.counters();
+        if let Some(store) = &self.store {
+            (snapshot.source.store, snapshot.monitor.store) = (Some(store.location.to_string()), store.counters());
+        }
         snapshot.source.notes.extend_from_slice(&self.notes);
         log::trace!("a snapshot of {} flows took {:?}", snapshot.flows.len(), started.elapsed());
         (snapshot, started.elapsed())
@@ -195,8 +210,21 @@ impl Outputs {
         console::hide_progress();
     }
 
-    /// Delivers the last alerts, unless `give_up` comes first, and returns the final snapshot.
-    pub async fn close(&self, session: &mut dyn Session, give_up: impl Future) -> Snapshot {
+    /// Stores the last records and delivers the last alerts, unless `give_up` comes first, and returns the final snapshot.
+    pub async fn close(&mut self, session: &mut dyn Session, give_up: impl Future) -> Snapshot {
+        let (mut give_up, mut has_given_up) = (pin!(give_up), false);
+        if let Some(store) = &mut self.store {
+            has_given_up = !store.close(&mut give_up).await;
+            let (dropped, location) = (store.counters().dropped, store.location.clone());
+            if dropped > 0 {
+                self.tell(format!("{} not stored in {location}", text::plural(dropped, "record")));
+            }
+        }
+        let give_up = async {
+            if !has_given_up {
+                give_up.await;
+            }
+        };
         let mut drained = pin!(self.alerts.drain(give_up));
         if tokio::time::timeout(Duration::from_secs(2), &mut drained).await.is_err() {
             let left = text::plural(self.alerts.undelivered() as u64, "alert");

@@ -4,9 +4,10 @@ use maud::{Markup, html};
 
 use super::document::{class_of, text};
 use crate::model::Snapshot;
-use crate::text::plural;
+use crate::text::{date_and_time, known, plural};
 
 const MAX_DIAGNOSES: usize = 8;
+const MAX_EARLIER: usize = 20;
 const MAX_EVIDENCE: usize = 8;
 
 pub fn render(Snapshot { diagnoses, .. }: &Snapshot) -> Markup {
@@ -21,5 +22,15 @@ pub fn render(Snapshot { diagnoses, .. }: &Snapshot) -> Markup {
         @if diagnoses.len() > MAX_DIAGNOSES {
             p { "... and " (plural((diagnoses.len() - MAX_DIAGNOSES) as u64, "lesser one")) " (--format json)" }
         }
+    }
+}
+
+/// Those from the store, the latest first.
+pub fn earlier(Snapshot { earlier_diagnoses: earlier, .. }: &Snapshot) -> Markup {
+    html! {
+        @for it in earlier.iter().take(MAX_EARLIER) {
+            p { b { (known(it.opened, date_and_time)) " " (it.kind) " (" (it.severity) ")" } " " (text(&it.summary)) }
+        }
+        @if earlier.len() > MAX_EARLIER { p { "... and more (rocemon history)" } }
     }
 }

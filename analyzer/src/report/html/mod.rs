@@ -27,6 +27,7 @@ pub fn render(snapshot: &Snapshot) -> String {
     };
     let body = html! {
         (section("Diagnosis", diagnoses::render(snapshot)))
+        (section("Before this run", diagnoses::earlier(snapshot)))
         (section("Jobs", html! { (of_text(jobs::write)) (steps::render(snapshot, &[snapshot])) }))
         (section("Over time", timeline::render(snapshot, &[snapshot])))
         (section("Who sends to whom", map::render(&snapshot.pairs)))

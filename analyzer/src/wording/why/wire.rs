@@ -125,6 +125,10 @@ pub fn note(note: &Note, subject: &Subject) -> String {
         Note::EventsHoldOnlyIncidents => {
             "An events file holds only incidents, so healthy connections do not show.".to_owned()
         }
+        Note::StoreHoldsOnlyIncidents => {
+            "This is from the store alone, so healthy connections do not show.".to_owned()
+        }
+        Note::StoreUnread(why) => format!("Earlier faults may be missing: {why}."),
         Note::Earlier { incidents, kind, time } => format!(
             "{} came before --since, the latest ({}) at {}.",
             plural(*incidents as u64, "incident"),
