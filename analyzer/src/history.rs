@@ -115,10 +115,12 @@ fn jobs(store: &mut Store, span: &Span, host: Option<&Host>) -> Result<Vec<PastJ
     // `None` for a job that the host has no part in.
     let (mut jobs, mut listed) = (BTreeMap::<_, Option<PastJob>>::new(), 0);
     store.steps(span, |row| {
-        let job = jobs.entry((row.began, row.collector.clone(), row.first_worker.clone())).or_insert_with(|| {
-            let has_host = |job: &PastJob| host.is_none_or(|host| job.workers.iter().any(|it| host.is_worker(it)));
-            Some(PastJob::ending_with(&row)).filter(has_host).inspect(|_| listed += 1)
-        });
+        let job =
+            jobs.entry((row.began, row.collector.clone(), row.first_worker.clone())).or_insert_with(|| {
+                let has_host =
+                    |job: &PastJob| host.is_none_or(|host| job.workers.iter().any(|it| host.is_worker(it)));
+                Some(PastJob::ending_with(&row)).filter(has_host).inspect(|_| listed += 1)
+            });
         job.iter_mut().for_each(|job| job.add_earlier(&row));
         listed < MAX_JOBS
     })?;
@@ -129,11 +131,24 @@ fn jobs(store: &mut Store, span: &Span, host: Option<&Host>) -> Result<Vec<PastJ
 
 impl PastJob {
     fn ending_with(row: &StoredSteps) -> Self {
-        let (collector, workers, &StoredSteps { began, ended, steps, .. }) = (row.collector.clone(), row.workers(), row);
-        Self { collector, workers, began, ended, steps, step_times: Vec::new(), slowest_step_time_s: 0.0, minutes: 0 }
+        let (collector, workers, &StoredSteps { began, ended, steps, .. }) =
+            (row.collector.clone(), row.workers(), row);
+        Self {
+            collector,
+            workers,
+            began,
+            ended,
+            steps,
+            step_times: Vec::new(),
+            slowest_step_time_s: 0.0,
+            minutes: 0,
+        }
     }
 
-    fn add_earlier(&mut self, &StoredSteps { ended, step_time_s, waiting_s, communication_s, .. }: &StoredSteps) {
+    fn add_earlier(
+        &mut self,
+        &StoredSteps { ended, step_time_s, waiting_s, communication_s, .. }: &StoredSteps,
+    ) {
         self.slowest_step_time_s = self.slowest_step_time_s.max(step_time_s);
         if self.minutes.is_multiple_of((self.minutes / MAX_STEP_TIMES as u64 + 1).next_power_of_two()) {
             if self.step_times.len() == MAX_STEP_TIMES {

@@ -15,7 +15,9 @@ use crate::collect::{self, Collector, Event, IncidentWording};
 use crate::diagnose::Basis;
 use crate::diagnose::health::Headline;
 use crate::evidence::Evidence;
-use crate::model::{DiagnosisId, Explanation, Incident, Job, Kind, Name, Note, Severity, Snapshot, Timestamp};
+use crate::model::{
+    DiagnosisId, Explanation, Incident, Job, Kind, Name, Note, Severity, Snapshot, Timestamp,
+};
 use crate::track::{DiagnosisWording, Memory, Open, Page};
 
 /// A critical incident waits this long for a diagnosis, before it is told of as one that has none.

@@ -61,7 +61,8 @@ impl Invocation {
                 let is_contradicted = setting.key == "no-socket" && is_given("socket")
                     || setting.key == "no-store" && is_given("store");
                 // The `live` that the file was written for may be using these.
-                let is_taken = self.is_replay() && ["metrics", "socket", "store", "collector"].contains(&&*setting.key);
+                let is_taken =
+                    self.is_replay() && ["metrics", "socket", "store", "collector"].contains(&&*setting.key);
                 !is_given(flag.get_id().as_str()) && !is_contradicted && !is_taken
             })
         };

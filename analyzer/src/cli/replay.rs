@@ -82,7 +82,8 @@ impl Replay {
         let display = if tui { Display::Screen } else { Display::Nothing };
         let socket_name = Some(crate::remote::address::PIPE.to_owned());
         let storing = Some(store.storing(None));
-        let job = Job { invocation, common, display, duration: None, socket_name, storing, notes: Vec::new() };
+        let job =
+            Job { invocation, common, display, duration: None, socket_name, storing, notes: Vec::new() };
         job.run(|analysis| source::open_replay(analysis, &replay))
     }
 }

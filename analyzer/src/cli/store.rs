@@ -77,7 +77,10 @@ impl StoreFlags {
     /// `source` is what a live run watches. Only such a run has a store by default, and takes up where it left off.
     pub fn storing(self, source: Option<String>) -> Storing {
         let host = || rustix::system::uname().nodename().to_string_lossy().into();
-        Storing { author: Author { collector: self.collector.clone().unwrap_or_else(host), source }, flags: self }
+        Storing {
+            author: Author { collector: self.collector.clone().unwrap_or_else(host), source },
+            flags: self,
+        }
     }
 }
 
@@ -105,7 +108,8 @@ impl Storing {
 
     fn open_at(&self, location: Location) -> Result<Opened> {
         let mut store = Store::open(&location, Access::Write)?;
-        let memory = store.memory(&self.author).with_context(|| format!("cannot read the store {location}"))?;
+        let memory =
+            store.memory(&self.author).with_context(|| format!("cannot read the store {location}"))?;
         let retention = Retention { keep: self.flags.store_keep, bytes: self.flags.store_limit };
         Ok(Opened { store, location, author: self.author.clone(), retention, memory })
     }

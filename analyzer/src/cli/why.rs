@@ -87,7 +87,9 @@ impl Why {
         } else if logs.is_empty() || self.process.is_named() || self.store.named()?.is_some() {
             Some(ask_monitor(self.process, &self.store, &mut question)?)
         } else if is_asked || question.clue.is_some() {
-            ask_monitor(self.process, &self.store, &mut question).inspect_err(|error| log::info!("{error:#}")).ok()
+            ask_monitor(self.process, &self.store, &mut question)
+                .inspect_err(|error| log::info!("{error:#}"))
+                .ok()
         } else {
             None
         };
@@ -118,7 +120,9 @@ fn ask_monitor(process: Process, store: &StoreFlag, question: &mut Question) -> 
     let fetch = |socket: &PathBuf| crate::remote::fetch(socket, Some(question.subject.clone()));
     let mut snapshot = socket.as_ref().ok().map(fetch).transpose()?;
     // The one that happens to run has no part in a question about another store.
-    snapshot.take_if(|it| !is_process_named && named.as_ref().is_some_and(|named| it.source.store != Some(named.to_string())));
+    snapshot.take_if(|it| {
+        !is_process_named && named.as_ref().is_some_and(|named| it.source.store != Some(named.to_string()))
+    });
     if let (Some(clue), Subject { host: None, qpn: None, .. }) = (&question.clue, &question.subject) {
         question.subject = Subject::of_hosts_in(clue);
         snapshot.iter_mut().for_each(|snapshot| question.subject.narrow(snapshot));

@@ -25,7 +25,8 @@ impl Record {
     pub fn bytes(&self) -> usize {
         match self {
             Self::Evidence(it) => {
-                let rows = it.loads.len() + it.hosts.len() + it.faults.len() + it.congestion.len() + it.drops.len();
+                let rows =
+                    it.loads.len() + it.hosts.len() + it.faults.len() + it.congestion.len() + it.drops.len();
                 let edges = it.edges.values().map(|edge| 128 + size_of_val(&edge.bursts[..]));
                 1024 + 160 * rows + edges.sum::<usize>()
             }

@@ -46,7 +46,7 @@ impl Store {
         let decode = |row: &[Value]| {
             let [.., version, routes, _, evidence] = row else { return None };
             let evidence: Evidence = unpacked(evidence).filter(|_| version.as_number() == Some(VERSION))?;
-            let routes = routes.as_number().filter(|&routes| routes <= MAX_ROUTES)?;
+            let routes: usize = routes.as_number().filter(|&routes| routes <= MAX_ROUTES)?;
             is_plausible(&evidence, batch.time).then_some((evidence, routes))
         };
         let mut found = None;
@@ -54,10 +54,14 @@ impl Store {
         let Some((mut evidence, routes)) = found else { return Ok(None) };
         if routes > 0 {
             const COLUMNS: &[(&str, Type)] = tables::ROUTES.columns.split_at(2).1;
-            self.read(&Select { columns: COLUMNS, ..Select::of(&tables::ROUTES, key()) }, load, |(route, load)| {
-                evidence.loads.insert(route, load);
-                evidence.loads.len() < MAX_ROUTES
-            })?;
+            self.read(
+                &Select { columns: COLUMNS, ..Select::of(&tables::ROUTES, key()) },
+                load,
+                |(route, load)| {
+                    evidence.loads.insert(route, load);
+                    evidence.loads.len() < MAX_ROUTES
+                },
+            )?;
         }
         Ok(Some(evidence))
     }
@@ -71,7 +75,9 @@ fn is_plausible(evidence: &Evidence, interval: Timestamp) -> bool {
         time
     });
     let faults = evidence.faults.values().flat_map(|it| {
-        [it.losses, it.gaps, it.timeouts, it.packets, it.before_tap, it.after_tap].into_iter().chain(it.places.values().copied())
+        [it.losses, it.gaps, it.timeouts, it.packets, it.before_tap, it.after_tap]
+            .into_iter()
+            .chain(it.places.values().copied())
     });
     let mut counts = faults
         .chain(evidence.congestion.values().flat_map(|it| [it.marks, it.cnps]))
@@ -86,7 +92,9 @@ fn is_plausible(evidence: &Evidence, interval: Timestamp) -> bool {
 }
 
 fn load(row: &[Value]) -> Option<(Route, Load)> {
-    let [sender, receiver, port, dscp, next_hop, packets, bytes, goodput, messages] = row else { return None };
+    let [sender, receiver, port, dscp, next_hop, packets, bytes, goodput, messages] = row else {
+        return None;
+    };
     let count = |value: &Value| value.as_number().filter(|&count| count <= MAX_COUNT >> 8);
     let route = Route {
         ends: [sender.as_text()?.parse().ok()?, receiver.as_text()?.parse().ok()?],

@@ -26,13 +26,17 @@ impl Location {
     /// Where `live` keeps its own.
     pub fn default_for_writing() -> Result<Self> {
         let folder = service_folder().or_else(user_folder);
-        Ok(Self::File(folder.context("this user has no home folder; name a file with --store")?.join(FILE_NAME)))
+        Ok(Self::File(
+            folder.context("this user has no home folder; name a file with --store")?.join(FILE_NAME),
+        ))
     }
 
     /// The user's or the service's, whichever was written last.
     pub fn default_for_reading() -> Result<Self> {
-        let folders = service_folder()
-            .map_or_else(|| Vec::from_iter(user_folder().into_iter().chain([SERVICE_FOLDER.into()])), |it| vec![it]);
+        let folders = service_folder().map_or_else(
+            || Vec::from_iter(user_folder().into_iter().chain([SERVICE_FOLDER.into()])),
+            |it| vec![it],
+        );
         let written = |folder: &&PathBuf| {
             let files = [FILE_NAME.to_owned(), format!("{FILE_NAME}-wal")];
             files.iter().filter_map(|file| folder.join(file).metadata().ok()?.modified().ok()).max()
@@ -40,7 +44,9 @@ impl Location {
         let latest = folders.iter().filter(|folder| written(folder).is_some()).max_by_key(written);
         let missing = || {
             let folders = crate::text::joined(" or ", folders.iter().map(|folder| folder.display()));
-            format!("no store was found in {folders}; if it is another user's, try sudo, or name it with --store")
+            format!(
+                "no store was found in {folders}; if it is another user's, try sudo, or name it with --store"
+            )
         };
         Ok(Self::File(latest.with_context(missing)?.join(FILE_NAME)))
     }

@@ -65,7 +65,8 @@ impl Store {
         let database = match location {
             Location::File(path) => sqlite::Sqlite::open(path, access).map(Box::new),
         };
-        let database = anyhow::Context::with_context(database, || format!("cannot use the store {location}"))?;
+        let database =
+            anyhow::Context::with_context(database, || format!("cannot use the store {location}"))?;
         Ok(Self { database, skipped: 0 })
     }
 }

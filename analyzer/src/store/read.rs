@@ -66,7 +66,9 @@ impl Store {
         self.read(&select, |row| unpacked(row.last()?), |open| push(&mut memory.open, open))?;
 
         let select = Select::of(&tables::DIAGNOSES, [own, ("until <", STILL_OPEN.into())]).by("until DESC");
-        self.read(&select, diagnosis, |it| it.diagnosis.is_open() || push(&mut memory.resolved, it.diagnosis))?;
+        self.read(&select, diagnosis, |it| {
+            it.diagnosis.is_open() || push(&mut memory.resolved, it.diagnosis)
+        })?;
         memory.resolved.reverse();
         Ok(memory)
     }
@@ -90,7 +92,8 @@ impl Store {
     /// The latest first.
     pub fn steps(&mut self, span: &Span, each: impl FnMut(StoredSteps) -> bool) -> Result<()> {
         let decode = |row: &[Value]| {
-            let [_, collector, job, began, ended, steps, step_time, waiting, communication, workers] = row else {
+            let [_, collector, job, began, ended, steps, step_time, waiting, communication, workers] = row
+            else {
                 return None;
             };
             Some(StoredSteps {
@@ -124,5 +127,9 @@ fn diagnosis(row: &[Value]) -> Option<StoredDiagnosis> {
     let [collector, _, _, _, until, .., diagnosis, _] = row else { return None };
     let diagnosis: Diagnosis = serde_json::from_str(diagnosis.as_text()?).ok()?;
     let (collector, until) = (collector.as_text()?.into(), until.as_time()?);
-    diagnosis.opened.map(|_| StoredDiagnosis { collector, diagnosis, until: (until != STILL_OPEN).then_some(until) })
+    diagnosis.opened.map(|_| StoredDiagnosis {
+        collector,
+        diagnosis,
+        until: (until != STILL_OPEN).then_some(until),
+    })
 }

@@ -153,6 +153,10 @@ fn packed(value: &impl Serialize) -> Result<Value> {
 
 pub fn unpacked<T: DeserializeOwned>(value: &Value) -> Option<T> {
     let mut json = Vec::new();
-    zstd::Decoder::with_buffer(value.as_bytes()?).ok()?.take(MAX_UNPACKED_BYTES).read_to_end(&mut json).ok()?;
+    zstd::Decoder::with_buffer(value.as_bytes()?)
+        .ok()?
+        .take(MAX_UNPACKED_BYTES)
+        .read_to_end(&mut json)
+        .ok()?;
     serde_json::from_slice(&json).ok()
 }

@@ -100,7 +100,9 @@ fn create(path: &Path) -> Result<()> {
 /// Returns the file's length. It does without SQLite, which may write to a file that it only opens.
 fn check_header(path: &Path) -> Result<u64> {
     let explain = |error: std::io::Error| match error.kind() {
-        ErrorKind::NotFound => anyhow!("there is no such file; `live` makes it, and so does `replay --store`"),
+        ErrorKind::NotFound => {
+            anyhow!("there is no such file; `live` makes it, and so does `replay --store`")
+        }
         ErrorKind::PermissionDenied => anyhow!("only its owner may read it; try sudo"),
         _ => error.into(),
     };
@@ -158,7 +160,8 @@ fn definition(table: &Table) -> String {
         Type::Bytes => format!("{name} BLOB"),
     };
     let (name, columns, key) = (table.name, listed(table.columns.iter().map(column)), table.key());
-    let create = format!("CREATE TABLE IF NOT EXISTS {name} ({columns}, written INTEGER, PRIMARY KEY ({key}))");
+    let create =
+        format!("CREATE TABLE IF NOT EXISTS {name} ({columns}, written INTEGER, PRIMARY KEY ({key}))");
     match name == tables::ROUTES.name {
         // Routes go with their interval.
         true => format!(
@@ -201,7 +204,8 @@ impl Database for Sqlite {
     fn select(&mut self, select: &Select, each: &mut dyn FnMut(Row) -> ControlFlow<()>) -> Result<()> {
         self.attempt(|connection| {
             let mut statement = connection.prepare(&select.sql(select.table.name, |_| "?".to_owned()))?;
-            let mut rows = statement.query(params_from_iter(select.conditions.iter().map(|(_, value)| value)))?;
+            let mut rows =
+                statement.query(params_from_iter(select.conditions.iter().map(|(_, value)| value)))?;
             while let Some(row) = rows.next()? {
                 let values = (0..select.columns.len()).map(|at| row.get_ref(at).map(value));
                 if each(values.collect::<rusqlite::Result<_>>()?).is_break() {

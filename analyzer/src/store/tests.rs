@@ -20,7 +20,8 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 fn slices_of(sample: &str) -> Vec<Evidence> {
     let files = vec![Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../captures/{sample}.pcap"))];
     let options = AnalysisOptions { is_stored: true, max_flows: 1024, ..AnalysisOptions::default() };
-    let session = source::open_replay(&options, &ReplayOptions { files, ..ReplayOptions::default() }).unwrap();
+    let session =
+        source::open_replay(&options, &ReplayOptions { files, ..ReplayOptions::default() }).unwrap();
     let mut slices = Vec::new();
     source::run_to_end(session, |advance| slices.extend(advance.news.evidence)).unwrap();
     slices
@@ -63,7 +64,12 @@ fn random_routes(rng: &mut SmallRng, count: usize) -> impl Iterator<Item = (Rout
 fn interval(number: u32, routes: usize) -> Record {
     let (from, rng) = (Timestamp(0).plus(number * INTERVAL), &mut SmallRng::seed_from_u64(number.into()));
     let loads = random_routes(rng, routes).collect();
-    Record::Evidence(Box::new(Evidence { from: from.into(), until: from.plus(INTERVAL), loads, ..Evidence::default() }))
+    Record::Evidence(Box::new(Evidence {
+        from: from.into(),
+        until: from.plus(INTERVAL),
+        loads,
+        ..Evidence::default()
+    }))
 }
 
 fn incident(id: u64) -> Record {
@@ -98,7 +104,8 @@ fn evidence_comes_back_from_the_store_as_it_was_with_the_same_diagnoses() {
         for seed in 0..8 {
             let (rng, mut sums) = (&mut SmallRng::seed_from_u64(seed), Intervals::default());
             let some = slices.iter().filter(|_| seed == 0 || rng.random_bool(0.8));
-            let mut written = Vec::from_iter(some.filter_map(|it| sums.add(Box::new(it.clone()))).map(|it| *it));
+            let mut written =
+                Vec::from_iter(some.filter_map(|it| sums.add(Box::new(it.clone()))).map(|it| *it));
             written.extend(sums.end().map(|it| *it));
             written.iter_mut().for_each(|it| it.loads.extend(random_routes(rng, 4 * seed as usize)));
 

@@ -78,7 +78,10 @@ impl Writer {
 
         let mut inbox = self.shared.inbox.lock();
         let wakes = is_urgent || evidence.len() > 0;
-        incidents.chain(steps.map(|it| Record::Steps(Box::new(it)))).chain(evidence).for_each(|it| inbox.new.push(it));
+        incidents
+            .chain(steps.map(|it| Record::Steps(Box::new(it))))
+            .chain(evidence)
+            .for_each(|it| inbox.new.push(it));
         inbox.new.diagnoses.append(&mut news.diagnoses);
         inbox.counters.dropped += inbox.new.trim() as u64;
         inbox.is_urgent |= is_urgent;
@@ -141,7 +144,8 @@ impl Work {
                 let before = self.failure.take();
                 if let Err(error) = self.write() {
                     let pause = before.as_ref().map_or(FIRST_PAUSE, |it| (it.pause * 2).min(MAX_PAUSE));
-                    self.failure = Some(Failure { why: format!("{error:#}"), pause, retry_at: Instant::now() + pause });
+                    self.failure =
+                        Some(Failure { why: format!("{error:#}"), pause, retry_at: Instant::now() + pause });
                     self.shared.inbox.lock().counters.failures += 1;
                 }
                 let [before, now] = [&before, &self.failure].map(|it| it.as_ref().map(|it| &*it.why));

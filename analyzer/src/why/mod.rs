@@ -201,7 +201,8 @@ impl std::fmt::Display for Host {
 
 impl When {
     pub fn span(since: Option<Self>, until: Option<Self>, now: Timestamp) -> crate::store::Span {
-        since.map_or(Timestamp(0), |it| it.seen_from(now))..=until.map_or(Timestamp(u64::MAX), |it| it.seen_from(now))
+        since.map_or(Timestamp(0), |it| it.seen_from(now))
+            ..=until.map_or(Timestamp(u64::MAX), |it| it.seen_from(now))
     }
 
     fn seen_from(self, now: Timestamp) -> Timestamp {

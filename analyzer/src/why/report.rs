@@ -1,6 +1,6 @@
 //! Sorts a history into connections, and picks those that were asked about.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -61,6 +61,8 @@ pub enum Note {
     },
     EventsAreAsRaised,
     EventsHoldOnlyIncidents,
+    StoreHoldsOnlyIncidents,
+    StoreUnread(String),
     /// So many incidents came before `--since`, and this was the latest.
     Earlier {
         incidents: usize,
@@ -197,8 +199,12 @@ impl Report {
 
 /// Why "no fault" might not be the whole truth, and what else is known of the job.
 fn caveats(history: &History, since: Option<Timestamp>) -> Vec<Note> {
-    let Some(snapshot) = &history.snapshot else { return vec![Note::EventsHoldOnlyIncidents] };
-    let late_start = snapshot.started.filter(|&started| since.is_some_and(|since| since < started));
+    let has_store = history.stored_diagnoses.is_some();
+    let Some(snapshot) = &history.snapshot else {
+        return vec![if has_store { Note::StoreHoldsOnlyIncidents } else { Note::EventsHoldOnlyIncidents }];
+    };
+    let late_start =
+        snapshot.started.filter(|&started| !has_store && since.is_some_and(|since| since < started));
     let silence =
         (snapshot.totals.packets == 0 && snapshot.devices.is_empty()).then_some(&snapshot.health.headline);
     let findings = snapshot.health.findings.iter().filter(|finding| finding.topic != Topic::Congestion);
@@ -206,24 +212,29 @@ fn caveats(history: &History, since: Option<Timestamp>) -> Vec<Note> {
     late_start.map(Note::NothingBefore).into_iter().chain(texts.cloned().map(Note::OfCapture)).collect()
 }
 
-/// The snapshot's, or from an events file the latest that an incident of these connections carries. Also returns how
-/// many were left out because they have nothing to do with the log.
+/// The snapshot's and the store's, or from an events file the latest that an incident of these connections carries. Also
+/// returns how many were left out because they have nothing to do with the log.
 fn diagnoses(
     history: &History,
     connections: &[ConnectionHistory],
     clue: Option<&Clue>,
 ) -> (Vec<Diagnosis>, usize) {
-    let Some(snapshot) = &history.snapshot else {
+    if history.snapshot.is_none() && history.stored_diagnoses.is_none() {
         let explained = connections.iter().flat_map(|it| &it.incidents).filter(|it| it.diagnosis.is_some());
         let latest =
             explained.max_by_key(|it| it.time).and_then(|it| it.diagnosis.as_ref()?.whole().cloned());
         return (Vec::from_iter(latest), 0);
-    };
+    }
+    let without_process = Snapshot { time: history.now, ..Snapshot::default() };
+    let snapshot = history.snapshot.as_ref().unwrap_or(&without_process);
+    // The store's concern the subject, so they go before the process's resolved ones, which may not.
+    let (open, resolved): (Vec<_>, Vec<_>) = snapshot.diagnoses.iter().partition(|it| it.is_open());
+    let mut ids = BTreeSet::new();
+    let all = open.into_iter().chain(history.stored_diagnoses.iter().flatten()).chain(resolved);
     let incidents = Vec::from_iter(history.incidents.iter().map(|it| it.incident.clone()));
     let clue = clue.filter(|_| history.is_of_a_monitor);
-    let (shown, others): (Vec<_>, Vec<_>) = snapshot
-        .diagnoses
-        .iter()
+    let (shown, others): (Vec<_>, Vec<_>) = all
+        .filter(|it| ids.insert(&it.id))
         .partition(|it| clue.is_none_or(|clue| clue.concerns(it, snapshot, &incidents)));
     (shown.into_iter().take(MAX_DIAGNOSES).cloned().collect(), others.len())
 }

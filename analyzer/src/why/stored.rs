@@ -26,7 +26,8 @@ impl History {
 
     /// A store that cannot be read gets a note.
     pub fn reach_back(&mut self, location: &Location, question: &Question) {
-        let default = (question.clue.is_none() && question.until.is_none()).then_some(When::Ago(DEFAULT_REACH));
+        let default =
+            (question.clue.is_none() && question.until.is_none()).then_some(When::Ago(DEFAULT_REACH));
         if let Err(error) = self.add_stored(location, question, question.since.or(default)) {
             self.notes.push(Note::StoreUnread(format!("{error:#}")));
         }
@@ -34,10 +35,13 @@ impl History {
 
     fn add_stored(&mut self, location: &Location, question: &Question, since: Option<When>) -> Result<()> {
         let (mut store, subject) = (Store::open(location, Access::Read)?, &question.subject);
-        let (span, unreadable) = (When::span(since, question.until, self.now), || format!("cannot read {location}"));
+        let (span, unreadable) =
+            (When::span(since, question.until, self.now), || format!("cannot read {location}"));
         let held = BTreeSet::from_iter(self.incidents.iter().map(|it| (it.incident.time, it.incident.id)));
         let is_asked = |incident: &Incident, collector: &str| match subject.label() {
-            Some((key, value)) => [&incident.labels, &incident.peer_labels].iter().any(|it| it.get(key) == Some(value)),
+            Some((key, value)) => {
+                [&incident.labels, &incident.peer_labels].iter().any(|it| it.get(key) == Some(value))
+            }
             None => subject.concerns_incident(incident, Some(collector)),
         };
         let take = |incident: Incident, collector: Arc<str>| {
@@ -49,13 +53,16 @@ impl History {
         };
         store.incidents(&span, take).with_context(unreadable)?;
         self.notes.retain(|note| !matches!(note, Note::IncidentsForgotten(_)));
-        self.notes.extend((self.incidents.len() >= MAX_INCIDENTS).then_some(Note::OnlyLastIncidents(MAX_INCIDENTS)));
+        self.notes.extend(
+            (self.incidents.len() >= MAX_INCIDENTS).then_some(Note::OnlyLastIncidents(MAX_INCIDENTS)),
+        );
 
         let explaining = self.incidents.iter().filter_map(|it| it.incident.diagnosis.as_ref());
         let explaining = BTreeSet::from_iter(explaining.map(|it| it.id()));
         let mut stored = Vec::new();
         let take = |crate::store::StoredDiagnosis { diagnosis, .. }| {
-            let names_it = subject.host.as_ref().map_or(subject.qpn.is_none(), |it| it.is_suspect_of(&diagnosis));
+            let names_it =
+                subject.host.as_ref().map_or(subject.qpn.is_none(), |it| it.is_suspect_of(&diagnosis));
             if names_it || explaining.contains(&diagnosis.id) {
                 stored.push(diagnosis);
             }

@@ -16,7 +16,11 @@ pub fn page(history: &History, host: Option<&Host>, has_span: bool) -> Page {
     let headline = match all {
         0 => format!("No diagnosis{asked} is stored."),
         1 => format!("1 diagnosis{asked}{}.", when(open > 0, ", not resolved")),
-        _ => format!("{} diagnoses{asked}{}.", count(all), when(open > 0, &format!(", {} not resolved", count(open)))),
+        _ => format!(
+            "{} diagnoses{asked}{}.",
+            count(all),
+            when(open > 0, &format!(", {} not resolved", count(open)))
+        ),
     };
     page.line(STRONG, &headline);
 
@@ -28,7 +32,10 @@ pub fn page(history: &History, host: Option<&Host>, has_span: bool) -> Page {
         let state = if it.is_open() { "open for" } else { "resolved after" };
         let from = when(has_several_collectors, &format!(", from {collector}"));
         page.blank_line();
-        page.line(STRONG, &format!("{opened}  {} ({}), {state} {length}  {}{from}", it.kind, it.severity, it.id));
+        page.line(
+            STRONG,
+            &format!("{opened}  {} ({}), {state} {length}  {}{from}", it.kind, it.severity, it.id),
+        );
         page.paragraph(2, &it.summary);
     }
 
@@ -40,7 +47,8 @@ pub fn page(history: &History, host: Option<&Host>, has_span: bool) -> Page {
     page.table(&columns, &Vec::from_iter(offenders.iter().take(MAX_ROWS)));
     page.more(MAX_ROWS, offenders.len() as u64, "offender", "--format json");
 
-    let typical = |job: &PastJob| rocemon_engine::diagnose::median(job.step_times.iter().map(|it| it.step_time_s));
+    let typical =
+        |job: &PastJob| rocemon_engine::diagnose::median(job.step_times.iter().map(|it| it.step_time_s));
     let columns = [
         left("Job", |it: &PastJob| listed_up_to(1, &it.workers)),
         left("Began", |it: &PastJob| date_and_time(it.began)),

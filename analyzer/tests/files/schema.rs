@@ -40,8 +40,11 @@ fn generate<T: JsonSchema>(name: &str) -> Value {
 
 #[test]
 fn the_published_schemas_are_those_of_the_types() {
-    for (name, schema) in [("report", generate::<Snapshot>("report")), ("event", generate::<Alert>("event")), ("history", generate::<History>("history"))]
-    {
+    for (name, schema) in [
+        ("report", generate::<Snapshot>("report")),
+        ("event", generate::<Alert>("event")),
+        ("history", generate::<History>("history")),
+    ] {
         if std::env::var_os("ROCEMON_UPDATE_SCHEMAS").is_some() {
             fs::write(published_path(name), format!("{schema:#}\n")).unwrap();
         }

@@ -35,7 +35,8 @@ fn a_fault_opens_survives_a_kill_and_resolves_under_one_id() {
 
     // Of four hosts that all send to each other, the first loses packets.
     let pairs = (1..=4).flat_map(|from| (1..=4).filter(move |&to| to != from).map(move |to| [from, to]));
-    let mut connections = Vec::from_iter((1..).zip(pairs).map(|(n, [from, to])| Connection::new(host(from), host(to), 2 * n)));
+    let mut connections =
+        Vec::from_iter((1..).zip(pairs).map(|(n, [from, to])| Connection::new(host(from), host(to), 2 * n)));
     let mut round = |is_lossy: bool| {
         for connection in &mut connections {
             send(&wire, connection.exchange(8));
@@ -54,7 +55,10 @@ fn a_fault_opens_survives_a_kill_and_resolves_under_one_id() {
     });
     live.end(Signal::SIGKILL);
     let (before, id) = (pages().len(), pages()[0]["id"].clone());
-    assert_eq!([&history()["diagnoses"][0]["id"], &history()["diagnoses"][0]["state"]], [&id, &json!("open")]);
+    assert_eq!(
+        [&history()["diagnoses"][0]["id"], &history()["diagnoses"][0]["state"]],
+        [&id, &json!("open")]
+    );
 
     let live = start("json");
     (0..30).for_each(|_| round(true));

@@ -15,7 +15,8 @@ const LIVE: &str = "live --sflow 0 --format json";
 
 fn row_counts(scene: &Scene) -> [u64; 5] {
     let store = Connection::open(scene.path("store")).unwrap();
-    let count = |table| store.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0)).unwrap();
+    let count =
+        |table| store.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0)).unwrap();
     ["routes", "intervals", "diagnoses", "incidents", "steps"].map(count)
 }
 
@@ -26,7 +27,10 @@ fn history(scene: &Scene, flags: &[&str]) -> Value {
 #[test]
 fn an_old_capture_is_stored_once_and_its_owner_alone_can_read_it() {
     let scene = Scene::new().with_sample("slow-rank.pcap").with_losses(30);
-    let replay = || ["slow-rank.pcap", "losses.pcap"].map(|it| scene.run("replay --store store --format json", &[it]).json());
+    let replay = || {
+        ["slow-rank.pcap", "losses.pcap"]
+            .map(|it| scene.run("replay --store store --format json", &[it]).json())
+    };
     let (reports, rows) = (replay(), row_counts(&scene));
     assert!(rows.iter().all(|&count| count > 0), "{rows:?}");
     assert_eq!((&replay()[0]["diagnoses"], row_counts(&scene)), (&reports[0]["diagnoses"], rows));
@@ -36,7 +40,10 @@ fn an_old_capture_is_stored_once_and_its_owner_alone_can_read_it() {
     let worker = slow["workers"][0].as_str().unwrap();
     let found = history(&scene, &["--host", worker, "--from", slow["began"].as_str().unwrap()]);
     assert_eq!([&found["diagnoses"][0]["id"], &found["diagnoses"][1]], [&slow["id"], &Value::Null]);
-    assert_eq!([&found["offenders"][0]["worker"], &found["offenders"][0]["times"]], [&json!(worker), &json!(1)]);
+    assert_eq!(
+        [&found["offenders"][0]["worker"], &found["offenders"][0]["times"]],
+        [&json!(worker), &json!(1)]
+    );
     assert_eq!(found["jobs"][0]["workers"], reports[0]["jobs"][0]["workers"]);
     assert!(found["jobs"][0]["step_times"][0]["step_time_s"].as_f64() > Some(0.0));
     for elsewhere in [["--host", "192.0.2.1"], ["--until", "2001-01-01"], ["--since", "1s"]] {
@@ -44,7 +51,9 @@ fn an_old_capture_is_stored_once_and_its_owner_alone_can_read_it() {
         assert_eq!([&found["diagnoses"], &found["jobs"]], [&json!([]); 2], "{elsewhere:?}");
     }
     let text = scene.run("history --store store", &[]).expect(0).stdout;
-    ["slow-rank", slow["id"].as_str().unwrap(), "Offender", "Steps"].iter().for_each(|it| assert_says(&text, it));
+    ["slow-rank", slow["id"].as_str().unwrap(), "Offender", "Steps"]
+        .iter()
+        .for_each(|it| assert_says(&text, it));
 }
 
 #[test]
@@ -52,7 +61,10 @@ fn names_stay_text() {
     const NAME: &str = "x'); DROP TABLE diagnoses; --";
     let scene = Scene::new().with_sample("slow-rank.pcap");
     let report = scene.run("replay slow-rank.pcap --format json", &[]).json();
-    scene.write("workers.toml", format!("[[worker]]\nname = \"{NAME}\"\naddress = {}", report["diagnoses"][0]["workers"][0]));
+    scene.write(
+        "workers.toml",
+        format!("[[worker]]\nname = \"{NAME}\"\naddress = {}", report["diagnoses"][0]["workers"][0]),
+    );
     scene.run("replay slow-rank.pcap --store store --workers workers.toml --collector", &[NAME]).expect(0);
     let found = history(&scene, &["--host", NAME]);
     assert_eq!([&found["diagnoses"][0]["collector"], &found["offenders"][0]["worker"]], [NAME; 2]);
@@ -62,13 +74,17 @@ fn names_stay_text() {
 #[test]
 fn processes_share_a_store_and_one_fault_seen_by_all_is_one_offence() {
     let scene = Scene::new().with_sample("slow-rank.pcap");
-    let start = |name| Running::start(&mut scene.command("replay slow-rank.pcap --store store --collector", &[name]));
+    let start =
+        |name| Running::start(&mut scene.command("replay slow-rank.pcap --store store --collector", &[name]));
     for ended in ["a", "b", "c", "d"].map(start).map(Running::wait) {
         assert!(ended.status.success(), "{}", ended.stderr);
     }
     let found = history(&scene, &[]);
     let ids = found["diagnoses"].as_array().unwrap().iter().map(|it| it["id"].as_str());
-    assert_eq!((std::collections::BTreeSet::from_iter(ids).len(), &found["offenders"][0]["times"]), (4, &json!(1)));
+    assert_eq!(
+        (std::collections::BTreeSet::from_iter(ids).len(), &found["offenders"][0]["times"]),
+        (4, &json!(1))
+    );
 }
 
 #[test]
@@ -94,7 +110,8 @@ fn a_file_that_is_damaged_foreign_or_later_is_left_as_it_is() {
             let stderr = scene.run(command, &["--store", "history.db"]).expect(2).stderr;
             [expected, "history.db"].iter().for_each(|part| assert_says(&stderr, part));
         }
-        let live = Outcome::of(scene.command(LIVE, &["--duration=10ms"]).env("STATE_DIRECTORY", scene.path("")));
+        let live =
+            Outcome::of(scene.command(LIVE, &["--duration=10ms"]).env("STATE_DIRECTORY", scene.path("")));
         ["Keeping no history", expected].iter().for_each(|part| assert_says(&live.stderr, part));
         assert_eq!(live.json()["source"]["store"], Value::Null);
         assert!(std::fs::read(scene.path("history.db")).unwrap() == content, "{expected}");
@@ -106,12 +123,18 @@ fn live_has_a_store_in_the_users_state_folder_unless_told_not_to() {
     let scene = Scene::new();
     let at_home = |words: &str| {
         let mut command = scene.command(words, &[]);
-        Outcome::of(command.env_remove("STATE_DIRECTORY").env_remove("XDG_STATE_HOME").env("HOME", scene.path("")))
+        Outcome::of(
+            command.env_remove("STATE_DIRECTORY").env_remove("XDG_STATE_HOME").env("HOME", scene.path("")),
+        )
     };
     at_home(&format!("{LIVE} --duration 10ms --no-store")).expect(0);
     assert!(!scene.path(".local").exists());
-    let (report, file) = (at_home(&format!("{LIVE} --duration 10ms")).json(), scene.path(".local/state/rocemon/history.db"));
-    assert_eq!([&report["source"]["store"], &report["monitor"]["store"]["dropped"]], [&json!(file), &json!(0)]);
+    let (report, file) =
+        (at_home(&format!("{LIVE} --duration 10ms")).json(), scene.path(".local/state/rocemon/history.db"));
+    assert_eq!(
+        [&report["source"]["store"], &report["monitor"]["store"]["dropped"]],
+        [&json!(file), &json!(0)]
+    );
     assert_says(&at_home("history").expect(0).stdout, "No diagnosis is stored.");
 }
 
@@ -131,14 +154,19 @@ fn a_locked_store_stops_nothing_and_what_it_missed_is_counted() {
     let ended = live.end(Signal::SIGINT);
     assert_says(&ended.stderr, "not stored in");
     let counters = &serde_json::from_str::<Value>(&ended.stdout).unwrap()["monitor"]["store"];
-    assert!(["written", "dropped", "failures"].iter().all(|it| counters[it].as_u64() > Some(0)), "{counters}");
+    assert!(
+        ["written", "dropped", "failures"].iter().all(|it| counters[it].as_u64() > Some(0)),
+        "{counters}"
+    );
 }
 
 #[test]
 fn with_no_room_a_replay_reports_in_full_and_the_file_stays_whole() {
     let scene = Scene::new().with_losses(1000);
-    let (limited, program) = ("ulimit -f 400; exec \"$0\" replay losses.pcap --store store", scene.command("", &[]));
-    let ended = Outcome::of(scene.set_up(&mut Command::new("sh")).args(["-c", limited]).arg(program.get_program()));
+    let (limited, program) =
+        ("ulimit -f 400; exec \"$0\" replay losses.pcap --store store", scene.command("", &[]));
+    let ended =
+        Outcome::of(scene.set_up(&mut Command::new("sh")).args(["-c", limited]).arg(program.get_program()));
     let ended = ended.expect(2);
     assert_says(&ended.stderr, "cannot write to the store");
     ["1,000", "stored"].iter().for_each(|part| assert_says(&ended.stdout, part));

@@ -104,7 +104,8 @@ impl Clue {
 
     /// Whether a monitor's diagnosis concerns the log's hosts, at the log's time.
     pub fn concerns(&self, diagnosis: &Diagnosis, snapshot: &Snapshot, incidents: &[Arc<Incident>]) -> bool {
-        let open = snapshot.time.minus(DIAGNOSIS_WINDOW)..=snapshot.time;
+        let (lately, end) = (snapshot.time.minus(DIAGNOSIS_WINDOW), diagnosis.ended.unwrap_or(snapshot.time));
+        let open = diagnosis.began.unwrap_or(lately).min(lately)..=end;
         self.could_report(&open) && self.has_host_of(diagnosis, snapshot, incidents)
     }
 

@@ -39,7 +39,10 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn run(mut self, open: impl FnOnce(&AnalysisOptions) -> Result<Box<dyn Session>>) -> Result<ExitCode> {
+    pub fn run(
+        mut self,
+        open: impl FnOnce(&AnalysisOptions) -> Result<Box<dyn Session>>,
+    ) -> Result<ExitCode> {
         let Common { output, alerts, .. } = &self.common;
         ensure!(
             output.format == Format::Text || !alerts.events_go_to_stdout(),
@@ -107,8 +110,8 @@ impl Job {
         let snapshot = outputs.close(&mut *driver.session, give_up).await;
         console::flush().await;
 
-        let lost_events =
- self.invocation.is_replay() && (outputs.alerts.lost_events() || snapshot.monitor.store.dropped > 0);
+        let lost_events = self.invocation.is_replay()
+            && (outputs.alerts.lost_events() || snapshot.monitor.store.dropped > 0);
         let status = if is_interrupted || driver.damaged || lost_events {
             TROUBLE
         } else if self.common.fail_on.iter().any(|kind| kind.occurred(&snapshot)) {

@@ -14,8 +14,8 @@ use crate::cli::{console, output};
 use crate::model::{Scope, Snapshot};
 use crate::remote::{self, Command, LocalFeed, Subscribers};
 use crate::runtime::Thread;
-use crate::store::Writer;
 use crate::source::{Advance, Consumer, Session};
+use crate::store::Writer;
 use crate::{metrics, text};
 
 pub struct Outputs {
@@ -58,8 +58,8 @@ impl Consumer for Outputs {
             if is_recording {
                 room.await;
                 if let Some(room) = room_in_store {
- room.await;
- }
+                    room.await;
+                }
             }
         };
         self.serve_until(session, next_step).await;
@@ -196,7 +196,8 @@ impl Outputs {
         let mut snapshot = session.snapshot(scope);
         snapshot.monitor.alerts = self.alerts.counters();
         if let Some(store) = &self.store {
-            (snapshot.source.store, snapshot.monitor.store) = (Some(store.location.to_string()), store.counters());
+            (snapshot.source.store, snapshot.monitor.store) =
+                (Some(store.location.to_string()), store.counters());
         }
         snapshot.source.notes.extend_from_slice(&self.notes);
         log::trace!("a snapshot of {} flows took {:?}", snapshot.flows.len(), started.elapsed());
