@@ -19,7 +19,7 @@ use crate::model::{
 use crate::text::{self, or_empty};
 
 /// A series' name, its help, and how to read it from a row.
-type Column<Row, V = u64> = (&'static str, &'static str, fn(&Row) -> V);
+type Series<Row, V = u64> = (&'static str, &'static str, fn(&Row) -> V);
 
 /// Nothing is kept between pages, so no series outlives its row.
 pub fn render(snapshot: Snapshot, limits: Limits) -> std::result::Result<String, fmt::Error> {
@@ -101,6 +101,12 @@ fn verdicts(page: &mut Page, snapshot: &Snapshot) -> Result {
             .map(move |&severity| (labels!("kind" => kind, "severity" => severity), *total.of(severity)))
     });
     page.counters("incidents", "Settled incidents.", by_severity)?;
+    let unexplained = kinds.clone().map(|(kind, total)| (labels!("kind" => kind), total.unexplained));
+    page.counters(
+        "unexplained_incidents",
+        "Critical incidents that no diagnosis accounted for.",
+        unexplained,
+    )?;
     let time_lost = kinds.map(|(kind, total)| (labels!("kind" => kind), total.time_lost_s));
     page.counters("time_lost_seconds", "Time that connections spent recovering.", time_lost)?;
     page.gauge("pending_incidents", "PSN gaps and recoveries that await a verdict.", snapshot.pending_total)?;
@@ -124,7 +130,7 @@ fn workers(page: &mut Page, worst_first: &[Worker], max: usize) -> Result {
         [("sent", sent), ("received", received)]
             .map(|(direction, count)| (labels!("worker" => worker.name, "direction" => direction), count))
     };
-    let traffic: [Column<Traffic>; _] = [
+    let traffic: [Series<Traffic>; _] = [
         ("worker_packets", "RoCE packets.", |it| it.packets),
         ("worker_bytes", "Bytes of RoCE packets.", |it| it.bytes),
         ("worker_goodput_bytes", "Payload bytes, each counted once.", |it| it.goodput_bytes),
@@ -145,7 +151,7 @@ fn workers(page: &mut Page, worst_first: &[Worker], max: usize) -> Result {
     });
     page.counters("worker_faults", "Incidents in data it sent, of severity warning or worse.", faults)?;
 
-    let counters: [Column<Worker, Value>; _] = [
+    let counters: [Series<Worker, Value>; _] = [
         ("worker_incidents", "Incidents in data it sent.", |it| it.incidents.into()),
         ("worker_capture_losses", "PSN gaps that only the tap saw.", |it| it.capture_losses.into()),
         ("worker_resent_packets", "Packets that it retransmitted.", |it| it.resent_packets.into()),
@@ -158,7 +164,7 @@ fn workers(page: &mut Page, worst_first: &[Worker], max: usize) -> Result {
     for (name, help, read) in counters {
         page.counters(name, help, named().map(|(labels, worker)| (labels, read(worker))))?;
     }
-    let gauges: [Column<Worker, Option<Value>>; _] = [
+    let gauges: [Series<Worker, Option<Value>>; _] = [
         ("worker_flows", "Tracked flows that it sends on.", |it| Some(it.flows.into())),
         ("worker_last_sent_timestamp_seconds", "When it last sent.", |it| {
             Some(seconds(it.last_sent?).into())
@@ -207,7 +213,14 @@ fn congestion(page: &mut Page, congestion: &Congestion) -> Result {
         let priority = it.priority.map_or("link".to_owned(), |priority| priority.to_string());
         (labels!("sender" => it.sender, "priority" => priority), it.pauses)
     });
-    page.counters("pauses", "Requests to pause a priority, or the whole link.", pauses)
+    page.counters("pauses", "Requests to pause a priority, or the whole link.", pauses)?;
+    // Each of a sender's priorities has the time of them all.
+    let mut paused = BTreeMap::new();
+    for it in &congestion.pauses {
+        let longest = paused.entry(labels!("sender" => it.sender)).or_insert(0.0);
+        *longest = it.paused_s.max(*longest);
+    }
+    page.counters("paused_seconds", "Time for which the sender held its neighbour paused.", paused)
 }
 
 fn capture(page: &mut Page, capture: &Capture) -> Result {
@@ -266,11 +279,13 @@ fn monitor(page: &mut Page, monitor: &Monitor) -> Result {
     ];
     page.counters("monitor_losses", "What rocemon itself missed.", losses.map(by_cause))?;
 
+    page.counter("store_records_dropped", "Records that were never stored.", monitor.store.dropped)?;
+    page.counter("store_failures", "Tries to write to the store that failed.", monitor.store.failures)?;
     let alerts = &monitor.alerts;
     page.counter("alerts", "Alerts raised.", alerts.raised)?;
     page.counter("alerts_folded", "Alerts that the rate limit folded into later ones.", alerts.folded)?;
-    page.counter("hook_runs", "Runs of the alert hook.", alerts.hook_runs)?;
-    page.counter("webhook_deliveries", "Alerts posted to the webhook.", alerts.webhook_deliveries)?;
+    page.counter("hook_runs", "Runs of the hooks.", alerts.hook_runs)?;
+    page.counter("webhook_deliveries", "Posts that the webhook took.", alerts.webhook_deliveries)?;
     page.counter("recordings", "Files that the flight recorder wrote.", alerts.recordings)?;
     let failures = alert::failures(alerts).map(|(cause, count)| (labels!("cause" => cause), count));
     page.counters("alert_failures", "Alerts, events and recordings that did not arrive.", failures)
@@ -281,7 +296,7 @@ fn flows(page: &mut Page, snapshot: &Snapshot, max: usize) -> Result {
         snapshot.flows.iter().partition(|flow| flow.trouble().violations > 0);
     let chosen: Vec<(Labels, &Flow)> =
         troubled.into_iter().chain(healthy).take(max).map(|flow| (flow_labels(flow), flow)).collect();
-    let counters: [Column<Flow, Value>; _] = [
+    let counters: [Series<Flow, Value>; _] = [
         ("flow_packets", "RoCE packets.", |it| it.packets.into()),
         ("flow_bytes", "Bytes of RoCE packets.", |it| it.bytes.into()),
         ("flow_messages", "RDMA messages.", |it| it.messages.into()),

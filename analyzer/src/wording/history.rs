@@ -1,7 +1,8 @@
 //! The text of `rocemon history`.
 
 use crate::history::{History, Offender, PastDiagnosis, PastJob};
-use crate::text::page::{PLAIN, Page, STRONG, left, right};
+use crate::text::column::Column;
+use crate::text::page::{PLAIN, Page, STRONG};
 use crate::text::{count, counted, date_and_time, duration, known, listed_up_to, when, whole_seconds};
 use crate::why::Host;
 
@@ -40,9 +41,9 @@ pub fn page(history: &History, host: Option<&Host>, has_span: bool) -> Page {
     }
 
     let columns = [
-        left("Offender", |it: &Offender| it.worker.to_string()),
-        right("Times", |it: &Offender| count(it.times)),
-        right("Open for", |it: &Offender| whole_seconds(it.open_s as u64)),
+        Column::text("OFFENDER", |it: &Offender| it.worker.to_string()),
+        Column::figure("TIMES", |it: &Offender| count(it.times)),
+        Column::figure("OPEN FOR", |it: &Offender| whole_seconds(it.open_s as u64)),
     ];
     page.table(&columns, &Vec::from_iter(offenders.iter().take(MAX_ROWS)));
     page.more(MAX_ROWS, offenders.len() as u64, "offender", "--format json");
@@ -50,12 +51,12 @@ pub fn page(history: &History, host: Option<&Host>, has_span: bool) -> Page {
     let typical =
         |job: &PastJob| rocemon_engine::diagnose::median(job.step_times.iter().map(|it| it.step_time_s));
     let columns = [
-        left("Job", |it: &PastJob| listed_up_to(1, &it.workers)),
-        left("Began", |it: &PastJob| date_and_time(it.began)),
-        right("Ran for", |it: &PastJob| whole_seconds(it.ended.since(it.began).as_secs())),
-        right("Steps", |it: &PastJob| count(it.steps)),
-        right("Step", |it: &PastJob| known(typical(it), duration)),
-        right("At worst", |it: &PastJob| duration(it.slowest_step_time_s)),
+        Column::text("JOB", |it: &PastJob| listed_up_to(1, &it.workers)),
+        Column::text("BEGAN", |it: &PastJob| date_and_time(it.began)),
+        Column::figure("RAN FOR", |it: &PastJob| whole_seconds(it.ended.since(it.began).as_secs())),
+        Column::figure("STEPS", |it: &PastJob| count(it.steps)),
+        Column::figure("STEP", |it: &PastJob| known(typical(it), duration)),
+        Column::figure("AT WORST", |it: &PastJob| duration(it.slowest_step_time_s)),
     ];
     page.table(&columns, &Vec::from_iter(&jobs[jobs.len().saturating_sub(MAX_ROWS)..]));
     page.more(MAX_ROWS, jobs.len() as u64, "job", "--format json");

@@ -51,7 +51,7 @@ fn an_old_capture_is_stored_once_and_its_owner_alone_can_read_it() {
         assert_eq!([&found["diagnoses"], &found["jobs"]], [&json!([]); 2], "{elsewhere:?}");
     }
     let text = scene.run("history --store store", &[]).expect(0).stdout;
-    ["slow-rank", slow["id"].as_str().unwrap(), "Offender", "Steps"]
+    ["slow-rank", slow["id"].as_str().unwrap(), "OFFENDER", "STEPS"]
         .iter()
         .for_each(|it| assert_says(&text, it));
 }

@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 
 use super::reload::{self, Reload};
 use super::{Display, Job, display};
-use crate::alert::{self, Alerts};
+use crate::alert::Alerts;
 use crate::cli::store::Opened;
 use crate::cli::{console, output};
 use crate::model::{Scope, Snapshot};
@@ -36,6 +36,7 @@ pub struct Outputs {
 
 impl Consumer for Outputs {
     fn consume(&mut self, mut advance: Advance, session: &dyn Session) {
+        self.alerts.page(&advance.news, session.is_live());
         if let Some(store) = &self.store {
             store.take(&mut advance.news, advance.settled.iter().map(|it| it.incident.clone()));
         }
@@ -82,7 +83,8 @@ impl Outputs {
         let (screen_feed, for_alerts) = (has_screen.then(|| subscribers.feed()), subscribers.clone());
         let notify = move |notice| tell(&for_alerts, has_screen, notice);
         let store = store.map(|store| store.start(notify.clone())).transpose()?;
-        let alerts = Alerts::start(common.alerts.clone(), common.config.path.is_some(), notify)?;
+        let collector = job.storing.as_ref().map_or("", |it| &it.author.collector);
+        let alerts = Alerts::start(common.alerts.clone(), collector, common.config.path.is_some(), notify)?;
         let reloads = reload::start(job.invocation.clone(), common.clone())?;
         if let Some(address) = flags.metrics {
             let limits =
@@ -233,7 +235,7 @@ impl Outputs {
             drained.await;
         }
         let (snapshot, _) = self.snapshot(session, Scope::FULL);
-        let failures = alert::describe_failures(&snapshot.monitor.alerts);
+        let failures = crate::wording::monitor::alert_failures(&snapshot.monitor.alerts);
         if !failures.is_empty() {
             self.tell(format!("alerts: {failures}"));
         }
