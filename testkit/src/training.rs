@@ -56,6 +56,11 @@ impl Training {
         }
     }
 
+    /// A ring that waits for 10.0.0.4 at each of its steps, for about a minute.
+    pub fn with_a_slow_rank() -> Self {
+        Self { steps: 24, ..Self::ring(0) }.computing(|_, rank| Some(if rank == 1 { 2600 } else { 2000 }))
+    }
+
     /// `compute` gives the milliseconds by step and rank.
     pub fn computing(self, compute: impl Fn(u64, usize) -> Option<u64> + 'static) -> Self {
         Self { compute: Box::new(move |step, rank| Some(compute(step, rank)? * MS)), ..self }

@@ -4,7 +4,7 @@
 use std::fs::{DirBuilder, File, Permissions};
 use std::io::{ErrorKind, Read};
 use std::ops::ControlFlow;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 use std::time::Duration;
 
@@ -87,12 +87,14 @@ impl Sqlite {
     }
 }
 
+/// The file appears whole or not at all, also to another process that is starting.
 fn create(path: &Path) -> Result<()> {
-    if let Some(folder) = path.parent() {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    }
-    match File::options().write(true).create_new(true).mode(0o600).open(path) {
-        Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error.into()),
+    let Some(folder) = path.parent().filter(|_| !path.exists()) else { return Ok(()) };
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let file = tempfile::NamedTempFile::new_in(folder)?.into_temp_path();
+    create_tables(&mut Connection::open(&file)?)?;
+    match file.persist_noclobber(path) {
+        Err(failed) if failed.error.kind() != ErrorKind::AlreadyExists => Err(failed.error.into()),
         _ => Ok(()),
     }
 }
@@ -134,14 +136,19 @@ fn pragma(connection: &Connection, name: &str) -> rusqlite::Result<u64> {
 }
 
 /// The tables are made before WAL mode is, so that the file's own header says whose it is.
+fn create_tables(connection: &mut Connection) -> Result<()> {
+    connection.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Exclusive)?;
+    tables::ALL.iter().rev().try_for_each(|table| transaction.execute_batch(&definition(table)))?;
+    transaction.pragma_update(None, "application_id", i32::from_be_bytes(APPLICATION_ID))?;
+    transaction.pragma_update(None, "user_version", VERSION)?;
+    Ok(transaction.commit()?)
+}
+
 fn prepare(connection: &mut Connection) -> Result<()> {
+    // The user may have made an empty file.
     if pragma(connection, "user_version")? == 0 {
-        connection.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Exclusive)?;
-        tables::ALL.iter().rev().try_for_each(|table| transaction.execute_batch(&definition(table)))?;
-        transaction.pragma_update(None, "application_id", i32::from_be_bytes(APPLICATION_ID))?;
-        transaction.pragma_update(None, "user_version", VERSION)?;
-        transaction.commit()?;
+        create_tables(connection)?;
     }
     // This does not wait for the lock of another process that is starting too.
     let use_wal = || connection.pragma_update(None, "journal_mode", "WAL");

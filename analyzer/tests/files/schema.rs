@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 use boon::{Compiler, SchemaIndex, Schemas};
 use rocemon::internal::{Alert, History};
 use rocemon_engine::model::Snapshot;
+use rocemon_testkit::capture::capture;
 use rocemon_testkit::sample;
+use rocemon_testkit::training::Training;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
@@ -138,7 +140,8 @@ fn a_report_of_endpoint_mode_fits_too() {
 fn the_history_fits_its_schema() {
     let folder = tempfile::tempdir().unwrap();
     let store = folder.path().join("store");
-    run(replay(sample("slow-rank.pcap")).arg("--store").arg(&store));
+    let job = capture(Training::with_a_slow_rank().frames());
+    run(replay(job.path()).arg("--store").arg(&store));
     let history = report(crate::rocemon().args(["history", "--store"]).arg(&store));
     assert_eq!(Schema::strict("history").check(&history), Ok(()));
     assert!(["diagnoses", "offenders", "jobs"].iter().all(|list| history[list][0].is_object()), "{history}");

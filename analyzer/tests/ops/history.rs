@@ -4,7 +4,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use nix::sys::signal::Signal;
+use rocemon_testkit::capture::capture;
 use rocemon_testkit::process::Running;
+use rocemon_testkit::training::Training;
 use rusqlite::Connection;
 use serde_json::{Value, json};
 
@@ -26,7 +28,8 @@ fn history(scene: &Scene, flags: &[&str]) -> Value {
 
 #[test]
 fn an_old_capture_is_stored_once_and_its_owner_alone_can_read_it() {
-    let scene = Scene::new().with_sample("slow-rank.pcap").with_losses(30);
+    let scene = Scene::new().with_losses(30);
+    std::fs::copy(capture(Training::with_a_slow_rank().frames()), scene.path("slow-rank.pcap")).unwrap();
     let replay = || {
         ["slow-rank.pcap", "losses.pcap"]
             .map(|it| scene.run("replay --store store --format json", &[it]).json())
@@ -46,7 +49,7 @@ fn an_old_capture_is_stored_once_and_its_owner_alone_can_read_it() {
     );
     assert_eq!(found["jobs"][0]["workers"], reports[0]["jobs"][0]["workers"]);
     assert!(found["jobs"][0]["step_times"][0]["step_time_s"].as_f64() > Some(0.0));
-    for elsewhere in [["--host", "192.0.2.1"], ["--until", "2001-01-01"], ["--since", "1s"]] {
+    for elsewhere in [["--host", "192.0.2.1"], ["--until", "2001-01-01"], ["--since", "2040-01-01"]] {
         let found = history(&scene, &elsewhere);
         assert_eq!([&found["diagnoses"], &found["jobs"]], [&json!([]); 2], "{elsewhere:?}");
     }
