@@ -34,6 +34,21 @@ fn span(length: u32, shift: u32) -> u32 {
     (length.saturating_sub(1) >> shift) + 1
 }
 
+/// 1 if a READ that starts `distance` PSNs into one of `length` is shorter by just so many packets. Where its PSN could as
+/// well be that of the next request, the path MTU must have shown before. It is all arithmetic, since the verifiers up to
+/// Linux 6.12 give up on so many more branches.
+#[inline(always)]
+fn skips_whole_packets(length: u32, skipped: u32, distance: u32, smallest: u32, confirmations: u8) -> u64 {
+    let is_zero = |value: u64| core::hint::black_box(value.wrapping_sub(1)) >> 63;
+    let (mut whole, mut next) = (0, 0);
+    for shift in SMALLEST_SHIFT..LARGEST_SHIFT + 1 {
+        whole |= is_zero((u64::from(distance) << shift) ^ u64::from(skipped)) << shift;
+        next |= is_zero((span(length, shift) ^ distance).into()) << shift;
+    }
+    let (whole, next) = (whole >> smallest, next >> smallest);
+    (1 ^ is_zero(whole)) & is_zero(next) | whole & (1 ^ is_zero(confirmations.into()))
+}
+
 impl FlowState {
     /// Known from a First or Middle packet.
     #[inline(always)]
@@ -123,14 +138,8 @@ impl FlowState {
         let distance = packet.psn.since(read.psn);
         let skipped = read.length.wrapping_sub(packet.extension);
         let smallest = self.mtu_shifts().0;
-        let (mut is_whole_packets, mut may_be_next) = (false, false);
-        for shift in SMALLEST_SHIFT..LARGEST_SHIFT + 1 {
-            is_whole_packets |= (u64::from(distance) << shift == u64::from(skipped)) & (shift >= smallest);
-            may_be_next |= (span(read.length, shift) == distance) & (shift >= smallest);
-        }
-        // Where the PSN could as well be that of the next request, the path MTU must have shown before.
-        let skips_whole_packets = is_whole_packets & !may_be_next
-            | (self.mtu_confirmations != 0) & (u64::from(distance) << smallest == u64::from(skipped));
+        let skips_whole_packets =
+            skips_whole_packets(read.length, skipped, distance, smallest, self.mtu_confirmations) != 0;
         let asks_for_the_rest = packet.info.is(Operation::Read)
             && packet.extension < read.length
             && (packet.address == read.address.wrapping_add(skipped) || skips_whole_packets);
