@@ -27,6 +27,10 @@ pub fn execute(hook: &impl Hook) -> Option<u32> {
         slot.reset(line, control.coarse_clock());
         table::pack(command.slot, &stored, slot);
         return Some(Command::DONE);
+    } else if command.action == Command::SAMPLE_STORAGE {
+        slot.flow.sample_storage(line, command.frames as u16);
+        table::pack(command.slot, &stored, slot);
+        return Some(Command::DONE);
     }
     slot.bring_up_to_date(line, control.coarse_clock());
     // A flow with no frames is about to be stepped over its first.

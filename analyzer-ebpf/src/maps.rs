@@ -12,7 +12,7 @@ use aya_ebpf::helpers::generated::{bpf_map_lookup_elem, bpf_map_update_elem};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, PerCpuArray, RingBuf};
 use rocemon_common::Shared;
-use rocemon_common::flow::{AskedFor, HotLine, Now, Role, SharedHeaderRing, Slot, Window, WindowStep};
+use rocemon_common::flow::{AskedFor, HotLine, Now, Role, SharedHeaderRing, Slot, StoragePacket, Window, WindowStep};
 use rocemon_common::probe::{
     Addressing, Control, Expired, PAGE, Settings, SetupHeader, SharedAddressing, Sighting, Spill, StoredSlot,
 };
@@ -82,6 +82,7 @@ pub struct Scratch {
     pub window: WindowStep,
     pub now: Now,
     pub sighting: Sighting,
+    pub storage: StoragePacket,
     /// For [`rocemon_common::wire::Bytes::hide_from_verifier`].
     pub verifier_barrier: Shared<u32>,
     /// Where the frame holds the set-up message that `message` is for.

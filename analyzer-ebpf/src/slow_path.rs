@@ -5,7 +5,7 @@ use core::cell::Cell;
 use rocemon_common::flow::{Parsed, Urgency, fast_step};
 use rocemon_common::probe::{Contended, RecordKind};
 use rocemon_common::tap::{self, NeighbourMessage, setup_message};
-use rocemon_common::wire::{Arrival, Class, HEADER_BYTES, Link, Psn, Vlan};
+use rocemon_common::wire::{Arrival, Bytes, Class, HEADER_BYTES, Link, Psn, Vlan};
 
 use crate::datapath::{Around, cpu_number};
 use crate::frame::Copied;
@@ -120,6 +120,8 @@ fn step_locked(cpu: &mut Cpu, line: u32) -> Option<()> {
     }
     if cpu.scratch.get().is_some_and(|scratch| scratch.window.is_duplicate) {
         follow_copy(cpu);
+    } else if cpu.scratch.get().is_some_and(|it| it.slot.flow.may_be_storage(&it.packet)) {
+        step_storage(cpu, line);
     }
     pack(cpu, index);
     // Under the lock, so that a flow's signals stay in order.
@@ -169,6 +171,20 @@ global! {
 }
 
 global! {
+    /// Reports the packet in the scratch if it is sampled, unless that would crowd out the judge's signals.
+    fn step_storage as rocemon_step_storage(cpu, line: u32) -> u32 {
+        let (Some(it), Some(line)) = (cpu.scratch.get(), maps::line(line)) else { return 0 };
+        let len = (it.packet.frame_len as usize).min(HEADER_BYTES);
+        let frame = Copied { bytes: &it.message.bytes, len, barrier: &it.verifier_barrier };
+        let start = frame.get(it.packet.payload_at());
+        if it.slot.flow.step_storage(line, &it.packet, start, &it.news.signal, &mut it.storage) && ring::has_room_to_spare() {
+            ring::send(&it.storage, size_of_val(&it.storage));
+        }
+        0
+    }
+}
+
+global! {
     /// Sends the packet in the scratch, unless that would crowd out the judge's signals.
     fn report_sighting as rocemon_report_sighting(cpu, kind: u32, expected: u32) -> u32 {
         let time = ring::precise_time();
@@ -186,11 +202,10 @@ global! {
     /// Sends what the `len` bytes in the scratch say of a neighbour, unless that would crowd out the judge's signals.
     fn report_neighbour as rocemon_report_neighbour(cpu, len: u32) -> u32 {
         let time = ring::precise_time();
-        let Some((scratch, counters)) = cpu.scratch.get().zip(cpu.counters.get()) else { return 0 };
+        let Some(scratch) = cpu.scratch.get() else { return 0 };
         let frame = Copied { bytes: &scratch.message.bytes, len: len as usize, barrier: &scratch.verifier_barrier };
-        if let Some(message) = NeighbourMessage::read(&frame, &scratch.packet, time) {
-            let is_sent = ring::has_room_to_spare() && ring::send(&message, size_of_val(&message));
-            counters.neighbours_dropped += u64::from(!is_sent);
+        if let Some(message) = NeighbourMessage::read(&frame, &scratch.packet, time) && ring::has_room_to_spare() {
+            ring::send(&message, size_of_val(&message));
         }
         0
     }

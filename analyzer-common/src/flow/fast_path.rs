@@ -129,7 +129,8 @@ impl Entry {
         let is_predicted =
             is_response || is_request && !(info.is(Operation::Read) && info.extension_len() != 16);
         Self {
-            counts: 1 | ((is_request && info.ends()) as u64) << count::MESSAGES_SHIFT,
+            counts: 1 | ((is_request && info.ends()) as u64) << count::MESSAGES_SHIFT
+ | ((info.is(Operation::Send) && info.ends()) as u64) << count::SENDS_SHIFT,
             before: if is_ack { state::AFTER_ACK } else { info.state_before() << 24 },
             after: if is_ack { state::AFTER_ACK } else { info.state_after() << 24 },
             overhead: FIXED_OVERHEAD + info.extension_len() as u32,
@@ -140,6 +141,7 @@ impl Entry {
                 | ((is_request && info.ends()) as u16 * leave::REQUEST_END)
                 | ((is_response && info.starts()) as u16 * leave::RESPONSE_START)
                 | (info.has_aeth() as u16 * leave::MSN)
+                | (opcode.starts_rc_send() as u16 * leave::SEND_START)
                 | leave::ANY) as u32,
             handling: match (is_response, info.has_aeth(), info.is(Operation::Read)) {
                 (true, true, _) => Handling::ResponseWithAeth,
@@ -238,7 +240,7 @@ fn count(
     around: &impl Surroundings,
 ) -> bool {
     line.overhead.set(line.overhead.get() + overhead);
-    line.counts.set(line.counts.get() + entry.counts + (u64::from(payload) << count::PAYLOAD_SHIFT));
+    line.counts.set(line.counts.get().wrapping_add(entry.counts) + (u64::from(payload) << count::PAYLOAD_SHIFT));
     if packet.tos() & 3 == 3 {
         core::hint::cold_path();
         line.counts.set(line.counts.get() + (1 << count::MARKS_SHIFT));

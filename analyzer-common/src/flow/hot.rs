@@ -25,7 +25,7 @@ pub struct HotLine {
     pub(super) request: Shared<u32>,
     /// The last response's PSN, likewise.
     pub(super) response: Shared<u32>,
-    /// Four counters, so that a packet takes one addition. See [`count`].
+    /// Five counters, so that a packet takes one addition. See [`count`].
     pub(super) counts: Shared<u64>,
     /// Bytes of headers from UDP on, and above them the packets that did not fit their first buffer.
     pub(super) overhead: Shared<u32>,
@@ -52,8 +52,10 @@ pub(super) mod count {
     /// Packets count up from a value that sets this bit when the slow path is due, within 2,047 packets.
     pub const SLOW_PATH_DUE: u64 = 1 << 11;
     pub const MESSAGES_SHIFT: u32 = 12;
-    pub const MARKS_SHIFT: u32 = 24;
-    pub const PAYLOAD_SHIFT: u32 = 36;
+    pub const MARKS_SHIFT: u32 = 23;
+    pub const PAYLOAD_SHIFT: u32 = 34;
+    /// It wraps, unless the flow is storage and so takes the slow path more often.
+    pub const SENDS_SHIFT: u32 = 58;
     pub const SHORT_SHIFT: u32 = 20;
 }
 
@@ -74,6 +76,7 @@ pub(super) mod leave {
     pub const ACK_REQUEST: u16 = 1 << 7;
     /// A response with an MSN, while the flow has had none: the line holds only the low half of one.
     pub const MSN: u16 = 1 << 8;
+    pub const SEND_START: u16 = 1 << 15;
 }
 
 /// States of [`HotLine::request`] and [`HotLine::response`], besides those of an open message.
@@ -179,9 +182,9 @@ impl FlowState {
         let before = core::mem::replace(&mut self.absorbed, now);
         let (counts, overhead) =
             (now.counts.wrapping_sub(before.counts), now.overhead.wrapping_sub(before.overhead));
-        let field = |shift: u32| counts >> shift & 0xfff;
+        let field = |shift: u32| counts >> shift & 0x7ff;
         let (packets, messages, payload) =
-            (field(0), field(count::MESSAGES_SHIFT), counts >> count::PAYLOAD_SHIFT);
+            (field(0), field(count::MESSAGES_SHIFT), counts >> count::PAYLOAD_SHIFT & 0xff_ffff);
         let header_bytes =
             u64::from(overhead % (1 << count::SHORT_SHIFT)) + packets * u64::from(self.network_header_len);
         self.packets += packets;
@@ -189,6 +192,8 @@ impl FlowState {
         self.goodput += payload;
         self.bytes += payload + header_bytes;
         self.congestion_marks += field(count::MARKS_SHIFT);
+        let sends = (counts >> count::SENDS_SHIFT) as u16 * u16::from(self.is_storage());
+        self.storage.sends = self.storage.sends.wrapping_add(sends);
         if self.has(flag::TRUNCATED) {
             self.truncated = self.truncated.wrapping_add(overhead >> count::SHORT_SHIFT);
         }
@@ -247,6 +252,7 @@ impl FlowState {
         let to_crossing = !self.expected[0].psn().get() & ((1 << self.sample_shift(Role::Request)) - 1);
         let is_counting_down = self.is_young() && request != state::NOT_PREDICTED;
         let to_sample = if is_counting_down { to_crossing.into() } else { u64::MAX };
+        let to_sample = to_sample.min(self.packets_to_count_sends());
         let counts = count::SLOW_PATH_DUE - self.profile.packets_to_next(self.packets).min(to_sample);
         self.absorbed = Absorbed { counts, overhead: 0 };
         line.counts.set(counts);
@@ -278,6 +284,7 @@ impl FlowState {
         let when = |condition: bool, bits: u16| u16::from(condition) * bits;
         let (smallest_mtu, largest_mtu) = self.mtu_shifts();
         leave::OPCODE
+            | self.leave_for_storage()
             | when(
                 self.is_sample_due(Role::Request, self.expected[0].psn()),
                 leave::REQUEST_END | leave::ACK_REQUEST,

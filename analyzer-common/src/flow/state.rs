@@ -7,6 +7,7 @@ use super::further_taps::FurtherTap;
 use super::gaps::Gaps;
 use super::hot::{Absorbed, state};
 use super::reads::LastRead;
+use super::storage::StorageState;
 use super::switchml::SwitchMl;
 use super::{CoarseClock, HotLine, Profile, Role, Run};
 use crate::wire::{Address, FlowKey, Headers, Mac, Mirror, Opcode, OpcodeInfo, Psn, Vlan};
@@ -205,6 +206,9 @@ pub(super) mod flag {
     pub const HAS_WINDOW: u32 = 1 << 11;
     pub const REORDERED: u32 = 1 << 13;
     pub const MSN_SEEN: u32 = 1 << 15;
+    /// Its first SEND has been examined for storage; and the engine has recognised it as that.
+    pub const SEND_SEEN: u32 = 1 << 22;
+    pub const STORAGE: u32 = 1 << 23;
 
     /// The bits from here on outlast a connection.
     pub const CARRIES_DATA: u32 = 1 << 24;
@@ -280,6 +284,7 @@ pub struct FlowState {
     pub(super) switchml: SwitchMl,
     pub(super) runs: [Run; 2],
     pub(super) gaps: [Gaps; 2],
+    pub storage: StorageState,
 }
 
 impl FlowState {
@@ -345,6 +350,7 @@ impl FlowState {
         (self.largest, self.mtu_floor, self.mtu_confirmations, self.samples_taken) = (0, 0, 0, [0; 2]);
         (self.reorder_depth, self.late_packets) = (0, 0);
         self.gaps.iter_mut().for_each(Gaps::clear);
+        self.storage = StorageState::new_zeroed();
         (self.runs[0].packets, self.runs[1].packets) = (0, 0);
     }
 }

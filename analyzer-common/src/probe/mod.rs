@@ -88,7 +88,7 @@ impl Control {
 pub struct Command {
     pub action: u32,
     pub slot: u32,
-    /// [`Command::EVICT`] does nothing unless the flow has had exactly this many.
+    /// [`Command::EVICT`] does nothing unless the flow has had exactly this many. For [`Command::SAMPLE_STORAGE`] it is the credit.
     pub frames: u64,
 }
 
@@ -99,6 +99,7 @@ impl Command {
     pub const COPY: u32 = 2;
     /// Userspace cannot read the jiffies itself.
     pub const READ_JIFFIES: u32 = 3;
+    pub const SAMPLE_STORAGE: u32 = 4;
     /// The program's result when it has done as asked.
     pub const DONE: u32 = 2;
 
@@ -121,6 +122,7 @@ impl RecordKind {
     pub const COPY: Self = Self(5);
     pub const DROPPED: Self = Self(6);
     pub const NEIGHBOUR: Self = Self(7);
+    pub const STORAGE: Self = Self(8);
 }
 
 /// A packet that is not sequenced, but shows where packets are lost: a further tap's [`RecordKind::COPY`] that is its

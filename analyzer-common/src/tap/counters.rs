@@ -20,8 +20,6 @@ pub struct Counters {
     pub sequence_naks: u64,
     pub rnr_naks: u64,
     pub setups_dropped: u64,
-    /// [`super::NeighbourMessage`]s that a busy ring has skipped.
-    pub neighbours_dropped: u64,
     /// Responses that end before the byte that tells an ACK from a NAK.
     pub truncated_acks: u64,
     /// By [`Unsequenced`].

@@ -9,6 +9,7 @@ mod parse;
 mod path;
 mod psn;
 mod qpn;
+mod storage;
 mod tunnel;
 mod unknown;
 
@@ -24,5 +25,6 @@ pub(crate) use parse::{class_of_tcp, is_plain_udp, path_with_tag, protocol};
 pub use path::Path;
 pub use psn::Psn;
 pub use qpn::Qpn;
+pub use storage::{STORAGE_BYTES, StorageMessage, StoragePart};
 pub(crate) use tunnel::{ERSPAN, ERSPAN_III, GRE_SEQUENCED, path_with_direction, path_with_session};
 pub use unknown::{Encapsulation, NamedBy, Unsequenced};

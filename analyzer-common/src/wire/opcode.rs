@@ -58,6 +58,12 @@ impl Opcode {
         TABLE[usize::from(self.0)]
     }
 
+    /// A SEND First or Only, with or without immediate data or an invalidate.
+    #[inline(always)]
+    pub const fn starts_rc_send(self) -> bool {
+        matches!(self.0, 0x00 | 0x04 | 0x05 | 0x17)
+    }
+
     pub const fn service(self) -> Service {
         match self.0 >> 5 {
             0 => Service::Rc,

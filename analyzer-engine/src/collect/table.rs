@@ -2,7 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
-use rocemon_common::flow::{HeaderRing, Signal, Slot, WindowCopy};
+use rocemon_common::flow::{HeaderRing, Signal, Slot, StoragePacket, WindowCopy};
 use rocemon_common::probe::{Expired, SetupHeader, Sighting};
 use rocemon_common::tap::{Counters, NeighbourMessage};
 
@@ -74,6 +74,7 @@ pub enum Record {
     Headers(Box<HeaderRing>),
     Sighting(Box<Sighting>),
     Neighbour(NeighbourMessage),
+    Storage(StoragePacket),
 }
 
 pub trait FlowTable {
@@ -98,6 +99,9 @@ pub trait FlowTable {
 
     /// Makes a flow drop its sequence state. False if that could not be done.
     fn reset(&mut self, slot: SlotId) -> bool;
+
+    /// Has a flow count its SENDs, and report its next `credit` packets. It does nothing if the slot stays locked.
+    fn sample_storage(&mut self, slot: SlotId, credit: u16);
 
     /// Frees a slot, unless its flow has had more than `frames` by now.
     fn evict(&mut self, slot: SlotId, frames: u64) -> bool;

@@ -26,10 +26,11 @@ type Case = (&'static str, usize, fn(u32) -> Vec<u8>);
 
 const RECORDED: Case = ("a recorded WRITE", 302, |psn| ipv4(&transport(WRITE_ONLY, psn)));
 
-const CASES: [Case; 10] = [
+const CASES: [Case; 11] = [
     ("a WRITE", 155, |psn| ipv4(&transport(WRITE_ONLY, psn))),
     ("the middle of a WRITE", 155, |psn| ipv4(&transport(WRITE_MIDDLE, psn))),
     ("an ACK", 167, |psn| ipv4(&transport(ACK, psn))),
+    ("a storage command", 155, |psn| ipv4(&transport(SEND_ONLY, psn))),
     ("a READ request", 167, |psn| ipv4(&transport(READ_REQUEST, psn))),
     ("a WRITE with a VLAN tag", 163, |psn| {
         let untagged = ipv4(&transport(WRITE_ONLY, psn));
@@ -59,6 +60,7 @@ const CASES: [Case; 10] = [
     }),
 ];
 
+const SEND_ONLY: u8 = 0x04;
 const WRITE_MIDDLE: u8 = 0x07;
 const WRITE_ONLY: u8 = 0x0a;
 const READ_REQUEST: u8 = 0x0c;
@@ -114,6 +116,9 @@ fn warm_up(frame: fn(u32) -> Vec<u8>, rules: &Rules) -> (HotLine, Window, Counte
         classify(&frame[..], Link::Ethernet, Arrival::default(), rules, &mut packet, &mut counters, || 1);
         if number == 0 {
             slot.claim(&line, &packet, &SEED, 1);
+            if packet.opcode.starts_rc_send() {
+                slot.flow.sample_storage(&line, 0);
+            }
         }
         let now = Now { time: 1, ticks: 1, clock: CoarseClock::EXACT, cpu: 0, has_contended: false };
         let (mut step, mut signal) = (WindowStep::default(), Signal::new_zeroed());

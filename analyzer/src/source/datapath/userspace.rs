@@ -6,7 +6,7 @@ use anyhow::Result;
 use hashbrown::HashTable;
 use rocemon_common::flow::{
     AskedFor, CoarseClock, HeaderRing, HotLine, Lookup, MIN_TIMEOUT_NS, Now, PacketFields, Parsed,
-    RecordedHeader, Role, SharedHeaderRing, Signal, Slot, Surroundings, Urgency, Window, WindowCopy,
+    RecordedHeader, Role, SharedHeaderRing, Signal, Slot, StoragePacket, Surroundings, Urgency, Window, WindowCopy,
     WindowStep, fast_step, slow_step,
 };
 use rocemon_common::probe::{Expired, RecordKind, SetupHeader, Sighting, window_count};
@@ -255,6 +255,11 @@ impl Userspace {
         }
         if let Some(expected) = step.is_duplicate.then(|| slot.follow_copy(packet)).flatten() {
             self.report_sighting(RecordKind::COPY, expected, time);
+        } else if !step.is_duplicate && slot.flow.may_be_storage(packet) {
+            let (start, mut sampled) = (frame.data.get(packet.payload_at()..), StoragePacket::new_zeroed());
+            if slot.flow.step_storage(line, packet, start.and_then(<[u8]>::first_chunk), &signal, &mut sampled) {
+                self.records.push(Record::Storage(sampled));
+            }
         }
         if urgency != Urgency::NoSignal {
             self.counters.count_signal(&signal);
@@ -360,6 +365,10 @@ impl FlowTable for Userspace {
     fn reset(&mut self, slot: SlotId) -> bool {
         self.slots[slot.index()].reset(&self.lines[slot.index()], CoarseClock::EXACT);
         true
+    }
+
+    fn sample_storage(&mut self, slot: SlotId, credit: u16) {
+        self.slots[slot.index()].flow.sample_storage(&self.lines[slot.index()], credit);
     }
 
     fn evict(&mut self, id: SlotId, frames: u64) -> bool {

@@ -15,7 +15,7 @@ use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use aya_log::EbpfLogger;
 use mapped::Mapped;
 use paged::{Paged, PagedMaps, page_words};
-use rocemon_common::flow::{
+use rocemon_common::flow::{StoragePacket, 
     CoarseClock, HeaderRing, Role, SharedHeaderRing, Signal, Slot, Window, WindowCopy,
 };
 use rocemon_common::probe::{
@@ -272,6 +272,10 @@ impl FlowTable for Probe {
         self.command_once_unlocked(Command::RESET, slot)
     }
 
+    fn sample_storage(&mut self, slot: SlotId, credit: u16) {
+        self.command(Command::SAMPLE_STORAGE, slot, credit.into());
+    }
+
     fn evict(&mut self, slot: SlotId, frames: u64) -> bool {
         let line = self.slots.stop_predicting(slot);
         let is_evicted = self.command(Command::EVICT, slot, frames);
@@ -300,6 +304,7 @@ fn decode(bytes: &[u8]) -> Option<Record> {
             Some(Record::Sighting(Box::new(Sighting::read_from_bytes(bytes).ok()?)))
         }
         RecordKind::NEIGHBOUR => NeighbourMessage::read_from_bytes(bytes).ok().map(Record::Neighbour),
+        RecordKind::STORAGE => StoragePacket::try_read_from_bytes(bytes).ok().map(Record::Storage),
         RecordKind::SETUP => {
             let (header, message) = SetupHeader::read_from_prefix(bytes).ok()?;
             Some(Record::Setup(Box::new((header, message.to_vec()))))
