@@ -55,7 +55,11 @@ impl TrackedFlow {
 
     /// False if the signal is from before the flow's QPN was taken by a new connection.
     pub fn is_current(&self, signal: &Signal) -> bool {
-        self.sent(signal) && self.epoch == signal.epoch
+        self.is_at(signal.generation, signal.epoch)
+    }
+
+    pub fn is_at(&self, generation: u16, epoch: u8) -> bool {
+        (self.generation, self.epoch) == (generation, epoch)
     }
 }
 

@@ -26,7 +26,7 @@ impl Collector {
     }
 
     /// All that has been seen since the last call.
-    pub fn take_evidence(&mut self, table: &dyn FlowTable) -> Evidence {
+    pub fn take_evidence(&mut self, table: &mut dyn FlowTable) -> Evidence {
         let (from, now) = (self.gathered.until, self.clock.now());
         if self.statistics.last_scan() < now && self.flows.len() <= super::monitor::FEW_FLOWS {
             self.scan(table);
@@ -35,6 +35,7 @@ impl Collector {
         (evidence.from, evidence.until) = (from.into(), now);
         (evidence.faults, evidence.time_lost_ns) = self.incidents.faults.take();
         evidence.edges = self.progress.take_evidence(now, &self.flows, table);
+        evidence.storage = self.storage.take_evidence(&self.clock, &self.flows, table);
         evidence.hosts.add(&self.taps.neighbours.take_evidence());
         let is_on_the_wire = |host| self.statistics.fabric().last_heard(host).is_some();
         evidence.hosts.add(&self.devices.take_evidence(is_on_the_wire));

@@ -45,10 +45,15 @@ impl Collector {
                     let uses_roce = |host| self.statistics.fabric().last_heard(host).is_some();
                     self.taps.neighbours.take(&message, uses_roce);
                 }
+                Record::Storage(packet) => {
+                    self.discover_flow(SlotId(packet.slot), table);
+                    self.storage.take(&packet, &self.flows, table);
+                }
                 Record::Headers(ring) => self.recorder.iter_mut().for_each(|recorder| recorder.take(&ring)),
             }
         }
         self.deliver(&mut waiting, table);
+        self.storage.recognise(&self.clock, &self.flows, table);
         self.monitor.count_signals(signals);
     }
 
@@ -87,7 +92,9 @@ impl Collector {
         }
         for signal in waiting.drain(..) {
             self.statistics.take_signal(&signal, &self.flows, table);
-            self.progress.take_signal(&signal);
+            if !self.storage.has(SlotId(signal.slot)) {
+ self.progress.take_signal(&signal);
+}
             if signal.is_for_the_judge() {
                 self.judge.take(&signal, lend!(self, table));
             } else if signal.event == Event::RepeatedAck {
@@ -112,6 +119,8 @@ impl Collector {
         if waiting.iter().rev().take(MAX_SIGNALS_SEARCHED).any(is_concerned) {
             self.deliver(waiting, table);
         }
+        self.storage.read(slot, &self.clock, table);
+        self.storage.remove_flow(slot);
         self.judge.end_connection(slot, restart, lend!(self, table));
         self.take_outcomes(table);
         self.connections
@@ -130,6 +139,7 @@ impl Collector {
         {
             self.flows.add(slot, &contents, self.taps.of(&contents.origin));
             self.statistics.add_flow(slot, &contents);
+            self.storage.add_flow(slot, &contents);
             self.progress.add_flow(slot, &contents, self.clock.now());
             self.connections.add_flow(slot, &contents.key, &mut self.flows, table);
         }
@@ -182,6 +192,7 @@ impl Collector {
                 self.flows.reset(slot, table);
             }
         }
+        self.storage.connect(connection, &self.flows, table);
         for slot in self.connections.connect(connection, &mut self.flows, table) {
             self.statistics.rename(slot);
         }

@@ -9,7 +9,7 @@
 //! | `taps`, `flows`, `view` | Where packets were seen; which flow is in each slot; both, lent with the clock |
 //! | `connections`, `closed_flows`, `monitor` | Set-up and pairing; when the table is scanned, and which flows leave it |
 //! | `recovery` | PSN gaps, NAKs and retransmissions, gathered into episodes |
-//! | `statistics`, `progress` | Totals, rates and RTT; how far the data of each pair of addresses has come |
+//! | `statistics`, `storage`, `progress` | Totals, rates and RTT; storage commands; how far the data of each pair of addresses has come |
 //! | `pauses`, [`sflow`], `drops`, [`devices`] | Pause frames; what switches report; this host's counters and QPs |
 //! | `wording`, `faults`, `incidents`, [`recorder`] | Settled verdicts, and the headers around them |
 //! | `intake`, `direct`, `endpoint`, `location`, `gather`, `snapshot` | The rest of [`Collector`] |
@@ -36,6 +36,7 @@ mod recovery;
 pub mod sflow;
 mod snapshot;
 mod statistics;
+mod storage;
 pub mod table;
 mod taps;
 pub mod verdict;
@@ -67,6 +68,7 @@ use crate::collect::recorder::{Recorder, Recording};
 use crate::collect::recovery::{Judge, Outcome};
 use crate::collect::sflow::Sflow;
 use crate::collect::statistics::{Statistics, Workers};
+use crate::collect::storage::Storage;
 use crate::collect::table::{FlowTable, SlotId};
 use crate::collect::taps::{Taps, counters};
 use crate::collect::verdict::Verdict;
@@ -125,6 +127,7 @@ pub struct Collector {
     judge: Judge,
     statistics: Statistics,
     progress: Progress,
+    storage: Storage,
     pauses: Pauses,
     switches: Switches,
     devices: Devices,
@@ -166,6 +169,7 @@ impl Collector {
             judge: Judge::new(settings.gap_wait, settings.clock_resolution),
             statistics: Statistics::new(settings.names),
             progress: Progress::default(),
+            storage: Storage::default(),
             pauses: Pauses::default(),
             switches: Switches::default(),
             devices: Devices::default(),
@@ -201,6 +205,7 @@ impl Collector {
             Observation::File { interface } => self.taps.note_file(interface),
             Observation::Outage { interface } => {
                 self.taps.note_outage(interface, now);
+                self.storage.note_outage();
                 // The source learns of an outage a little after it has made its first gaps.
                 self.judge.note_outage(|tap| self.taps.is_on_interface(tap, interface), now.minus(5 * TICK));
             }
@@ -236,7 +241,7 @@ impl Collector {
         }
         self.statistics.extend_timeline(frames, lend!(self, table));
         self.review(table);
-        self.progress.poll(now, frames, false, table);
+        self.progress.poll(now, frames, false, &self.storage, table);
     }
 
     /// Settles everything. Snapshots are final from here on.
@@ -252,7 +257,7 @@ impl Collector {
         self.report_unanswered_connects();
         self.review(table);
         self.take_outcomes(table);
-        self.progress.poll(now, None, true, table);
+        self.progress.poll(now, None, true, &self.storage, table);
         self.statistics.average_over(self.statistics.traffic_span().max(self.clock.resolution()));
     }
 
@@ -375,11 +380,13 @@ impl Collector {
         let is_idle = |contents: &_| self.statistics.is_up_to_date(slot, contents, &self.flows);
         let Some(contents) = table.read(slot).filter(is_idle) else { return false };
         let row = self.statistics.flow_row(slot, &contents, lend!(self, table));
+        self.storage.read(slot, &self.clock, table);
         let is_evicted = table.evict(slot, contents.frames());
         if is_evicted {
             self.connections.expire_flow(slot, &contents.key, &self.flows);
             self.statistics.expire(slot, row);
             self.progress.remove_flow(slot);
+            self.storage.remove_flow(slot);
             self.flows.remove(slot);
         }
         is_evicted

@@ -1,5 +1,6 @@
 //! What a finding rests on, beyond its diagnosis's own fields. The program makes the sentences from it.
 
+use super::storage::{HungTarget, SlowTarget};
 use crate::evidence::{Pair, Place, PortErrors};
 use crate::model::{DropReport, Label, LinkDirection, Name, Side};
 
@@ -24,6 +25,8 @@ pub enum Basis {
     },
     Pause(Pause),
     Hang(Hang),
+    HungTarget(HungTarget),
+    SlowTarget(SlowTarget),
     SlowRank(SlowRank),
     SlowLink {
         bytes_per_s: f64,

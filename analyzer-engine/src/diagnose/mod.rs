@@ -12,6 +12,7 @@ mod labels;
 mod loss;
 mod pause;
 mod scope;
+pub mod storage;
 mod unreachable;
 
 use std::collections::BTreeSet;
@@ -94,5 +95,6 @@ pub fn diagnose(window: &Window, directory: &dyn Directory) -> Assessment {
     let dropping = drops::diagnose(window, &mut lossy, directory);
     let (jobs, of_jobs) = jobs::diagnose(window, &recent, &stopped, directory);
     findings.extend([lossy, congested, dropping, of_jobs].into_iter().flatten());
+    findings.extend(storage::diagnose(window.storage(), &findings, directory));
     Assessment { findings, jobs }
 }

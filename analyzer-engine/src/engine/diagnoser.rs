@@ -7,7 +7,7 @@ use crate::diagnose::coverage::{self, Doubt};
 use crate::diagnose::health::{self, Situation};
 use crate::diagnose::{self, Directory};
 use crate::evidence::{Coverage, Evidence, INTERVAL, RECENT, Sum, Window};
-use crate::model::{Finding, Health, Name, Note, Snapshot, Timestamp};
+use crate::model::{Finding, Health, Name, Note, Snapshot, StorageTarget, Timestamp};
 use crate::track::{JobHistories, Memory, Page, Round, Tracker};
 
 /// A window of up to so many rows is diagnosed every second, and a larger one no sooner than every other.
@@ -23,6 +23,7 @@ pub struct Diagnoser {
     fresh: Evidence,
     tracker: Tracker,
     jobs: JobHistories,
+    storage: Vec<StorageTarget>,
     assessed_at: Timestamp,
     /// Of the window then.
     size: usize,
@@ -78,6 +79,7 @@ impl Diagnoser {
         let round = Round { now, fresh: &fresh, is_last, wall_time, wording };
         let pages = self.tracker.update(&mut assessment, &mut self.window, &round);
         self.jobs.update(assessment.jobs, now);
+        self.storage = diagnose::storage::rows(self.window.storage(), directory);
         (self.assessed_at, self.size) = (now, self.window.size());
         pages
     }
@@ -110,6 +112,7 @@ impl Diagnoser {
         wall_time: &dyn Fn(Timestamp) -> Timestamp,
         wording: &dyn Wording,
     ) {
+        snapshot.storage.clone_from(&self.storage);
         (snapshot.diagnoses, snapshot.earlier_diagnoses) = (self.tracker.diagnoses(), self.tracker.earlier());
         snapshot.jobs = self.jobs.rows(situation.is_final, wall_time);
         // A job that is known to pause waits for nobody.

@@ -115,7 +115,7 @@ impl Engine {
         self.news.events.len() + self.collector.events().len()
     }
 
-    fn take_evidence(&mut self, table: &dyn FlowTable) {
+    fn take_evidence(&mut self, table: &mut dyn FlowTable) {
         let mut evidence = self.collector.take_evidence(table);
         self.diagnoser.add(&self.name, &evidence);
         if self.is_stored {

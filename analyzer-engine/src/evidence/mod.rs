@@ -5,6 +5,8 @@ mod coverage;
 mod edge;
 mod host;
 mod route;
+mod storage;
+mod storage_history;
 mod sum;
 mod window;
 
@@ -15,6 +17,8 @@ pub use edge::{Burst, Edge, EdgeState, MessageRates, Receive};
 pub use host::{Congested, Host, Paused, Pauser, PortErrors};
 pub use route::{Faults, Load, Loads, Pair, Place, Route, Stall};
 use serde::{Deserialize, Serialize};
+pub use storage::{Durations, Initiator, Served, Service, Timings, UNANSWERED_AFTER, Waiting};
+pub use storage_history::{Performance, Present, StorageHistory, TargetHistory};
 pub use sum::{Earliest, Latest, Sum, Table};
 pub(crate) use sum::{most_first, summed};
 pub use window::{RECENT, View, Window};
@@ -46,6 +50,7 @@ summed! {
         pub hosts: Table<crate::model::Address, Host>,
         pub pauses: Table<Pauser, Paused>,
         pub edges: Table<Pair, Edge>,
+        pub storage: Table<Service, Served>,
     }
 }
 
@@ -81,6 +86,7 @@ impl Evidence {
         self.drops.values_mut().for_each(|it| span(&mut it.first, &mut it.last));
         self.congestion.values_mut().for_each(|it| span(&mut it.first, &mut it.last));
         self.pauses.values_mut().for_each(|it| span(&mut it.first, &mut it.last));
+        self.storage.values_mut().for_each(|it| it.convert_times(&to));
         for host in self.hosts.values_mut() {
             let times = [
                 &mut host.last_heard,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use super::{Coverage, Earliest, Edge, Evidence, Host, INTERVAL, Pair, Sum, Table};
+use super::{Coverage, Earliest, Edge, Evidence, Host, INTERVAL, Pair, StorageHistory, Sum, Table};
 use crate::model::{Address, Name, Timestamp};
 
 /// How far back health, coverage, congestion and pauses are judged.
@@ -30,6 +30,7 @@ pub struct Window {
     /// Congestion, pauses, hosts and message rates, for each [`INTERVAL`] of the last [`RECENT`].
     recent: VecDeque<Evidence>,
     hosts: Table<Address, Host>,
+    storage: StorageHistory,
     views: BTreeMap<Name, View>,
     tidied_at: Timestamp,
 }
@@ -79,6 +80,7 @@ impl Window {
         self.views.entry(collector.clone()).or_default().add(new);
         self.add_routes(new);
         self.hosts.add(&new.hosts);
+        self.storage.add(new);
         if self.recent.back().is_none_or(|last| last.interval() < new.interval()) {
             self.recent.retain(|it| new.until.since(it.until) < RECENT);
             self.recent.push_back(Evidence::default());
@@ -155,6 +157,10 @@ impl Window {
         &self.hosts
     }
 
+    pub fn storage(&self) -> &StorageHistory {
+        &self.storage
+    }
+
     pub fn views(&self) -> &BTreeMap<Name, View> {
         &self.views
     }
@@ -168,6 +174,6 @@ impl Window {
         let is_troubled = self.periods.iter().any(|it| !it.faults.is_empty());
         let routes = self.periods.iter().map(|it| it.loads.len() * usize::from(is_troubled));
         let edges = self.views.values().flat_map(|view| view.edges.values());
-        routes.chain(edges.map(|edge| 1 + edge.bursts.len() / 8)).sum::<usize>() + self.hosts.len()
+        routes.chain(edges.map(|edge| 1 + edge.bursts.len() / 8)).sum::<usize>() + self.hosts.len() + 16 * self.storage.targets.len()
     }
 }

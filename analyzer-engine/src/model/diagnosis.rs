@@ -187,9 +187,17 @@ pub enum DiagnosisKind {
     Pause,
     /// Loss follows a traffic class, and no host or path.
     LossyClass,
+    /// A storage target acknowledges commands, and does not complete them.
+    HungTarget,
+    /// A storage target acknowledges commands at once and completes them late, so the network is not the cause.
+    SlowTarget,
 }
 
 impl DiagnosisKind {
+    pub fn is_of_storage(self) -> bool {
+        matches!(self, Self::HungTarget | Self::SlowTarget)
+    }
+
     /// Whether it accounts for lost packets and stalls.
     pub fn is_of_packets(self) -> bool {
         matches!(

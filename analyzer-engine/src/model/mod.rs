@@ -17,6 +17,7 @@ mod monitor;
 mod note;
 mod recording;
 mod snapshot;
+mod storage;
 mod time;
 mod worker;
 
@@ -38,5 +39,6 @@ pub use note::*;
 pub use recording::*;
 pub use rocemon_common::wire::{Address, Mac, Psn, Qpn};
 pub use snapshot::*;
+pub use storage::*;
 pub use time::*;
 pub use worker::*;

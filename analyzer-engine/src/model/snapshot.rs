@@ -8,7 +8,7 @@ use strum::{Display, IntoStaticStr, VariantArray};
 use super::{
     Capture, Congestion, Connection, Device, Diagnosis, DropReport, Flow, FlowDetail, FlowId, Health,
     Histogram, Incident, IncidentTrace, Interval, Job, Kind, Monitor, MulticastGroup, Pair, QueuePair, Rates,
-    Segment, Severity, Sflow, Tap, Timestamp, Worker,
+    Segment, Severity, Sflow, StorageTarget, Tap, Timestamp, Worker,
 };
 
 /// The version of the JSON report and events. Fields are added without changing it, never removed.
@@ -30,6 +30,8 @@ pub struct Snapshot {
     pub earlier_diagnoses: Vec<Arc<Diagnosis>>,
     /// The largest first.
     pub jobs: Vec<Job>,
+    /// NVMe and NFS targets, the busiest first.
+    pub storage: Vec<StorageTarget>,
     pub totals: Totals,
     pub rates: Rates,
     /// Exact, even when `incidents` is capped. Kinds that never occurred are absent.

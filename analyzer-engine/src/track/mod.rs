@@ -5,6 +5,7 @@ mod id;
 mod jobs;
 mod open;
 mod recovery;
+mod storage;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Round;
+use super::storage::{self, Limit};
 use crate::diagnose::{Assessment, Basis, Finding, Impact, Scope};
 use crate::evidence::{INTERVAL, Window};
 use crate::model::{Diagnosis, DiagnosisKind, Timestamp};
@@ -41,6 +42,8 @@ pub struct Course {
     away_since: Option<Timestamp>,
     /// A hung job has gone on, on the same connections.
     has_resumed: bool,
+    /// Of a slow target.
+    limit: Option<Limit>,
     #[serde(skip)]
     restarted: Timestamp,
     #[serde(skip)]
@@ -71,6 +74,7 @@ impl Course {
     /// True if the finding has a later sign than any before.
     pub fn note_sign(&mut self, finding: &Finding) -> bool {
         self.has_new_sign = finding.last > self.last_sign;
+        self.limit = Limit::of(&finding.basis).map(|found| self.limit.unwrap_or(found));
         self.is_reported_only = matches!(finding.basis, Basis::Drops(_));
         // Loss has its signs in the faults themselves, which tell a fault that goes on from a stray one.
         if !matches!(finding.basis, Basis::Loss(_)) || self.last_sign == Timestamp(0) {
@@ -117,6 +121,13 @@ impl Course {
                     assessment.jobs.iter().any(|job| is_running(job) && job.judged.contains(host))
                 };
                 (has_new_sign, !is_found && scope.senders.iter().any(is_judged), !is_found)
+            }
+            DiagnosisKind::HungTarget | DiagnosisKind::SlowTarget => {
+                let hosts = &diagnosis.addresses;
+                let exceeded = self.limit.and_then(|limit| limit.last_exceeded(hosts, window));
+                self.last_sign = self.last_sign.max(exceeded.unwrap_or_default());
+                let is_working = storage::has_completed(hosts, self.limit, self.last_sign, fresh);
+                (has_new_sign || exceeded.is_some(), is_working, !is_found)
             }
             DiagnosisKind::Congestion => {
                 (has_new_sign, true, !is_found && self.note_use(impact, has_new_sign))
@@ -220,6 +231,7 @@ impl Course {
                     Some((self.time_lost_s / length_s.max(INTERVAL.as_secs_f64())).min(1.0));
                 self.time_lost_s
             }
+            DiagnosisKind::HungTarget => length_s,
             _ => diagnosis.cost_share.unwrap_or(0.0) * length_s,
         };
     }

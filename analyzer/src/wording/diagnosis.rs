@@ -2,7 +2,7 @@
 
 use rocemon_engine::diagnose::{Basis, Pause, Silence};
 
-use super::{job, location, loss};
+use super::{job, location, loss, storage};
 use crate::model::{Diagnosis, DiagnosisKind, Name, Severity};
 use crate::text::{
     count, counted, date_and_time, duration, joined, known, listed, listed_up_to, loss_rate, percent, plural,
@@ -43,6 +43,8 @@ fn sentences(diagnosis: &Diagnosis, basis: &Basis) -> Sentences {
             congestion(diagnosis, senders, [marks, cnps], packets, usual_share)
         }
         Basis::Pause(ref basis) => pause(diagnosis, basis),
+        Basis::HungTarget(ref basis) => storage::hung(diagnosis, basis),
+        Basis::SlowTarget(ref basis) => storage::slow(diagnosis, basis),
         Basis::Hang(ref basis) => job::hang(diagnosis, basis),
         Basis::SlowRank(ref basis) => job::slow_rank(diagnosis, basis),
         Basis::SlowLink { bytes_per_s, peers_bytes_per_s, messages } => {
@@ -111,6 +113,8 @@ fn in_the_past(diagnosis: &Diagnosis) -> String {
             "{}{who} was slow {time}, and cost {share} of the job's time.",
             when(diagnosis.workers.is_empty(), "A rank ")
         ),
+        DiagnosisKind::HungTarget => format!("Storage target {who} was hung {time}."),
+        DiagnosisKind::SlowTarget => format!("Storage target {who} was slow {time}."),
         DiagnosisKind::Congestion => format!("{who} was congested {time}."),
         DiagnosisKind::Pause => format!("PFC pauses from {who} held its link {share} of the time {time}."),
     }

@@ -11,6 +11,7 @@ pub mod location;
 mod loss;
 pub mod monitor;
 mod notes;
+pub mod storage;
 pub mod tap;
 pub mod traffic;
 pub mod verdict;

@@ -5,14 +5,23 @@ use std::time::Duration;
 use rocemon_engine::diagnose::storage::{HungTarget, SlowTarget, Yardstick};
 
 use super::diagnosis::{Sentences, suspects};
-use crate::model::{CommandKind, Diagnosis, StorageProtocol};
-use crate::text::{duration, listed_up_to, plural, when};
+use crate::model::{CommandKind, Diagnosis, Latency, StorageProtocol, StorageTarget};
+use crate::text::{duration, known, listed_up_to, micros, plural, when};
 
 pub fn protocol(protocol: StorageProtocol) -> &'static str {
     match protocol {
         StorageProtocol::Nvme => "NVMe",
         StorageProtocol::Nfs => "NFS",
     }
+}
+
+/// Empty if there were no samples.
+pub fn median(latency: Option<Latency>) -> String {
+    known(latency, |it| micros(it.median_us))
+}
+
+pub fn median_of(target: &StorageTarget, kind: CommandKind) -> String {
+    median(target.by_kind.get(&kind).and_then(|it| it.summary))
 }
 
 fn time(length: Duration) -> String {

@@ -11,6 +11,7 @@ use rocemon_common::flow::{Event, Role, Signal, Slot};
 
 use self::edge::{LiveEdge, Reply};
 use super::flows::Flows;
+use super::storage::Storage;
 use super::table::{FlowTable, PerSlot, SlotId};
 use crate::evidence::{Edge, Latest, Pair, Table};
 use crate::model::{Address, Psn, Qpn, Timestamp};
@@ -81,9 +82,7 @@ impl Progress {
     pub fn add_flow(&mut self, slot: SlotId, contents: &Slot, now: Timestamp) {
         let (key, mut flow) = (&contents.key, FlowProgress { version: u32::MAX, ..FlowProgress::default() });
         if key.qpn() != Qpn::MANAGEMENT && key.src != key.dst && !key.dst.is_multicast() {
-            let edge = self.edge_between(key.src, key.dst);
-            (flow.edge, self.edges[edge.index()].newest_flow) =
-                (Some(edge), Timestamp(contents.origin.first_seen));
+            flow.edge = Some(self.edge_between(key.src, key.dst));
         }
         self.flows.set(slot, flow);
         self.watch(slot, now);
@@ -149,7 +148,7 @@ impl Progress {
     }
 
     /// `frames` have come since the last tick, if that is known. With `is_forced` it polls whatever that costs.
-    pub fn poll(&mut self, now: Timestamp, frames: Option<u64>, is_forced: bool, table: &dyn FlowTable) {
+    pub fn poll(&mut self, now: Timestamp, frames: Option<u64>, is_forced: bool, storage: &Storage, table: &dyn FlowTable) {
         self.read_budget += READS_PER_TICK + frames.unwrap_or(0) as usize / 8;
         if !is_forced && self.read_budget < self.polled.len() + self.active.len() {
             return;
@@ -159,7 +158,7 @@ impl Progress {
         // Slots are not read at one instant. In turns from either end, no edge always seems to be behind.
         polled.reverse();
         polled.retain_mut(|(slot, moved_at)| {
-            if self.read_flow(*slot, table) {
+            if self.read_flow(*slot, storage, table) {
                 *moved_at = now;
             }
             let flow = &mut self.flows[*slot];
@@ -180,11 +179,11 @@ impl Progress {
     }
 
     /// True if it has had packets.
-    fn read_flow(&mut self, slot: SlotId, table: &dyn FlowTable) -> bool {
+    fn read_flow(&mut self, slot: SlotId, storage: &Storage, table: &dyn FlowTable) -> bool {
         let flow = &mut self.flows[slot];
         let Some(id) = flow.edge else { return false };
         let version = table.version(slot);
-        let Some(Slot { flow: state, .. }) = (version != flow.version).then(|| table.read(slot)).flatten()
+        let Some(Slot { flow: state, origin, .. }) = (version != flow.version).then(|| table.read(slot)).flatten()
         else {
             return false;
         };
@@ -192,6 +191,12 @@ impl Progress {
         let new_bytes =
             (state.goodput as u32).wrapping_sub(std::mem::replace(&mut flow.goodput, state.goodput as u32));
         let has_new_message = std::mem::replace(&mut flow.messages, state.messages as u32) != flow.messages;
+        if storage.has(slot) {
+            self.edges[id.reverse().index()].replace_reply(std::mem::take(&mut flow.reply), Reply::default());
+            return false;
+        }
+        let newest_flow = &mut self.edges[id.index()].newest_flow;
+        *newest_flow = Timestamp(origin.first_seen).max(*newest_flow);
         let [requested, responded] = state.last_seen.map(Timestamp);
         flow.awaits_ack |= has_new_message;
 

@@ -86,12 +86,16 @@ impl Storage {
         }
     }
 
-    /// The flow expires, or its QPN now stands for another connection.
-    pub fn remove_flow(&mut self, slot: SlotId, clock: &Clock, table: &dyn FlowTable) {
-        if let Some(mut queue) = self.end_queue(slot) {
+    /// Counts the latest commands of a flow that is about to be removed.
+    pub fn read(&mut self, slot: SlotId, clock: &Clock, table: &dyn FlowTable) {
+        if let Some(queue) = self.queues.get_mut(self.initiators.get(&slot).unwrap_or(&slot)) {
             queue.read(clock.resolution(), table, &mut self.found);
-            self.flows.entry(queue.slots[0]).and_modify(|it| it.messages = queue.messages);
         }
+    }
+
+    /// The flow expires, or its QPN now stands for another connection.
+    pub fn remove_flow(&mut self, slot: SlotId) {
+        self.end_queue(slot);
         self.drop_candidate(slot);
     }
 
@@ -99,10 +103,11 @@ impl Storage {
         self.backlog -= self.flows.remove(&slot).map_or(0, |it| it.backlog.len());
     }
 
-    fn end_queue(&mut self, slot: SlotId) -> Option<Queue> {
-        let queue = self.queues.remove(self.initiators.get(&slot).unwrap_or(&slot))?;
-        self.initiators.remove(&queue.slots[1]);
-        Some(queue)
+    fn end_queue(&mut self, slot: SlotId) {
+        if let Some(queue) = self.queues.remove(self.initiators.get(&slot).unwrap_or(&slot)) {
+            self.initiators.remove(&queue.slots[1]);
+            self.flows.entry(queue.slots[0]).and_modify(|it| it.messages = queue.messages);
+        }
     }
 
     /// The tap has missed packets that no gap may ever show.
@@ -200,11 +205,7 @@ impl Storage {
     fn follow_pairing(&mut self, flows: &Flows, table: &dyn FlowTable) {
         let peer = |slot| flows.get(slot).and_then(|it| it.peer);
         let parted = self.queues.values().map(|it| it.slots).filter(|slots| peer(slots[0]) != Some(slots[1]));
-        for [slot, _] in Vec::from_iter(parted) {
-            if let Some((queue, flow)) = self.end_queue(slot).zip(self.flows.get_mut(&slot)) {
-                flow.messages = queue.messages;
-            }
-        }
+        Vec::from_iter(parted).into_iter().for_each(|[slot, _]| self.end_queue(slot));
         for slot in Vec::from_iter(self.flows.keys().copied().filter(|&slot| !self.is_in_a_queue(slot))) {
             let Some(peer) = peer(slot) else { continue };
             let is_spent = || table.read(slot).is_none_or(|it| it.flow.storage.credit == 0);

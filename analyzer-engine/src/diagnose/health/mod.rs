@@ -86,7 +86,7 @@ pub fn assess(snapshot: &mut Snapshot, situation: Situation<'_>) -> Assessment {
         ..stop
     });
     let stopped =
-        stop.clone().filter(|_| !is_open(DiagnosisKind::HungRank)).map(|stop| Note::Stopped { stop, ending });
+        stop.clone().filter(|_| !is_open(DiagnosisKind::HungRank) && !is_open(DiagnosisKind::HungTarget)).map(|stop| Note::Stopped { stop, ending });
     let unexplained_stop = stopped.clone().filter(|_| ending == Ending::Unknown);
 
     let quiet = mark_quiet(&mut snapshot.workers, snapshot.time).filter(|_| stop.is_none());

@@ -6,6 +6,7 @@ mod diagnoses;
 pub(super) mod incidents;
 pub(super) mod jobs;
 pub(super) mod overview;
+pub(super) mod storage;
 mod switchml;
 mod traffic;
 
@@ -26,6 +27,7 @@ pub fn render(snapshot: &Snapshot) -> String {
     page.blank_line();
     diagnoses::write(snapshot, &mut page);
     jobs::write(snapshot, &mut page);
+    storage::write(snapshot, &mut page);
     incidents::write(snapshot, &mut page);
     overview::write(snapshot, &mut page);
     write_tables(snapshot, &mut page);
