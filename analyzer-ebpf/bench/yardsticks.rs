@@ -22,12 +22,12 @@ const HEADERS: usize = 58;
 /// How much longer than IPv4's its header is.
 const IPV6: usize = 20;
 
-/// Connections; sent so far; the script's length and how many PSNs it takes; the form of the frames.
+/// Connections; sent so far; the script's length; the form of the frames.
 #[map]
-static PLAN: Array<[u64; 5]> = Array::with_max_entries(1, 0);
-/// Opcode, PSN, UDP length, and the syndrome or a READ's length.
+static PLAN: Array<[u64; 4]> = Array::with_max_entries(1, 0);
+/// Opcode, PSN, how many PSNs that end takes in all of the script, UDP length, and the syndrome or a READ's length.
 #[map]
-static SCRIPT: Array<[u32; 4]> = Array::with_max_entries(256, 0);
+static SCRIPT: Array<[u32; 5]> = Array::with_max_entries(256, 0);
 #[map]
 static TARGET: ProgramArray = ProgramArray::with_max_entries(1, 0);
 /// By the probe's flow key.
@@ -106,19 +106,20 @@ fn drive(context: XdpContext) -> u32 {
 
 /// Each round gives every connection its script's next packet, in an order of its own that no prefetcher guesses.
 #[inline(always)]
-fn rewrite(context: &XdpContext, plan: &mut [u64; 5]) -> Option<()> {
-    let [connections, sent, script_len, script_psns, form] = plan.map(|field| field as u32);
+fn rewrite(context: &XdpContext, plan: &mut [u64; 4]) -> Option<()> {
+    let [connections, sent, script_len, form] = plan.map(|field| field as u32);
     let (round, turn) = (sent.checked_div(connections)?, sent.checked_rem(connections)?);
     let stride = (round.wrapping_mul(2_654_435_761) >> 8).checked_rem(connections - 1)? | 1;
     let connection = turn.wrapping_mul(stride).checked_rem(connections)?;
     let position = round + connection.checked_rem(script_len)?;
-    let &[opcode, offset, udp_len, extension] = SCRIPT.get(position.checked_rem(script_len)?)?;
+    let &[opcode, offset, script_psns, udp_len, extension] = SCRIPT.get(position.checked_rem(script_len)?)?;
     let first_psn = connection.wrapping_mul(0x9e_3779);
     let psn = first_psn.wrapping_add(position.checked_div(script_len)? * script_psns + offset) & 0xff_ffff;
-    let is_response = u32::from(opcode >= 0x0d);
+    // The top bit of a PSN marks the other end's requests.
+    let is_back = u32::from(opcode >= 0x0d) ^ offset >> 23;
 
     let host = 0x0a00_0000 + connection % 32 * 2;
-    let (src, dst) = (host + is_response, host + 1 - is_response);
+    let (src, dst) = (host + is_back, host + 1 - is_back);
     let set =
         |frame: &mut [u8], at: usize, value: u32| frame[at..at + 4].copy_from_slice(&value.to_be_bytes());
     let frame = match form {
@@ -142,10 +143,11 @@ fn rewrite(context: &XdpContext, plan: &mut [u64; 5]) -> Option<()> {
         set(frame, 34, (0xc000 | connection) << 16 | 4791);
         set(frame, 38, udp_len << 16);
         set(frame, 42, opcode << 24 | 0xffff);
-        set(frame, 46, 2 + 2 * connection + is_response);
+        set(frame, 46, 2 + 2 * connection + is_back);
         set(frame, 50, psn);
-        set(frame, 54, extension << 24);
-        set(frame, 66, extension);
+        // A SEND starts as an NVMe read does.
+        set(frame, 54, if opcode == 0x04 { 0x0240_0000 } else { extension << 24 });
+        set(frame, 66, if opcode == 0x04 { 0 } else { extension });
     }
     // An atomic waits for the work above. Otherwise only a program that reads the frame would, and be charged for it.
     // SAFETY: a reference is valid and aligned.
@@ -154,7 +156,7 @@ fn rewrite(context: &XdpContext, plan: &mut [u64; 5]) -> Option<()> {
 }
 
 #[inline(always)]
-fn plan() -> Option<&'static mut [u64; 5]> {
+fn plan() -> Option<&'static mut [u64; 4]> {
     // SAFETY: one CPU drives.
     PLAN.get_ptr_mut(0).map(|plan| unsafe { &mut *plan })
 }

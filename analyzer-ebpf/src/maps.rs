@@ -12,7 +12,9 @@ use aya_ebpf::helpers::generated::{bpf_map_lookup_elem, bpf_map_update_elem};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, PerCpuArray, RingBuf};
 use rocemon_common::Shared;
-use rocemon_common::flow::{AskedFor, HotLine, Now, Role, SharedHeaderRing, Slot, StoragePacket, Window, WindowStep};
+use rocemon_common::flow::{
+    AskedFor, HotLine, Now, Role, SharedHeaderRing, Slot, StoragePacket, Window, WindowStep,
+};
 use rocemon_common::probe::{
     Addressing, Control, Expired, PAGE, Settings, SetupHeader, SharedAddressing, Sighting, Spill, StoredSlot,
 };

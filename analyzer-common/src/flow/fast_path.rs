@@ -129,8 +129,9 @@ impl Entry {
         let is_predicted =
             is_response || is_request && !(info.is(Operation::Read) && info.extension_len() != 16);
         Self {
-            counts: 1 | ((is_request && info.ends()) as u64) << count::MESSAGES_SHIFT
- | ((info.is(Operation::Send) && info.ends()) as u64) << count::SENDS_SHIFT,
+            counts: 1
+                | ((is_request && info.ends()) as u64) << count::MESSAGES_SHIFT
+                | ((info.is(Operation::Send) && info.ends()) as u64) << count::SENDS_SHIFT,
             before: if is_ack { state::AFTER_ACK } else { info.state_before() << 24 },
             after: if is_ack { state::AFTER_ACK } else { info.state_after() << 24 },
             overhead: FIXED_OVERHEAD + info.extension_len() as u32,
@@ -240,7 +241,8 @@ fn count(
     around: &impl Surroundings,
 ) -> bool {
     line.overhead.set(line.overhead.get() + overhead);
-    line.counts.set(line.counts.get().wrapping_add(entry.counts) + (u64::from(payload) << count::PAYLOAD_SHIFT));
+    line.counts
+        .set(line.counts.get().wrapping_add(entry.counts) + (u64::from(payload) << count::PAYLOAD_SHIFT));
     if packet.tos() & 3 == 3 {
         core::hint::cold_path();
         line.counts.set(line.counts.get() + (1 << count::MARKS_SHIFT));

@@ -30,5 +30,5 @@ pub use reordering::{MIN_TIMEOUT_NS, WindowStep};
 pub use signal::{Event, Marks, Role, Run, Signal};
 pub use slow_path::{Now, Urgency, finish_step, slow_step};
 pub use state::{FlowState, Origin, Slot};
-pub use storage::{FIRST_CREDIT, StoragePacket, StorageState};
+pub use storage::{StoragePacket, StorageState};
 pub use window::{AskedFor, Lookup, WINDOW_DEPTH, Window, WindowCopy};

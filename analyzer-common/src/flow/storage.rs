@@ -13,7 +13,7 @@ use crate::probe::RecordKind;
 use crate::wire::{Headers, Operation, Psn, STORAGE_BYTES, StorageMessage, StoragePart};
 
 /// Enough to recognise a connection, and to time its first commands.
-pub const FIRST_CREDIT: u16 = 384;
+const FIRST_CREDIT: u16 = 384;
 
 /// It stays zero in a flow that is not storage. The counts wrap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
@@ -77,7 +77,9 @@ impl FlowState {
     /// Whether [`FlowState::step_storage`] has anything to do.
     #[inline(always)]
     pub fn may_be_storage(&self, packet: &Headers) -> bool {
-        self.is_storage() || self.storage.credit != 0 || !self.has(flag::SEND_SEEN) && packet.opcode.starts_rc_send()
+        self.is_storage()
+            || self.storage.credit != 0
+            || !self.has(flag::SEND_SEEN) && packet.opcode.starts_rc_send()
     }
 
     /// Follows the slow step of a packet that is no duplicate. `start` is that of its payload, if the frame has it.

@@ -93,8 +93,8 @@ impl Collector {
         for signal in waiting.drain(..) {
             self.statistics.take_signal(&signal, &self.flows, table);
             if !self.storage.has(SlotId(signal.slot)) {
- self.progress.take_signal(&signal);
-}
+                self.progress.take_signal(&signal);
+            }
             if signal.is_for_the_judge() {
                 self.judge.take(&signal, lend!(self, table));
             } else if signal.event == Event::RepeatedAck {

@@ -77,14 +77,22 @@ pub fn diagnose(history: &StorageHistory, network: &[Finding], directory: &dyn D
     }
     let mut found = BTreeMap::new();
     let mut add = |service: Service, target, kind, (basis, period @ [began, _]): (Basis, [Timestamp; 2])| {
-        if !found.contains_key(&service.target) && !is_network_at_fault(service.target, target, began, network) {
+        if !found.contains_key(&service.target)
+            && !is_network_at_fault(service.target, target, began, network)
+        {
             let addresses = vec![service.target];
-            let diagnosis = Diagnosis { workers: directory.names(&addresses), addresses, ..Diagnosis::of(kind) };
-            found.insert(service.target, Finding::new(diagnosis, basis, Scope::of_hosts([service.target]), period));
+            let diagnosis =
+                Diagnosis { workers: directory.names(&addresses), addresses, ..Diagnosis::of(kind) };
+            found.insert(
+                service.target,
+                Finding::new(diagnosis, basis, Scope::of_hosts([service.target]), period),
+            );
         }
     };
     for (&service, target) in &history.targets {
-        hung(service, target, now, directory).into_iter().for_each(|it| add(service, target, DiagnosisKind::HungTarget, it));
+        hung(service, target, now, directory)
+            .into_iter()
+            .for_each(|it| add(service, target, DiagnosisKind::HungTarget, it));
     }
     for (&(_, kind), all) in &presents {
         let peers = by_time(all.iter().map(|(.., present)| present.performance));
@@ -105,11 +113,19 @@ fn judged_kinds(protocol: StorageProtocol) -> &'static [CommandKind] {
 }
 
 /// A packet that is lost before the tap, with none behind it, shows only as a late completion.
-fn is_network_at_fault(host: Address, target: &TargetHistory, since: Timestamp, findings: &[Finding]) -> bool {
+fn is_network_at_fault(
+    host: Address,
+    target: &TargetHistory,
+    since: Timestamp,
+    findings: &[Finding],
+) -> bool {
     let initiators = &target.whole_run.initiators;
     findings.iter().any(|it| {
-        let touched = || initiators.keys().filter(|&&initiator| it.scope.is_touched_by(&[initiator, host])).count();
-        it.diagnosis.kind.is_of_packets() && it.last.plus(UNANSWERED_AFTER) >= since && 2 * touched() >= initiators.len()
+        let touched =
+            || initiators.keys().filter(|&&initiator| it.scope.is_touched_by(&[initiator, host])).count();
+        it.diagnosis.kind.is_of_packets()
+            && it.last.plus(UNANSWERED_AFTER) >= since
+            && 2 * touched() >= initiators.len()
     })
 }
 
@@ -142,16 +158,36 @@ fn slow(
                 && it.commands_per_s >= MIN_LOAD_SHARE * own.commands_per_s
                 && it.bytes_per_s >= MIN_LOAD_SHARE * own.bytes_per_s
         };
-        (own.target_time >= limit && others.iter().any(was_fast_under_load)).then(|| (yardstick(usual), limit))
+        (own.target_time >= limit && others.iter().any(was_fast_under_load))
+            .then(|| (yardstick(usual), limit))
     };
-    let (yardstick, limit) = against(&by_time(target.past(kind, *from)), MIN_SLOWER_THAN_BEFORE, Yardstick::Past)
-        .or_else(|| against(peers, MIN_SLOWER_THAN_PEERS, Yardstick::Peers).filter(|_| peers.len() > MIN_PEERS))
-        .or((own.target_time >= BEYOND_DOUBT).then_some((Yardstick::AnyDisk, BEYOND_DOUBT)))?;
+    let (yardstick, limit) =
+        against(&by_time(target.past(kind, *from)), MIN_SLOWER_THAN_BEFORE, Yardstick::Past)
+            .or_else(|| {
+                against(peers, MIN_SLOWER_THAN_PEERS, Yardstick::Peers).filter(|_| peers.len() > MIN_PEERS)
+            })
+            .or((own.target_time >= BEYOND_DOUBT).then_some((Yardstick::AnyDisk, BEYOND_DOUBT)))?;
     let (samples, target_time) = (timings.target.count(), own.target_time);
-    Some((Basis::SlowTarget(SlowTarget { protocol, kind, samples, target_time, network_time, yardstick, limit }), period))
+    Some((
+        Basis::SlowTarget(SlowTarget {
+            protocol,
+            kind,
+            samples,
+            target_time,
+            network_time,
+            yardstick,
+            limit,
+        }),
+        period,
+    ))
 }
 
-fn hung(service: Service, target: &TargetHistory, now: Timestamp, directory: &dyn Directory) -> Option<(Basis, [Timestamp; 2])> {
+fn hung(
+    service: Service,
+    target: &TargetHistory,
+    now: Timestamp,
+    directory: &dyn Directory,
+) -> Option<(Basis, [Timestamp; 2])> {
     let (served, all) = (&target.whole_run, Vec::from_iter(target.waiting(now)));
     let last = all.iter().map(|(_, it)| it.at).max()?;
     let usual_worst = Timings::of(served.timings.values()).latency.percentile(99);
@@ -160,14 +196,17 @@ fn hung(service: Service, target: &TargetHistory, now: Timestamp, directory: &dy
     let is_outlived = |(host, it): &(Address, Waiting)| {
         it.in_target > 0 && served.initiators[host].last_acknowledged >= it.since.plus(margin)
     };
-    let is_silent = |(host, it): &(Address, Waiting)| it.in_target == it.commands && !served.initiators[host].has_admin_queue;
-    let (is_alive, completes_others) = (all.iter().any(is_outlived), last.since(served.last_completion) < UNANSWERED_AFTER);
+    let is_silent = |(host, it): &(Address, Waiting)| {
+        it.in_target == it.commands && !served.initiators[host].has_admin_queue
+    };
+    let (is_alive, completes_others) =
+        (all.iter().any(is_outlived), last.since(served.last_completion) < UNANSWERED_AFTER);
     let held = Vec::from_iter(all.iter().filter(|(_, it)| it.in_target > 0));
     let since = held.iter().map(|(_, it)| it.since).min()?;
     let is_hung = match (is_alive, completes_others) {
         (true, false) => true,
         // One command alone may be a long flush, or a completion that the mirror has dropped.
-        (true, true) => all.iter().filter(|it| is_outlived(it)).map(|(_, it)| it.in_target).any(|it| it > 1) || all.iter().filter(|it| is_outlived(it)).count() > 1,
+        (true, true) => u64::of(all.iter().filter(|it| is_outlived(it)).map(|(_, it)| &it.in_target)) > 1,
         (false, false) => all.iter().all(is_silent) && last.since(since) >= HUNG_WITHOUT_LIFE,
         (false, true) => false,
     };
@@ -196,8 +235,8 @@ pub fn rows(history: &StorageHistory, directory: &dyn Directory) -> Vec<StorageT
             unanswered: served.unanswered,
             waiting: target.waiting(history.until).fold(0, |sum, (_, it)| it.commands.saturating_add(sum)),
             latency: all.latency.summary(),
-            target_time: all.target.summary(),
-            network_time: all.network.summary(),
+            target_time: all.target.histogram(),
+            network_time: all.network.histogram(),
             by_kind: served.timings.iter().map(|(&kind, it)| (kind, it.latency.histogram())).collect(),
         }
     };

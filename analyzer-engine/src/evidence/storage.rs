@@ -12,9 +12,9 @@ use crate::model::{Address, Bucket, CommandKind, Histogram, Latency, StorageProt
 pub const UNANSWERED_AFTER: Duration = Duration::from_secs(5);
 
 const STEPS_PER_DOUBLING: f64 = 16.0;
-const BUCKET_BOUNDS_US: [u64; 17] = [
+const BUCKET_BOUNDS_US: [u64; 18] = [
     20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000, 20_000, 50_000, 100_000, 200_000, 500_000, 1_000_000,
-    5_000_000, 60_000_000,
+    2_000_000, 5_000_000, 60_000_000,
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

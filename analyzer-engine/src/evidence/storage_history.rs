@@ -98,7 +98,9 @@ impl TargetHistory {
             if let Some(last) = self.recent.back() {
                 // Many of these are weighed together, so each may be rougher.
                 let timed = last.served.timings.iter().filter(|(_, it)| it.target.count() >= MIN_SAMPLES / 2);
-                self.past.extend(timed.map(|(&kind, it)| (last.interval, kind, performance(it, [last].into_iter()))));
+                self.past.extend(
+                    timed.map(|(&kind, it)| (last.interval, kind, performance(it, [last].into_iter()))),
+                );
             }
             self.past.drain(..self.past.len().saturating_sub(MAX_PAST));
             self.recent.retain(|it| until.since(it.interval) <= RECENT + INTERVAL);

@@ -174,6 +174,8 @@ impl Window {
         let is_troubled = self.periods.iter().any(|it| !it.faults.is_empty());
         let routes = self.periods.iter().map(|it| it.loads.len() * usize::from(is_troubled));
         let edges = self.views.values().flat_map(|view| view.edges.values());
-        routes.chain(edges.map(|edge| 1 + edge.bursts.len() / 8)).sum::<usize>() + self.hosts.len() + 16 * self.storage.targets.len()
+        routes.chain(edges.map(|edge| 1 + edge.bursts.len() / 8)).sum::<usize>()
+            + self.hosts.len()
+            + 16 * self.storage.targets.len()
     }
 }

@@ -39,6 +39,11 @@ pub enum Note {
     },
     Retrying(Vec<String>),
     Quiet(Vec<String>),
+    /// Storage commands wait for this target, and no diagnosis says why.
+    Unanswered {
+        target: Name,
+        commands: u64,
+    },
     Devices(DeviceFinding),
     /// Beside devices, which then decide the health.
     NoRoceAtTap {
@@ -86,7 +91,7 @@ impl Note {
     pub fn topic(&self) -> Topic {
         match self {
             Self::Devices(_) => Topic::Device,
-            Self::Stopped { .. } | Self::Retrying(_) | Self::Quiet(_) => Topic::Job,
+            Self::Stopped { .. } | Self::Retrying(_) | Self::Quiet(_) | Self::Unanswered { .. } => Topic::Job,
             Self::TableOverflow
             | Self::RingOverflow
             | Self::DeviceDrops

@@ -24,8 +24,8 @@ pub struct StorageTarget {
     /// From a sampled command to its completion, as the tap sees them.
     pub latency: Option<Latency>,
     /// The part of that in which the target had the command, and no data was on its way. The rest is the network's.
-    pub target_time: Option<Latency>,
-    pub network_time: Option<Latency>,
+    pub target_time: Histogram,
+    pub network_time: Histogram,
     /// `latency` for each kind of command. All of NFS's are `other`.
     pub by_kind: BTreeMap<CommandKind, Histogram>,
 }
@@ -54,7 +54,18 @@ pub enum StorageProtocol {
 }
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, Display, IntoStaticStr,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    IntoStaticStr,
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]

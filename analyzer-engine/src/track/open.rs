@@ -100,8 +100,10 @@ impl Open {
     /// Whether a finding with other suspects is of the same fault.
     pub(super) fn may_be_corrected_by(&self, finding: &Finding, now: Timestamp) -> bool {
         let (own, found) = (self.diagnosis.kind, finding.diagnosis.kind);
-        let is_related = own == found || own.is_of_packets() && found.is_of_packets()
- || own.is_of_storage() && found.is_of_storage() || (own, found) == (DiagnosisKind::HungTarget, DiagnosisKind::Unreachable);
+        let is_related = own == found
+            || own.is_of_packets() && found.is_of_packets()
+            || own.is_of_storage() && found.is_of_storage()
+            || (own, found) == (DiagnosisKind::HungTarget, DiagnosisKind::Unreachable);
         let is_same_job = match (&self.basis, &finding.basis) {
             (Some(Basis::Hang(own)), Basis::Hang(found)) => {
                 found.waiting.iter().any(|it| own.waiting.contains(it))
@@ -185,7 +187,9 @@ impl Open {
             (Some((round.wall_time)(began)), is_over.then(|| (round.wall_time)(last)));
         self.course.add_cost(diagnosis, round.now);
         diagnosis.severity = match diagnosis.kind {
-            DiagnosisKind::Unreachable | DiagnosisKind::HungRank | DiagnosisKind::HungTarget if !is_over => Severity::Critical,
+            DiagnosisKind::Unreachable | DiagnosisKind::HungRank | DiagnosisKind::HungTarget if !is_over => {
+                Severity::Critical
+            }
             // The job went on.
             DiagnosisKind::HungRank if self.course.has_resumed() => Severity::Warning,
             DiagnosisKind::LinkFlap => Severity::Warning,

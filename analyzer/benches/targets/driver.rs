@@ -7,7 +7,7 @@ use aya::programs::{ProgramFd, TestRun, TestRunOptions, Xdp};
 use aya::{Ebpf, EbpfLoader};
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::traffic::{Step, packet};
+use crate::traffic::{REVERSE, Step, packet};
 
 /// What the frames look like. The yardsticks know these numbers.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,20 +32,21 @@ impl Driver {
         for (_, program) in object.programs_mut() {
             <&mut Xdp>::try_from(program).unwrap().load().unwrap();
         }
-        let mut steps: Array<_, [u32; 4]> = object.map_mut("SCRIPT").unwrap().try_into().unwrap();
+        let mut steps: Array<_, [u32; 5]> = object.map_mut("SCRIPT").unwrap().try_into().unwrap();
         for (index, &step) in (0..).zip(script) {
+            let own = script.iter().filter(|it| it.1 & REVERSE == step.1 & REVERSE);
+            let psns = own.map(|it| it.1 % REVERSE + 1).max().unwrap();
             steps
-                .set(index, [step.0.into(), step.1, packet(step).wire_len() as u32 - 34, step.2], 0)
+                .set(index, [step.0.into(), step.1, psns, packet(step).wire_len() as u32 - 34, step.2], 0)
                 .unwrap();
         }
-        let psns = script.iter().map(|step| step.1 + 1).max().unwrap();
-        let plan = [connections, 0, script.len() as u64, psns.into(), form as u64];
-        Array::<_, [u64; 5]>::try_from(object.map_mut("PLAN").unwrap()).unwrap().set(0, plan, 0).unwrap();
+        let plan = [connections, 0, script.len() as u64, form as u64];
+        Array::<_, [u64; 4]>::try_from(object.map_mut("PLAN").unwrap()).unwrap().set(0, plan, 0).unwrap();
         Self { object }
     }
 
     pub fn made(&self) -> u64 {
-        Array::<_, [u64; 5]>::try_from(self.object.map("PLAN").unwrap()).unwrap().get(&0, 0).unwrap()[1]
+        Array::<_, [u64; 4]>::try_from(self.object.map("PLAN").unwrap()).unwrap().get(&0, 0).unwrap()[1]
     }
 
     pub fn aimed_at_own(mut self, name: &str) -> Self {

@@ -44,6 +44,7 @@ pub fn run() {
         ("inside ERSPAN III", 0.9, in_form(Form::Erspan, tunnel::erspan3(ends, 1, 0, &plain.frame))),
         ("IPv6", 0.9, in_form(Form::Ipv6, ipv6.cut(128))),
         ("READ traffic", 0.9, Case { script: Script::Reads, ..plain.clone() }),
+        ("NVMe traffic", 0.9, Case { script: Script::Nvme, ..plain.clone() }),
         ("headers outside the first buffer", 0.9, Case { is_copied: true, ..plain.clone() }),
         ("sprayed traffic", 0.9, Case { script: Script::Sprayed, ..plain.clone() }),
         ("with `--record`", 1.5, Case { is_recorded: true, ..plain.clone() }),
@@ -118,6 +119,7 @@ impl<'a> Contestant<'a> {
             (totals.frames, totals.packets),
             (made, if self.case.form == Form::Untouched { 0 } else { made })
         );
+        assert_eq!(snapshot.storage.iter().any(|it| it.latency.is_some()), self.case.script == Script::Nvme);
         let trouble =
             [totals.resent_packets, totals.incidents - self.incidents_in_warm_up, monitor.untracked_packets];
         assert_eq!((trouble, monitor.signals_dropped), ([0; 3], 0));

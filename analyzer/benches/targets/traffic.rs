@@ -10,8 +10,11 @@ use rocemon::synth::{Packet, RawSocket, op, syndrome};
 use rocemon_testkit::host;
 use rustix::net::{MMsgHdr, SendAncillaryBuffer, SendFlags, sendmmsg};
 
-/// One packet of what each connection repeats: opcode, PSN, and the syndrome or a READ's length.
+/// One packet of what each connection repeats: opcode, PSN, and the syndrome, or a READ's or a SEND's length.
 pub type Step = (u8, u32, u32);
+
+/// Marks a PSN of the other end's requests. Only the kernel's driver knows it.
+pub const REVERSE: u32 = 1 << 23;
 
 /// Messages are of eight 4096-byte packets.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,6 +26,8 @@ pub enum Script {
     /// The packets of eight WRITEs at a time arrive in any order.
     Sprayed,
     Reads,
+    /// NVMe reads of only one packet: the command, its ACK, the data, the completion and its ACK.
+    Nvme,
 }
 
 impl Script {
@@ -43,6 +48,13 @@ impl Script {
                 steps.shuffle(&mut SmallRng::seed_from_u64(1));
                 steps.into_iter().chain((0..8).map(ack)).collect()
             }
+            Self::Nvme => vec![
+                (op::SEND_ONLY, 0, 64),
+                (op::ACK, 0, syndrome::ACK.into()),
+                (op::WRITE_ONLY, REVERSE, 0),
+                (op::SEND_ONLY, REVERSE + 1, 16),
+                (op::ACK, REVERSE + 1, syndrome::ACK.into()),
+            ],
             Self::Reads => {
                 let response =
                     |psn: u32| ([op::READ_FIRST, op::READ_MIDDLE, op::READ_LAST][place(psn)], psn, 0);
@@ -53,7 +65,11 @@ impl Script {
 }
 
 pub fn packet((opcode, psn, extension): Step) -> Packet {
-    let payload_len = if matches!(opcode, op::ACK | op::READ_REQUEST) { 0 } else { 4096 };
+    let payload_len = match opcode {
+        op::ACK | op::READ_REQUEST => 0,
+        op::SEND_ONLY => extension as u16,
+        _ => 4096,
+    };
     let (syndrome, length) = (extension as u8, extension);
     Packet { payload_len, syndrome, length, ..Packet::new(host(1), host(2), opcode, 0, psn) }
 }

@@ -4,6 +4,7 @@ mod jobs;
 mod network;
 mod run;
 mod settings;
+mod storage;
 
 use serde::Serialize;
 
@@ -95,7 +96,9 @@ impl Comparison {
             ));
         }
         let mut changes = jobs::changes(runs, &mut notes);
-        changes.extend(network::changes(runs).into_iter().chain(settings::changes(runs)));
+        changes.extend(
+            network::changes(runs).into_iter().chain(storage::changes(runs)).chain(settings::changes(runs)),
+        );
         changes.sort_by(|a, b| b.size.total_cmp(&a.size));
         let [good, bad] = runs.map(|run| Extent {
             name: run.name.clone(),

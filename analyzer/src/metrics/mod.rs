@@ -6,6 +6,7 @@ mod location;
 mod page;
 mod series;
 mod server;
+mod storage;
 #[cfg(test)]
 mod tests;
 

@@ -82,15 +82,19 @@ impl Page<'_> {
     }
 
     pub fn histogram(&mut self, name: &str, help: &str, histogram: &Histogram) -> fmt::Result {
-        let mut buckets: Vec<(f64, u64)> =
-            histogram.buckets.iter().map(|it| (it.up_to_s, it.count)).collect();
-        // The last bucket also holds whatever lies above its bound.
-        if let Some((bound, _)) = buckets.last_mut() {
-            *bound = f64::INFINITY;
-        }
-        let count = buckets.iter().map(|(_, count)| count).sum();
+        encode_histogram(&mut self.0.encode_descriptor(name, help, None, MetricType::Histogram)?, histogram)
+    }
+
+    pub fn histograms<'h>(
+        &mut self,
+        name: &str,
+        help: &str,
+        samples: impl IntoIterator<Item = (Labels, &'h Histogram)>,
+    ) -> fmt::Result {
         let mut out = self.0.encode_descriptor(name, help, None, MetricType::Histogram)?;
-        out.encode_histogram::<NoLabelSet>(histogram.sum_s, count, &buckets, None)
+        samples
+            .into_iter()
+            .try_for_each(|(labels, it)| encode_histogram(&mut out.encode_family(&labels)?, it))
     }
 
     fn family<V: Into<Value>>(
@@ -107,4 +111,14 @@ impl Page<'_> {
             false => write(&mut out.encode_family(&labels)?, value.into()),
         })
     }
+}
+
+fn encode_histogram(out: &mut MetricEncoder, histogram: &Histogram) -> fmt::Result {
+    let mut buckets: Vec<(f64, u64)> = histogram.buckets.iter().map(|it| (it.up_to_s, it.count)).collect();
+    // The last bucket also holds whatever lies above its bound.
+    if let Some((bound, _)) = buckets.last_mut() {
+        *bound = f64::INFINITY;
+    }
+    let count = buckets.iter().map(|(_, count)| count).sum();
+    out.encode_histogram::<NoLabelSet>(histogram.sum_s, count, &buckets, None)
 }

@@ -54,6 +54,7 @@ fn write(page: &mut Page, snapshot: &Snapshot, limits: Limits) -> Result {
     )?;
     workers(page, &snapshot.workers, limits.workers)?;
     super::jobs::write(page, &snapshot.jobs, limits.workers)?;
+    super::storage::write(page, &snapshot.storage, limits.workers)?;
     congestion(page, &snapshot.congestion)?;
     capture(page, &snapshot.capture)?;
     interfaces(page, &snapshot.source.interfaces)?;

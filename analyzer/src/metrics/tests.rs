@@ -2,7 +2,10 @@ use strum::VariantArray;
 
 use super::series::render;
 use super::{Limits, parse_address};
-use crate::model::{Bucket, Flow, FlowId, Job, Kind, KindTotal, Snapshot, Worker, WorkerState};
+use crate::model::{
+    Bucket, CommandKind, Flow, FlowId, Histogram, Job, Kind, KindTotal, Snapshot, StorageTarget, Worker,
+    WorkerState,
+};
 
 fn lines(snapshot: Snapshot, flows: usize, name: &str) -> Vec<String> {
     let text = render(snapshot, Limits { flows, ..Limits::default() }).unwrap();
@@ -31,6 +34,19 @@ fn a_job_has_its_step_time_and_past_the_cap_its_latest_workers() {
     let series = |name| Vec::from_iter(page.lines().filter_map(|line| line.strip_prefix(name)));
     assert_eq!(series("rocemon_job_step_seconds"), [r#"{first_worker="a"} 0.75"#]);
     assert_eq!(series("rocemon_worker_lateness_seconds"), [r#"{worker="c",first_worker="a"} 0.25"#]);
+}
+
+#[test]
+fn a_storage_target_has_a_histogram_for_each_kind_of_command() {
+    let buckets = vec![Bucket { up_to_s: 0.001, count: 3 }, Bucket { up_to_s: 1.0, count: 4 }];
+    let by_kind = [(CommandKind::Read, Histogram { buckets, ..Histogram::default() })].into();
+    let (worker, target) = ("disks".into(), "10.0.0.1".parse().unwrap());
+    let storage = vec![StorageTarget { worker, target, by_kind, ..StorageTarget::default() }];
+    let found =
+        lines(Snapshot { storage, ..Snapshot::default() }, 0, "rocemon_storage_latency_seconds_bucket");
+    let labels = r#"worker="disks",target="10.0.0.1",protocol="nvme",command="read""#;
+    assert!(found.iter().all(|line| line.contains(labels)), "{found:?}");
+    assert_eq!(Vec::from_iter(found.iter().map(|line| line.rsplit(' ').next().unwrap())), ["3", "7"]);
 }
 
 #[test]

@@ -14,6 +14,7 @@ pub fn text(note: &Note) -> String {
         Note::Stopped { stop, ending } => stopped(stop, *ending),
         Note::Retrying(names) => format!("Retransmitting with no response: {}.", listed_up_to(3, names)),
         Note::Quiet(names) => format!("Quiet while others go on: {}.", listed_up_to(3, names)),
+        Note::Unanswered { target, commands } => super::storage::unanswered(target, *commands),
         Note::Devices(finding) => super::device::finding(finding),
         Note::NoRoceAtTap { frames: 0 } => "No frames have arrived at the interfaces.".into(),
         &Note::NoRoceAtTap { frames } => format!("No RoCE in {} at the interfaces.", plural(frames, "frame")),

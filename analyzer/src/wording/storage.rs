@@ -24,6 +24,13 @@ pub fn median_of(target: &StorageTarget, kind: CommandKind) -> String {
     median(target.by_kind.get(&kind).and_then(|it| it.summary))
 }
 
+pub(super) fn unanswered(target: &str, commands: u64) -> String {
+    format!(
+        "Storage target {target} has left {} unanswered for over 5 s. The tap does not show whether it or the network is the cause.",
+        plural(commands, "command")
+    )
+}
+
 fn time(length: Duration) -> String {
     duration(length.as_secs_f64())
 }
@@ -38,7 +45,9 @@ pub(super) fn slow(diagnosis: &Diagnosis, slow: &SlowTarget) -> Sentences {
     let yardstick = match slow.yardstick {
         Yardstick::Past(usual) => format!("It took {} before, under a like load.", time(usual)),
         Yardstick::Peers(usual) => format!("The usual {name} target here takes {}.", time(usual)),
-        Yardstick::AnyDisk => format!("A working disk takes less than {}, even with a full queue.", time(slow.limit)),
+        Yardstick::AnyDisk => {
+            format!("A working disk takes less than {}, even with a full queue.", time(slow.limit))
+        }
     };
     let split = format!(
         "At the median of {}, the ACK and the data take {}. The rest is spent in the target.",

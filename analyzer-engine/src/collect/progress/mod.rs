@@ -148,7 +148,14 @@ impl Progress {
     }
 
     /// `frames` have come since the last tick, if that is known. With `is_forced` it polls whatever that costs.
-    pub fn poll(&mut self, now: Timestamp, frames: Option<u64>, is_forced: bool, storage: &Storage, table: &dyn FlowTable) {
+    pub fn poll(
+        &mut self,
+        now: Timestamp,
+        frames: Option<u64>,
+        is_forced: bool,
+        storage: &Storage,
+        table: &dyn FlowTable,
+    ) {
         self.read_budget += READS_PER_TICK + frames.unwrap_or(0) as usize / 8;
         if !is_forced && self.read_budget < self.polled.len() + self.active.len() {
             return;
@@ -183,7 +190,8 @@ impl Progress {
         let flow = &mut self.flows[slot];
         let Some(id) = flow.edge else { return false };
         let version = table.version(slot);
-        let Some(Slot { flow: state, origin, .. }) = (version != flow.version).then(|| table.read(slot)).flatten()
+        let Some(Slot { flow: state, origin, .. }) =
+            (version != flow.version).then(|| table.read(slot)).flatten()
         else {
             return false;
         };

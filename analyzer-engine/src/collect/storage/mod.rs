@@ -59,7 +59,18 @@ impl Default for Storage {
     fn default() -> Self {
         let (flows, changed, backlog, queues, initiators, waiting, credited_at, found) = Default::default();
         let (announced, commanding) = (RecentMap::new(MAX_REMEMBERED), RecentMap::new(MAX_REMEMBERED));
-        Self { flows, changed, backlog, queues, initiators, announced, commanding, waiting, credited_at, found }
+        Self {
+            flows,
+            changed,
+            backlog,
+            queues,
+            initiators,
+            announced,
+            commanding,
+            waiting,
+            credited_at,
+            found,
+        }
     }
 }
 
@@ -74,7 +85,8 @@ impl Storage {
         let Some(protocol) = connection.service_port.and_then(recognition::protocol_at) else { return };
         for ((key, _), end) in flow_keys(connection).into_iter().zip([End::Initiator, End::Target]) {
             self.announced.insert(key, (protocol, end));
-            if let Some((slot, contents)) = flows.find(&key, table).and_then(|it| Some((it, table.read(it)?))) {
+            if let Some((slot, contents)) = flows.find(&key, table).and_then(|it| Some((it, table.read(it)?)))
+            {
                 self.add_flow(slot, &contents);
             }
         }
@@ -121,7 +133,9 @@ impl Storage {
             return;
         } else if let Some(queue) = self.queues.get_mut(self.initiators.get(&slot).unwrap_or(&slot)) {
             return queue.take(packet, &mut self.found);
-        } else if packet.message.part == StoragePart::Foreign && self.flows.get(&slot).is_none_or(|it| it.known.is_none()) {
+        } else if packet.message.part == StoragePart::Foreign
+            && self.flows.get(&slot).is_none_or(|it| it.known.is_none())
+        {
             return self.drop_candidate(slot);
         } else if !self.flows.contains_key(&slot) {
             self.flows.extend(table.read(slot).map(|contents| (slot, candidate(&contents))));
@@ -141,7 +155,9 @@ impl Storage {
     /// Makes a queue of each pair of flows that has just shown what it is.
     pub fn recognise(&mut self, clock: &Clock, flows: &Flows, table: &mut dyn FlowTable) {
         for slot in std::mem::take(&mut self.changed) {
-            let Some(peer) = flows.get(slot).and_then(|it| it.peer).filter(|&peer| peer != slot) else { continue };
+            let Some(peer) = flows.get(slot).and_then(|it| it.peer).filter(|&peer| peer != slot) else {
+                continue;
+            };
             for slots in [[slot, peer], [peer, slot]] {
                 if let Some(mut queue) = self.start_queue(slots) {
                     queue.give_credit(false, table);
@@ -158,7 +174,8 @@ impl Storage {
     }
 
     fn start_queue(&mut self, slots: [SlotId; 2]) -> Option<Queue> {
-        let [initiator, target] = slots.map(|slot| self.flows.get(&slot).filter(|_| !self.is_in_a_queue(slot)));
+        let [initiator, target] =
+            slots.map(|slot| self.flows.get(&slot).filter(|_| !self.is_in_a_queue(slot)));
         let (protocol, Candidate { ends, messages, .. }) = (initiator?.is_served_by(target?)?, initiator?);
         let mut queue = Queue::new(slots, Service { target: ends[1], protocol }, ends[0], *messages);
         let mut backlog = Vec::new();
@@ -174,12 +191,19 @@ impl Storage {
     }
 
     /// What has been found since the last call.
-    pub fn take_evidence(&mut self, clock: &Clock, flows: &Flows, table: &mut dyn FlowTable) -> Table<Service, Served> {
+    pub fn take_evidence(
+        &mut self,
+        clock: &Clock,
+        flows: &Flows,
+        table: &mut dyn FlowTable,
+    ) -> Table<Service, Served> {
         let now = clock.now();
         self.follow_pairing(flows, table);
         self.recognise(clock, flows, table);
         let mut waiting = BTreeMap::from_iter(
-            std::mem::take(&mut self.waiting).into_iter().map(|key| (key, Waiting { at: now, since: now, ..Waiting::default() })),
+            std::mem::take(&mut self.waiting)
+                .into_iter()
+                .map(|key| (key, Waiting { at: now, since: now, ..Waiting::default() })),
         );
         for queue in self.queues.values_mut() {
             queue.read(clock.resolution(), table, &mut self.found);
@@ -187,7 +211,8 @@ impl Storage {
             if let Some(more) = is_open.then(|| queue.unanswered(now, &mut self.found)).flatten() {
                 let key = (queue.service, queue.initiator);
                 let sum = waiting.entry(key).or_insert(Waiting { commands: 0, in_target: 0, ..more });
-                (sum.commands, sum.in_target) = (sum.commands + more.commands, sum.in_target + more.in_target);
+                (sum.commands, sum.in_target) =
+                    (sum.commands + more.commands, sum.in_target + more.in_target);
                 sum.since = sum.since.min(more.since);
                 self.waiting.insert(key);
             }
@@ -220,7 +245,8 @@ impl Storage {
 
     /// Those that have waited longest come first.
     fn give_credit(&mut self, now: Timestamp, table: &mut dyn FlowTable) {
-        let mut wanting = Vec::from_iter(self.queues.values_mut().filter_map(|it| Some((it.lacking_credit()?, it))));
+        let mut wanting =
+            Vec::from_iter(self.queues.values_mut().filter_map(|it| Some((it.lacking_credit()?, it))));
         wanting.sort_by_key(|(_, queue)| queue.credited_at);
         let mut left = CREDIT;
         for (lacking, queue) in wanting {
@@ -235,6 +261,7 @@ impl Storage {
 fn candidate(contents: &Slot) -> Candidate {
     let (key, flow) = (&contents.key, &contents.flow);
     // While it has its first credit, its SENDs are just those of this connection.
-    let earlier = if flow.storage.credit > 0 { flow.messages.saturating_sub(flow.storage.sends.into()) } else { 0 };
+    let earlier =
+        if flow.storage.credit > 0 { flow.messages.saturating_sub(flow.storage.sends.into()) } else { 0 };
     Candidate::new([key.src, key.dst], earlier)
 }

@@ -41,7 +41,12 @@ impl Outstanding {
     }
 
     /// `target` must have been read first, so that the lowest lead is not too low. `resolution` is that of their times.
-    pub fn read(&mut self, [initiator, target]: [&FlowState; 2], protocol: StorageProtocol, resolution: Duration) {
+    pub fn read(
+        &mut self,
+        [initiator, target]: [&FlowState; 2],
+        protocol: StorageProtocol,
+        resolution: Duration,
+    ) {
         let [sent, answered] = [initiator, target].map(|it| Timestamp(it.last_seen[Role::Request as usize]));
         let since_last = |last: &mut u16, count: u16| count.wrapping_sub(std::mem::replace(last, count));
         let commands = since_last(&mut self.commands, initiator.storage.sends);
@@ -51,7 +56,8 @@ impl Outstanding {
         if has_completed {
             self.rises.clear();
             (self.last_completion, self.readings) = (answered, (self.readings + 1) % READINGS);
-            self.above_lowest = if self.readings == 0 { [self.above_lowest[1], 0] } else { self.above_lowest };
+            self.above_lowest =
+                if self.readings == 0 { [self.above_lowest[1], 0] } else { self.above_lowest };
         }
         let is_acknowledged = |sender: &FlowState, receiver: &FlowState| {
             sender.next_request().is_none_or(|next| receiver.acked() == Some(next.minus(1)))
@@ -70,7 +76,8 @@ impl Outstanding {
         let is_fetching = initiator.has_just_served_a_read()
             && initiator.acked().map(|it| it.plus(1)) == target.next_request();
         let ends_open = sent > answered.plus(resolution) || is_fetching;
-        let counted = if ends_open || sent.plus(resolution) >= answered { self.above_lowest[0] as u64 } else { 0 };
+        let counted =
+            if ends_open || sent.plus(resolution) >= answered { self.above_lowest[0] as u64 } else { 0 };
         let open = match protocol {
             StorageProtocol::Nvme => counted.max(ends_open.into()),
             // The reply to a callback looks like one command.
@@ -83,7 +90,8 @@ impl Outstanding {
     }
 
     pub fn unanswered(&self, now: Timestamp) -> Waiting {
-        let is_overdue = |it: &&(Timestamp, u64)| (UNANSWERED_AFTER..GIVEN_UP_AFTER).contains(&now.since(it.0));
+        let is_overdue =
+            |it: &&(Timestamp, u64)| (UNANSWERED_AFTER..GIVEN_UP_AFTER).contains(&now.since(it.0));
         let commands = self.rises.iter().rfind(is_overdue).map_or(0, |it| it.1);
         let since = self.rises.first().filter(|_| commands > 0).map_or(now, |it| it.0);
         Waiting { at: now, commands, in_target: commands, since }

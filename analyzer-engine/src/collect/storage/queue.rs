@@ -55,7 +55,20 @@ impl Queue {
     pub fn new(slots: [SlotId; 2], service: Service, initiator: Address, messages: u64) -> Self {
         let purpose = if service.protocol == StorageProtocol::Nfs { Purpose::Io } else { Purpose::Unknown };
         let (credited_at, samples, outstanding, versions, states, goodput, unanswered) = Default::default();
-        Self { slots, service, initiator, credited_at, purpose, samples, outstanding, versions, states, goodput, messages, unanswered }
+        Self {
+            slots,
+            service,
+            initiator,
+            credited_at,
+            purpose,
+            samples,
+            outstanding,
+            versions,
+            states,
+            goodput,
+            messages,
+            unanswered,
+        }
     }
 
     pub fn take(&mut self, packet: &StoragePacket, found: &mut Table<Service, Served>) {
@@ -119,19 +132,27 @@ impl Queue {
     /// The credit that its flows lack, if it is worth giving.
     pub fn lacking_credit(&self) -> Option<u32> {
         let full = self.samples.full_credit();
-        let lacking = self.states.map_or([MIN_GRANT; 2], |states| states.map(|it| full.saturating_sub(it.credit)));
+        let lacking =
+            self.states.map_or([MIN_GRANT; 2], |states| states.map(|it| full.saturating_sub(it.credit)));
         let is_wanted = self.purpose != Purpose::Admin && lacking.iter().any(|&it| it >= MIN_GRANT);
         is_wanted.then(|| lacking.into_iter().map(u32::from).sum())
     }
 
-    /// With `is_funded` its flows get their full credit. Otherwise they keep what they have, and start to count SENDs.
+    /// With `is_funded` its flows get their full credit. Otherwise they start to count SENDs, and only one that has
+    /// yet to send any gets some.
     pub fn give_credit(&mut self, is_funded: bool, table: &mut dyn FlowTable) {
-        let [Some(initiator), Some(target)] = self.slots.map(|slot| table.read(slot).map(|it| it.flow.storage)) else {
+        let [Some(initiator), Some(target)] =
+            self.slots.map(|slot| table.read(slot).map(|it| it.flow.storage))
+        else {
             return;
         };
         // The target's first, so that no command is reported whose completion will not be.
         for (slot, state) in [(self.slots[1], target), (self.slots[0], initiator)] {
-            table.sample_storage(slot, if is_funded { self.samples.full_credit() } else { state.credit });
+            let has_reported = state.reported != 0 || state.sends != 0;
+            table.sample_storage(
+                slot,
+                if is_funded || !has_reported { self.samples.full_credit() } else { state.credit },
+            );
         }
         if is_funded {
             self.samples.note_credit([initiator, target]);

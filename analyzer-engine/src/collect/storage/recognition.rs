@@ -47,7 +47,9 @@ impl Candidate {
         let add = |count: &mut u8, more| *count = count.saturating_add(more);
         match packet.message.part {
             // A queue starts with a Connect, whose opcode is a byte more that fits.
-            StoragePart::NvmeCommand if packet.message.opcode == opcode::FABRICS => add(&mut self.commands, MIN_FITTING),
+            StoragePart::NvmeCommand if packet.message.opcode == opcode::FABRICS => {
+                add(&mut self.commands, MIN_FITTING)
+            }
             StoragePart::NvmeCommand => add(&mut self.commands, 1),
             StoragePart::NvmeCompletion => add(&mut self.completions, 1),
             StoragePart::Rpc => add(&mut self.rpcs, 1),
@@ -69,7 +71,9 @@ impl Candidate {
             None if !is_asymmetric => None,
             None if self.commands >= MIN_FITTING && target.completions > 0 => Some(StorageProtocol::Nvme),
             // A call and its reply start alike, so only READs and WRITEs show which end is the server.
-            None if self.rpcs.min(target.rpcs) >= MIN_FITTING && target.has_transfers => Some(StorageProtocol::Nfs),
+            None if self.rpcs.min(target.rpcs) >= MIN_FITTING && target.has_transfers => {
+                Some(StorageProtocol::Nfs)
+            }
             None => None,
         }
     }

@@ -78,11 +78,19 @@ impl Samples {
     }
 
     /// `kind` is that of an I/O command.
-    pub fn take(&mut self, from: End, packet: &StoragePacket, kind: Option<CommandKind>, served: &mut Served) {
+    pub fn take(
+        &mut self,
+        from: End,
+        packet: &StoragePacket,
+        kind: Option<CommandKind>,
+        served: &mut Served,
+    ) {
         let (time, state, message) = (Timestamp(packet.time), packet.state, packet.message);
         match self.states[from as usize].replace(state) {
             Some(last) if state.reported != last.reported.wrapping_add(1) => self.forget(),
-            Some(last) if state.breaks != last.breaks => self.open.iter_mut().for_each(|it| it.is_disturbed = true),
+            Some(last) if state.breaks != last.breaks => {
+                self.open.iter_mut().for_each(|it| it.is_disturbed = true)
+            }
             Some(last) if from == End::Target && state.inner_gaps != last.inner_gaps => {
                 self.open.iter_mut().for_each(|it| it.may_be_complete = true)
             }
@@ -104,7 +112,9 @@ impl Samples {
             (End::Target, StoragePart::Transfer) => {
                 self.transfer = Some((self.transfer.map_or(time, |it| it.0), packet.psn))
             }
-            (End::Target, StoragePart::NvmeCompletion | StoragePart::Rpc) => self.complete(message, time, served),
+            (End::Target, StoragePart::NvmeCompletion | StoragePart::Rpc) => {
+                self.complete(message, time, served)
+            }
             (End::Target, _) => {}
         }
         if state.credit == 0 {
@@ -125,7 +135,15 @@ impl Samples {
         self.open.retain(|it| it.id != id && sent.since(it.sent) < GIVEN_UP_AFTER);
         let has_credit = self.states.iter().flatten().all(|it| it.credit > self.reserve);
         if has_credit && self.open.len() < MAX_COMMANDS && !self.callbacks.contains(&id) {
-            self.open.push(Command { id, psn, kind, sent, acknowledged: None, is_disturbed: false, may_be_complete: false });
+            self.open.push(Command {
+                id,
+                psn,
+                kind,
+                sent,
+                acknowledged: None,
+                is_disturbed: false,
+                may_be_complete: false,
+            });
         }
     }
 

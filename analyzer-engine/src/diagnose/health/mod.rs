@@ -85,8 +85,10 @@ pub fn assess(snapshot: &mut Snapshot, situation: Situation<'_>) -> Assessment {
         first_quiet: stop.first_quiet.filter(|_| !is_open(DiagnosisKind::Unreachable)),
         ..stop
     });
-    let stopped =
-        stop.clone().filter(|_| !is_open(DiagnosisKind::HungRank) && !is_open(DiagnosisKind::HungTarget)).map(|stop| Note::Stopped { stop, ending });
+    let stopped = stop
+        .clone()
+        .filter(|_| !is_open(DiagnosisKind::HungRank) && !is_open(DiagnosisKind::HungTarget))
+        .map(|stop| Note::Stopped { stop, ending });
     let unexplained_stop = stopped.clone().filter(|_| ending == Ending::Unknown);
 
     let quiet = mark_quiet(&mut snapshot.workers, snapshot.time).filter(|_| stop.is_none());
@@ -97,9 +99,22 @@ pub fn assess(snapshot: &mut Snapshot, situation: Situation<'_>) -> Assessment {
     mark_suspects(&mut snapshot.workers, &current);
 
     let (status, headline) = verdict(current.first().copied(), unexplained_stop, has_packets, situation);
+    let unanswered = unanswered(snapshot);
+    let (status, headline) = match unanswered.clone() {
+        Some(note) if status == Status::Healthy => (Status::Unsure, Headline::Note(note)),
+        _ => (status, headline),
+    };
     let is_not_headline = |note: &Note| !matches!(&headline, Headline::Note(it) if it == note);
-    let notes = [retrying, stopped, quiet].into_iter().flatten().chain(missed::notes(snapshot));
+    let notes = [retrying, stopped, unanswered, quiet].into_iter().flatten().chain(missed::notes(snapshot));
     Assessment { status, notes: notes.filter(is_not_headline).collect(), headline, stop }
+}
+
+fn unanswered(snapshot: &Snapshot) -> Option<Note> {
+    let is_named = |target| snapshot.diagnoses.iter().any(|it| it.is_open() && it.addresses.contains(target));
+    let waiting = snapshot.storage.iter().filter(|it| it.waiting > 0 && !is_named(&it.target));
+    waiting
+        .max_by_key(|it| it.waiting)
+        .map(|it| Note::Unanswered { target: it.worker.clone(), commands: it.waiting })
 }
 
 fn verdict(

@@ -9,6 +9,7 @@ mod incidents;
 mod map;
 mod psn_plot;
 mod steps;
+mod storage;
 mod timeline;
 
 use maud::{Markup, html};
@@ -28,6 +29,7 @@ pub fn render(snapshot: &Snapshot) -> String {
     let body = html! {
         (section("Diagnosis", diagnoses::render(snapshot)))
         (section("Jobs", html! { (of_text(jobs::write)) (steps::render(snapshot, &[snapshot])) }))
+        (section("Storage", html! { (of_text(text::storage::write)) (storage::render(snapshot)) }))
         (section("Over time", timeline::render(snapshot, &[snapshot])))
         (section("Who sends to whom", map::render(&snapshot.pairs)))
         (section("What was seen, and how far to trust it", of_text(overview::write)))

@@ -6,8 +6,8 @@ use anyhow::Result;
 use hashbrown::HashTable;
 use rocemon_common::flow::{
     AskedFor, CoarseClock, HeaderRing, HotLine, Lookup, MIN_TIMEOUT_NS, Now, PacketFields, Parsed,
-    RecordedHeader, Role, SharedHeaderRing, Signal, Slot, StoragePacket, Surroundings, Urgency, Window, WindowCopy,
-    WindowStep, fast_step, slow_step,
+    RecordedHeader, Role, SharedHeaderRing, Signal, Slot, StoragePacket, Surroundings, Urgency, Window,
+    WindowCopy, WindowStep, fast_step, slow_step,
 };
 use rocemon_common::probe::{Expired, RecordKind, SetupHeader, Sighting, window_count};
 use rocemon_common::tap::{self, Counters, NeighbourMessage, Rules, classify, fast_path, setup_message};
@@ -257,7 +257,13 @@ impl Userspace {
             self.report_sighting(RecordKind::COPY, expected, time);
         } else if !step.is_duplicate && slot.flow.may_be_storage(packet) {
             let (start, mut sampled) = (frame.data.get(packet.payload_at()..), StoragePacket::new_zeroed());
-            if slot.flow.step_storage(line, packet, start.and_then(<[u8]>::first_chunk), &signal, &mut sampled) {
+            if slot.flow.step_storage(
+                line,
+                packet,
+                start.and_then(<[u8]>::first_chunk),
+                &signal,
+                &mut sampled,
+            ) {
                 self.records.push(Record::Storage(sampled));
             }
         }

@@ -3,6 +3,7 @@
 mod endpoint;
 mod job;
 mod keys;
+mod storage;
 mod views;
 
 use std::sync::Arc;

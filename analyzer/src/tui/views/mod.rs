@@ -16,6 +16,7 @@ mod incidents;
 mod job;
 mod overview;
 mod queue_pairs;
+mod storage;
 mod switchml;
 mod tap;
 pub mod waiting;
@@ -83,6 +84,7 @@ pub enum Tab {
     Devices,
     #[strum(serialize = "QPs")]
     QueuePairs,
+    Storage,
     Job,
 }
 
@@ -96,6 +98,7 @@ impl Tab {
         let is_offered = |tab: &Self| match tab {
             Self::SwitchMl => has_switchml,
             Self::Devices | Self::QueuePairs => !snapshot.devices.is_empty(),
+            Self::Storage => !snapshot.storage.is_empty(),
             Self::Job => !snapshot.jobs.is_empty(),
             _ => true,
         };
@@ -117,6 +120,7 @@ impl Tab {
             Self::QueuePairs => table_page(None, queue_pairs::draw),
             Self::Map => Box::<heat_map::HeatMap>::default(),
             Self::Job => Box::<job::JobView>::default(),
+            Self::Storage => table_view(storage::draw),
             Self::Tap => document_view(tap::describe),
             Self::SwitchMl => Box::<switchml::SwitchMl>::default(),
         }

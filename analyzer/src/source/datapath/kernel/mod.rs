@@ -15,8 +15,8 @@ use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use aya_log::EbpfLogger;
 use mapped::Mapped;
 use paged::{Paged, PagedMaps, page_words};
-use rocemon_common::flow::{StoragePacket, 
-    CoarseClock, HeaderRing, Role, SharedHeaderRing, Signal, Slot, Window, WindowCopy,
+use rocemon_common::flow::{
+    CoarseClock, HeaderRing, Role, SharedHeaderRing, Signal, Slot, StoragePacket, Window, WindowCopy,
 };
 use rocemon_common::probe::{
     Command, Control, Expired, RecordKind, Settings, SetupHeader, Sighting, addressing_count, bucket_count,
