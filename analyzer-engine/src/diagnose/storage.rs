@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::{Basis, Directory, Finding, Scope};
 use crate::evidence::{
-    Performance, Present, Service, StorageHistory, Sum, TargetHistory, Timings, UNANSWERED_AFTER, Waiting,
+    Performance, Present, Service, StorageHistory, Sum, TargetHistory, Timings, UNANSWERED_AFTER, Waiting, Window,
 };
 use crate::model::{
     Address, CommandKind, Diagnosis, DiagnosisKind, Name, StorageProtocol, StorageTarget, Timestamp,
@@ -30,9 +30,9 @@ const MIN_LOAD_SHARE: f32 = 0.5;
 const MIN_SLOW_FOR: Duration = Duration::from_secs(5);
 /// The target's part must be this many times the network's. Otherwise the network is as much the cause.
 const MIN_OVER_NETWORK: u32 = 3;
-/// An ACK shows that a target outlived a command if it comes this much later than twice its usual worst latency.
+/// A packet shows that a target outlived a command if it comes this much later than twice its usual worst latency.
 const LIFE_MARGIN: Duration = Duration::from_millis(100);
-/// A target that shows no such sign of life may be dead. By now, retransmissions or ARP would have shown that.
+/// A target that shows no such sign of life may be dead. By now, retransmissions would have shown that.
 const HUNG_WITHOUT_LIFE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,14 +60,14 @@ pub struct HungTarget {
     pub protocol: StorageProtocol,
     pub commands: u64,
     pub initiators: Vec<Name>,
-    /// Its NIC has acknowledged packets since.
+    /// It has been heard since.
     pub is_alive: bool,
     pub completes_others: bool,
 }
 
 /// `network` are the findings so far.
-pub fn diagnose(history: &StorageHistory, network: &[Finding], directory: &dyn Directory) -> Vec<Finding> {
-    let now = history.until;
+pub fn diagnose(window: &Window, network: &[Finding], directory: &dyn Directory) -> Vec<Finding> {
+    let (history, now) = (window.storage(), window.storage().until);
     let mut presents = BTreeMap::<_, Vec<_>>::new();
     for (&service, target) in &history.targets {
         for &kind in judged_kinds(service.protocol) {
@@ -90,7 +90,7 @@ pub fn diagnose(history: &StorageHistory, network: &[Finding], directory: &dyn D
         }
     };
     for (&service, target) in &history.targets {
-        hung(service, target, now, directory)
+        hung(service, target, window, directory)
             .into_iter()
             .for_each(|it| add(service, target, DiagnosisKind::HungTarget, it));
     }
@@ -184,17 +184,19 @@ fn slow(
 
 fn hung(
     service: Service,
-    target: &TargetHistory,
-    now: Timestamp,
-    directory: &dyn Directory,
+    target: &TargetHistory, window: &Window, directory: &dyn Directory,
 ) -> Option<(Basis, [Timestamp; 2])> {
-    let (served, all) = (&target.whole_run, Vec::from_iter(target.waiting(now)));
+    let (served, all) = (&target.whole_run, Vec::from_iter(target.waiting(window.storage().until)));
     let last = all.iter().map(|(_, it)| it.at).max()?;
     let usual_worst = Timings::of(served.timings.values()).latency.percentile(99);
     let margin = usual_worst.saturating_mul(2).saturating_add(LIFE_MARGIN).min(UNANSWERED_AFTER / 2);
-    // It also shows that the initiator is still there to be answered.
+    let last_heard = |host: &Address| window.hosts().get(host).map(|it| it.last_heard).unwrap_or_default();
+    // The initiator too must still be there, or its completions may have been lost before the tap.
     let is_outlived = |(host, it): &(Address, Waiting)| {
-        it.in_target > 0 && served.initiators[host].last_acknowledged >= it.since.plus(margin)
+        let facts = &served.initiators[host];
+        let both_heard = last_heard(host).min(last_heard(&service.target));
+        let sign = if facts.has_admin_queue { facts.last_acknowledged } else { facts.last_acknowledged.max(both_heard) };
+        it.in_target > 0 && sign >= it.since.plus(margin)
     };
     let is_silent = |(host, it): &(Address, Waiting)| {
         it.in_target == it.commands && !served.initiators[host].has_admin_queue

@@ -76,7 +76,7 @@ pub(super) fn hung(diagnosis: &Diagnosis, hung: &HungTarget) -> Sentences {
     );
     let life = match (hung.is_alive, hung.completes_others) {
         (true, true) => "It completes other commands, so one of its disks or threads is stuck.",
-        (true, false) => "Its NIC went on acknowledging, so its host and its link were up.",
+        (true, false) => "It has been heard since, so its host and its link were up.",
         (false, _) => "Nothing has been asked of it since, so it may also have died or been cut off.",
     };
     Sentences {
