@@ -13,6 +13,7 @@ mod loss;
 mod pause;
 mod scope;
 pub mod storage;
+pub mod summary;
 mod unreachable;
 
 use std::collections::BTreeSet;

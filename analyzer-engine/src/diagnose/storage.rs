@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use super::{Basis, Directory, Finding, Scope};
 use crate::evidence::{
-    Performance, Present, Service, StorageHistory, Sum, TargetHistory, Timings, UNANSWERED_AFTER, Waiting, Window,
+    Performance, Present, Service, StorageHistory, Sum, TargetHistory, Timings, UNANSWERED_AFTER, Waiting,
+    Window,
 };
 use crate::model::{
     Address, CommandKind, Diagnosis, DiagnosisKind, Name, StorageProtocol, StorageTarget, Timestamp,
@@ -184,7 +185,9 @@ fn slow(
 
 fn hung(
     service: Service,
-    target: &TargetHistory, window: &Window, directory: &dyn Directory,
+    target: &TargetHistory,
+    window: &Window,
+    directory: &dyn Directory,
 ) -> Option<(Basis, [Timestamp; 2])> {
     let (served, all) = (&target.whole_run, Vec::from_iter(target.waiting(window.storage().until)));
     let last = all.iter().map(|(_, it)| it.at).max()?;
@@ -195,7 +198,11 @@ fn hung(
     let is_outlived = |(host, it): &(Address, Waiting)| {
         let facts = &served.initiators[host];
         let both_heard = last_heard(host).min(last_heard(&service.target));
-        let sign = if facts.has_admin_queue { facts.last_acknowledged } else { facts.last_acknowledged.max(both_heard) };
+        let sign = if facts.has_admin_queue {
+            facts.last_acknowledged
+        } else {
+            facts.last_acknowledged.max(both_heard)
+        };
         it.in_target > 0 && sign >= it.since.plus(margin)
     };
     let is_silent = |(host, it): &(Address, Waiting)| {
