@@ -39,6 +39,7 @@ pub struct StorageTarget {
     Eq,
     PartialOrd,
     Ord,
+    Hash,
     Serialize,
     Deserialize,
     JsonSchema,

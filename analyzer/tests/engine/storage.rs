@@ -5,6 +5,7 @@ use rocemon_engine::model::{CommandKind, DiagnosisKind, DiagnosisState, Snapshot
 use rocemon_testkit::analysis::{analyse, analyse_with};
 use rocemon_testkit::host;
 use rocemon_testkit::storage::{Commands, Fate, MS, Queue, SECOND, US};
+use rocemon_testkit::training::Training;
 
 use crate::replay::{Timed, assert_engines_agree, capture};
 
@@ -71,6 +72,22 @@ fn bursts_in_step_from_several_initiators_are_no_job() {
     };
     let report = analyse(merged([2, 3, 4].map(burst)));
     assert_eq!((report.storage[0].commands, diagnoses(&report), report.jobs.len()), (3000, vec![], 0));
+}
+
+#[test]
+fn storage_between_the_hosts_of_a_job_does_not_change_the_job() {
+    let training = Training::ring(300 * MS);
+    let (job, hosts) = (training.frames(), &training.hosts);
+    let span = job[0].0..job[job.len() - 1].0;
+    let queue = |&initiator: &u8| {
+        Queue { initiator, target: hosts[0], ..QUEUE }.frames(span.clone(), 7 * MS, |_| FAST)
+    };
+    let (alone, both) = (analyse(job.clone()), analyse(merged(hosts[1..].iter().map(queue).chain([job]))));
+    let shape = |report: &Snapshot| {
+        Vec::from_iter(report.jobs.iter().map(|it| (it.workers.clone(), it.pattern, it.steps)))
+    };
+    assert_eq!((alone.jobs.len(), both.storage.len()), (1, 1));
+    assert_eq!((shape(&both), diagnoses(&both)), (shape(&alone), vec![]));
 }
 
 #[test]
