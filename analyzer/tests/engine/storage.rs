@@ -105,7 +105,8 @@ fn a_busy_queue_is_counted_whole_and_only_sampled() {
 fn a_busy_queue_that_freezes_is_found_with_no_sample_among_its_last_commands() {
     let report = analyse(busy(Fate::STUCK));
     assert_eq!(diagnoses(&report), ["hung-target 10.0.0.1 open"]);
-    assert_eq!((report.storage[0].unanswered, report.health.status), (32, Status::Critical));
+    // One command has always been open, and so is not known of.
+    assert_eq!((report.storage[0].unanswered, report.health.status), (31, Status::Critical));
 }
 
 #[test]
