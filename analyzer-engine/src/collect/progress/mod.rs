@@ -129,7 +129,14 @@ impl Progress {
     }
 
     /// `frames` have come since the last tick, if that is known. With `is_forced` it polls whatever that costs.
-    pub fn poll(&mut self, now: Timestamp, frames: Option<u64>, is_forced: bool, storage: &Storage, table: &dyn FlowTable) {
+    pub fn poll(
+        &mut self,
+        now: Timestamp,
+        frames: Option<u64>,
+        is_forced: bool,
+        storage: &Storage,
+        table: &dyn FlowTable,
+    ) {
         self.read_budget += frames.unwrap_or(0) as usize / 8;
         let by_time =
             READS_PER_TICK as f64 * now.since(self.polled_at).div_duration_f64(TICK).round().max(1.0);
