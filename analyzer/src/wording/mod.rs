@@ -16,6 +16,7 @@ pub mod monitor;
 mod notes;
 pub mod overview;
 pub mod repeats;
+pub mod storage;
 pub mod tap;
 pub mod traffic;
 pub mod verdict;

@@ -17,4 +17,5 @@ mod scenarios;
 mod script;
 mod sflow;
 mod simulation;
+mod storage;
 mod taps;
