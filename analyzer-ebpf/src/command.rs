@@ -23,6 +23,10 @@ pub fn execute(hook: &impl Hook) -> Option<u32> {
     table::unpack(command.slot, &stored, slot);
     if !slot.is_used() {
         return (command.action != Command::EVICT).then_some(Command::DONE);
+    } else if command.action == Command::THIN || command.action == Command::WHOLE {
+        slot.flow.set_thin(line, command.action == Command::THIN);
+        table::pack(command.slot, &stored, slot);
+        return Some(Command::DONE);
     } else if command.action == Command::RESET {
         slot.reset(line, control.coarse_clock());
         table::pack(command.slot, &stored, slot);

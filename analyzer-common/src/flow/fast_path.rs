@@ -3,8 +3,9 @@
 
 use super::hot::{count, leave, state};
 use super::slow_path::MAX_SAMPLE_SHIFT;
+use super::thin::THIN_SAMPLE_SHIFT;
 use super::{AskedFor, HotLine, Role, Window};
-use crate::wire::{Headers, Opcode, Operation, Path, Psn, Syndrome};
+use crate::wire::{Headers, Opcode, OpcodeInfo, Operation, Path, Psn, Syndrome};
 
 /// UDP's header, the BTH and the ICRC.
 const FIXED_OVERHEAD: u32 = 8 + 12 + 4;
@@ -140,6 +141,7 @@ impl Entry {
                 | ((is_request && info.ends()) as u16 * leave::REQUEST_END)
                 | ((is_response && info.starts()) as u16 * leave::RESPONSE_START)
                 | (info.has_aeth() as u16 * leave::MSN)
+                | (info.is_middle() as u16 * leave::MIDDLE)
                 | leave::ANY) as u32,
             handling: match (is_response, info.has_aeth(), info.is(Operation::Read)) {
                 (true, true, _) => Handling::ResponseWithAeth,
@@ -219,12 +221,15 @@ fn step<const MAY_BE_SPRAYED: bool>(
 
     let count = |role| count(line, role, (entry, payload, overhead), packet, around);
     let reordered = |role| MAY_BE_SPRAYED && step_reordered(line, entry, role, packet, around);
+    let skips = |role| skip_middles(line, entry, role, packet, around);
     if entry.handling == Handling::Request {
-        (step_request(line, entry, packet.psn().get(), 1) || reordered(Role::Request)) && count(Role::Request)
+        (step_request(line, entry, packet.psn().get(), 1) || reordered(Role::Request) || skips(Role::Request))
+            && count(Role::Request)
     } else if entry.handling == Handling::Read {
         step_read(line, entry, packet) && count(Role::Request)
     } else {
-        (step_response(line, entry, packet) || reordered(Role::Response)) && count(Role::Response)
+        (step_response(line, entry, packet) || reordered(Role::Response) || skips(Role::Response))
+            && count(Role::Response)
     }
 }
 
@@ -279,7 +284,7 @@ fn step_read(line: &HotLine, entry: &Entry, packet: &impl PacketFields) -> bool 
 fn step_response(line: &HotLine, entry: &Entry, packet: &impl PacketFields) -> bool {
     let (psn, last) = (packet.psn().get(), line.response.get());
     let word = psn | entry.before;
-    if (word ^ last) >> (line.response_shift.get() & 15) != 0
+    if (word ^ last) >> (line.response_shift.get() & 31) != 0
         || word.wrapping_sub(last).wrapping_sub(1) >= entry.max_step
     {
         return false;
@@ -292,6 +297,36 @@ fn step_response(line: &HotLine, entry: &Entry, packet: &impl PacketFields) -> b
         line.msn.set(u16::from_be_bytes(msn));
     }
     line.response.set(psn | entry.after);
+    true
+}
+
+/// Takes a Last packet after its First. Where the line allows that, Middle packets have left the fast path already.
+#[inline(always)]
+fn skip_middles(
+    line: &HotLine,
+    entry: &Entry,
+    role: Role,
+    packet: &impl PacketFields,
+    around: &impl Surroundings,
+) -> bool {
+    core::hint::cold_path();
+    around.reload();
+    if line.leave_on.get() & leave::SKIP != 0 || entry.before & OpcodeInfo::OPEN_MESSAGE << 24 == 0 {
+        return false;
+    }
+    let (word, psn, shift) = match role {
+        Role::Request => (&line.request, packet.psn().get() + 1, THIN_SAMPLE_SHIFT),
+        Role::Response => (&line.response, packet.psn().get(), line.response_shift.get() & 31),
+    };
+    let (new, old) = (psn + entry.before, word.get());
+    if (new ^ old) >> shift != 0 || new <= old + u32::from(role == Role::Request) {
+        return false;
+    }
+    if role == Role::Response {
+        let [_, _, msn @ ..] = packet.aeth();
+        line.msn.set(u16::from_be_bytes(msn));
+    }
+    word.set(psn | entry.after);
     true
 }
 

@@ -74,6 +74,10 @@ pub(super) mod leave {
     pub const ACK_REQUEST: u16 = 1 << 7;
     /// A response with an MSN, while the flow has had none: the line holds only the low half of one.
     pub const MSN: u16 = 1 << 8;
+    /// A Middle packet, while the flow has had none.
+    pub const MIDDLE: u16 = 1 << 9;
+    /// A Last packet that skips PSNs, unless the mirror is known to leave out Middle packets.
+    pub const SKIP: u16 = 1 << 10;
 }
 
 /// States of [`HotLine::request`] and [`HotLine::response`], besides those of an open message.
@@ -204,6 +208,7 @@ impl FlowState {
             }
         }
         let (request, response) = (line.request.get(), line.response.get());
+        self.absorb_skips([request, response], packets, messages);
         if request & state::NOT_PREDICTED == 0 && request & !state::REORDERED != self.expected[0].predicted()
         {
             self.expected[0] = Expected::from_prediction(request);
@@ -278,6 +283,7 @@ impl FlowState {
         let when = |condition: bool, bits: u16| u16::from(condition) * bits;
         let (smallest_mtu, largest_mtu) = self.mtu_shifts();
         leave::OPCODE
+            | self.leave_for_middles()
             | when(
                 self.is_sample_due(Role::Request, self.expected[0].psn()),
                 leave::REQUEST_END | leave::ACK_REQUEST,

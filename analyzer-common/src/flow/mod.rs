@@ -17,6 +17,7 @@ mod signal;
 mod slow_path;
 mod state;
 mod switchml;
+mod thin;
 mod window;
 
 pub(crate) use fast_path::inlined;
@@ -29,4 +30,5 @@ pub use reordering::{MIN_TIMEOUT_NS, WindowStep};
 pub use signal::{Event, Marks, Role, Run, Signal};
 pub use slow_path::{Now, Urgency, finish_step, slow_step};
 pub use state::{FlowState, Origin, Slot};
+pub use thin::{LeftOut, SKIPS_FOR_A_GAP, SKIPS_TO_LEARN};
 pub use window::{AskedFor, Lookup, WINDOW_DEPTH, Window, WindowCopy};

@@ -22,6 +22,12 @@ pub struct Profile {
 }
 
 impl Profile {
+    /// So many bytes of the open message are not in the flow's goodput.
+    #[inline(always)]
+    pub(super) fn pass_unseen(&mut self, bytes: u32) {
+        self.message_began = self.message_began.wrapping_sub(bytes);
+    }
+
     /// Less than 2,048.
     #[inline(always)]
     pub(super) fn packets_to_next(&self, packets: u64) -> u64 {

@@ -19,7 +19,7 @@ impl FlowState {
     ) {
         let (psn, info) = (packet.psn, packet.info);
         if info.is_unreliable() {
-            self.switchml.step(packet);
+            self.switchml.step(packet, self.lacks_middles() && self.has_open_message());
         }
         if self.has(flag::REQUESTS_SEEN) {
             if self.has(flag::READ_UNSURE) {
@@ -88,10 +88,10 @@ impl FlowState {
         if self.is_reordered(Role::Request) {
             // The window keeps the gaps, and opcodes come in any order.
         } else if psn != awaited.psn() {
-            self.gaps[0].remember(awaited.psn(), psn.since(awaited.psn()));
             if is_excused {
+                self.gaps[0].remember(awaited.psn(), psn.since(awaited.psn()));
                 self.flags &= !flag::CONTENDED_REQUESTS;
-            } else {
+            } else if !self.passes_middles(Role::Request, awaited, info, signal) {
                 signal.event = Event::Gap;
                 signal.marks.add_if(flags & flag::AFTER_GAP != 0, Marks::AFTER_GAP);
                 self.flags |= flag::INCOMPLETE_MESSAGE | flag::AFTER_GAP;

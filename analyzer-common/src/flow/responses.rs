@@ -62,13 +62,12 @@ impl FlowState {
                 return;
             }
             self.close_run(Role::Response, signal);
-            if ahead > 0 && !self.is_reordered(Role::Response) {
-                self.gaps[1].remember(signal.expected, ahead as u32);
-                // Between two READs' responses the PSN skips the SENDs and WRITEs.
-                if self.expected[1].open_message() != 0 || !packet.info.starts() {
-                    signal.event = if self.has(flag::CONTENDED_RESPONSES) { Event::None } else { Event::Gap };
-                    self.flags &= !flag::CONTENDED_RESPONSES;
-                }
+            if ahead > 0
+                && !self.is_reordered(Role::Response)
+                && !self.passes_middles(Role::Response, self.expected[1], packet.info, signal)
+            {
+                signal.event = if self.has(flag::CONTENDED_RESPONSES) { Event::None } else { Event::Gap };
+                self.flags &= !flag::CONTENDED_RESPONSES;
             }
         }
         if ahead >= 0 {

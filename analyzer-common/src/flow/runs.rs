@@ -37,7 +37,9 @@ impl FlowState {
         let previous = self.runs[role as usize];
         let skips_ahead =
             previous.packets != 0 && signal.silence < MAX_PAUSE_NS && packet.psn.ahead_of(previous.end) >= 0;
-        let continues = skips_ahead && packet.psn == previous.end;
+        let past_run = skips_ahead.then(|| packet.psn.since(previous.end));
+        let continues =
+            self.retransmits_middles(role, packet.info, past_run, signal.silence) || past_run == Some(0);
         if fills && window.is_merely_late && !continues {
             self.count_late_packet(packet.psn, signal.expected);
             if is_reordered {

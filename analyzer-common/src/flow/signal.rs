@@ -43,6 +43,8 @@ pub enum Event {
     RepeatedAck,
     /// The First or the Last packet of a sampled message, if it is no other event.
     Timed,
+    /// A Middle packet where there seemed to be none, if it is no other event.
+    Middle,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
@@ -67,6 +69,13 @@ impl Marks {
     pub const WAS_LATE: Self = Self(1 << 6);
     /// It is too far back for the slot to know whether it [`Marks::FILLS_GAP`].
     pub const MAY_FILL_GAP: Self = Self(1 << 7);
+
+    // These two are only for `Event::Gap`, and so share their bits with two that are only for `Event::OldPsn`.
+    /// The packet before the gap was a First or a Middle.
+    pub const IN_MESSAGE: Self = Self::SKIPS_AHEAD;
+    /// On a gap [inside a message](Signal::may_be_of_middles): the flow has had no Middle packet since it last had
+    /// such a gap. On another: it has learnt that its tap shows none.
+    pub const NO_MIDDLES: Self = Self::WAS_LATE;
 
     #[inline(always)]
     pub fn has(self, mark: Self) -> bool {
@@ -139,6 +148,14 @@ impl Signal {
     /// False for what cannot start an episode, such as a plain sample.
     pub fn is_for_the_judge(&self) -> bool {
         self.closed.packets != 0
-            || !matches!(self.event, Event::None | Event::Sample | Event::RepeatedAck | Event::Timed)
+            || !matches!(
+                self.event,
+                Event::None | Event::Sample | Event::RepeatedAck | Event::Timed | Event::Middle
+            )
+    }
+
+    /// Whether it is a gap that only Middle packets are sure to be missing from.
+    pub fn may_be_of_middles(&self) -> bool {
+        self.event == Event::Gap && self.marks.has(Marks::IN_MESSAGE) && self.opcode.info().is_last()
     }
 }

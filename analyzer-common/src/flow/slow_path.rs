@@ -2,6 +2,7 @@
 
 use super::duplicates::Match;
 use super::state::flag;
+use super::thin::THIN_SAMPLE_SHIFT;
 use super::{
     CoarseClock, Event, FlowState, HotLine, Lookup, MIN_TIMEOUT_NS, Marks, Role, Signal, Slot, WindowStep,
 };
@@ -167,6 +168,7 @@ impl FlowState {
         } else {
             self.step_unsequenced(packet);
         }
+        self.note_middle(info, signal);
     }
 
     #[inline(always)]
@@ -208,11 +210,11 @@ impl FlowState {
         }
     }
 
-    /// RTT samples start 16 PSNs apart, so that short flows have some, and end up 2,048 apart. Both directions sample
-    /// where their PSN crosses the same multiples, so that the engine can match them up.
+    /// RTT samples start 16 PSNs apart, so that short flows have some, and end up 2,048 apart, or further on a thin
+    /// mirror. Both directions sample where their PSN crosses the same multiples, so that the engine can match them up.
     #[inline(always)]
     pub(super) fn sample_shift(&self, role: Role) -> u8 {
-        4 + (self.samples_taken[role as usize] & 7)
+        4 + (self.samples_taken[role as usize] & 15)
     }
 
     #[inline(always)]
@@ -230,8 +232,8 @@ impl FlowState {
         if !is_suitable || !self.is_sample_due(role, packet.psn) {
             return;
         }
-        let taken = &mut self.samples_taken[role as usize];
-        *taken = (*taken + 1).min(7);
+        let (is_thin, taken) = (self.has(flag::THIN), &mut self.samples_taken[role as usize]);
+        *taken = if is_thin && *taken >= 7 { THIN_SAMPLE_SHIFT - 4 } else { (*taken + 1).min(7) };
         self.next_sample[role as usize] =
             Psn::new(packet.psn.get() | ((1 << self.sample_shift(role)) - 1)).plus(1);
         self.gaps[role as usize].drop_stale(packet.psn);

@@ -8,7 +8,7 @@ use super::gaps::Gaps;
 use super::hot::{Absorbed, state};
 use super::reads::LastRead;
 use super::switchml::SwitchMl;
-use super::{CoarseClock, HotLine, Profile, Role, Run};
+use super::{CoarseClock, HotLine, LeftOut, Profile, Role, Run};
 use crate::wire::{Address, FlowKey, Headers, Mac, Mirror, Opcode, OpcodeInfo, Psn, Vlan};
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
@@ -205,6 +205,12 @@ pub(super) mod flag {
     pub const HAS_WINDOW: u32 = 1 << 11;
     pub const REORDERED: u32 = 1 << 13;
     pub const MSN_SEEN: u32 = 1 << 15;
+    /// Four bits count the Last packets that have skipped PSNs after their First, with no Middle packet since.
+    pub const SKIP: u32 = 1 << 16;
+    /// Since the last such skip.
+    pub const MIDDLE_SEEN: u32 = 1 << 20;
+    /// The open run has stopped inside a message.
+    pub const IN_OLD_MESSAGE: u32 = 1 << 21;
 
     /// The bits from here on outlast a connection.
     pub const CARRIES_DATA: u32 = 1 << 24;
@@ -216,6 +222,8 @@ pub(super) mod flag {
     pub const OWNED: u32 = 1 << 28;
     /// Only while the state is packed.
     pub const HAS_RARE_STATE: u32 = 1 << 29;
+    /// The engine has found that its tap is a thin mirror.
+    pub const THIN: u32 = 1 << 30;
 }
 
 /// Arrays of two are indexed by [`Role`]. The order of the fields matters: see [`super::RareState`].
@@ -277,6 +285,7 @@ pub struct FlowState {
     pub contended: u32,
     pub(super) last_read: LastRead,
     pub(super) further_taps: [FurtherTap; 2],
+    pub left_out: LeftOut,
     pub(super) switchml: SwitchMl,
     pub(super) runs: [Run; 2],
     pub(super) gaps: [Gaps; 2],
@@ -324,6 +333,7 @@ impl FlowState {
     }
 
     /// Whether its latest request is the First or a Middle packet of a SEND or a WRITE.
+    #[inline(always)]
     pub fn has_open_message(&self) -> bool {
         self.has(flag::REQUESTS_SEEN) && self.expected[0].open_message() != 0
     }

@@ -18,14 +18,15 @@ const ERROR: u32 = 1 << 24;
 
 impl SwitchMl {
     /// Takes a UC packet. The rule misses some losses; rocemon's own verdicts do not rest on it.
+    /// `may_skip` says that the mirror leaves out the Middle packets before this one.
     #[inline(always)]
-    pub fn step(&mut self, packet: &Headers) {
+    pub fn step(&mut self, packet: &Headers, may_skip: bool) {
         if !packet.info.is(Operation::Write) {
             return;
         }
         if packet.info.starts() {
             self.expected = packet.psn.plus(1).get();
-        } else if packet.psn == Psn::new(self.expected) {
+        } else if may_skip || packet.psn == Psn::new(self.expected) {
             self.expected = self.expected & ERROR | packet.psn.plus(1).get();
         } else {
             self.expected |= ERROR;

@@ -99,6 +99,9 @@ impl Command {
     pub const COPY: u32 = 2;
     /// Userspace cannot read the jiffies itself.
     pub const READ_JIFFIES: u32 = 3;
+    /// Tells a flow that its tap is a thin mirror, and that it is so no more.
+    pub const THIN: u32 = 5;
+    pub const WHOLE: u32 = 6;
     /// The program's result when it has done as asked.
     pub const DONE: u32 = 2;
 

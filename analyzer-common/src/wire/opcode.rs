@@ -210,6 +210,18 @@ impl OpcodeInfo {
         self.0 & Self::ENDS != 0
     }
 
+    /// Of a SEND, a WRITE or a READ response.
+    #[inline(always)]
+    pub const fn is_middle(self) -> bool {
+        !self.starts() & !self.ends() & (self.0 & Self::OPERATION <= Operation::ReadResponse as u32)
+    }
+
+    /// And not Only.
+    #[inline(always)]
+    pub const fn is_last(self) -> bool {
+        self.ends() & !self.starts()
+    }
+
     /// UC: sequenced, but never acknowledged or retransmitted.
     #[inline(always)]
     pub const fn is_unreliable(self) -> bool {

@@ -8,7 +8,7 @@ use super::Collector;
 use super::table::FlowTable;
 use super::taps::counters::{self, sum};
 use crate::evidence::{Coverage, Evidence, Latest, Sum};
-use crate::model::Timestamp;
+use crate::model::{MirrorFilter, Timestamp};
 
 const PERIOD: Duration = Duration::from_secs(1);
 
@@ -87,6 +87,14 @@ impl Collector {
             *count = count.saturating_sub(*before);
         }
         let sampled = self.taps.sampling.one_in((!self.clock.is_finished()).then_some(now));
-        Coverage { taps: self.taps.states(), sampled_one_in: Latest::at(now, sampled), ..new }
+        let has = |wanted| self.taps.filters.all().any(|(_, filter)| filter == wanted);
+        Coverage {
+            taps: self.taps.states(),
+            sampled_one_in: Latest::at(now, sampled),
+            has_only_acks: has(MirrorFilter::Acks),
+            has_only_naks: has(MirrorFilter::Naks),
+            lacks_unreliable_middles: has(MirrorFilter::NoMiddle) && self.thin.has_unreliable_skips,
+            ..new
+        }
     }
 }

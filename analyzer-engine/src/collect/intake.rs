@@ -75,6 +75,7 @@ impl Collector {
         {
             self.end_connection(slot, None, &mut Vec::new(), table);
         }
+        self.taps.filters.take_signal(self.flows[slot].tap, &signal);
         self.connections.note_progress(slot, &self.flows, signal.is_for_the_judge());
         waiting.push(signal);
     }
@@ -85,7 +86,8 @@ impl Collector {
         for slot in self.connections.pair_by_psn(now, is_final, &mut self.flows, table) {
             self.statistics.rename(slot);
         }
-        for signal in waiting.drain(..) {
+        for mut signal in waiting.drain(..) {
+            self.allow_for_filter(&mut signal, table);
             self.statistics.take_signal(&signal, &self.flows, table);
             self.progress.take_signal(&signal);
             if signal.is_for_the_judge() {
@@ -98,7 +100,7 @@ impl Collector {
     }
 
     /// Settles and unpairs a flow whose QPN now stands for another connection.
-    fn end_connection(
+    pub(super) fn end_connection(
         &mut self,
         slot: SlotId,
         restart: Option<&Signal>,
@@ -112,6 +114,7 @@ impl Collector {
         if waiting.iter().rev().take(MAX_SIGNALS_SEARCHED).any(is_concerned) {
             self.deliver(waiting, table);
         }
+        self.start_inference_afresh(slot);
         self.judge.end_connection(slot, restart, lend!(self, table));
         self.take_outcomes(table);
         self.connections

@@ -12,7 +12,7 @@
 //! | `statistics`, `progress` | Totals, rates and RTT; how far the data of each pair of addresses has come |
 //! | `pauses`, [`sflow`], `drops`, [`devices`] | Pause frames; what switches report; this host's counters and QPs |
 //! | `wording`, `faults`, `incidents`, [`recorder`] | Settled verdicts, and the headers around them |
-//! | `intake`, `direct`, `endpoint`, `location`, `gather`, `snapshot` | The rest of [`Collector`] |
+//! | `intake`, `thin`, `direct`, `endpoint`, `location`, `gather`, `snapshot` | The rest of [`Collector`] |
 
 mod clock;
 mod closed_flows;
@@ -38,6 +38,7 @@ mod snapshot;
 mod statistics;
 pub mod table;
 mod taps;
+mod thin;
 pub mod verdict;
 mod view;
 mod wall_time;
@@ -131,6 +132,7 @@ pub struct Collector {
     incidents: Incidents,
     recorder: Option<Recorder>,
     gathered: gather::Gathered,
+    thin: thin::Thin,
 }
 
 /// What switches say of themselves.
@@ -172,6 +174,7 @@ impl Collector {
             incidents: Incidents::new(wording),
             recorder: settings.record.then(Recorder::new),
             gathered: gather::Gathered::default(),
+            thin: thin::Thin::default(),
         }
     }
 
@@ -234,6 +237,7 @@ impl Collector {
         } else if self.pauses.is_due(now) {
             self.read_counters(table);
         }
+        self.apply_filters(table);
         self.statistics.extend_timeline(frames, lend!(self, table));
         self.review(table);
         self.progress.poll(now, frames, false, table);
@@ -315,12 +319,14 @@ impl Collector {
     fn scan(&mut self, table: &dyn FlowTable) {
         self.discover_flows(table);
         let last_scan = self.statistics.last_scan();
-        let on_progress = |slot, contents: &_| {
+        let on_progress = |slot, contents: &_, new| {
+            self.thin.note_progress((slot, &self.flows[slot]), contents, new, last_scan);
             self.connections.note_progress(slot, &self.flows, false);
             self.judge.note_progress(slot, contents, last_scan);
             self.progress.watch(slot, self.clock.now());
         };
         self.statistics.scan(self.clock.now(), &self.flows, table, on_progress);
+        self.read_filters(table);
     }
 
     /// Learns what the probe counts outside the flow table.
@@ -370,6 +376,7 @@ impl Collector {
         if self.judge.is_waiting_on(slot, self.flows[slot].peer) {
             return false;
         }
+        self.infer(slot, table);
         self.judge.end_connection(slot, None, lend!(self, table));
         self.take_outcomes(table);
         let is_idle = |contents: &_| self.statistics.is_up_to_date(slot, contents, &self.flows);
@@ -380,6 +387,7 @@ impl Collector {
             self.connections.expire_flow(slot, &contents.key, &self.flows);
             self.statistics.expire(slot, row);
             self.progress.remove_flow(slot);
+            self.thin.forget(slot);
             self.flows.remove(slot);
         }
         is_evicted

@@ -10,8 +10,8 @@ use crate::collect::table::{FlowTable, SlotId};
 use crate::collect::taps::counters::{self, sum};
 use crate::evidence::{Dropped, Pair, RECENT, Table};
 use crate::model::{
-    Capture, Congestion, DropSite, Icrc, Incident, IncidentSummary, Monitor, Note, Scope, Snapshot,
-    Timestamp, Totals, Worker, WorkerState,
+    Capture, Congestion, DropSite, Icrc, Incident, IncidentSummary, MirrorFilter, Monitor, Note, Scope,
+    Snapshot, Timestamp, Totals, Worker, WorkerState,
 };
 
 const MAX_PENDING: usize = 200;
@@ -46,7 +46,8 @@ impl Collector {
         let flows = self.statistics.flow_rows(scope.max_flows, lend!(self, table));
         let (incidents, incidents_omitted) = self.incidents.list();
         let (pending, pending_total) = self.pending(table);
-        let (taps, segments) = self.taps.segments.rows();
+        let (mut taps, segments) = self.taps.segments.rows();
+        taps.iter_mut().for_each(|tap| tap.filter = self.taps.filter_of(&tap.name));
         let mut snapshot = Snapshot {
             started,
             time: self.clock.capture_time(now),
@@ -126,13 +127,19 @@ impl Collector {
         let sampled =
             sampled_one_in.map(|one_in| 1.0 / f64::from(one_in)).filter(|&it| delivered < Some(2.5 * it));
         let (clock_steps, absurd_timestamps) = self.clock.faults();
+        let filter = self.taps.filters.thinnest();
         Capture {
+            filter,
             clock_steps,
             absurd_timestamps,
-            completeness: sampled.or(delivered),
+            completeness: sampled.or(delivered).filter(|_| !filter.is_some_and(MirrorFilter::hides_requests)),
             missed_psns,
             truncated_packets: capture.truncated_packets + self.statistics.truncated_packets(),
-            one_way: self.statistics.fabric().one_way(),
+            one_way: if filter == Some(MirrorFilter::Naks) {
+                Vec::new()
+            } else {
+                self.statistics.fabric().one_way()
+            },
             sampled_one_in,
             unmatched_naks: self.judge.shortfalls().unmatched_naks,
             unjudged_holes: unjudged.gaps,
@@ -184,7 +191,11 @@ impl Collector {
         retrying.into_iter().for_each(|[sender, _]| workers[sender.index()].state = WorkerState::Retrying);
         workers.sort_by_cached_key(|it| (it.addresses.first().copied(), it.name.len(), it.name.clone()));
 
+        let has_only_naks = self.taps.filters.thinnest() == Some(MirrorFilter::Naks);
         for worker in &mut workers {
+            if has_only_naks && worker.sent.goodput_bytes + worker.received.goodput_bytes == 0 {
+                (worker.loss_rate, worker.loss_rate_received) = (0.0, 0.0);
+            }
             worker.last_sent = worker.last_sent.map(|time| self.clock.capture_time(time));
         }
         workers

@@ -99,6 +99,9 @@ pub trait FlowTable {
     /// Makes a flow drop its sequence state. False if that could not be done.
     fn reset(&mut self, slot: SlotId) -> bool;
 
+    /// Tells a flow whether its tap is a thin mirror. False if that could not be done.
+    fn set_thin(&mut self, slot: SlotId, is_thin: bool) -> bool;
+
     /// Frees a slot, unless its flow has had more than `frames` by now.
     fn evict(&mut self, slot: SlotId, frames: u64) -> bool;
 

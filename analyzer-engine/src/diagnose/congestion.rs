@@ -36,7 +36,7 @@ impl Receiver {
 }
 
 /// The most congested first.
-pub fn diagnose(recent: &Evidence, directory: &dyn Directory) -> Vec<Finding> {
+pub fn diagnose(recent: &Evidence, has_only_naks: bool, directory: &dyn Directory) -> Vec<Finding> {
     let mut receivers = BTreeMap::<Address, Receiver>::new();
     for (&[_, receiver], signs) in recent.congestion.iter() {
         let receiver = receivers.entry(receiver).or_default();
@@ -53,7 +53,10 @@ pub fn diagnose(recent: &Evidence, directory: &dyn Directory) -> Vec<Finding> {
         return Vec::new();
     }
     recent.hosts.iter().for_each(|(&host, it)| receivers.entry(host).or_default().packets = it.received);
-    let mut receivers: Vec<_> = receivers.into_iter().filter(|(_, it)| it.packets > 0).collect();
+    // Where no packet at all is known, as on a mirror of NAKs and CNPs, receivers are compared by their signs alone.
+    let has_packets = receivers.values().any(|it| it.packets > 0) || !has_only_naks;
+    let is_known = |it: &Receiver| if has_packets { it.packets > 0 } else { it.signs() > 0 };
+    let mut receivers: Vec<_> = receivers.into_iter().filter(|(_, it)| is_known(it)).collect();
     receivers.sort_by(|a, b| b.1.share().total_cmp(&a.1.share()));
     let usual = receivers.get((receivers.len() / 2).max(1)).map_or(0.0, |(_, it)| it.share());
 

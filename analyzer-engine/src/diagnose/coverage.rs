@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::evidence::Coverage;
-use crate::model::Name;
+use crate::model::{MirrorFilter, Name};
 
 /// "Healthy" is not said when more than one in so many packets, or signals, could not be judged. Less than that hides
 /// no fault that lasts, and is only noted.
@@ -23,6 +23,8 @@ pub enum Doubt {
     Sampled {
         one_in: u32,
     },
+    /// The mirror leaves out what would show some faults.
+    Filtered(MirrorFilter),
     UntrackedPackets(u64),
     SignalsDropped(u64),
     NotSequenced(u64),
@@ -38,6 +40,8 @@ pub enum Doubt {
     /// There were only datagrams or CNPs.
     NothingSequenced,
     NeverAcknowledged,
+    /// There were only responses, and too few to tell a filter by.
+    NoRequests,
 }
 
 /// `coverage` is of a time of `length_s`. Which kinds of packet the tap shows is judged by the `whole_run`, since an
@@ -60,6 +64,8 @@ pub fn doubt(coverage: &Coverage, length_s: f64, whole_run: &Coverage) -> Option
     let doubts = [
         unwatched(false),
         coverage.sampled_one_in.get().copied().flatten().map(|one_in| Doubt::Sampled { one_in }),
+        coverage.hiding_filter().map(Doubt::Filtered),
+        coverage.lacks_unreliable_middles.then_some(Doubt::Filtered(MirrorFilter::NoMiddle)),
         is_much(untracked_packets, packets).then_some(Doubt::UntrackedPackets(untracked_packets)),
         is_much(signals_dropped, signals).then_some(Doubt::SignalsDropped(signals_dropped)),
         is_much(coverage.not_sequenced, packets).then_some(Doubt::NotSequenced(coverage.not_sequenced)),
@@ -74,6 +80,7 @@ pub fn doubt(coverage: &Coverage, length_s: f64, whole_run: &Coverage) -> Option
         (whole_run.packets > 0 && !whole_run.has_requests && !whole_run.has_responses)
             .then_some(Doubt::NothingSequenced),
         (whole_run.has_reliable_requests && !whole_run.has_responses).then_some(Doubt::NeverAcknowledged),
+        (whole_run.has_responses && !whole_run.has_requests).then_some(Doubt::NoRequests),
         unwatched(true),
     ];
     doubts.into_iter().flatten().next()

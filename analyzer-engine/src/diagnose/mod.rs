@@ -85,7 +85,7 @@ pub fn diagnose(window: &Window, directory: &dyn Directory) -> Assessment {
     );
 
     let mut lossy = loss::diagnose(faults, window, directory);
-    let congested = congestion::diagnose(&recent, directory);
+    let congested = congestion::diagnose(&recent, window.has_only_naks(), directory);
     for finding in &mut lossy {
         if let Basis::Loss(loss) = &mut finding.basis {
             loss.is_congested = congested.iter().any(|it| it.diagnosis.workers.contains(&loss.main_pair[1]));

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::sum::{Latest, Table, summed};
-use crate::model::Name;
+use crate::model::{MirrorFilter, Name};
 
 summed! {
     #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,6 +28,11 @@ summed! {
         pub reordered_too_deep: u64,
         /// The mirror kept about one packet in so many.
         pub sampled_one_in: Latest<Option<u32>>,
+        /// What thin mirrors have shown.
+        pub has_only_acks: bool,
+        pub has_only_naks: bool,
+        /// One has left out Middle packets of UC, whose loss nothing else shows.
+        pub lacks_unreliable_middles: bool,
         pub has_requests: bool,
         pub has_reliable_requests: bool,
         pub has_responses: bool,
@@ -38,6 +43,11 @@ summed! {
 }
 
 impl Coverage {
+    /// The thinnest filter that has hidden requests.
+    pub fn hiding_filter(&self) -> Option<MirrorFilter> {
+        self.has_only_naks.then_some(MirrorFilter::Naks).or(self.has_only_acks.then_some(MirrorFilter::Acks))
+    }
+
     pub fn counts_mut(&mut self) -> [&mut u64; 12] {
         [
             &mut self.packets,

@@ -39,7 +39,7 @@ pub struct Window {
 pub struct View {
     /// The end of its latest evidence.
     pub until: Timestamp,
-    /// When one of its interfaces was last unwatched.
+    /// When one of its interfaces was last unwatched, or showed no requests.
     pub last_blind: Option<Timestamp>,
     pub edges: Table<Pair, Edge>,
     pub whole_run: Coverage,
@@ -57,7 +57,10 @@ impl View {
         self.from.add(&new.from);
         self.until.add(&new.until);
         self.whole_run.add(&new.coverage);
-        if new.coverage.taps.values().any(|tap| tap.unwatched_ns > 0) {
+        // Without requests, a dead link and a hung rank look the same.
+        if new.coverage.taps.values().any(|tap| tap.unwatched_ns > 0)
+            || new.coverage.hiding_filter().is_some()
+        {
             self.last_blind = self.last_blind.max(Some(new.until));
         }
         match self.recent.back_mut() {
@@ -157,6 +160,11 @@ impl Window {
 
     pub fn views(&self) -> &BTreeMap<Name, View> {
         &self.views
+    }
+
+    /// Whether some tap has lately shown only NAKs and CNPs.
+    pub fn has_only_naks(&self) -> bool {
+        self.views.values().flat_map(|view| &view.recent).any(|(_, coverage)| coverage.has_only_naks)
     }
 
     fn edge_count(&self) -> usize {

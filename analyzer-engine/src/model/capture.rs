@@ -11,8 +11,10 @@ use super::Address;
 #[serde(default)]
 pub struct Capture {
     /// The share of sequenced packets that the tap delivered, as far as the wire shows. Gaps that nothing explains
-    /// count against it. Null without any.
+    /// count against it. Null without any. What a `filter` leaves out does not count.
     pub completeness: Option<f64>,
+    /// What the switch is found to let through; of several taps, the thinnest. Null on a whole mirror.
+    pub filter: Option<MirrorFilter>,
     /// PSNs that reached their receiver and not the tap.
     pub missed_psns: u64,
     /// RoCE packets truncated by the switch or a snapshot length; harmless to the analysis.
@@ -48,7 +50,37 @@ pub struct Capture {
     pub icrc: Option<Icrc>,
 }
 
+/// The kinds of packet that a thin mirror's ACL lets through, from most to fewest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum MirrorFilter {
+    /// All but the Middle packets of SENDs, WRITEs and READ responses.
+    NoMiddle,
+    /// Only ACKs, NAKs and CNPs, and perhaps CM.
+    Acks,
+    /// Only NAKs and CNPs, and perhaps CM.
+    Naks,
+}
+
+impl MirrorFilter {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NoMiddle => "no-middle",
+            Self::Acks => "acks",
+            Self::Naks => "naks",
+        }
+    }
+
+    pub fn hides_requests(self) -> bool {
+        self != Self::NoMiddle
+    }
+}
+
 impl Capture {
+    pub fn hides_requests(&self) -> bool {
+        self.filter.is_some_and(MirrorFilter::hides_requests)
+    }
+
     /// How many frames end too soon to be judged.
     pub fn too_short(&self) -> u64 {
         self.truncated_acks + self.malformed.get("cut-inside-headers").unwrap_or(&0)

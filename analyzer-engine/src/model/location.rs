@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Name, Rates};
+use super::{Address, MirrorFilter, Name, Rates};
 
 /// One of several places at which the same packets were seen.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -11,6 +11,8 @@ pub struct Tap {
     pub name: String,
     /// The RoCE packets that it delivered. Null for interfaces and ERSPAN sessions.
     pub packets: Option<u64>,
+    /// As `capture.filter`.
+    pub filter: Option<MirrorFilter>,
     /// How far its clock is ahead of the report's, where its packets first matched another tap's.
     pub clock_offset_s: f64,
     /// How much faster its clock runs than the report's.

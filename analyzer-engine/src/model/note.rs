@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rocemon_common::wire::FlowKey;
 
-use super::{Address, Class, Incident, Kind, KindTotal, Mrc, Name, Stop, Topic};
+use super::{Address, Class, Incident, Kind, KindTotal, MirrorFilter, Mrc, Name, Stop, Topic};
 pub use crate::collect::devices::{DeviceFinding, DeviceHeadline};
 
 /// After this long without a packet, a worker is quiet and a job has stopped.
@@ -52,6 +52,7 @@ pub enum Note {
     HeadersRewritten,
     CorruptPackets,
     OneDirection,
+    Filtered(MirrorFilter),
     /// Packets by transport.
     NotSequenced(BTreeMap<String, u64>, Option<Mrc>),
     /// Frames by the header's name.
@@ -96,6 +97,7 @@ impl Note {
             | Self::HeadersRewritten
             | Self::CorruptPackets
             | Self::OneDirection
+            | Self::Filtered(_)
             | Self::UnmatchedNaks(_)
             | Self::NotSequenced(..)
             | Self::UnknownEncapsulation(_)

@@ -31,6 +31,7 @@ pub struct Snapshot {
     /// The largest first.
     pub jobs: Vec<Job>,
     pub totals: Totals,
+    /// On a thin mirror they include what is inferred.
     pub rates: Rates,
     /// Exact, even when `incidents` is capped. Kinds that never occurred are absent.
     pub kinds: BTreeMap<Kind, KindTotal>,

@@ -27,9 +27,11 @@ pub struct Worker {
     pub suspected_of: Option<DiagnosisKind>,
     pub sent: Traffic,
     pub received: Traffic,
+    /// On a thin mirror that shows how much has passed. Null on a whole one.
+    pub inferred: Option<Box<Inferred>>,
     /// From sFlow's samples. They are no part of `sent` and `received`.
     pub estimated: Option<Box<Estimates>>,
-    /// Its losses and timeouts, over the packets that it sent.
+    /// Its losses and timeouts, over the packets that it sent, `inferred` ones included. 0 on a mirror of NAKs.
     pub loss_rate: f64,
     /// Likewise, of the packets that were sent to it.
     pub loss_rate_received: f64,
@@ -96,6 +98,39 @@ pub struct Traffic {
     pub goodput_bytes: u64,
     pub messages: u64,
     pub rates: Rates,
+}
+
+/// What the tap saw, together with what PSNs and MSNs prove to have passed unseen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Inferred {
+    pub sent: InferredTraffic,
+    pub received: InferredTraffic,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct InferredTraffic {
+    /// Retransmissions are estimated with `no-middle`, and left out with `acks`.
+    pub packets: u64,
+    pub messages: u64,
+    /// Null where ACKs alone show the traffic. The rates of bytes are then 0.
+    pub bytes: Option<u64>,
+    pub rates: Rates,
+}
+
+impl Worker {
+    /// What it has sent and received: `inferred` where there is that, and else as the tap saw it.
+    pub fn passed(&self) -> [Traffic; 2] {
+        let traffic = |InferredTraffic { packets, messages, bytes, rates }| Traffic {
+            packets,
+            messages,
+            bytes: bytes.unwrap_or(0),
+            rates,
+            ..Traffic::default()
+        };
+        self.inferred.as_ref().map_or([self.sent, self.received], |it| [it.sent, it.received].map(traffic))
+    }
 }
 
 /// Over about the last second while running; over the whole run in a final report.

@@ -45,6 +45,12 @@ const WORKERS: &[Column<Worker>] = &[
     ("switchml_packets", |worker| cell(worker.switchml.map(|own| own.counters.packets))),
     ("switchml_messages", |worker| cell(worker.switchml.map(|own| own.counters.messages))),
     ("switchml_violations", |worker| cell(worker.switchml.map(|own| own.counters.violations))),
+    ("inferred_sent_packets", |worker| cell(worker.inferred.as_ref().map(|it| it.sent.packets))),
+    ("inferred_sent_bytes", |worker| cell(worker.inferred.as_ref().and_then(|it| it.sent.bytes))),
+    ("inferred_sent_messages", |worker| cell(worker.inferred.as_ref().map(|it| it.sent.messages))),
+    ("inferred_received_packets", |worker| cell(worker.inferred.as_ref().map(|it| it.received.packets))),
+    ("inferred_received_bytes", |worker| cell(worker.inferred.as_ref().and_then(|it| it.received.bytes))),
+    ("inferred_received_messages", |worker| cell(worker.inferred.as_ref().map(|it| it.received.messages))),
 ];
 
 const FLOWS: &[Column<Flow>] = &[

@@ -13,6 +13,7 @@ pub fn status_line(snapshot: &Snapshot) -> String {
         plural(snapshot.monitor.flows_tracked, "flow"),
         plural(totals.violations, "violation"),
         tallied(snapshot.pending_total, "pending"),
+        tap::thin(&snapshot.capture),
         tap::missed(&snapshot.capture),
         monitor::losses(snapshot),
     ]);

@@ -148,6 +148,7 @@ impl Chrome<'_> {
         let (losses, has_tap) = (monitor::losses(self.snapshot), !self.snapshot.is_of_devices_only());
         let quality = match capture.sampled_one_in {
             Some(one_in) => (format!("tap samples 1 in {one_in}: no verdicts"), WARNING),
+            None if capture.filter.is_some() => (prefixed("tap ", &tap::thin(capture)), FAINT),
             None if capture.completeness < Some(0.99) => {
                 (prefixed("tap ", &tap::completeness(capture)), WARNING)
             }

@@ -189,13 +189,19 @@ fn congestion(
     let (host, share) = (listed(&diagnosis.workers), marks.max(cnps) as f64 / packets as f64);
     let summary =
         format!("Congestion at {host}: traffic from {} converges on it.", plural(senders, "sender"));
-    let evidence = vec![format!(
-        "The {} packets to it drew {}. That is {}, against {} at the usual receiver.",
-        count(packets),
-        listed([counted(marks, "CE mark", ""), counted(cnps, "CNP", "")]),
-        percent(share),
-        percent(usual_share)
-    )];
+    let signs = listed([counted(marks, "CE mark", ""), counted(cnps, "CNP", "")]);
+    let evidence = vec![match packets {
+        // A mirror of NAKs and CNPs shows no packets to set them against.
+        0 => {
+            format!("Its traffic drew {signs}, against {} at the usual receiver.", count(usual_share as u64))
+        }
+        _ => format!(
+            "The {} packets to it drew {signs}. That is {}, against {} at the usual receiver.",
+            count(packets),
+            percent(share),
+            percent(usual_share)
+        ),
+    }];
     let next_step = format!(
         "Spread or stagger what is sent to {host}. If its share is as planned, check the speed of its link, and the ECN \
          thresholds of its switch port."

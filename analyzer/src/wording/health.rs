@@ -105,6 +105,8 @@ pub fn unsure(doubt: &Doubt, Snapshot { capture, .. }: &Snapshot) -> String {
         Doubt::ReorderedTooDeep => return notes::text(&Note::ReorderedTooDeep),
         Doubt::NothingSequenced => "datagrams and CNPs have no sequence to judge".to_owned(),
         Doubt::NeverAcknowledged => "this tap has seen no request acknowledged".to_owned(),
+        Doubt::NoRequests => "this tap has seen only responses".to_owned(),
+        Doubt::Filtered(filter) => super::tap::filter(filter),
         Doubt::OnlySflow => {
             return "No switch reports a RoCE drop, but sFlow's samples allow no sequence analysis: rates are estimates.".to_owned();
         }
@@ -134,6 +136,7 @@ fn healthy(snapshot: &Snapshot, period: &IncidentSummary) -> String {
     };
     let gaps = total(Kind::CaptureLoss) + total(Kind::Gap);
     let asides = [
+        snapshot.capture.filter.map(|filter| format!("the mirror is thin (`{}`)", filter.name())),
         (gaps > 0).then(|| format!("the mirror made {}", plural(gaps, "PSN gap"))),
         (total(Kind::Reorder) > 0).then(|| plural(total(Kind::Reorder), "harmless reordering")),
         (total(Kind::Rnr) > 0).then(|| plural(total(Kind::Rnr), "brief RNR wait")),

@@ -106,6 +106,7 @@ fn host(diagnosis: &Diagnosis, loss: &Loss) -> (String, String) {
         None => (format!("the link of {host}"), "both ends of its cable"),
     };
     let further = match &loss.place {
+        _ if loss.packets == 0 && loss.pairs >= 3 => "that its connections share".to_owned(),
         _ if loss.pairs >= 3 && loss.elsewhere.is_some() => String::new(),
         Some((Place::BeforeFirst(tap), _)) => format!("from there to the tap {tap}"),
         Some((Place::AfterLast(tap), _)) => format!("from the tap {tap} to there"),

@@ -37,6 +37,7 @@ pub fn text(note: &Note) -> String {
             "Some packets are corrupt: receivers drop them silently, so they act as loss after the tap."
                 .into()
         }
+        &Note::Filtered(filter) => format!("Thin mirror: {}.", super::tap::filter(filter)),
         Note::OneDirection => {
             "Where only one direction is seen, verdicts rest on retransmissions alone and take longer.".into()
         }

@@ -2,11 +2,33 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Capture, ErspanSession, Icrc, Snapshot};
+use crate::model::{Capture, ErspanSession, Icrc, MirrorFilter, Snapshot};
 use crate::text::{count, counted, known, listed, percent, plural, tallied};
 
 pub fn completeness(capture: &Capture) -> String {
     known(capture.completeness, |share| format!("{} complete", percent(share)))
+}
+
+/// `thin (no-middle)`.
+pub fn thin(capture: &Capture) -> String {
+    known(capture.filter, |filter| format!("thin ({})", filter.name()))
+}
+
+/// What a thin mirror shows, and what it therefore cannot. No full stop ends it.
+pub fn filter(filter: MirrorFilter) -> String {
+    let (shows, hides) = match filter {
+        MirrorFilter::NoMiddle => (
+            "no Middle packets",
+            "on which side of the tap most losses lie, some short timeouts, or the loss of UC's Middle packets",
+        ),
+        MirrorFilter::Acks => {
+            ("only ACKs, NAKs and CNPs", "timeouts, dead or slow links, hung ranks, READs, UC or UD")
+        }
+        MirrorFilter::Naks => {
+            ("only NAKs and CNPs", "rates, jobs, timeouts, dead links, READs, or whether anything is sent")
+        }
+    };
+    format!("the mirror shows {shows} (`{}`), so rocemon cannot see {hides}", filter.name())
 }
 
 pub fn missed(capture: &Capture) -> String {
@@ -15,6 +37,7 @@ pub fn missed(capture: &Capture) -> String {
 
 pub fn quality(Snapshot { capture, totals, .. }: &Snapshot) -> String {
     listed([
+        thin(capture),
         completeness(capture),
         missed(capture),
         counted(capture.unjudged_holes, "PSN gap", "not judged"),

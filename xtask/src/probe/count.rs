@@ -26,7 +26,7 @@ type Case = (&'static str, usize, fn(u32) -> Vec<u8>);
 
 const RECORDED: Case = ("a recorded WRITE", 302, |psn| ipv4(&transport(WRITE_ONLY, psn)));
 
-const CASES: [Case; 10] = [
+const CASES: [Case; 13] = [
     ("a WRITE", 155, |psn| ipv4(&transport(WRITE_ONLY, psn))),
     ("the middle of a WRITE", 155, |psn| ipv4(&transport(WRITE_MIDDLE, psn))),
     ("an ACK", 167, |psn| ipv4(&transport(ACK, psn))),
@@ -52,6 +52,15 @@ const CASES: [Case; 10] = [
     ("a sprayed WRITE that comes late", 254, |number| {
         ipv4(&transport(WRITE_ONLY, number / 64 * 64 + number * 37 % 64))
     }),
+    ("a Last packet after its First", 186, |number| {
+        let (message, is_last) = (number.div_ceil(2), number % 2 == 0);
+        ipv4(&transport(if is_last { WRITE_LAST } else { WRITE_FIRST }, message * 8 + u32::from(is_last) * 7))
+    }),
+    ("the Last response to a READ after the First", 200, |number| {
+        let (message, is_last) = (number.div_ceil(2), number % 2 == 0);
+        ipv4(&transport(if is_last { READ_LAST } else { READ_FIRST }, message * 8 + u32::from(is_last) * 7))
+    }),
+    ("an ACK with no request", 167, |number| ipv4(&transport(ACK, number * 256 + 255))),
     ("a frame that is not RoCE", 51, |_| {
         let mut frame = ipv4(&[0; 94]);
         frame[PROTOCOL_AT] = 6;
@@ -59,9 +68,13 @@ const CASES: [Case; 10] = [
     }),
 ];
 
+const WRITE_FIRST: u8 = 0x06;
 const WRITE_MIDDLE: u8 = 0x07;
+const WRITE_LAST: u8 = 0x08;
 const WRITE_ONLY: u8 = 0x0a;
 const READ_REQUEST: u8 = 0x0c;
+const READ_FIRST: u8 = 0x0d;
+const READ_LAST: u8 = 0x0f;
 const ACK: u8 = 0x11;
 const PROTOCOL_AT: usize = 23;
 
@@ -76,7 +89,8 @@ fn transport(opcode: u8, psn: u32) -> Vec<u8> {
     let length: u16 = match opcode {
         ACK => 28,
         READ_REQUEST => 40,
-        WRITE_MIDDLE => 24 + 4096,
+        WRITE_MIDDLE | WRITE_LAST => 24 + 4096,
+        READ_FIRST | READ_LAST => 28 + 4096,
         _ => 40 + 4096,
     };
     let udp = [0xc000, PORTS.roce, length, 0].map(u16::to_be_bytes).concat();
@@ -114,6 +128,12 @@ fn warm_up(frame: fn(u32) -> Vec<u8>, rules: &Rules) -> (HotLine, Window, Counte
         classify(&frame[..], Link::Ethernet, Arrival::default(), rules, &mut packet, &mut counters, || 1);
         if number == 0 {
             slot.claim(&line, &packet, &SEED, 1);
+        }
+        // As the engine does, once it has recognised a thin mirror.
+        if number == EARLIER_PACKETS / 2
+            && (slot.flow.lacks_middles() || slot.flow.acked().is_some_and(|psn| psn.get() > 2 * number))
+        {
+            slot.flow.set_thin(&line, true);
         }
         let now = Now { time: 1, ticks: 1, clock: CoarseClock::EXACT, cpu: 0, has_contended: false };
         let (mut step, mut signal) = (WindowStep::default(), Signal::new_zeroed());

@@ -10,7 +10,7 @@ use crate::collect::clock::Clock;
 use crate::collect::faults::FaultLog;
 use crate::collect::recorder::Recording;
 use crate::collect::recovery::QpPair;
-use crate::collect::statistics::{Charged, Statistics, route_of};
+use crate::collect::statistics::{Charged, Statistics, acknowledged_route, route_of};
 use crate::collect::verdict::rules::GAP_BETWEEN_TAPS;
 use crate::collect::verdict::{Verdict, severity};
 use crate::collect::view::View;
@@ -57,7 +57,11 @@ impl Subject {
             ..Incident::default()
         };
         let subject = Self::new(incident, Charged { flow, workers }, statistics);
-        let route = flow.map_or(subject.route, |_| route_of(&contents));
+        let route = match flow {
+            Some(_) => route_of(&contents),
+            None if view.taps.filters.hides_requests(qps.tap) => acknowledged_route(&contents),
+            None => subject.route,
+        };
         Some(Self { route, ..subject })
     }
 

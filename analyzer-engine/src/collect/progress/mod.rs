@@ -1,6 +1,7 @@
 //! Polls the slots for how far the data of each pair of addresses has come. It takes only counters that every slot
 //! keeps anyway, so the probe does nothing for it, and no flow is left out.
 
+mod acks;
 mod edge;
 mod level;
 
@@ -68,6 +69,8 @@ pub struct Progress {
     active: Vec<EdgeId>,
     /// The First packet of each sampled message: its time, PSN and payload.
     timed: HashMap<SlotId, (Timestamp, Psn, u16)>,
+    /// The flows of mirrors that show only ACKs.
+    acks: HashMap<SlotId, acks::Acknowledged>,
     found: Table<Pair, Edge>,
     polled_at: Timestamp,
     read_budget: usize,
@@ -104,6 +107,7 @@ impl Progress {
 
     pub fn remove_flow(&mut self, slot: SlotId) {
         self.timed.remove(&slot);
+        self.acks.remove(&slot);
         let flow = &mut self.flows[slot];
         let Some(id) = flow.edge.take() else { return };
         let edge = &mut self.edges[id.reverse().index()];
@@ -189,13 +193,13 @@ impl Progress {
             return false;
         };
         flow.version = version;
-        let new_bytes =
-            (state.goodput as u32).wrapping_sub(std::mem::replace(&mut flow.goodput, state.goodput as u32));
+        let goodput = state.proven_goodput();
+        let new_bytes = (goodput as u32).wrapping_sub(std::mem::replace(&mut flow.goodput, goodput as u32));
         let has_new_message = std::mem::replace(&mut flow.messages, state.messages as u32) != flow.messages;
         let [requested, responded] = state.last_seen.map(Timestamp);
         flow.awaits_ack |= has_new_message;
 
-        let is_data = state.goodput > MAX_CONTROL_BYTES * state.messages.max(1);
+        let is_data = goodput > MAX_CONTROL_BYTES * state.messages.max(1);
         let reply = if is_data { Reply::default() } else { Reply::of(&state) };
         let opposite = &mut self.edges[id.reverse().index()];
         opposite.replace_reply(std::mem::replace(&mut flow.reply, reply), reply);
@@ -212,6 +216,7 @@ impl Progress {
                 .note_data(new_bytes, if is_by_requests { requested } else { requested.max(responded) });
             self.activate(id);
         }
+        self.read_acks(slot, id.reverse(), &state);
         true
     }
 

@@ -193,6 +193,16 @@ impl Episode {
         self.learn(|facts| facts.sighting = Sighting::Missing);
     }
 
+    /// Where the mirror leaves out Middle packets, only a gap at a First or a Last packet shows the side of a loss.
+    pub fn allow_for_middles(&mut self) {
+        let has_gap = self.verdict.evidence.iter().any(|(_, it)| matches!(it, Evidence::Gap(_)));
+        if !has_gap
+            && matches!(self.facts.sighting, Sighting::Seen | Sighting::Missing | Sighting::AmongMirrorMisses)
+        {
+            self.learn(|facts| facts.sighting = Sighting::Unknown);
+        }
+    }
+
     /// On a reordered flow, only the retransmission shows what the tap had seen of the PSN.
     pub fn take_sighting(&mut self, retransmitted: &Signal) {
         let Signal { psn, marks, .. } = *retransmitted;

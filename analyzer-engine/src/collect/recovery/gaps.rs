@@ -16,6 +16,8 @@ pub struct Gap {
     pub is_unreliable: bool,
     /// The monitor was not watching the interface for part of it.
     pub was_unwatched: bool,
+    /// A mirror that leaves out Middle packets would make it.
+    pub may_be_of_middles: bool,
     pub fills: Option<Box<Fills>>,
 }
 

@@ -159,7 +159,8 @@ impl Judge {
         }
         if flow.peer.is_none() {
             let key = (flow.hosts, signal.psn.get());
-            if signal.event == Event::Nak && !signal.syndrome.is_fatal() && !flow.has_no_requester {
+            if signal.event == Event::Nak && !signal.syndrome.is_fatal() && !is_without_requester(flow, view)
+            {
                 return self.keep_unclaimed(key, signal);
             }
             if signal.event == Event::OldPsn && signal.role == Role::Request {
@@ -217,7 +218,11 @@ impl Judge {
     }
 
     fn deliver(&mut self, signal: &Signal, qps: QpPair, view: &mut View<'_>) {
-        if asks_for_what_was_never_sent(signal, qps, view) {
+        // A window cannot tell the Middle packets that a mirror leaves out from those that are missing.
+        let may_be_middles = signal.event == Event::Gap
+            && self.windows.is_reordered(qps.requester, Role::Request)
+            && view.taps.filters.may_lack_middles(qps.tap, view.clock.now());
+        if may_be_middles || asks_for_what_was_never_sent(signal, qps, view) {
             return;
         }
         let key = match (qps.requester, qps.responder) {
@@ -351,13 +356,16 @@ impl Judge {
         let wait = if view.clock.is_finished() { Duration::ZERO } else { self.shared.gap_wait };
         let (flows, oldest) = (view.flows, view.clock.now().minus(wait));
         let flow_of = |nak: &Signal| flows.get(SlotId(nak.slot)).filter(|flow| flow.is_current(nak));
-        let is_decided = |flow: &TrackedFlow| flow.peer.is_some() || flow.has_no_requester;
+        let is_decided =
+            |flow: &TrackedFlow, view: &View<'_>| flow.peer.is_some() || is_without_requester(flow, view);
         let is_due = |_: &(HostPair, u32), naks: &mut Vec<Signal>| {
-            naks.iter().any(|nak| flow_of(nak).is_none_or(is_decided) || Timestamp(nak.time) <= oldest)
+            naks.iter().any(|nak| {
+                flow_of(nak).is_none_or(|it| is_decided(it, view)) || Timestamp(nak.time) <= oldest
+            })
         };
         let due: Vec<_> = self.unclaimed_naks.extract_if(.., is_due).flat_map(|(_, naks)| naks).collect();
         for nak in &due {
-            if flow_of(nak).is_some_and(is_decided) {
+            if flow_of(nak).is_some_and(|it| is_decided(it, view)) {
                 self.deliver(nak, qps_of(SlotId(nak.slot), Role::Response, flows), view);
             } else if nak.syndrome == Syndrome::SEQUENCE_ERROR {
                 self.shared.shortfalls.unmatched_naks += 1;
@@ -411,12 +419,17 @@ fn settle_interruption(
     }
 }
 
+fn is_without_requester(flow: &TrackedFlow, view: &View<'_>) -> bool {
+    flow.has_no_requester || view.taps.filters.hides_requests(flow.tap)
+}
+
 /// Such a NAK shows no loss. If it is meant for this flow, the flow will stall, and the NAK explains that.
 fn asks_for_what_was_never_sent(signal: &Signal, qps: QpPair, view: &View<'_>) -> bool {
     let requester =
         qps.requester.filter(|_| signal.event == Event::Nak && signal.syndrome == Syndrome::SEQUENCE_ERROR);
-    let young =
-        requester.and_then(|slot| view.table.read(slot)).filter(|it| it.flow.packets < UNSEEN_PSNS.into());
+    let young = requester
+        .and_then(|slot| view.table.read(slot))
+        .filter(|it| it.flow.packets + it.flow.left_out.new < UNSEEN_PSNS.into());
     let sent = young.and_then(|it| it.flow.first_request().zip(it.flow.next_request()));
     sent.is_some_and(|(first, next)| {
         !signal.psn.within(first.minus(UNSEEN_PSNS), next.since(first) + 2 * UNSEEN_PSNS)

@@ -9,20 +9,23 @@ mod latency;
 mod routes;
 mod timeline;
 mod trace;
+mod unseen;
 mod workers;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use counts::{Counts, RareCounts};
+pub use counts::Counts;
+use counts::RareCounts;
 use fabric::Fabric;
 use flows::FlowAccount;
 use latency::Latencies;
 use rocemon_common::flow::{Event, Marks, Role, Signal, Slot};
 use rocemon_common::wire::Operation;
-pub use routes::route_of;
+pub use routes::{acknowledged_route, route_of};
 use trace::Traces;
+pub use unseen::USUAL_PAYLOAD;
 pub use workers::{WorkerId, Workers};
 
 use crate::collect::flows::Flows;
@@ -50,6 +53,7 @@ pub struct Charged {
 struct Overall {
     traffic: Traffic,
     at_last_interval: Counts,
+    unseen: unseen::Unseen,
     /// The totals that come from slots and verdicts. The snapshot adds those that the probe counts outside the slots.
     totals: Totals,
     contended_packets: u64,
@@ -113,7 +117,8 @@ impl Statistics {
     }
 
     pub fn totals(&self) -> (Totals, Rates) {
-        let Traffic { packets, bytes, goodput_bytes, messages, rates } = self.overall.traffic;
+        let Traffic { packets, bytes, goodput_bytes, messages, .. } = self.overall.traffic;
+        let rates = self.overall.unseen.sent_with(&self.overall.traffic).rates;
         (Totals { packets, bytes, goodput_bytes, messages, ..self.overall.totals }, rates)
     }
 
@@ -227,7 +232,7 @@ impl Statistics {
         now: Timestamp,
         flows: &Flows,
         table: &dyn FlowTable,
-        mut on_progress: impl FnMut(SlotId, &Slot),
+        mut on_progress: impl FnMut(SlotId, &Slot, Counts),
     ) {
         let elapsed = now.since(self.last_scan);
         self.last_scan = self.last_scan.max(now);
@@ -239,7 +244,7 @@ impl Statistics {
                 new = self.count(slot, &contents, flows);
                 self.flows[slot].version = version;
                 if new.packets > 0 {
-                    on_progress(slot, &contents);
+                    on_progress(slot, &contents, new);
                 }
             }
             self.flows[slot].update_rates(new, elapsed, now);
@@ -306,15 +311,17 @@ impl Statistics {
     /// Works out the rates over the `interval` that has just ended, and adds it to the history.
     pub fn close_interval(&mut self, now: Timestamp, interval: Duration) {
         self.workers.close_interval(interval);
-        let Overall { traffic, at_last_interval, history, new_warnings, .. } = &mut self.overall;
+        let Overall { traffic, at_last_interval, unseen, history, new_warnings, .. } = &mut self.overall;
         at_last_interval.close_interval(traffic, interval);
+        unseen.close_interval(interval, false);
+        let rates = unseen.sent_with(traffic).rates;
         if history.len() == HISTORY_POINTS {
             history.pop_front();
         }
         history.push_back(HistoryPoint {
             time: now,
-            bytes_per_s: traffic.rates.bytes_per_s.into(),
-            packets_per_s: traffic.rates.packets_per_s.into(),
+            bytes_per_s: rates.bytes_per_s.into(),
+            packets_per_s: rates.packets_per_s.into(),
             incidents_per_s: std::mem::take(new_warnings) as f64 / interval.as_secs_f64(),
         });
     }
@@ -322,6 +329,7 @@ impl Statistics {
     /// Makes the rates of the workers and the total the average over the whole run.
     pub fn average_over(&mut self, run: Duration) {
         self.workers.average_over(run);
+        self.overall.unseen.close_interval(run, true);
         Counts::default().close_interval(&mut self.overall.traffic, run);
     }
 

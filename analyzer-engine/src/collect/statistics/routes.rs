@@ -15,6 +15,12 @@ pub fn route_of(Slot { key, origin, flow, .. }: &Slot) -> Route {
     }
 }
 
+/// Of the requests that a flow responds to. Linux gives both directions of a connection one UDP source port, and where
+/// a NIC does not, the responses' port still tells one connection from another.
+pub fn acknowledged_route(Slot { key, flow, .. }: &Slot) -> Route {
+    Route { port: flow.source_port, ..Route::between([key.dst, key.src]) }
+}
+
 /// `new` and `rare` have been counted after `since`.
 pub fn add(evidence: &mut Evidence, contents: &Slot, new: Counts, rare: RareCounts, since: Timestamp) {
     if new.packets == 0 {

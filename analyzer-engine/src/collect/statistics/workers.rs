@@ -9,6 +9,7 @@ use foldhash::HashMap;
 
 use super::counts::Counts;
 use super::latency::Latencies;
+use super::unseen::Unseen;
 use crate::collect::names::{FlowEnds, Names};
 use crate::model::Identity;
 use crate::model::{Address, Labels, Name, Pair, SwitchMlWorker, Timestamp, Worker, WorkerState};
@@ -45,6 +46,7 @@ pub(super) struct Account {
     pub is_renamed: bool,
     /// Losses and timeouts of what it sent, and of what was sent to it.
     pub losses: [u64; 2],
+    pub unseen: Option<Box<Unseen>>,
     /// Sent and received when the rates were last worked out.
     at_last_interval: [Counts; 2],
 }
@@ -171,7 +173,8 @@ impl Workers {
     /// Works out the rates over the `interval` that has just ended.
     pub(super) fn close_interval(&mut self, interval: Duration) {
         let seconds = interval.as_secs_f32();
-        for Account { worker, at_last_interval: [sent, received], .. } in &mut self.accounts {
+        for Account { worker, at_last_interval: [sent, received], unseen, .. } in &mut self.accounts {
+            unseen.iter_mut().for_each(|it| it.close_interval(interval, false));
             sent.close_interval(&mut worker.sent, interval);
             received.close_interval(&mut worker.received, interval);
         }
@@ -183,7 +186,8 @@ impl Workers {
 
     /// Makes every rate the average over the whole run.
     pub(super) fn average_over(&mut self, run: Duration) {
-        for Account { worker, .. } in &mut self.accounts {
+        for Account { worker, unseen, .. } in &mut self.accounts {
+            unseen.iter_mut().for_each(|it| it.close_interval(run, true));
             Counts::default().close_interval(&mut worker.sent, run);
             Counts::default().close_interval(&mut worker.received, run);
         }
@@ -202,15 +206,18 @@ impl Workers {
                 _ if account.last_warning >= Some(since) => WorkerState::Degraded,
                 _ => WorkerState::Ok,
             };
+            let inferred = account.unseen.as_ref().map(|it| Box::new(it.with_seen(&account.worker)));
+            let worker = Worker { inferred, ..account.worker.clone() };
+            let [sent, received] = worker.passed();
             Worker {
                 state,
                 labels: Labels::clone(&account.labels),
-                loss_rate: rate(account.losses[0], account.worker.sent.packets),
-                loss_rate_received: rate(account.losses[1], account.worker.received.packets),
+                loss_rate: rate(account.losses[0], sent.packets),
+                loss_rate_received: rate(account.losses[1], received.packets),
                 dscp: class.map(|(dscp, _)| dscp),
                 priority: class.and_then(|(_, priority)| priority),
                 latency: account.latencies.summary(),
-                ..account.worker.clone()
+                ..worker
             }
         };
         self.accounts.iter().map(row).collect()

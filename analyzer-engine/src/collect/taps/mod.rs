@@ -2,6 +2,7 @@
 //! alone, and expires.
 
 pub mod counters;
+mod filters;
 mod neighbours;
 mod other_traffic;
 mod sampling;
@@ -11,6 +12,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use filters::Filters;
+pub use filters::Shown;
 use foldhash::HashMap;
 use neighbours::Neighbours;
 use other_traffic::OtherTraffic;
@@ -20,7 +23,7 @@ pub use segments::{Matched, Segments};
 
 use crate::bounded::RecentMap;
 use crate::evidence::{Latest, Table, TapState};
-use crate::model::{Address, ErspanSession, Name, Seen, Timestamp};
+use crate::model::{Address, ErspanSession, MirrorFilter, Name, Seen, Timestamp};
 
 const MAX_TAPS: usize = 4096;
 /// For this long after a tap has missed packets, its other gaps are likely to be its own too.
@@ -56,6 +59,7 @@ struct Interface {
 
 pub struct Taps {
     pub sampling: Sampling,
+    pub filters: Filters,
     pub segments: Segments,
     pub other_traffic: OtherTraffic,
     pub neighbours: Neighbours,
@@ -74,6 +78,7 @@ impl Default for Taps {
             Default::default();
         Self {
             sampling,
+            filters: Filters::default(),
             segments,
             other_traffic,
             neighbours,
@@ -120,6 +125,15 @@ impl Taps {
             (Some(source), None) => format!("GRE from {source}").into(),
             (None, _) => name.unwrap_or_else(|| format!("interface {interface}").into()),
         }
+    }
+
+    /// Of the tap, interface or file with this name.
+    pub fn filter_of(&self, name: &str) -> Option<MirrorFilter> {
+        let is_named = |tap: TapId| {
+            *self.name(tap) == *name
+                || self.interface_of(tap).is_some_and(|it| it.name.as_deref() == Some(name))
+        };
+        self.filters.all().filter(|&(tap, _)| is_named(tap)).map(|(_, filter)| filter).max()
     }
 
     pub fn name_interface(&mut self, interface: u32, name: &str) {

@@ -13,7 +13,7 @@ pub fn notes(Snapshot { capture, monitor, .. }: &Snapshot) -> Vec<Note> {
         (bad_icrc.is_some_and(|icrc| icrc.bad < 9 * icrc.good), Note::CorruptPackets),
         (capture.unjudged_holes > 0 && capture.sampled_one_in.is_none(), Note::UnjudgedGaps),
         (capture.unmatched_naks > 0, Note::UnmatchedNaks(capture.unmatched_naks)),
-        (!capture.one_way.is_empty(), Note::OneDirection),
+        (!capture.one_way.is_empty() && !capture.hides_requests(), Note::OneDirection),
         (capture.clock_steps > 0, Note::ClockSteps(capture.clock_steps)),
         (capture.absurd_timestamps > 0, Note::AbsurdTimestamps(capture.absurd_timestamps)),
         (
@@ -26,5 +26,6 @@ pub fn notes(Snapshot { capture, monitor, .. }: &Snapshot) -> Vec<Note> {
             Note::UnknownEncapsulation(capture.unknown_encapsulations.clone()),
         ),
     ];
-    notes.into_iter().filter_map(|(holds, note)| holds.then_some(note)).collect()
+    let notes = notes.into_iter().filter_map(|(holds, note)| holds.then_some(note));
+    capture.filter.map(Note::Filtered).into_iter().chain(notes).collect()
 }

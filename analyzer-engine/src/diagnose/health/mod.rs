@@ -10,8 +10,8 @@ use activity::{find_stop, mark_quiet, mark_suspects, names};
 
 use super::coverage::Doubt;
 use crate::model::{
-    ConnectionState, DeviceHeadline, Diagnosis, DiagnosisKind, Ending, Incident, IncidentSummary, Note,
-    Severity, Snapshot, Status, Stop, WorkerState,
+    ConnectionState, DeviceHeadline, Diagnosis, DiagnosisKind, Ending, Incident, IncidentSummary,
+    MirrorFilter, Note, Severity, Snapshot, Status, Stop, WorkerState,
 };
 
 /// What health is judged by, besides the snapshot.
@@ -64,7 +64,10 @@ pub struct Assessment {
 /// Also marks the workers that are quiet or suspected, and puts the worst first.
 pub fn assess(snapshot: &mut Snapshot, situation: Situation<'_>) -> Assessment {
     let has_packets = snapshot.totals.packets > 0;
-    let stop = find_stop(&snapshot.workers, snapshot.time).filter(|_| has_packets);
+    // On a mirror of NAKs silence is good news, and on one of ACKs it is not the silent host's own.
+    let (shows_activity, shows_senders) =
+        (snapshot.capture.filter != Some(MirrorFilter::Naks), !snapshot.capture.hides_requests());
+    let stop = find_stop(&snapshot.workers, snapshot.time).filter(|_| has_packets && shows_activity);
     let has = |state| snapshot.connections.iter().any(|connection| connection.state == state);
     let ending = match &stop {
         _ if has(ConnectionState::Closed) && !has(ConnectionState::Established) => Ending::Closed,
@@ -82,14 +85,15 @@ pub fn assess(snapshot: &mut Snapshot, situation: Situation<'_>) -> Assessment {
     // went quiet first.
     let is_open = |kind| snapshot.diagnoses.iter().any(|it| it.is_open() && it.kind == kind);
     let stop = stop.map(|stop| Stop {
-        first_quiet: stop.first_quiet.filter(|_| !is_open(DiagnosisKind::Unreachable)),
+        first_quiet: stop.first_quiet.filter(|_| shows_senders && !is_open(DiagnosisKind::Unreachable)),
         ..stop
     });
     let stopped =
         stop.clone().filter(|_| !is_open(DiagnosisKind::HungRank)).map(|stop| Note::Stopped { stop, ending });
     let unexplained_stop = stopped.clone().filter(|_| ending == Ending::Unknown);
 
-    let quiet = mark_quiet(&mut snapshot.workers, snapshot.time).filter(|_| stop.is_none());
+    let quiet = shows_senders.then(|| mark_quiet(&mut snapshot.workers, snapshot.time)).flatten();
+    let quiet = quiet.filter(|_| stop.is_none());
     let retrying = names(&snapshot.workers, |worker| worker.state == WorkerState::Retrying);
     let retrying = (stop.is_none() && !retrying.is_empty()).then_some(Note::Retrying(retrying));
     snapshot.workers.sort_by_key(|it| Reverse((it.state, (it.time_lost_s * 1e6) as u64, it.violations)));
@@ -97,7 +101,11 @@ pub fn assess(snapshot: &mut Snapshot, situation: Situation<'_>) -> Assessment {
     mark_suspects(&mut snapshot.workers, &current);
 
     let (status, headline) = verdict(current.first().copied(), unexplained_stop, has_packets, situation);
-    let is_not_headline = |note: &Note| !matches!(&headline, Headline::Note(it) if it == note);
+    let is_not_headline = |note: &Note| match &headline {
+        Headline::Note(it) => it != note,
+        &Headline::Unsure(Doubt::Filtered(filter)) => *note != Note::Filtered(filter),
+        _ => true,
+    };
     let notes = [retrying, stopped, quiet].into_iter().flatten().chain(missed::notes(snapshot));
     Assessment { status, notes: notes.filter(is_not_headline).collect(), headline, stop }
 }

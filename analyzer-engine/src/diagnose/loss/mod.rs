@@ -4,6 +4,7 @@ mod likelihood;
 mod path;
 mod rows;
 mod suspects;
+mod without_load;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -81,7 +82,8 @@ struct Cause {
 }
 
 pub fn diagnose(faults: Table<Route, Faults>, window: &Window, directory: &dyn Directory) -> Vec<Finding> {
-    let rows = &mut rows::of(faults, window)[..];
+    let mut rows = rows::of(faults, window);
+    let (without_load, rows) = (without_load::split_off(&mut rows, window), &mut rows[..]);
     let mut suspects = Suspects::new(rows, window, directory);
     let mut causes = Vec::<Cause>::new();
     for _ in 0..MAX_CAUSES {
@@ -124,6 +126,7 @@ pub fn diagnose(faults: Table<Route, Faults>, window: &Window, directory: &dyn D
         .filter(|it| it.loss.pattern == LossPattern::EitherEnd)
         .for_each(|it| it.loss.alike = pairs - 1);
     found.extend(context.of_remainder(rest, spared));
+    found.extend(without_load::diagnose(without_load, &context, &suspects));
     let finding = |Lossy { diagnosis, loss, scope, faults }| {
         let period = [faults.first.get().unwrap_or(faults.last), faults.last];
         Finding::new(diagnosis, Basis::Loss(Box::new(loss)), scope, period)

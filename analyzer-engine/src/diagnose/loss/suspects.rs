@@ -58,6 +58,12 @@ pub struct Fit {
     faults: f64,
 }
 
+impl Fit {
+    pub fn without_load(suspect: Suspect) -> Self {
+        Self { suspect, gain: 0.0, inside: Rate::default(), faults: 0.0 }
+    }
+}
+
 /// The faults and bytes of the routes that are not explained yet.
 #[derive(Clone, Copy, Default)]
 pub struct Totals {

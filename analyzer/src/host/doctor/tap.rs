@@ -8,7 +8,7 @@ use crate::host::Sniffer;
 use crate::model::{Kind, Snapshot};
 use crate::text::{count, counted, joined, plural, when};
 use crate::wording::monitor;
-use crate::wording::tap::{completeness, frames_by_kind};
+use crate::wording::tap::{completeness, filter, frames_by_kind};
 
 /// Most serious first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::IntoStaticStr)]
@@ -20,6 +20,7 @@ pub enum Tap {
     NoTraffic,
     NoRoce,
     Dropping,
+    Thin,
     OneDirection,
     Doubled,
     Truncated,
@@ -34,6 +35,7 @@ impl Tap {
             Self::NoTraffic => "silent: no traffic",
             Self::NoRoce => "carrying traffic, but no RoCE",
             Self::Dropping => "dropping packets",
+            Self::Thin => "a thin mirror",
             Self::OneDirection => "seeing one direction only",
             Self::Doubled => "doubled",
             Self::Truncated => "truncated",
@@ -63,7 +65,7 @@ pub fn judge(snapshot: &Snapshot, links: &[Link]) -> Vec<Finding> {
     // Sampling explains both the PSN gaps and the missing responses.
     let mut findings = match sampled(snapshot) {
         Some(sampled) => vec![sampled],
-        None => dropping(snapshot).into_iter().chain(one_direction(snapshot)).collect(),
+        None => dropping(snapshot).into_iter().chain(thin(snapshot)).chain(one_direction(snapshot)).collect(),
     };
     findings
         .extend([doubled, truncated_inside_headers, truncated].iter().filter_map(|check| check(snapshot)));
@@ -131,6 +133,11 @@ fn sampled(snapshot: &Snapshot) -> Option<Finding> {
     Some(Tap::Sampled.finding(Level::Problem, text).fix(UNSAMPLED_MIRROR_ADVICE))
 }
 
+fn thin(snapshot: &Snapshot) -> Option<Finding> {
+    let fix = "none needed if that is the switch's ACL; docs/mirrors.md says what each kind of mirror finds";
+    Some(Tap::Thin.finding(Level::Note, filter(snapshot.capture.filter?)).fix(fix))
+}
+
 fn dropping(snapshot: &Snapshot) -> Option<Finding> {
     let capture = &snapshot.capture;
     let in_tunnel: u64 = capture.erspan.iter().map(|session| session.missed).sum();
@@ -154,6 +161,13 @@ fn one_direction(snapshot: &Snapshot) -> Option<Finding> {
     let mut text = format!("{from} sends to {to} and nothing is seen coming back");
     if !others.is_empty() {
         text += &format!("; likewise {}", plural(others.len() as u64, "more pair"));
+    }
+    if snapshot.capture.hides_requests() {
+        let text = format!(
+            "only the responses from {from} to {to} are seen, as a tap on one direction also shows them"
+        );
+        let fix = "if the switch has no such ACL, mirror both directions of the port";
+        return Some(Tap::OneDirection.finding(Level::Note, text).fix(fix));
     }
     let fix = "mirror both directions of the port, and every member of a bond\n\
                if the other direction arrives on a second interface or in a second file, name both";

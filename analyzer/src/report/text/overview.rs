@@ -61,7 +61,11 @@ pub fn source(snapshot: &Snapshot) -> String {
     joined(": ", [names, joined(" ", [read, span])])
 }
 
-fn traffic(Snapshot { totals, rates, latency, .. }: &Snapshot) -> [String; 3] {
+fn traffic(Snapshot { totals, rates, latency, capture, .. }: &Snapshot) -> [String; 3] {
+    let speed = match capture.filter {
+        None => traffic::speed(*rates),
+        Some(filter) => when(!filter.hides_requests(), &format!("{}, inferred", traffic::speed(*rates))),
+    };
     let (packets, messages) = (plural(totals.packets, "RoCE packet"), plural(totals.messages, "message"));
     let recovery = [
         verdict::cost(0, totals.resent_packets, 0.0),
@@ -70,7 +74,7 @@ fn traffic(Snapshot { totals, rates, latency, .. }: &Snapshot) -> [String; 3] {
     ];
     [
         format!("{packets}, {messages}, {} in {}", bytes(totals.bytes), plural(totals.flows, "flow")),
-        joined("; ", [traffic::speed(*rates), traffic::rtt(latency.summary)]),
+        joined("; ", [speed, traffic::rtt(latency.summary)]),
         listed(recovery),
     ]
 }

@@ -38,10 +38,12 @@ fn write_workers(workers: &[Worker], shows_loss: bool, page: &mut Page) {
     let mut columns = vec![
         left(heading::WORKER, |worker: &Worker| name(&worker.name)),
         left(heading::STATE, state),
-        right(heading::PACKETS, |worker: &Worker| count(worker.sent.packets)),
-        right(heading::MESSAGES, |worker: &Worker| count(worker.sent.messages)),
-        right(heading::RATE, |worker: &Worker| rate(worker.sent.rates.bytes_per_s)),
-        right(heading::GOODPUT, |worker: &Worker| rate(worker.sent.rates.goodput_bytes_per_s)),
+        right(heading::PACKETS, |worker: &Worker| marked(worker, count(worker.passed()[0].packets))),
+        right(heading::MESSAGES, |worker: &Worker| marked(worker, count(worker.passed()[0].messages))),
+        right(heading::RATE, |worker: &Worker| marked(worker, rate(worker.passed()[0].rates.bytes_per_s))),
+        right(heading::GOODPUT, |worker: &Worker| {
+            marked(worker, rate(worker.passed()[0].rates.goodput_bytes_per_s))
+        }),
         right(heading::VIOLATIONS, |worker: &Worker| count(worker.violations)),
         right(heading::TIME_LOST, |worker: &Worker| {
             when(worker.time_lost_s > 0.0, &duration(worker.time_lost_s))
@@ -75,7 +77,14 @@ fn write_workers(workers: &[Worker], shows_loss: bool, page: &mut Page) {
     ]);
     let shown: Vec<&Worker> = workers.iter().take(MAX_WORKERS).collect();
     page.table(&columns, &shown);
+    if shown.iter().any(|worker| worker.inferred.is_some()) {
+        page.paragraph(0, "~ inferred from PSNs and MSNs, since the mirror is thin");
+    }
     page.more(shown.len(), workers.len() as u64, "worker", "--format csv --table workers");
+}
+
+fn marked(worker: &Worker, figure: String) -> String {
+    when(worker.inferred.is_some() && !figure.is_empty(), "~") + &figure
 }
 
 fn rate(bytes_per_s: f32) -> String {

@@ -362,6 +362,11 @@ impl FlowTable for Userspace {
         true
     }
 
+    fn set_thin(&mut self, slot: SlotId, is_thin: bool) -> bool {
+        self.slots[slot.index()].flow.set_thin(&self.lines[slot.index()], is_thin);
+        true
+    }
+
     fn evict(&mut self, id: SlotId, frames: u64) -> bool {
         let Some(slot) = self.read(id).filter(|slot| slot.frames() == frames) else { return false };
         if let Ok(entry) =

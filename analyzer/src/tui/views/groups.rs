@@ -82,8 +82,9 @@ fn add(total: &mut Worker, worker: &Worker) {
         total.rates.goodput_bytes_per_s += more.rates.goodput_bytes_per_s;
         total.rates.messages_per_s += more.rates.messages_per_s;
     };
-    add_traffic(&mut total.sent, &worker.sent);
-    add_traffic(&mut total.received, &worker.received);
+    let [sent, received] = worker.passed();
+    add_traffic(&mut total.sent, &sent);
+    add_traffic(&mut total.received, &received);
     total.state = total.state.max(worker.state);
     total.violations += worker.violations;
     total.resent_packets += worker.resent_packets;

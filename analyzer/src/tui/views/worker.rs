@@ -48,6 +48,11 @@ fn facts(worker: &Worker, width: u16) -> Document {
     facts.fact("Host", &listed(addresses.chain(link).chain(labels)));
     facts.fact("Sent", &volume(&worker.sent));
     facts.fact("Received", &volume(&worker.received));
+    if worker.inferred.is_some() {
+        let [sent, received] = worker.passed();
+        facts.fact("Inferred", &format!("sent {}", volume(&sent)));
+        facts.fact("", &format!("received {}", volume(&received)));
+    }
     let estimates = worker.estimated.as_deref();
     let [sent, received] = [estimates.map(|it| it.sent), estimates.map(|it| it.received)].map(estimated_rate);
     facts.fact("sFlow", &listed([prefixed("sends ", &sent), prefixed("receives ", &received)]));

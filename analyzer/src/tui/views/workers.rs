@@ -58,8 +58,9 @@ pub fn draw(
             .prose(24)
             .rank(3),
     ]);
-    let content =
-        Rows { title: "Workers", rows, columns, empty: scene.empty_text("No worker has sent anything.") };
+    let title =
+        if all.iter().any(|it| it.inferred.is_some()) { "Workers (traffic inferred)" } else { "Workers" };
+    let content = Rows { title, rows, columns, empty: scene.empty_text("No worker has sent anything.") };
     table.draw(content, |worker| &worker.name, area, buffer).map(|worker| Link::Worker(worker.name.clone()))
 }
 
@@ -68,11 +69,12 @@ pub fn counter_columns<'a, R: 'a>(worker: fn(&R) -> &Worker) -> Vec<Column<'a, R
     let state = move |row: &R| span(worker(row).state.name(), theme::worker_state(worker(row).state));
     vec![
         Column::words(heading::STATE, state, move |row| !(worker(row).state as u128)),
-        Column::bit_rate(heading::RATE, move |row| worker(row).sent.rates.bytes_per_s),
-        Column::bit_rate(heading::GOODPUT, move |row| worker(row).sent.rates.goodput_bytes_per_s).rank(7),
-        Column::bit_rate(heading::RX_RATE, move |row| worker(row).received.rates.bytes_per_s).rank(5),
-        Column::per_second("PKT/S", move |row| worker(row).sent.rates.packets_per_s).rank(2),
-        Column::per_second("MSG/S", move |row| worker(row).sent.rates.messages_per_s).rank(1),
+        Column::bit_rate(heading::RATE, move |row| worker(row).passed()[0].rates.bytes_per_s),
+        Column::bit_rate(heading::GOODPUT, move |row| worker(row).passed()[0].rates.goodput_bytes_per_s)
+            .rank(7),
+        Column::bit_rate(heading::RX_RATE, move |row| worker(row).passed()[1].rates.bytes_per_s).rank(5),
+        Column::per_second("PKT/S", move |row| worker(row).passed()[0].rates.packets_per_s).rank(2),
+        Column::per_second("MSG/S", move |row| worker(row).passed()[0].rates.messages_per_s).rank(1),
         Column::count(heading::PACKETS, move |row| worker(row).sent.packets).rank(1),
         Column::count(heading::MESSAGES, move |row| worker(row).sent.messages).rank(1),
         Column::bytes(heading::BYTES, move |row| worker(row).sent.bytes).rank(2),

@@ -174,7 +174,12 @@ impl PsnSpace {
                 self.trimmed.drain(..self.trimmed.len().saturating_sub(MAX_TRIMMED - 1));
                 self.trimmed.push((signal.psn, signal.into()));
             }
-            Event::None | Event::Sample | Event::Reordered | Event::RepeatedAck | Event::Timed => {}
+            Event::None
+            | Event::Sample
+            | Event::Reordered
+            | Event::RepeatedAck
+            | Event::Timed
+            | Event::Middle => {}
         }
     }
 
@@ -211,6 +216,7 @@ impl PsnSpace {
             seen: signal.into(),
             is_unreliable: signal.opcode.info().is_unreliable(),
             was_unwatched: context.taps.had_outage_since(self.qps.tap, previous_packet),
+            may_be_of_middles: signal.may_be_of_middles(),
             fills: None,
         });
 
@@ -318,6 +324,9 @@ impl PsnSpace {
         let episode = &mut self.episodes[at];
         if episode.is_settled() || !(must_settle || episode.is_due(context)) {
             return episode.report_changes(self.qps, context);
+        }
+        if context.taps.filters.may_lack_middles(self.qps.tap, context.now) {
+            episode.allow_for_middles();
         }
         let verdict = episode.verdict();
         let is_loss = matches!(episode.kind(), Kind::Loss | Kind::Timeout) && !verdict.is_uncertain;

@@ -12,7 +12,7 @@ use crate::collect::recovery::state::{Input, State};
 use crate::collect::table::SlotId;
 use crate::collect::verdict::rules::{Reaction, SenderFault, Sighting, Stall};
 use crate::collect::verdict::{Detail, Evidence, Facts, Moment, Verdict, classify};
-use crate::model::{Address, Kind, Psn, Timestamp};
+use crate::model::{Address, Kind, MirrorFilter, Psn, Timestamp};
 
 /// How long a UC gap waits for a late packet.
 const UNRELIABLE_WAIT: Duration = Duration::from_millis(50);
@@ -194,6 +194,16 @@ impl PsnSpace {
                 let wait = if gap.is_unreliable { UNRELIABLE_WAIT } else { wait };
                 is_final || age >= wait.min(context.shared.gap_wait)
             };
+            // The tap's next Middle packet shows that it is no thin mirror. Until then, it may turn out to be one.
+            let filters = &context.taps.filters;
+            let is_suspected = gap.may_be_of_middles && filters.awaits_middle(self.qps.tap);
+            let is_filtered = filters.of(self.qps.tap) == Some(MirrorFilter::NoMiddle);
+            if gap.may_be_of_middles && is_filtered {
+                self.directions[role as usize].gaps.0.pop_front();
+                continue;
+            } else if is_suspected && gap.fills.is_none() && !is_final && age < context.shared.gap_wait {
+                return;
+            }
             let acked = if has_waited(Duration::MAX) { self.acked } else { slots.acked_earlier };
             let acked = acked.filter(|_| role == Role::Request && !gap.is_unreliable);
             let evidence = if gap.filled().is_some() {

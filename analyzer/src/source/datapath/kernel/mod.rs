@@ -272,6 +272,10 @@ impl FlowTable for Probe {
         self.command_once_unlocked(Command::RESET, slot)
     }
 
+    fn set_thin(&mut self, slot: SlotId, is_thin: bool) -> bool {
+        self.command(if is_thin { Command::THIN } else { Command::WHOLE }, slot, 0)
+    }
+
     fn evict(&mut self, slot: SlotId, frames: u64) -> bool {
         let line = self.slots.stop_predicting(slot);
         let is_evicted = self.command(Command::EVICT, slot, frames);

@@ -1,0 +1,146 @@
+//! Notices a mirror whose ACL leaves out whole kinds of packet, and notices when that changes.
+//!
+//! A filter is recognised by what a lossy or a sampled mirror cannot keep up: Last packets that skip PSNs with no Middle
+//! packet among them, or responses with no request among them. One packet of the missing kind ends it.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+use rocemon_common::flow::{Event, Marks, Role, SKIPS_FOR_A_GAP, SKIPS_TO_LEARN, Signal};
+
+use super::TapId;
+use crate::model::{MirrorFilter, Timestamp};
+
+/// A flow that has learnt the filter signals no more skips, so its tap keeps some in hand against other gaps.
+const MAX_SKIPS: u32 = 4 * SKIPS_TO_LEARN;
+/// A whole mirror shows a request for each response. Even a sampled one has an even chance of that at each frame, so
+/// it never shows so many responses in a row.
+const RESPONSES_TO_CHANGE: u64 = 32;
+/// Fewer will do for a tap that has shown nothing else, since it gets no second try.
+const RESPONSES_AT_FIRST: u64 = 12;
+/// A tap that is fed by ports with and without the filter is treated with care for so long after each sign of that.
+const MIXED_FOR: Duration = Duration::from_secs(30);
+
+/// What the flows of one tap have shown between two scans.
+#[derive(Clone, Copy, Default)]
+pub struct Shown {
+    /// Requests or READ responses, or responses to requests that another tap shows.
+    pub has_requests: bool,
+    /// Of the flows that have had packets, some have Middle packets; some have learnt that they lack them.
+    pub has_middles: bool,
+    pub lacks_middles: bool,
+    /// The frames of flows whose MSN has moved, which only an ACK does; and those of the others, NAKs and CNPs.
+    pub acks: u64,
+    pub naks: u64,
+}
+
+#[derive(Default)]
+struct Recognition {
+    filter: Option<MirrorFilter>,
+    /// Skips with no Middle packet before them, less [`SKIPS_FOR_A_GAP`] for each other gap.
+    skips: u32,
+    /// There has been no Middle packet since the last gap that they may fill.
+    awaits_middle: bool,
+    last_without_middles: Option<Timestamp>,
+    /// Responses since the last request, and of those the NAKs and CNPs since the last ACK.
+    responses: u64,
+    naks: u64,
+    has_shown_requests: bool,
+    has_shown_acks: bool,
+}
+
+impl Recognition {
+    fn take_signal(&mut self, signal: &Signal) {
+        let info = signal.opcode.info();
+        let lacks_middles = self.filter == Some(MirrorFilter::NoMiddle);
+        self.has_shown_requests |= info.is_sequenced_request();
+        if info.is_middle() {
+            (self.skips, self.awaits_middle) = (0, false);
+        } else if signal.may_be_of_middles() {
+            self.skips = MAX_SKIPS.min(self.skips + u32::from(signal.marks.has(Marks::NO_MIDDLES)));
+            self.awaits_middle = true;
+        } else if signal.event == Event::Gap && !signal.marks.has(Marks::NO_MIDDLES) {
+            self.skips = self.skips.saturating_sub(SKIPS_FOR_A_GAP);
+        }
+        if self.skips >= SKIPS_TO_LEARN {
+            self.filter = Some(MirrorFilter::NoMiddle);
+        } else if lacks_middles && self.skips == 0
+            || self.hides_requests() && signal.role == Role::Request && info.is_sequenced_request()
+        {
+            (self.filter, self.responses, self.naks) = (None, 0, 0);
+        }
+    }
+
+    fn take_scan(&mut self, shown: Shown, now: Timestamp) {
+        if shown.lacks_middles {
+            self.last_without_middles = Some(now);
+        }
+        if shown.has_requests {
+            (self.responses, self.naks, self.has_shown_requests) = (0, 0, true);
+            self.filter.take_if(|filter| filter.hides_requests());
+            if shown.lacks_middles && !shown.has_middles && self.awaits_middle {
+                (self.filter, self.skips) = (Some(MirrorFilter::NoMiddle), self.skips.max(SKIPS_TO_LEARN));
+            }
+            return;
+        }
+        self.responses += shown.acks + shown.naks;
+        self.naks = if shown.acks > 0 { 0 } else { self.naks + shown.naks };
+        self.has_shown_acks |= shown.acks > 0;
+        let enough = |is_a_change| if is_a_change { RESPONSES_TO_CHANGE } else { RESPONSES_AT_FIRST };
+        if self.naks >= enough(self.has_shown_requests || self.has_shown_acks) {
+            (self.filter, self.skips) = (Some(MirrorFilter::Naks), 0);
+        } else if shown.acks > 0 && self.responses >= enough(self.has_shown_requests) {
+            (self.filter, self.skips) = (Some(MirrorFilter::Acks), 0);
+        }
+    }
+
+    fn hides_requests(&self) -> bool {
+        self.filter.is_some_and(MirrorFilter::hides_requests)
+    }
+}
+
+#[derive(Default)]
+pub struct Filters(HashMap<TapId, Recognition>);
+
+impl Filters {
+    pub fn take_signal(&mut self, tap: TapId, signal: &Signal) {
+        self.0.entry(tap).or_default().take_signal(signal);
+    }
+
+    pub fn take_scan(&mut self, tap: TapId, shown: Shown, now: Timestamp) {
+        self.0.entry(tap).or_default().take_scan(shown, now);
+    }
+
+    pub fn of(&self, tap: TapId) -> Option<MirrorFilter> {
+        self.0.get(&tap)?.filter
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (TapId, MirrorFilter)> {
+        self.0.iter().filter_map(|(&tap, it)| Some((tap, it.filter?)))
+    }
+
+    pub fn thinnest(&self) -> Option<MirrorFilter> {
+        self.all().map(|(_, filter)| filter).max()
+    }
+
+    pub fn hides_requests(&self, tap: TapId) -> bool {
+        self.0.get(&tap).is_some_and(Recognition::hides_requests)
+    }
+
+    /// Whether a packet that the tap did not show may have been a Middle packet that passed it.
+    pub fn may_lack_middles(&self, tap: TapId, now: Timestamp) -> bool {
+        self.0.get(&tap).is_some_and(|it| {
+            it.filter == Some(MirrorFilter::NoMiddle)
+                || it.last_without_middles.is_some_and(|time| now.since(time) < MIXED_FOR)
+        })
+    }
+
+    /// Whether the tap may yet turn out to leave out Middle packets.
+    pub fn awaits_middle(&self, tap: TapId) -> bool {
+        self.0.get(&tap).is_some_and(|it| it.awaits_middle)
+    }
+
+    pub fn has_shown_requests(&self, tap: TapId) -> bool {
+        self.0.get(&tap).is_some_and(|it| it.has_shown_requests)
+    }
+}
