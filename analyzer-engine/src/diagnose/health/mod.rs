@@ -10,8 +10,8 @@ use activity::{find_stop, mark_quiet, mark_suspects, names};
 
 use super::coverage::Doubt;
 use crate::model::{
-    ConnectionState, DeviceHeadline, Diagnosis, DiagnosisKind, Ending, Incident, IncidentSummary,
-    MirrorFilter, Note, Severity, Snapshot, Status, Stop, WorkerState,
+    ConnectionState, DeviceHeadline, Diagnosis, DiagnosisKind, Ending, Incident, IncidentSummary, Kind, MirrorFilter, Note,
+    Severity, Snapshot, Status, Stop, WorkerState,
 };
 
 /// What health is judged by, besides the snapshot.
@@ -43,7 +43,7 @@ pub enum Headline {
     Devices(DeviceHeadline),
     /// The first of the snapshot's diagnoses.
     Diagnosis {
-        /// The worst incident, if it has cost far more than all that the diagnosis accounts for.
+        /// The worst incident, if it has cost far more than all others.
         costlier: Option<Arc<Incident>>,
         has_traffic_stopped: bool,
     },
@@ -126,8 +126,16 @@ fn verdict(
     if let Some(first) =
         first.filter(|first| unexplained.as_ref().is_none_or(|it| first.severity >= it.severity))
     {
-        let costlier =
-            unexplained.filter(|it| first.incidents > 0 && it.time_lost_s > 2.0 * first.time_lost_s);
+        // One timeout among many quick recoveries is what the user has felt.
+        let is_most = |it: &Arc<Incident>| {
+            it.kind == Kind::Timeout
+                && first.incidents > 1
+                && first.kind.is_of_packets()
+                && 1.25 * it.time_lost_s > first.time_lost_s
+        };
+        let costlier = unexplained
+            .filter(|it| first.incidents > 0 && it.time_lost_s > 2.0 * first.time_lost_s)
+            .or(worst.filter(is_most));
         return (status_of(first.severity), Headline::Diagnosis { costlier, has_traffic_stopped });
     }
     match (worst, doubt, stopped, devices) {
