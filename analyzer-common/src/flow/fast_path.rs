@@ -5,7 +5,7 @@ use super::hot::{count, leave, state};
 use super::slow_path::MAX_SAMPLE_SHIFT;
 use super::thin::THIN_SAMPLE_SHIFT;
 use super::{AskedFor, HotLine, Role, Window};
-use crate::wire::{Headers, Opcode, OpcodeInfo, Operation, Path, Psn, Syndrome};
+use crate::wire::{Headers, Opcode, Operation, Path, Psn, Syndrome};
 
 /// UDP's header, the BTH and the ICRC.
 const FIXED_OVERHEAD: u32 = 8 + 12 + 4;
@@ -119,6 +119,9 @@ struct Entry {
     handling: Handling,
     /// Bits of the AETH's syndrome that make it a NAK.
     nak_bits: u8,
+    /// For a Last packet, the top byte of `before`, and else one that no line has. It is a field of its own so that
+    /// the probe need not keep `before` in case the packet skips.
+    before_a_skip: u8,
 }
 
 impl Entry {
@@ -150,6 +153,7 @@ impl Entry {
                 (false, _, false) => Handling::Request,
             },
             nak_bits: if is_ack { Syndrome::NOT_ACK_BITS } else { 0 },
+            before_a_skip: if info.is_last() { info.state_before() as u8 } else { u8::MAX - 1 },
         }
     }
 }
@@ -311,14 +315,14 @@ fn skip_middles(
 ) -> bool {
     core::hint::cold_path();
     around.reload();
-    if line.leave_on.get() & leave::SKIP != 0 || entry.before & OpcodeInfo::OPEN_MESSAGE << 24 == 0 {
+    if line.leave_on.get() & leave::SKIP != 0 {
         return false;
     }
     let (word, psn, shift) = match role {
         Role::Request => (&line.request, packet.psn().get() + 1, THIN_SAMPLE_SHIFT),
         Role::Response => (&line.response, packet.psn().get(), line.response_shift.get() & 31),
     };
-    let (new, old) = (psn + entry.before, word.get());
+    let (new, old) = (psn + (u32::from(entry.before_a_skip) << 24), word.get());
     if (new ^ old) >> shift != 0 || new <= old + u32::from(role == Role::Request) {
         return false;
     }

@@ -87,7 +87,7 @@ impl Collector {
             self.statistics.rename(slot);
         }
         for mut signal in waiting.drain(..) {
- self.allow_for_filter(&mut signal, table);
+            self.allow_for_filter(&mut signal, table);
             if let Some((requester, rtt)) = self.statistics.take_signal(&signal, &self.flows, table) {
                 self.flows.note_rtt(requester, rtt);
             }

@@ -10,8 +10,8 @@ use activity::{find_stop, mark_quiet, mark_suspects, names};
 
 use super::coverage::Doubt;
 use crate::model::{
-    ConnectionState, DeviceHeadline, Diagnosis, DiagnosisKind, Ending, Incident, IncidentSummary, Kind, MirrorFilter, Note,
-    Severity, Snapshot, Status, Stop, WorkerState,
+    ConnectionState, DeviceHeadline, Diagnosis, DiagnosisKind, Ending, Incident, IncidentSummary, Kind,
+    MirrorFilter, Note, Severity, Snapshot, Status, Stop, WorkerState,
 };
 
 /// What health is judged by, besides the snapshot.

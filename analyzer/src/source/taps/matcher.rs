@@ -266,6 +266,7 @@ impl Matcher {
             let clocks =
                 std::iter::successors(tap.clock.as_ref(), |(other, _)| self.taps[*other].clock.as_ref());
             model::Tap {
+                filter: None,
                 name: tap.name.to_string(),
                 packets: Some(tap.packets),
                 clock_offset_s: difference(time, self.align(number, time)) as f64 / 1e9,
