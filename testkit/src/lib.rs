@@ -10,6 +10,7 @@ pub mod process;
 pub mod screen;
 pub mod sflow;
 pub mod spraying;
+pub mod thin;
 pub mod traffic;
 pub mod training;
 pub mod tunnel;

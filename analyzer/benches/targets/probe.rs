@@ -73,7 +73,30 @@ pub fn run() {
             &format!("at most {target}"),
         );
     }
+    let thin = [("thin mirror: no-middle", Script::NoMiddle), ("thin mirror: acks", Script::Acks)];
+    for (work, script) in thin.into_iter().filter(|(work, _)| work.contains(&only)) {
+        against_a_whole_mirror(work, &Case { script, ..plain.clone() }, &plain);
+    }
     sched_setaffinity(None, &allowed).unwrap();
+}
+
+fn against_a_whole_mirror(work: &str, thin: &Case, whole: &Case) {
+    let [thin_empty, whole_empty] = [thin, whole].map(|case| case.driver().aimed_at_own("empty"));
+    let [mut ours, mut theirs] = [thin, whole].map(Contestant::new);
+    let (signals, frames) = (ours.probe.snapshot().monitor.signals, ours.driver.made());
+    let rounds = Rounds::of(
+        ROUNDS,
+        [&mut || ours.time() - thin_empty.drive(&thin.frame, PACKETS), &mut || {
+            theirs.time() - whole_empty.drive(&whole.frame, PACKETS)
+        }],
+    );
+    let snapshot = ours.probe.snapshot();
+    let signals = (snapshot.monitor.signals - signals) as f64 / (ours.driver.made() - frames) as f64;
+    assert!(snapshot.capture.filter.is_some() && signals < 0.01, "{signals} signals a frame");
+    [ours, theirs].into_iter().for_each(Contestant::check);
+    let (thin, whole) = rounds.pair(0, 1);
+    let (measured, against) = (format!("{thin:.1} ns"), format!("a whole mirror, {whole:.1} ns"));
+    row(&format!("Probe, {work}"), &measured, &against, &rounds.ratio(0, 1), "at most 1.2");
 }
 
 impl Case {

@@ -23,6 +23,9 @@ pub enum Script {
     /// The packets of eight WRITEs at a time arrive in any order.
     Sprayed,
     Reads,
+    /// [`Script::Writes`] on the two thin mirrors that show healthy traffic.
+    NoMiddle,
+    Acks,
 }
 
 impl Script {
@@ -33,6 +36,8 @@ impl Script {
         let message = |number: u32| (8 * number..8 * number + 8).map(write).chain([ack(number)]);
         match self {
             Self::Writes => message(0).collect(),
+            Self::NoMiddle => message(0).filter(|step| step.0 != op::WRITE_MIDDLE).collect(),
+            Self::Acks => vec![ack(0)],
             Self::Lossy => {
                 let mut steps: Vec<Step> = (0..12).flat_map(message).collect();
                 steps.splice(100..100, (90..94).map(write).chain([(op::ACK, 89, syndrome::SEQUENCE.into())]));

@@ -18,3 +18,4 @@ mod script;
 mod sflow;
 mod simulation;
 mod taps;
+mod thin;

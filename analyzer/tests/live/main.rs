@@ -9,6 +9,7 @@ mod jobs;
 mod location;
 mod outages;
 mod overload;
+mod thin;
 
 use rocemon_testkit::host;
 use rocemon_testkit::monitor::Monitor;

@@ -49,14 +49,14 @@ const CASES: [Case; 13] = [
         frame[PROTOCOL_AT] = 47;
         [frame, ipv4(&transport(WRITE_ONLY, psn))].concat()
     }),
-    ("a sprayed WRITE that comes late", 254, |number| {
+    ("a sprayed WRITE that comes late", 255, |number| {
         ipv4(&transport(WRITE_ONLY, number / 64 * 64 + number * 37 % 64))
     }),
-    ("a Last packet after its First", 186, |number| {
+    ("a Last packet after its First", 170, |number| {
         let (message, is_last) = (number.div_ceil(2), number % 2 == 0);
         ipv4(&transport(if is_last { WRITE_LAST } else { WRITE_FIRST }, message * 8 + u32::from(is_last) * 7))
     }),
-    ("the Last response to a READ after the First", 200, |number| {
+    ("the Last response to a READ after the First", 185, |number| {
         let (message, is_last) = (number.div_ceil(2), number % 2 == 0);
         ipv4(&transport(if is_last { READ_LAST } else { READ_FIRST }, message * 8 + u32::from(is_last) * 7))
     }),
