@@ -114,7 +114,7 @@ impl Window {
         newer.drops.add(&new.drops);
         newer.time_lost_ns.add(&new.time_lost_ns);
         for (&route, load) in new.loads.iter().filter(|(_, load)| load.carries_data()) {
-            newer.loads.entry(route).or_default().add(load);
+            newer.loads.entry(route).or_default().add(&load.with_bytes());
         }
     }
 
@@ -162,9 +162,9 @@ impl Window {
         &self.views
     }
 
-    /// Whether some tap has lately shown only NAKs and CNPs.
-    pub fn has_only_naks(&self) -> bool {
-        self.views.values().flat_map(|view| &view.recent).any(|(_, coverage)| coverage.has_only_naks)
+    /// Whether that holds of some collector's recent coverage.
+    pub fn has_lately(&self, holds: fn(&Coverage) -> bool) -> bool {
+        self.views.values().flat_map(|view| &view.recent).any(|(_, coverage)| holds(coverage))
     }
 
     fn edge_count(&self) -> usize {

@@ -3,8 +3,8 @@
 use rocemon_common::flow::{FlowState, Role};
 
 use super::{EdgeId, Progress};
-use crate::collect::statistics::USUAL_PAYLOAD;
 use crate::collect::table::SlotId;
+use crate::evidence::Load;
 use crate::model::{Psn, Timestamp};
 
 /// A flow's acknowledged PSN and its MSN when it was last read, and whether its messages have ever been data.
@@ -28,10 +28,13 @@ impl Progress {
         let [packets, messages] = [0, 1].map(|it| now[it].ahead_of(before[it]));
         // A clear-to-send takes one packet, so only larger messages are known to be data.
         *is_data |= messages > 0 && packets >= 2 * messages;
+        let time = Timestamp(flow.last_seen[Role::Response as usize]);
         if *is_data && packets > 0 {
-            let bytes = (packets as u32).saturating_mul(USUAL_PAYLOAD as u32);
-            self.edges[data.index()].note_data(bytes, Timestamp(flow.last_seen[Role::Response as usize]));
+            let bytes = (packets as u32).saturating_mul(Load::USUAL_PAYLOAD as u32);
+            self.edges[data.index()].note_data(bytes, time);
             self.activate(data);
+        } else if messages > 0 {
+            self.edges[data.reverse().index()].note_clear_to_send(time);
         }
     }
 }

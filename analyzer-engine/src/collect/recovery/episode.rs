@@ -58,6 +58,8 @@ pub struct Episode {
     attempts: u32,
     /// One of them was a timer's that fired within [`Timers::prompt`].
     has_quick_timer: bool,
+    /// A mirror that leaves out Middle packets would make its gap.
+    has_gap_of_middles: bool,
     /// ACKs that repeated one which had come after the latest retransmission.
     repeated_acks: u32,
     /// Not yet handed out, by [`Role`].
@@ -84,6 +86,7 @@ impl Episode {
             attempts: 0,
             tallies: Default::default(),
             has_quick_timer: false,
+            has_gap_of_middles: false,
             repeated_acks: 0,
             has_changed: true,
         }
@@ -169,6 +172,7 @@ impl Episode {
         let range = gap.missing().first().copied().unwrap_or(gap.range);
         (self.verdict.harmed, self.verdict.psn, self.verdict.missing) = (harmed, range.start, range.count());
         self.verdict.is_uncertain |= gap.was_unwatched;
+        self.has_gap_of_middles = gap.may_be_of_middles;
         self.note(gap.seen, Evidence::Gap(gap.range));
         if let Some(filled) = gap.filled().filter(|_| is_late) {
             self.note(filled, Evidence::LateArrival);
@@ -194,6 +198,10 @@ impl Episode {
 
     /// Where the mirror leaves out Middle packets, only a gap at a First or a Last packet shows the side of a loss.
     pub fn allow_for_middles(&mut self) {
+        if std::mem::take(&mut self.has_gap_of_middles) {
+            self.verdict.missing = 0;
+            self.verdict.evidence.retain(|(_, it)| !matches!(it, Evidence::Gap(_)));
+        }
         let has_gap = self.verdict.evidence.iter().any(|(_, it)| matches!(it, Evidence::Gap(_)));
         if !has_gap
             && matches!(self.facts.sighting, Sighting::Seen | Sighting::Missing | Sighting::AmongMirrorMisses)

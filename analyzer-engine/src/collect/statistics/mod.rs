@@ -25,7 +25,6 @@ use rocemon_common::flow::{Event, Marks, Role, Signal, Slot};
 use rocemon_common::wire::Operation;
 pub use routes::{acknowledged_route, route_of};
 use trace::Traces;
-pub use unseen::USUAL_PAYLOAD;
 pub use workers::{WorkerId, Workers};
 
 use crate::collect::flows::Flows;
@@ -347,6 +346,12 @@ impl Statistics {
             self.traces.note(flows[peer.unwrap_or(slot)].id, signal);
         } else if !signal.opcode.info().is(Operation::Acknowledge) {
             self.traces.note(flows[slot].id, signal);
+        }
+        // The response to a packet that is sent again measures the recovery.
+        if signal.event == Event::OldPsn && signal.role == Role::Request && !signal.marks.has(Marks::FILLS_GAP) {
+            self.abandon_sample(slot);
+        } else if let Some(requester) = peer.filter(|_| signal.event == Event::Nak) {
+            self.abandon_sample(requester);
         }
         if signal.event != Event::Sample {
             return None;

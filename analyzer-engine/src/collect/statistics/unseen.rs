@@ -12,9 +12,6 @@ use crate::collect::table::SlotId;
 use crate::evidence::{Load, Route, Sum};
 use crate::model::{Inferred, InferredTraffic, Rates, Traffic, Worker};
 
-/// Routes are compared by their bytes, and ACKs show none. Each packet is then weighed as one of the usual path MTU.
-pub const USUAL_PAYLOAD: u64 = 4096;
-
 /// What a worker, or all together, have sent and received besides what the tap saw.
 #[derive(Debug, Default)]
 pub(super) struct Unseen {
@@ -74,8 +71,8 @@ impl Statistics {
     pub fn add_acknowledged(&mut self, slot: SlotId, contents: &Slot, new: Counts, flows: &Flows) {
         let [receiver, sender] = self.workers_of(slot, contents, flows);
         self.add_unseen([sender, receiver], new, true);
-        let weight = new.packets * USUAL_PAYLOAD;
-        self.add_load(acknowledged_route(contents), Counts { bytes: weight, goodput: weight, ..new });
+        // They carry data, though nothing shows how much.
+        self.add_load(acknowledged_route(contents), Counts { goodput: new.packets, ..new });
     }
 
     fn add_unseen(&mut self, workers: [WorkerId; 2], new: Counts, lacks_lengths: bool) {

@@ -13,11 +13,15 @@ use crate::model::{MirrorFilter, Timestamp};
 
 /// A flow that has learnt the filter signals no more skips, so its tap keeps some in hand against other gaps.
 const MAX_SKIPS: u32 = 4 * SKIPS_TO_LEARN;
+/// So many do for a tap that has had neither a Middle packet nor any other gap, as no lossy mirror has for long.
+const SKIPS_AT_FIRST: u32 = 3;
+/// On a nearly idle fabric they may take this long to come.
+const FIRST_SKIPS_WITHIN: Duration = Duration::from_secs(120);
 /// A whole mirror shows a request for each response. Even a sampled one has an even chance of that at each frame, so
 /// it never shows so many responses in a row.
 const RESPONSES_TO_CHANGE: u64 = 32;
 /// Fewer will do for a tap that has shown nothing else, since it gets no second try.
-const RESPONSES_AT_FIRST: u64 = 12;
+const RESPONSES_AT_FIRST: u64 = 10;
 /// A tap that is fed by ports with and without the filter is treated with care for so long after each sign of that.
 const MIXED_FOR: Duration = Duration::from_secs(30);
 
@@ -29,7 +33,7 @@ pub struct Shown {
     /// Of the flows that have had packets, some have Middle packets; some have learnt that they lack them.
     pub has_middles: bool,
     pub lacks_middles: bool,
-    /// The frames of flows whose MSN has moved, which only an ACK does; and those of the others, NAKs and CNPs.
+    /// The frames of flows that have had an ACK; and those of the others, NAKs and CNPs.
     pub acks: u64,
     pub naks: u64,
 }
@@ -47,6 +51,7 @@ struct Recognition {
     naks: u64,
     has_shown_requests: bool,
     has_shown_acks: bool,
+    has_shown_middles_or_gaps: bool,
 }
 
 impl Recognition {
@@ -54,6 +59,7 @@ impl Recognition {
         let info = signal.opcode.info();
         let lacks_middles = self.filter == Some(MirrorFilter::NoMiddle);
         self.has_shown_requests |= info.is_sequenced_request();
+        self.has_shown_middles_or_gaps |= info.is_middle() || signal.event == Event::Gap && !signal.may_be_of_middles();
         if info.is_middle() {
             (self.skips, self.awaits_middle) = (0, false);
         } else if signal.may_be_of_middles() {
@@ -75,10 +81,11 @@ impl Recognition {
         if shown.lacks_middles {
             self.last_without_middles = Some(now);
         }
+        self.has_shown_middles_or_gaps |= shown.has_middles;
         if shown.has_requests {
             (self.responses, self.naks, self.has_shown_requests) = (0, 0, true);
             self.filter.take_if(|filter| filter.hides_requests());
-            if shown.lacks_middles && !shown.has_middles && self.awaits_middle {
+            if shown.lacks_middles && !shown.has_middles && self.awaits_middle || !self.has_shown_middles_or_gaps && self.skips >= SKIPS_AT_FIRST {
                 (self.filter, self.skips) = (Some(MirrorFilter::NoMiddle), self.skips.max(SKIPS_TO_LEARN));
             }
             return;
@@ -130,14 +137,18 @@ impl Filters {
     /// Whether a packet that the tap did not show may have been a Middle packet that passed it.
     pub fn may_lack_middles(&self, tap: TapId, now: Timestamp) -> bool {
         self.0.get(&tap).is_some_and(|it| {
-            it.filter == Some(MirrorFilter::NoMiddle)
+            it.filter == Some(MirrorFilter::NoMiddle) || it.skips >= SKIPS_AT_FIRST
                 || it.last_without_middles.is_some_and(|time| now.since(time) < MIXED_FOR)
         })
     }
 
-    /// Whether the tap may yet turn out to leave out Middle packets.
-    pub fn awaits_middle(&self, tap: TapId) -> bool {
-        self.0.get(&tap).is_some_and(|it| it.awaits_middle)
+    /// For how long a gap that Middle packets may fill is to wait, in case the tap turns out to leave those out.
+    pub fn wait_for_middles(&self, tap: TapId, gap_wait: Duration) -> Duration {
+        match self.0.get(&tap).filter(|it| it.awaits_middle) {
+            Some(it) if !it.has_shown_middles_or_gaps => gap_wait.max(FIRST_SKIPS_WITHIN),
+            Some(_) => gap_wait,
+            None => Duration::ZERO,
+        }
     }
 
     pub fn has_shown_requests(&self, tap: TapId) -> bool {

@@ -75,6 +75,9 @@ impl Collector {
     pub(super) fn allow_for_filter(&mut self, signal: &mut Signal, table: &mut dyn FlowTable) {
         let slot = SlotId(signal.slot);
         let (tap, is_sample) = (self.flows[slot].tap, signal.event == Event::Sample);
+        if signal.event == Event::Nak && let Some(proven) = self.thin.flows.get_mut(&slot) {
+            proven.has_had_nak = true;
+        }
         let Some(filter) = self.taps.filters.of(tap) else {
             if signal.role == Role::Response && !self.taps.filters.has_shown_requests(tap) {
                 self.thin.flows.entry(slot).or_insert_with(|| Proven::from_signal(signal));

@@ -9,6 +9,9 @@ use crate::model::Psn;
 /// IPv4, UDP, the BTH and the ICRC.
 const HEADER_BYTES: u64 = 20 + 8 + 12 + 4;
 
+/// Fewer may be NAKs whose signals are still on their way.
+const MANY_FRAMES: u64 = 16;
+
 #[derive(Default)]
 pub struct Proven {
     /// The probe has been told that the flow's tap is thin.
@@ -17,8 +20,10 @@ pub struct Proven {
     left_out: LeftOut,
     acked: Option<Psn>,
     msn: Option<Psn>,
-    /// At the last scan that found only responses.
-    msn_at_scan: Option<Option<Psn>>,
+    /// The MSN and the acknowledged PSN at the last scan that found only responses.
+    at_scan: Option<[Option<Psn>; 2]>,
+    /// Since then.
+    pub has_had_nak: bool,
     /// What the latest NAK asked for, and whether the tap has yet to show a retransmission since.
     wanted: Option<(Psn, bool)>,
     /// Retransmitted Middle packets that came before the first packet that the tap shows of their retransmission.
@@ -38,9 +43,15 @@ impl Proven {
 
     /// Whether the flow's latest `frames` include an ACK. `None` if that cannot be told yet.
     pub fn has_had_acks(&mut self, Slot { flow, .. }: &Slot, frames: u64) -> Option<bool> {
-        let is_new = flow.packets == frames || flow.msn().is_none();
-        let before = self.msn_at_scan.replace(flow.msn()).or(is_new.then_some(None));
-        before.map(|before| flow.msn().is_some() && before != flow.msn())
+        let (now, has_had_nak) = ([flow.msn(), flow.acked()], std::mem::take(&mut self.has_had_nak));
+        let Some([msn, acked]) = self.at_scan.replace(now) else {
+            return (flow.packets == frames || flow.msn().is_none()).then_some(flow.msn().is_some());
+        };
+        // Only an ACK moves the MSN. Inside a long message it moves the PSN alone, as a NAK does.
+        match flow.msn().is_some() && now != [msn, acked] {
+            true if flow.msn() == msn && !has_had_nak => (frames >= MANY_FRAMES).then_some(true),
+            has_moved => Some(has_moved && flow.msn() != msn),
+        }
     }
 
     /// Takes a NAK for the flow's requests, or a signal of its own.

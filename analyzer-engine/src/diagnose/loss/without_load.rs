@@ -16,7 +16,7 @@ fn is_nearly_all(part: u64, all: u64) -> bool {
 
 /// The routes with faults and no load. There are none unless some mirror shows only NAKs.
 pub fn split_off(rows: &mut Vec<Row>, window: &Window) -> Vec<Row> {
-    let has_only_naks = window.has_only_naks();
+    let has_only_naks = window.has_lately(|it| it.has_only_naks);
     rows.extract_if(.., |row| has_only_naks && row.load.packets == 0).collect()
 }
 

@@ -8,10 +8,10 @@ use ratatui::layout::Rect;
 use super::flows::Selection;
 use super::{Link, Scene, workers};
 use crate::model::{Class, DiagnosisKind, Pause, Snapshot, Topic, Worker};
-use crate::text;
+use crate::text::{self, heading};
 use crate::tui::theme::{PLAIN, SLOW, WARNING};
 use crate::tui::widgets::{Column, Document, Rows, Table, halves, span, take_bottom};
-use crate::wording::{findings_on, heading, location, traffic};
+use crate::wording::{findings_on, location, traffic};
 
 pub fn draw(table: &mut Table, scene: &Scene, mut area: Rect, buffer: &mut Buffer) -> Option<Link> {
     let (snapshot, third) = (scene.snapshot, usize::from(area.height / 3));
@@ -52,8 +52,8 @@ fn columns<'a>() -> Vec<Column<'a, Worker>> {
         Column::name(heading::WORKER, |worker: &Worker| &worker.name),
         Column::code("DSCP", |worker: &Worker| worker.dscp).rank(1),
         Column::code("PRIO", |worker: &Worker| worker.priority).rank(1),
-        Column::bit_rate(heading::RATE, |worker: &Worker| worker.sent.rates.bytes_per_s).rank(2),
-        Column::bit_rate(heading::RX_RATE, |worker: &Worker| worker.received.rates.bytes_per_s).rank(3),
+        Column::bit_rate(heading::RATE, |worker: &Worker| worker.passed()[0].rates.bytes_per_s).rank(2),
+        Column::bit_rate(heading::RX_RATE, |worker: &Worker| worker.passed()[1].rates.bytes_per_s).rank(3),
         Column::count(heading::CE_MARKS, |worker: &Worker| worker.ce_packets).styled(SLOW),
         Column::number("MARKED", 6, marked, text::percent).styled(SLOW).rank(1),
         Column::count(heading::CNPS, |worker: &Worker| worker.cnps).styled(SLOW),
