@@ -26,6 +26,7 @@ const ON_SEEDS: &[&str] = &[
     "fabric/grade.py --via replay",
     "fabric/grade.py --via kernel",
     "fabric/monitor.py --group lifecycle",
+    "fabric/monitor.py --group thin",
     "fabric/monitor.py --group workloads",
 ];
 

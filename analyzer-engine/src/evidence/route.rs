@@ -43,7 +43,14 @@ impl Load {
 
     /// Routes are compared by their bytes. Packets that only ACKs prove have none, and are given the usual number.
     pub fn with_bytes(self) -> Self {
-        Self { bytes: if self.bytes == 0 { self.packets.saturating_mul(Self::USUAL_PAYLOAD) } else { self.bytes }, ..self }
+        Self {
+            bytes: if self.bytes == 0 {
+                self.packets.saturating_mul(Self::USUAL_PAYLOAD)
+            } else {
+                self.bytes
+            },
+            ..self
+        }
     }
 
     /// ACKs alone are not what a route's losses are weighed against.

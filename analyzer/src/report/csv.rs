@@ -47,12 +47,24 @@ fn workers() -> Vec<Column<'static, Worker>> {
         Column::text("switchml_violations", |it: &Worker| {
             cell(it.switchml.map(|own| own.counters.violations))
         }),
-Column::text("inferred_sent_packets", |it: &Worker| cell(it.inferred.as_ref().map(|it| it.sent.packets))),
-Column::text("inferred_sent_bytes", |it: &Worker| cell(it.inferred.as_ref().and_then(|it| it.sent.bytes))),
-Column::text("inferred_sent_messages", |it: &Worker| cell(it.inferred.as_ref().map(|it| it.sent.messages))),
-Column::text("inferred_received_packets", |it: &Worker| cell(it.inferred.as_ref().map(|it| it.received.packets))),
-Column::text("inferred_received_bytes", |it: &Worker| cell(it.inferred.as_ref().and_then(|it| it.received.bytes))),
-Column::text("inferred_received_messages", |it: &Worker| cell(it.inferred.as_ref().map(|it| it.received.messages))),
+        Column::text("inferred_sent_packets", |it: &Worker| {
+            cell(it.inferred.as_ref().map(|it| it.sent.packets))
+        }),
+        Column::text("inferred_sent_bytes", |it: &Worker| {
+            cell(it.inferred.as_ref().and_then(|it| it.sent.bytes))
+        }),
+        Column::text("inferred_sent_messages", |it: &Worker| {
+            cell(it.inferred.as_ref().map(|it| it.sent.messages))
+        }),
+        Column::text("inferred_received_packets", |it: &Worker| {
+            cell(it.inferred.as_ref().map(|it| it.received.packets))
+        }),
+        Column::text("inferred_received_bytes", |it: &Worker| {
+            cell(it.inferred.as_ref().and_then(|it| it.received.bytes))
+        }),
+        Column::text("inferred_received_messages", |it: &Worker| {
+            cell(it.inferred.as_ref().map(|it| it.received.messages))
+        }),
     ]
 }
 

@@ -51,7 +51,8 @@ fn nothing_measured_is_no_pass() {
 fn what_a_thin_mirror_hides_is_skipped() {
     let packets = writes(200);
     let through = |filter| frames(packets.iter().filter(|it| thin::passes(filter, it)));
-    let verdicts = |output: &Output| ["loss", "stalls", "bandwidth", "health"].map(|check| output.verdicts(check));
+    let verdicts =
+        |output: &Output| ["loss", "stalls", "bandwidth", "health"].map(|check| output.verdicts(check));
     assert_eq!(verdicts(&check(&through(MirrorFilter::Acks), "--min-gbps 0")), ["SKIP"; 4]);
     // The tap sees 5.5 Gb/s of goodput, which is half of it.
     assert_eq!(verdicts(&check(&through(MirrorFilter::NoMiddle), "--min-gbps 10")), ["PASS"; 4]);

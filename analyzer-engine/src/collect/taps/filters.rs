@@ -59,7 +59,8 @@ impl Recognition {
         let info = signal.opcode.info();
         let lacks_middles = self.filter == Some(MirrorFilter::NoMiddle);
         self.has_shown_requests |= info.is_sequenced_request();
-        self.has_shown_middles_or_gaps |= info.is_middle() || signal.event == Event::Gap && !signal.may_be_of_middles();
+        self.has_shown_middles_or_gaps |=
+            info.is_middle() || signal.event == Event::Gap && !signal.may_be_of_middles();
         if info.is_middle() {
             (self.skips, self.awaits_middle) = (0, false);
         } else if signal.may_be_of_middles() {
@@ -85,7 +86,9 @@ impl Recognition {
         if shown.has_requests {
             (self.responses, self.naks, self.has_shown_requests) = (0, 0, true);
             self.filter.take_if(|filter| filter.hides_requests());
-            if shown.lacks_middles && !shown.has_middles && self.awaits_middle || !self.has_shown_middles_or_gaps && self.skips >= SKIPS_AT_FIRST {
+            if shown.lacks_middles && !shown.has_middles && self.awaits_middle
+                || !self.has_shown_middles_or_gaps && self.skips >= SKIPS_AT_FIRST
+            {
                 (self.filter, self.skips) = (Some(MirrorFilter::NoMiddle), self.skips.max(SKIPS_TO_LEARN));
             }
             return;
@@ -137,7 +140,8 @@ impl Filters {
     /// Whether a packet that the tap did not show may have been a Middle packet that passed it.
     pub fn may_lack_middles(&self, tap: TapId, now: Timestamp) -> bool {
         self.0.get(&tap).is_some_and(|it| {
-            it.filter == Some(MirrorFilter::NoMiddle) || it.skips >= SKIPS_AT_FIRST
+            it.filter == Some(MirrorFilter::NoMiddle)
+                || it.skips >= SKIPS_AT_FIRST
                 || it.last_without_middles.is_some_and(|time| now.since(time) < MIXED_FOR)
         })
     }

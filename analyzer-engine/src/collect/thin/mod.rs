@@ -75,7 +75,9 @@ impl Collector {
     pub(super) fn allow_for_filter(&mut self, signal: &mut Signal, table: &mut dyn FlowTable) {
         let slot = SlotId(signal.slot);
         let (tap, is_sample) = (self.flows[slot].tap, signal.event == Event::Sample);
-        if signal.event == Event::Nak && let Some(proven) = self.thin.flows.get_mut(&slot) {
+        if signal.event == Event::Nak
+            && let Some(proven) = self.thin.flows.get_mut(&slot)
+        {
             proven.has_had_nak = true;
         }
         let Some(filter) = self.taps.filters.of(tap) else {

@@ -197,7 +197,8 @@ impl PsnSpace {
             };
             // The tap's next Middle packet shows that it is no thin mirror. Until then, it may turn out to be one.
             let filters = &context.taps.filters;
-            let is_suspected = gap.may_be_of_middles && age < filters.wait_for_middles(self.qps.tap, context.shared.gap_wait);
+            let is_suspected = gap.may_be_of_middles
+                && age < filters.wait_for_middles(self.qps.tap, context.shared.gap_wait);
             let is_filtered = filters.of(self.qps.tap) == Some(MirrorFilter::NoMiddle);
             if gap.may_be_of_middles && is_filtered {
                 self.directions[role as usize].gaps.0.pop_front();
