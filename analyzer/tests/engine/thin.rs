@@ -1,7 +1,7 @@
 //! Thin mirrors: each filter is recognised, names the same culprit, and owns up to the rest.
 
 use rand::rngs::SmallRng;
-use rand::{RngExt, SeedableRng};
+use rand::{Rng, SeedableRng};
 use rocemon::synth::{Packet, op};
 use rocemon_engine::model::MirrorFilter::{self, Acks, Naks, NoMiddle};
 use rocemon_engine::model::{Kind, Snapshot, Status};
