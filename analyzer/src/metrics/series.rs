@@ -279,6 +279,8 @@ fn monitor(page: &mut Page, monitor: &Monitor) -> Result {
     ];
     page.counters("monitor_losses", "What rocemon itself missed.", losses.map(by_cause))?;
 
+    page.counter("store_records_dropped", "Records that were never stored.", monitor.store.dropped)?;
+    page.counter("store_failures", "Tries to write to the store that failed.", monitor.store.failures)?;
     let alerts = &monitor.alerts;
     page.counter("alerts", "Alerts raised.", alerts.raised)?;
     page.counter("alerts_folded", "Alerts that the rate limit folded into later ones.", alerts.folded)?;

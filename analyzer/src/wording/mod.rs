@@ -7,6 +7,7 @@ pub mod connection;
 pub mod device;
 pub mod diagnosis;
 mod health;
+pub mod history;
 mod incident;
 pub mod job;
 pub mod location;
