@@ -12,7 +12,7 @@
 //! | `statistics`, `storage`, `progress` | Totals, rates and RTT; storage commands; how far the data of each pair of addresses has come |
 //! | `pauses`, [`sflow`], `drops`, [`devices`] | Pause frames; what switches report; this host's counters and QPs |
 //! | `wording`, `faults`, `incidents`, [`recorder`] | Settled verdicts, and the headers around them |
-//! | `intake`, `direct`, `endpoint`, `location`, `gather`, `snapshot` | The rest of [`Collector`] |
+//! | `intake`, `thin`, `direct`, `endpoint`, `location`, `gather`, `snapshot` | The rest of [`Collector`] |
 //! | [`matching`] | The same packets in the captures of several taps, before any of the above sees them |
 
 mod clock;
@@ -41,6 +41,7 @@ mod statistics;
 mod storage;
 pub mod table;
 mod taps;
+mod thin;
 mod timers;
 pub mod verdict;
 mod view;
@@ -137,6 +138,7 @@ pub struct Collector {
     incidents: Incidents,
     recorder: Option<Recorder>,
     gathered: gather::Gathered,
+    thin: thin::Thin,
 }
 
 /// What switches say of themselves.
@@ -179,6 +181,7 @@ impl Collector {
             incidents: Incidents::new(wording),
             recorder: settings.record.then(Recorder::new),
             gathered: gather::Gathered::default(),
+            thin: thin::Thin::default(),
         }
     }
 
@@ -245,6 +248,7 @@ impl Collector {
         } else if self.pauses.is_due(now) {
             self.read_counters(table);
         }
+        self.apply_filters(table);
         self.statistics.extend_timeline(frames, lend!(self, table));
         self.review(table);
         self.progress.poll(now, frames, false, &self.storage, table);
@@ -326,12 +330,14 @@ impl Collector {
     fn scan(&mut self, table: &dyn FlowTable) {
         self.discover_flows(table);
         let last_scan = self.statistics.last_scan();
-        let on_progress = |slot, contents: &_| {
+        let on_progress = |slot, contents: &_, new| {
+            self.thin.note_progress((slot, &self.flows[slot]), contents, new, last_scan);
             self.connections.note_progress(slot, &self.flows, false);
             self.judge.note_progress(slot, contents, self.flows[slot].timers, last_scan);
             self.progress.watch(slot, self.clock.now());
         };
         self.statistics.scan(self.clock.now(), &self.flows, table, on_progress);
+        self.read_filters(table);
     }
 
     /// Learns what the probe counts outside the flow table.
@@ -385,6 +391,7 @@ impl Collector {
         if self.judge.is_waiting_on(slot, self.flows[slot].peer) {
             return false;
         }
+        self.infer(slot, table);
         self.judge.end_connection(slot, None, lend!(self, table));
         self.take_outcomes(table);
         let is_idle = |contents: &_| self.statistics.is_up_to_date(slot, contents, &self.flows);
@@ -397,6 +404,7 @@ impl Collector {
             self.statistics.expire(slot, row);
             self.progress.remove_flow(slot);
             self.storage.remove_flow(slot);
+            self.thin.forget(slot);
             self.flows.remove(slot);
         }
         is_evicted

@@ -40,7 +40,7 @@ pub struct Window {
 pub struct View {
     /// The end of its latest evidence.
     pub until: Timestamp,
-    /// When one of its interfaces was last unwatched.
+    /// When one of its interfaces was last unwatched, or showed no requests.
     pub last_blind: Option<Timestamp>,
     pub edges: Table<Pair, Edge>,
     pub whole_run: Coverage,
@@ -58,7 +58,10 @@ impl View {
         self.from.add(&new.from);
         self.until.add(&new.until);
         self.whole_run.add(&new.coverage);
-        if new.coverage.taps.values().any(|tap| tap.unwatched_ns > 0) {
+        // Without requests, a dead link and a hung rank look the same.
+        if new.coverage.taps.values().any(|tap| tap.unwatched_ns > 0)
+            || new.coverage.hiding_filter().is_some()
+        {
             self.last_blind = self.last_blind.max(Some(new.until));
         }
         match self.recent.back_mut() {
@@ -113,7 +116,7 @@ impl Window {
         newer.drops.add(&new.drops);
         newer.time_lost_ns.add(&new.time_lost_ns);
         for (&route, load) in new.loads.iter().filter(|(_, load)| load.carries_data()) {
-            newer.loads.entry(route).or_default().add(load);
+            newer.loads.entry(route).or_default().add(&load.with_bytes());
         }
     }
 
@@ -163,6 +166,11 @@ impl Window {
 
     pub fn views(&self) -> &BTreeMap<Name, View> {
         &self.views
+    }
+
+    /// Whether that holds of some collector's recent coverage.
+    pub fn has_lately(&self, holds: fn(&Coverage) -> bool) -> bool {
+        self.views.values().flat_map(|view| &view.recent).any(|(_, coverage)| holds(coverage))
     }
 
     fn edge_count(&self) -> usize {

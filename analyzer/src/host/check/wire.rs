@@ -5,7 +5,7 @@ use rocemon_engine::diagnose::summary::{busiest_sender, harm};
 use super::Thresholds;
 use super::verdict::{Item, Verdict, gigabits};
 use crate::model::{Diagnosis, DiagnosisKind, Kind, Severity, Snapshot, Status, Transport};
-use crate::text::plural;
+use crate::text::{plural, when};
 use crate::wording::{check as wording, diagnosis, monitor, verdict};
 
 /// A snapshot that holds RoCE traffic, or why there is none.
@@ -48,6 +48,7 @@ pub fn faults(wire: Wire) -> Vec<Item> {
 fn health(snapshot: &Snapshot) -> Item {
     let verdict = match snapshot.health.status {
         Status::NoTraffic => Verdict::Skip,
+        Status::Unsure if snapshot.capture.hides_requests() => Verdict::Skip,
         Status::Healthy => Verdict::Pass,
         Status::Unsure | Status::Stopped | Status::Degraded => Verdict::Warn,
         Status::Critical => Verdict::Fail,
@@ -65,9 +66,11 @@ fn bandwidth(snapshot: &Snapshot, min: Option<f64>) -> Item {
     let skip = |why: &str| Verdict::Skip.on("bandwidth", why);
     if snapshot.capture.sampled_one_in.is_some() {
         return skip(wording::SAMPLED);
+    } else if snapshot.capture.hides_requests() {
+        return skip(wording::NO_REQUESTS);
     }
     let Some((sender, gbps)) = busiest_sender(snapshot) else { return skip(wording::NO_RATE) };
-    let how = format!("of goodput from {sender}");
+    let how = format!("of goodput from {sender}{}", when(snapshot.capture.filter.is_some(), ", inferred"));
     let caveat = snapshot.capture.completeness.filter(|share| *share < 1.0).map(wording::rate_is_higher);
     match min {
         Some(min) => Item::bandwidth(gbps, &how, min, "").with(caveat),
@@ -128,7 +131,7 @@ fn stalls(snapshot: &Snapshot) -> Item {
 }
 
 fn fatal_naks(snapshot: &Snapshot) -> Item {
-    let is_one_way = !snapshot.capture.one_way.is_empty();
+    let is_one_way = !snapshot.capture.one_way.is_empty() && !snapshot.capture.hides_requests();
     incidents(snapshot, "fatal-naks", [&[Kind::FatalNak], &[Kind::Rejected]])
         .or_else(|| is_one_way.then(|| Verdict::Skip.on("fatal-naks", wording::ONE_WAY)))
         .unwrap_or_else(|| none_found(snapshot, "fatal-naks", "none", &RELIABLE))
