@@ -111,6 +111,10 @@ impl LiveEdge {
         self.counted_flows == 0 || self.open_flows > 0
     }
 
+    pub fn is_known_to_be_cleared(&self) -> bool {
+        self.open_flows > 0
+    }
+
     /// The state at a poll stands for the time `elapsed` since the last. A wait counts only if one host alone is its
     /// cause. Returns the burst that has just ended.
     pub fn end_poll(&mut self, now: Timestamp, elapsed: Duration, has_one_cause: bool) -> Option<Burst> {

@@ -43,8 +43,8 @@ pub struct Pace {
     pub span: Span,
     pub late: Option<Share>,
     pub is_late_each_time: bool,
-    /// Then `behind` is by clear-to-sends, and tells less.
-    pub is_at_a_port: bool,
+    /// `behind` rests on NCCL's counts, and then tells more than `late`.
+    pub is_counted: bool,
     pub behind: Option<Share>,
     /// The share of the time for which it had receives open outside its rings, beyond its peers'.
     pub waiting: f64,
@@ -65,7 +65,7 @@ impl Lateness {
 
     pub fn share(&self, host: HostId) -> Option<f64> {
         let pace = self.0.get(&host)?;
-        let late = pace.late.filter(|_| pace.is_at_a_port || pace.behind.is_none());
+        let late = pace.late.filter(|_| !pace.is_counted || pace.behind.is_none());
         [late, pace.behind].into_iter().flatten().map(|it| it.overall.clamp(0.0, 1.0)).reduce(f64::max)
     }
 
@@ -124,7 +124,7 @@ fn compare(edges: &BTreeSet<EdgeId>, group: &Group, graph: &Graph<'_>) -> BTreeM
             true => |it| [it.cleared_us, it.pause_us.saturating_add(it.length_us)],
             false => |it| [it.behind_us, it.compared_us],
         };
-        pace.is_at_a_port = is_at_a_port;
+        pace.is_counted = !is_at_a_port && sending.iter().all(|&edge| graph[edge].state.is_counted);
         pace.behind = behind_share(&sending, &receiving, span, wait, graph);
         let outside = group.receiving(host, graph).filter(|edge| !edges.contains(edge));
         let cleared = |edge: EdgeId| {

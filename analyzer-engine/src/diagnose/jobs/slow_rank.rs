@@ -31,7 +31,7 @@ pub fn find(
             late.steady >= if pace.is_late_each_time { LATE_SHARE } else { OVERLAPPED_SHARE }
                 && pace
                     .behind
-                    .is_none_or(|behind| pace.is_at_a_port || behind.steady >= AS_SLOW * late.steady)
+                    .is_none_or(|behind| !pace.is_counted || behind.steady >= AS_SLOW * late.steady)
         })
     };
     let is_behind = |pace: &Pace| pace.behind.is_some_and(|it| it.steady >= OVERLAPPED_SHARE);

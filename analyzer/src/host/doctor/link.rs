@@ -13,7 +13,7 @@ use crate::host::nic_statistics::counts_drops;
 use crate::host::{Host, Tree, in_use, shell_word};
 use crate::model;
 use crate::source::live::{Device, Framing, MAX_SINGLE_BUFFER_MTU};
-use crate::text::listed;
+use crate::text::{listed, when};
 use crate::wording::tap::frames_by_kind;
 
 /// Fits a 4096-byte payload with IPv6 and the longest RoCE header.
@@ -172,7 +172,10 @@ impl Link {
         let mtu = self.mtu?;
         let is_soft_roce = self.sysfs.as_ref().is_some_and(|sysfs| sysfs.sees_roce == Visibility::Yes);
         Some(if mtu >= SUFFICIENT_MTU {
-            Level::Ok.finding("mtu", format!("MTU {mtu} fits 4096-byte payloads"))
+            // mlx5 keeps a frame in its first buffer only if the MTU fits a page (`mlx5e_rx_is_linear_skb`).
+            let faster = "; if the mirror truncates, MTU 1500 makes the probe faster on this NIC";
+            let faster = when(self.driver.as_deref() == Some("mlx5_core"), faster);
+            Level::Ok.finding("mtu", format!("MTU {mtu} fits 4096-byte payloads{faster}"))
         } else if is_soft_roce {
             Level::Ok.finding("mtu", format!("MTU {mtu} fits this endpoint's own packets"))
         } else {
