@@ -44,8 +44,12 @@ impl Diagnoser {
     }
 
     /// Each with whether it has been reached.
-    pub fn limits(&self) -> [(Limit, bool); 2] {
-        [(Limit::Diagnoses, self.tracker.is_full()), (Limit::Jobs, self.jobs.is_full())]
+    pub fn limits(&self) -> [(Limit, bool); 3] {
+        [
+            (Limit::Diagnoses, self.tracker.is_full()),
+            (Limit::Jobs, self.jobs.is_full()),
+            (Limit::StorageTargets, self.window.storage().is_full()),
+        ]
     }
 
     pub fn window(&self) -> &Window {

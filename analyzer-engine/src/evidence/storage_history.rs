@@ -75,6 +75,10 @@ impl StorageHistory {
         keep_latest(&mut self.targets, MAX_TARGETS, |it| it.last_seen);
     }
 
+    pub fn is_full(&self) -> bool {
+        self.targets.len() >= MAX_TARGETS
+    }
+
     pub fn of_hosts<'a>(&'a self, hosts: &'a [Address]) -> impl Iterator<Item = &'a TargetHistory> {
         self.targets.iter().filter(|(service, _)| hosts.contains(&service.target)).map(|it| it.1)
     }

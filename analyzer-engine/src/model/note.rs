@@ -83,6 +83,7 @@ pub enum Limit {
     ClockSteps,
     Diagnoses,
     Jobs,
+    StorageTargets,
 }
 
 #[derive(Clone, Debug, PartialEq)]

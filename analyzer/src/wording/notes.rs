@@ -153,6 +153,7 @@ fn limit(limit: &Limit) -> &'static str {
         Limit::ClockSteps => "steps of the clock",
         Limit::Diagnoses => "diagnoses",
         Limit::Jobs => "jobs",
+        Limit::StorageTargets => "storage targets",
     }
 }
 
