@@ -3,6 +3,7 @@
 
 use super::hot::{count, leave, state};
 use super::slow_path::MAX_SAMPLE_SHIFT;
+use super::thin::THIN_SAMPLE_SHIFT;
 use super::{AskedFor, HotLine, Role, Window};
 use crate::wire::{Headers, Opcode, Operation, Path, Psn, Syndrome};
 
@@ -118,6 +119,9 @@ struct Entry {
     handling: Handling,
     /// Bits of the AETH's syndrome that make it a NAK.
     nak_bits: u8,
+    /// For a Last packet, the top byte of `before`, and else one that no line has. It is a field of its own so that
+    /// the probe need not keep `before` in case the packet skips.
+    before_a_skip: u8,
 }
 
 impl Entry {
@@ -143,6 +147,7 @@ impl Entry {
                 | ((is_response && info.starts()) as u16 * leave::RESPONSE_START)
                 | (info.has_aeth() as u16 * leave::MSN)
                 | (opcode.starts_rc_send() as u16 * leave::SEND_START)
+                | (info.is_middle() as u16 * leave::MIDDLE)
                 | leave::ANY) as u32,
             handling: match (is_response, info.has_aeth(), info.is(Operation::Read)) {
                 (true, true, _) => Handling::ResponseWithAeth,
@@ -151,6 +156,7 @@ impl Entry {
                 (false, _, false) => Handling::Request,
             },
             nak_bits: if is_ack { Syndrome::NOT_ACK_BITS } else { 0 },
+            before_a_skip: if info.is_last() { info.state_before() as u8 } else { u8::MAX - 1 },
         }
     }
 }
@@ -222,12 +228,15 @@ fn step<const MAY_BE_SPRAYED: bool>(
 
     let count = |role| count(line, role, (entry, payload, overhead), packet, around);
     let reordered = |role| MAY_BE_SPRAYED && step_reordered(line, entry, role, packet, around);
+    let skips = |role| skip_middles(line, entry, role, packet, around);
     if entry.handling == Handling::Request {
-        (step_request(line, entry, packet.psn().get(), 1) || reordered(Role::Request)) && count(Role::Request)
+        (step_request(line, entry, packet.psn().get(), 1) || reordered(Role::Request) || skips(Role::Request))
+            && count(Role::Request)
     } else if entry.handling == Handling::Read {
         step_read(line, entry, packet) && count(Role::Request)
     } else {
-        (step_response(line, entry, packet) || reordered(Role::Response)) && count(Role::Response)
+        (step_response(line, entry, packet) || reordered(Role::Response) || skips(Role::Response))
+            && count(Role::Response)
     }
 }
 
@@ -283,7 +292,7 @@ fn step_read(line: &HotLine, entry: &Entry, packet: &impl PacketFields) -> bool 
 fn step_response(line: &HotLine, entry: &Entry, packet: &impl PacketFields) -> bool {
     let (psn, last) = (packet.psn().get(), line.response.get());
     let word = psn | entry.before;
-    if (word ^ last) >> (line.response_shift.get() & 15) != 0
+    if (word ^ last) >> (line.response_shift.get() & 31) != 0
         || word.wrapping_sub(last).wrapping_sub(1) >= entry.max_step
     {
         return false;
@@ -296,6 +305,36 @@ fn step_response(line: &HotLine, entry: &Entry, packet: &impl PacketFields) -> b
         line.msn.set(u16::from_be_bytes(msn));
     }
     line.response.set(psn | entry.after);
+    true
+}
+
+/// Takes a Last packet after its First. Where the line allows that, Middle packets have left the fast path already.
+#[inline(always)]
+fn skip_middles(
+    line: &HotLine,
+    entry: &Entry,
+    role: Role,
+    packet: &impl PacketFields,
+    around: &impl Surroundings,
+) -> bool {
+    core::hint::cold_path();
+    around.reload();
+    if line.leave_on.get() & leave::SKIP != 0 {
+        return false;
+    }
+    let (word, psn, shift) = match role {
+        Role::Request => (&line.request, packet.psn().get() + 1, THIN_SAMPLE_SHIFT),
+        Role::Response => (&line.response, packet.psn().get(), line.response_shift.get() & 31),
+    };
+    let (new, old) = (psn + (u32::from(entry.before_a_skip) << 24), word.get());
+    if (new ^ old) >> shift != 0 || new <= old + u32::from(role == Role::Request) {
+        return false;
+    }
+    if role == Role::Response {
+        let [_, _, msn @ ..] = packet.aeth();
+        line.msn.set(u16::from_be_bytes(msn));
+    }
+    word.set(psn | entry.after);
     true
 }
 

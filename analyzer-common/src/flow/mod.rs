@@ -18,6 +18,7 @@ mod slow_path;
 mod state;
 mod storage;
 mod switchml;
+mod thin;
 mod window;
 
 pub(crate) use fast_path::inlined;
@@ -31,4 +32,5 @@ pub use signal::{Event, Marks, Role, Run, Signal};
 pub use slow_path::{Now, Urgency, finish_step, slow_step};
 pub use state::{FlowState, Origin, Slot};
 pub use storage::{StoragePacket, StorageState};
+pub use thin::{LeftOut, SKIPS_FOR_A_GAP, SKIPS_TO_LEARN};
 pub use window::{AskedFor, Lookup, WINDOW_DEPTH, Window, WindowCopy};

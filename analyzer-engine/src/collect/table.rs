@@ -102,6 +102,8 @@ pub trait FlowTable {
 
     /// Has a flow count its SENDs, and report its next `credit` packets. It does nothing if the slot stays locked.
     fn sample_storage(&mut self, slot: SlotId, credit: u16);
+    /// Tells a flow whether its tap is a thin mirror. False if that could not be done.
+    fn set_thin(&mut self, slot: SlotId, is_thin: bool) -> bool;
 
     /// Frees a slot, unless its flow has had more than `frames` by now.
     fn evict(&mut self, slot: SlotId, frames: u64) -> bool;

@@ -42,7 +42,11 @@ pub fn busiest_sender(snapshot: &Snapshot) -> Option<(Address, f64)> {
         *last = flow.last_seen.max(*last);
     }
     let (sender, (bytes, first, last)) = senders.into_iter().max_by_key(|(_, (bytes, ..))| *bytes)?;
-    (last > first).then(|| (sender, bytes as f64 * 8.0 / last.since(first).as_nanos() as f64))
+    // A thin mirror shows only some of a worker's goodput.
+    let worker = snapshot.workers.iter().find(|it| it.addresses.contains(&sender));
+    let rates = worker.map(|it| [it.passed()[0], it.sent].map(|it| f64::from(it.rates.goodput_bytes_per_s)));
+    let scale = rates.filter(|&[_, seen]| seen > 0.0).map_or(1.0, |[passed, seen]| passed / seen);
+    (last > first).then(|| (sender, bytes as f64 * scale * 8.0 / last.since(first).as_nanos() as f64))
 }
 
 /// The path MTUs that a set-up message named or a full packet showed.

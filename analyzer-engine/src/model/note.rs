@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use rocemon_common::wire::FlowKey;
 
-use super::{Address, Class, Incident, Kind, KindTotal, Mrc, Name, PortName, Stop, Timestamp, Topic};
+use super::{
+    Address, Class, Incident, Kind, KindTotal, MirrorFilter, Mrc, Name, PortName, Stop, Timestamp, Topic,
+};
 
 /// After this long without a packet, a worker is quiet and a job has stopped.
 pub const SILENCE: Duration = Duration::from_secs(3);
@@ -113,6 +115,7 @@ pub enum Note {
     HeadersRewritten,
     CorruptPackets,
     OneDirection,
+    Filtered(MirrorFilter),
     /// Packets by transport.
     NotSequenced(BTreeMap<String, u64>, Option<Mrc>),
     /// Frames by the header's name.
@@ -158,6 +161,7 @@ impl Note {
             | Self::HeadersRewritten
             | Self::CorruptPackets
             | Self::OneDirection
+            | Self::Filtered(_)
             | Self::UnmatchedNaks(_)
             | Self::NotSequenced(..)
             | Self::UnknownEncapsulation(_)

@@ -33,6 +33,7 @@ pub struct Snapshot {
     /// NVMe and NFS targets, the busiest first.
     pub storage: Vec<StorageTarget>,
     pub totals: Totals,
+    /// On a thin mirror they include what is inferred.
     pub rates: Rates,
     /// Exact, even when `incidents` is capped. Kinds that never occurred are absent.
     pub kinds: BTreeMap<Kind, KindTotal>,

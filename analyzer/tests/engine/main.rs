@@ -19,3 +19,4 @@ mod sflow;
 mod simulation;
 mod storage;
 mod taps;
+mod thin;

@@ -1,9 +1,10 @@
 use nix::sys::signal::Signal;
 use rocemon::synth::Packet;
+use rocemon_engine::model::MirrorFilter;
 use rocemon_testkit::process::{Running, rocemon};
 use rocemon_testkit::training::{MS, Training};
 use rocemon_testkit::wire::{enter_namespace, mirror};
-use rocemon_testkit::{fabric, sample};
+use rocemon_testkit::{fabric, sample, thin};
 
 use crate::output::{Output, assert_says, command};
 use crate::traffic::{capture, frames, writes};
@@ -44,6 +45,17 @@ fn nothing_measured_is_no_pass() {
     }
     let sampled = check(&frames(writes(4000).iter().step_by(17)), "--min-gbps 0");
     assert_eq!(["loss", "stalls", "bandwidth"].map(|check| sampled.verdicts(check)), ["SKIP"; 3]);
+}
+
+#[test]
+fn what_a_thin_mirror_hides_is_skipped() {
+    let packets = writes(200);
+    let through = |filter| frames(packets.iter().filter(|it| thin::passes(filter, it)));
+    let verdicts =
+        |output: &Output| ["loss", "stalls", "bandwidth", "health"].map(|check| output.verdicts(check));
+    assert_eq!(verdicts(&check(&through(MirrorFilter::Acks), "--min-gbps 0")), ["SKIP"; 4]);
+    // The tap sees 5.5 Gb/s of goodput, which is half of it.
+    assert_eq!(verdicts(&check(&through(MirrorFilter::NoMiddle), "--min-gbps 10")), ["PASS"; 4]);
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod location;
 mod memory;
 mod outages;
 mod overload;
+mod thin;
 
 use rocemon_testkit::host;
 use rocemon_testkit::monitor::Monitor;
