@@ -85,6 +85,7 @@ pub enum Limit {
     ClockSteps,
     Diagnoses,
     Jobs,
+    StorageTargets,
 }
 
 #[derive(Clone, Debug, PartialEq)]
