@@ -19,6 +19,8 @@ pub const SKIPS_TO_LEARN: u32 = 8;
 pub const SKIPS_FOR_A_GAP: u32 = 2;
 /// From so many on, skips are too likely to be Middle packets to be kept as gaps.
 const LIKELY_SKIPS: u32 = 2;
+/// Some dozens of messages.
+const YOUNG_FRAMES: u64 = 256;
 /// Samples are this many PSNs apart, as a power of two: one in 256 frames, if only every 512th packet draws an ACK.
 pub(super) const THIN_SAMPLE_SHIFT: u8 = 17;
 
@@ -114,7 +116,10 @@ impl FlowState {
         } else if !has_learnt {
             signal.marks.add(Marks::NO_MIDDLES);
             self.set_skips(skips + 1);
-            // A young flow is sampled by its frames, of which it has too few to time its link.
+        }
+        // Messages are sampled by frames, of which a young flow has too few to time its link. Every other one will do,
+        // since messages that overlap are timed as one.
+        if self.packets < YOUNG_FRAMES && self.skips() != 0 && !self.has(flag::IN_SAMPLED_MESSAGE) {
             self.flags |= flag::AWAITS_MESSAGE;
         }
         has_learnt
@@ -150,7 +155,10 @@ impl FlowState {
     #[inline(always)]
     fn may_skip_on_the_fast_path(&self) -> bool {
         let has_few_samples = self.sample_shift(Role::Request) == THIN_SAMPLE_SHIFT;
-        self.lacks_middles() & !self.takes_any_path() & (has_few_samples | !self.has(flag::REQUESTS_SEEN))
+        self.lacks_middles()
+            & (self.packets >= YOUNG_FRAMES)
+            & !self.takes_any_path()
+            & (has_few_samples | !self.has(flag::REQUESTS_SEEN))
     }
 
     /// A long READ request would pass for skipped Middle packets.
@@ -166,7 +174,7 @@ impl FlowState {
     /// Call it before `request` and `response`, the line's words, are taken over.
     #[inline(always)]
     pub(super) fn absorb_skips(&mut self, [request, response]: [u32; 2], packets: u64, messages: u64) {
-        if !self.may_skip_on_the_fast_path() {
+        if !self.may_skip_on_the_fast_path() || self.packets - packets < YOUNG_FRAMES {
             return;
         }
         let advance = |word: u32, unless: u32, from: Psn| {

@@ -75,10 +75,13 @@ impl Proven {
     pub fn take_middles(&mut self, flow: &FlowState) -> Counts {
         let (now, before) = (flow.left_out, std::mem::replace(&mut self.left_out, flow.left_out));
         let new = now.new.saturating_sub(before.new);
-        // One that the tap shows nothing of begins and ends among the same Middle packets: a third of them on average.
+        // A retransmission follows its NAK within a round trip. One that the tap shows nothing of began and ended among
+        // the same Middle packets, and is taken to be half of them.
+        let is_open = self.wanted.as_mut().is_some_and(|(_, is_open)| std::mem::take(is_open));
+        self.unseen_retransmissions += u64::from(is_open);
         let retransmitted = u64::from(now.retransmitted.wrapping_sub(before.retransmitted))
             + std::mem::take(&mut self.unseen_starts)
-            + std::mem::take(&mut self.unseen_retransmissions) * u64::from(now.of_a_message) / 3;
+            + std::mem::take(&mut self.unseen_retransmissions) * u64::from(now.of_a_message) / 2;
         let (packets, mtu) = (new + retransmitted, u64::from(flow.path_mtu().unwrap_or(0)));
         Counts { packets, bytes: packets * (mtu + HEADER_BYTES), goodput: new * mtu, messages: 0 }
     }
