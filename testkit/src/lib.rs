@@ -11,6 +11,7 @@ pub mod process;
 pub mod screen;
 pub mod sflow;
 pub mod spraying;
+pub mod storage;
 pub mod thin;
 pub mod traffic;
 pub mod training;

@@ -20,6 +20,7 @@ const ON_CAPTURES: &[&str] = &[
     "conformance/check.py --group edge --via kernel",
     "reports/grade.py ../shared/reports",
     "reports/grade.py ../shared/apps/mpi",
+    "reports/grade.py ../shared/apps/storage",
 ];
 /// These simulate a fabric, and take a seed.
 const ON_SEEDS: &[&str] = &[

@@ -12,6 +12,7 @@ mod labels;
 mod loss;
 mod pause;
 mod scope;
+pub mod storage;
 pub mod summary;
 mod unreachable;
 
@@ -97,5 +98,6 @@ pub fn diagnose(window: &Window, directory: &dyn Directory) -> Assessment {
     // ACKs do not show what the messages are, so only a rank among its peers is sure to be part of a job.
     of_jobs.retain(|it| !it.diagnosis.workers.is_empty() || !window.has_lately(|it| it.has_only_acks));
     findings.extend([lossy, congested, dropping, of_jobs].into_iter().flatten());
+    findings.extend(storage::diagnose(window, &findings, directory));
     Assessment { findings, jobs }
 }

@@ -17,5 +17,6 @@ mod scenarios;
 mod script;
 mod sflow;
 mod simulation;
+mod storage;
 mod taps;
 mod thin;

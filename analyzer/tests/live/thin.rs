@@ -13,10 +13,10 @@ use crate::devices::lab;
 #[ignore = "needs root"]
 fn each_filter_is_recognised_and_names_the_culprit() {
     let (wire, packets) = (lab(), lossy_downlink(100));
+    // A NIC's receive queue stays on one CPU.
+    sched_setaffinity(None, &two_cpus()[0]).unwrap();
     for filter in FILTERS {
         let monitor = Route::TC.start("-i mirror0");
-        // A NIC's receive queue stays on one CPU.
-        sched_setaffinity(None, &two_cpus()[0]).unwrap();
         let report = monitor.report(send(&wire, packets.iter().filter(|it| passes(filter, it)).cloned()));
         assert_eq!(
             json!([
