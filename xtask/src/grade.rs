@@ -20,12 +20,14 @@ const ON_CAPTURES: &[&str] = &[
     "conformance/check.py --group edge --via kernel",
     "reports/grade.py ../shared/reports",
     "reports/grade.py ../shared/apps/mpi",
+    "reports/grade.py ../shared/apps/storage",
 ];
 /// These simulate a fabric, and take a seed.
 const ON_SEEDS: &[&str] = &[
     "fabric/grade.py --via replay",
     "fabric/grade.py --via kernel",
     "fabric/monitor.py --group lifecycle",
+    "fabric/monitor.py --group thin",
     "fabric/monitor.py --group workloads",
 ];
 

@@ -8,7 +8,7 @@ use super::Collector;
 use super::table::FlowTable;
 use super::taps::counters::{self, sum};
 use crate::evidence::{Coverage, Evidence, Latest, Sum};
-use crate::model::Timestamp;
+use crate::model::{MirrorFilter, Timestamp};
 
 const PERIOD: Duration = Duration::from_secs(1);
 
@@ -26,7 +26,7 @@ impl Collector {
     }
 
     /// All that has been seen since the last call.
-    pub fn take_evidence(&mut self, table: &dyn FlowTable) -> Evidence {
+    pub fn take_evidence(&mut self, table: &mut dyn FlowTable) -> Evidence {
         let (from, now) = (self.gathered.until, self.clock.now());
         if self.statistics.last_scan() < now && self.flows.len() <= super::monitor::FEW_FLOWS {
             self.scan(table);
@@ -36,6 +36,7 @@ impl Collector {
         (evidence.from, evidence.until) = (from.into(), now);
         (evidence.faults, evidence.time_lost_ns) = self.incidents.faults.take();
         evidence.edges = self.progress.take_evidence(now, &self.flows, table);
+        evidence.storage = self.storage.take_evidence(&self.clock, &self.flows, table);
         evidence.hosts.add(&self.taps.neighbours.take_evidence());
         let is_on_the_wire = |host| self.statistics.fabric().last_heard(host).is_some();
         evidence.hosts.add(&self.devices.take_evidence(is_on_the_wire));
@@ -88,6 +89,14 @@ impl Collector {
             *count = count.saturating_sub(*before);
         }
         let sampled = self.taps.sampling.one_in((!self.clock.is_finished()).then_some(now));
-        Coverage { taps: self.taps.states(), sampled_one_in: Latest::at(now, sampled), ..new }
+        let has = |wanted| self.taps.filters.all().any(|(_, filter)| filter == wanted);
+        Coverage {
+            taps: self.taps.states(),
+            sampled_one_in: Latest::at(now, sampled),
+            has_only_acks: has(MirrorFilter::Acks),
+            has_only_naks: has(MirrorFilter::Naks),
+            lacks_unreliable_middles: has(MirrorFilter::NoMiddle) && self.thin.has_unreliable_skips,
+            ..new
+        }
     }
 }

@@ -9,10 +9,10 @@
 //! | `taps`, `flows`, `view` | Where packets were seen; which flow is in each slot; both, lent with the clock |
 //! | `connections`, `closed_flows`, `monitor` | Set-up and pairing; when the table is scanned, and which flows leave it |
 //! | `recovery` | PSN gaps, NAKs and retransmissions, gathered into episodes |
-//! | `statistics`, `progress` | Totals, rates and RTT; how far the data of each pair of addresses has come |
+//! | `statistics`, `storage`, `progress` | Totals, rates and RTT; storage commands; how far the data of each pair of addresses has come |
 //! | `pauses`, [`sflow`], `drops`, [`devices`] | Pause frames; what switches report; this host's counters and QPs |
 //! | `wording`, `faults`, `incidents`, [`recorder`] | Settled verdicts, and the headers around them |
-//! | `intake`, `direct`, `endpoint`, `location`, `gather`, `snapshot` | The rest of [`Collector`] |
+//! | `intake`, `thin`, `direct`, `endpoint`, `location`, `gather`, `snapshot` | The rest of [`Collector`] |
 //! | [`matching`] | The same packets in the captures of several taps, before any of the above sees them |
 
 mod clock;
@@ -38,8 +38,10 @@ mod recovery;
 pub mod sflow;
 mod snapshot;
 mod statistics;
+mod storage;
 pub mod table;
 mod taps;
+mod thin;
 mod timers;
 pub mod verdict;
 mod view;
@@ -70,6 +72,7 @@ use crate::collect::recorder::{Recorder, Recording};
 use crate::collect::recovery::{Judge, Outcome};
 use crate::collect::sflow::Sflow;
 use crate::collect::statistics::{Statistics, Workers};
+use crate::collect::storage::Storage;
 use crate::collect::table::{FlowTable, SlotId};
 use crate::collect::taps::{Taps, counters};
 use crate::collect::verdict::Verdict;
@@ -128,12 +131,14 @@ pub struct Collector {
     judge: Judge,
     statistics: Statistics,
     progress: Progress,
+    storage: Storage,
     pauses: Pauses,
     switches: Switches,
     devices: Devices,
     incidents: Incidents,
     recorder: Option<Recorder>,
     gathered: gather::Gathered,
+    thin: thin::Thin,
 }
 
 /// What switches say of themselves.
@@ -169,12 +174,14 @@ impl Collector {
             judge: Judge::new(settings.gap_wait, settings.clock_resolution),
             statistics: Statistics::new(settings.names),
             progress: Progress::default(),
+            storage: Storage::default(),
             pauses: Pauses::default(),
             switches: Switches::default(),
             devices: Devices::default(),
             incidents: Incidents::new(wording),
             recorder: settings.record.then(Recorder::new),
             gathered: gather::Gathered::default(),
+            thin: thin::Thin::default(),
         }
     }
 
@@ -205,6 +212,7 @@ impl Collector {
             Observation::File { interface } => self.taps.note_file(interface),
             Observation::Outage { interface } => {
                 self.taps.note_outage(interface, now);
+                self.storage.note_outage();
                 // The source learns of an outage a little after it has made its first gaps.
                 self.judge.note_outage(|tap| self.taps.is_on_interface(tap, interface), now.minus(5 * TICK));
             }
@@ -240,9 +248,10 @@ impl Collector {
         } else if self.pauses.is_due(now) {
             self.read_counters(table);
         }
+        self.apply_filters(table);
         self.statistics.extend_timeline(frames, lend!(self, table));
         self.review(table);
-        self.progress.poll(now, frames, false, table);
+        self.progress.poll(now, frames, false, &self.storage, table);
     }
 
     /// Settles everything. Snapshots are final from here on.
@@ -258,7 +267,7 @@ impl Collector {
         self.report_unanswered_connects();
         self.review(table);
         self.take_outcomes(table);
-        self.progress.poll(now, None, true, table);
+        self.progress.poll(now, None, true, &self.storage, table);
         self.statistics.average_over(self.statistics.traffic_span().max(self.clock.resolution()));
     }
 
@@ -321,12 +330,14 @@ impl Collector {
     fn scan(&mut self, table: &dyn FlowTable) {
         self.discover_flows(table);
         let last_scan = self.statistics.last_scan();
-        let on_progress = |slot, contents: &_| {
+        let on_progress = |slot, contents: &_, new| {
+            self.thin.note_progress((slot, &self.flows[slot]), contents, new, last_scan);
             self.connections.note_progress(slot, &self.flows, false);
             self.judge.note_progress(slot, contents, self.flows[slot].timers, last_scan);
             self.progress.watch(slot, self.clock.now());
         };
         self.statistics.scan(self.clock.now(), &self.flows, table, on_progress);
+        self.read_filters(table);
     }
 
     /// Learns what the probe counts outside the flow table.
@@ -380,16 +391,20 @@ impl Collector {
         if self.judge.is_waiting_on(slot, self.flows[slot].peer) {
             return false;
         }
+        self.infer(slot, table);
         self.judge.end_connection(slot, None, lend!(self, table));
         self.take_outcomes(table);
         let is_idle = |contents: &_| self.statistics.is_up_to_date(slot, contents, &self.flows);
         let Some(contents) = table.read(slot).filter(is_idle) else { return false };
         let row = self.statistics.flow_row(slot, &contents, lend!(self, table));
+        self.storage.read(slot, &self.clock, table);
         let is_evicted = table.evict(slot, contents.frames());
         if is_evicted {
             self.connections.expire_flow(slot, &contents.key, &self.flows);
             self.statistics.expire(slot, row);
             self.progress.remove_flow(slot);
+            self.storage.remove_flow(slot);
+            self.thin.forget(slot);
             self.flows.remove(slot);
         }
         is_evicted

@@ -7,7 +7,7 @@ use crate::diagnose::coverage::{self, Doubt};
 use crate::diagnose::health::{self, Situation};
 use crate::diagnose::{self, Directory};
 use crate::evidence::{Coverage, Evidence, INTERVAL, RECENT, Sum, Window};
-use crate::model::{Finding, Health, Name, Note, Snapshot, Timestamp};
+use crate::model::{Finding, Health, Job, Limit, Name, Note, Snapshot, StorageTarget, Timestamp};
 use crate::track::{JobHistories, Memory, Page, Round, Tracker};
 
 /// A window of up to so many rows is diagnosed every second, and a larger one no sooner than every other.
@@ -23,6 +23,7 @@ pub struct Diagnoser {
     fresh: Evidence,
     tracker: Tracker,
     jobs: JobHistories,
+    storage: Vec<StorageTarget>,
     assessed_at: Timestamp,
     /// Of the window then.
     size: usize,
@@ -40,6 +41,11 @@ impl Diagnoser {
 
     pub fn tracker(&self) -> &Tracker {
         &self.tracker
+    }
+
+    /// Each with whether it has been reached.
+    pub fn limits(&self) -> [(Limit, bool); 2] {
+        [(Limit::Diagnoses, self.tracker.is_full()), (Limit::Jobs, self.jobs.is_full())]
     }
 
     pub fn window(&self) -> &Window {
@@ -60,6 +66,14 @@ impl Diagnoser {
         now.floor(period) > self.assessed_at.floor(period)
     }
 
+    pub(super) fn is_in_a_new_interval(&self, now: Timestamp) -> bool {
+        now.floor(INTERVAL) > self.assessed_at.floor(INTERVAL)
+    }
+
+    pub fn timed_jobs(&self, wall_time: &dyn Fn(Timestamp) -> Timestamp) -> Vec<Job> {
+        self.jobs.rows(false, wall_time).into_iter().filter(|job| job.step_time_s.is_some()).collect()
+    }
+
     pub(super) fn is_worth_hurrying(&self, now: Timestamp) -> bool {
         self.size <= SMALL_WINDOW && now.since(self.assessed_at) >= MIN_HURRIED_PERIOD
     }
@@ -78,6 +92,7 @@ impl Diagnoser {
         let round = Round { now, fresh: &fresh, is_last, wall_time, wording };
         let pages = self.tracker.update(&mut assessment, &mut self.window, &round);
         self.jobs.update(assessment.jobs, now);
+        self.storage = diagnose::storage::rows(self.window.storage(), directory);
         (self.assessed_at, self.size) = (now, self.window.size());
         pages
     }
@@ -110,6 +125,7 @@ impl Diagnoser {
         wall_time: &dyn Fn(Timestamp) -> Timestamp,
         wording: &dyn Wording,
     ) {
+        snapshot.storage.clone_from(&self.storage);
         (snapshot.diagnoses, snapshot.earlier_diagnoses) = (self.tracker.diagnoses(), self.tracker.earlier());
         snapshot.jobs = self.jobs.rows(situation.is_final, wall_time);
         // A job that is known to pause waits for nobody.

@@ -38,6 +38,21 @@ summed! {
 }
 
 impl Load {
+    /// Of the usual path MTU.
+    pub const USUAL_PAYLOAD: u64 = 4096;
+
+    /// Routes are compared by their bytes. Packets that only ACKs prove have none, and are given the usual number.
+    pub fn with_bytes(self) -> Self {
+        Self {
+            bytes: if self.bytes == 0 {
+                self.packets.saturating_mul(Self::USUAL_PAYLOAD)
+            } else {
+                self.bytes
+            },
+            ..self
+        }
+    }
+
     /// ACKs alone are not what a route's losses are weighed against.
     pub fn carries_data(&self) -> bool {
         self.goodput > 0

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use super::{Coverage, Earliest, Edge, Evidence, Host, INTERVAL, Pair, Sum, Table};
+use super::{Coverage, Earliest, Edge, Evidence, Host, INTERVAL, Pair, StorageHistory, Sum, Table};
 use crate::model::{Address, Name, Timestamp};
 
 /// How far back health, coverage, congestion and pauses are judged.
@@ -30,6 +30,7 @@ pub struct Window {
     /// Congestion, pauses, hosts and message rates, for each [`INTERVAL`] of the last [`RECENT`].
     recent: VecDeque<Evidence>,
     hosts: Table<Address, Host>,
+    storage: StorageHistory,
     views: BTreeMap<Name, View>,
     tidied_at: Timestamp,
 }
@@ -39,7 +40,7 @@ pub struct Window {
 pub struct View {
     /// The end of its latest evidence.
     pub until: Timestamp,
-    /// When one of its interfaces was last unwatched.
+    /// When one of its interfaces was last unwatched, or showed no requests.
     pub last_blind: Option<Timestamp>,
     pub edges: Table<Pair, Edge>,
     pub whole_run: Coverage,
@@ -57,7 +58,10 @@ impl View {
         self.from.add(&new.from);
         self.until.add(&new.until);
         self.whole_run.add(&new.coverage);
-        if new.coverage.taps.values().any(|tap| tap.unwatched_ns > 0) {
+        // Without requests, a dead link and a hung rank look the same.
+        if new.coverage.taps.values().any(|tap| tap.unwatched_ns > 0)
+            || new.coverage.hiding_filter().is_some()
+        {
             self.last_blind = self.last_blind.max(Some(new.until));
         }
         match self.recent.back_mut() {
@@ -79,6 +83,7 @@ impl Window {
         self.views.entry(collector.clone()).or_default().add(new);
         self.add_routes(new);
         self.hosts.add(&new.hosts);
+        self.storage.add(new);
         if self.recent.back().is_none_or(|last| last.interval() < new.interval()) {
             self.recent.retain(|it| new.until.since(it.until) < RECENT);
             self.recent.push_back(Evidence::default());
@@ -111,7 +116,7 @@ impl Window {
         newer.drops.add(&new.drops);
         newer.time_lost_ns.add(&new.time_lost_ns);
         for (&route, load) in new.loads.iter().filter(|(_, load)| load.carries_data()) {
-            newer.loads.entry(route).or_default().add(load);
+            newer.loads.entry(route).or_default().add(&load.with_bytes());
         }
     }
 
@@ -155,8 +160,17 @@ impl Window {
         &self.hosts
     }
 
+    pub fn storage(&self) -> &StorageHistory {
+        &self.storage
+    }
+
     pub fn views(&self) -> &BTreeMap<Name, View> {
         &self.views
+    }
+
+    /// Whether that holds of some collector's recent coverage.
+    pub fn has_lately(&self, holds: fn(&Coverage) -> bool) -> bool {
+        self.views.values().flat_map(|view| &view.recent).any(|(_, coverage)| holds(coverage))
     }
 
     fn edge_count(&self) -> usize {
@@ -168,6 +182,8 @@ impl Window {
         let is_troubled = self.periods.iter().any(|it| !it.faults.is_empty());
         let routes = self.periods.iter().map(|it| it.loads.len() * usize::from(is_troubled));
         let edges = self.views.values().flat_map(|view| view.edges.values());
-        routes.chain(edges.map(|edge| 1 + edge.bursts.len() / 8)).sum::<usize>() + self.hosts.len()
+        routes.chain(edges.map(|edge| 1 + edge.bursts.len() / 8)).sum::<usize>()
+            + self.hosts.len()
+            + 16 * self.storage.targets.len()
     }
 }

@@ -8,7 +8,7 @@ use strum::{Display, IntoStaticStr, VariantArray};
 use super::{
     Capture, Congestion, Connection, Device, Diagnosis, DropReport, Flow, FlowDetail, FlowId, Health,
     Histogram, Incident, IncidentTrace, Interval, Job, Kind, Monitor, MulticastGroup, Pair, QueuePair, Rates,
-    Segment, Severity, Sflow, Tap, Timestamp, Worker,
+    Segment, Severity, Sflow, StorageTarget, Tap, Timestamp, Worker,
 };
 
 /// The version of the JSON report and events. Fields are added without changing it, never removed.
@@ -30,7 +30,10 @@ pub struct Snapshot {
     pub earlier_diagnoses: Vec<Arc<Diagnosis>>,
     /// The largest first.
     pub jobs: Vec<Job>,
+    /// NVMe and NFS targets, the busiest first.
+    pub storage: Vec<StorageTarget>,
     pub totals: Totals,
+    /// On a thin mirror they include what is inferred.
     pub rates: Rates,
     /// Exact, even when `incidents` is capped. Kinds that never occurred are absent.
     pub kinds: BTreeMap<Kind, KindTotal>,
@@ -110,6 +113,8 @@ pub struct Source {
     pub interfaces: Vec<Interface>,
     /// The address and port at which sFlow is taken.
     pub sflow: Option<String>,
+    /// Where its history is kept.
+    pub store: Option<String>,
     /// What the reader should know about the source: a truncated file, a fallback, a demo without root.
     pub notes: Vec<String>,
     /// Present while a capture is played on screen.

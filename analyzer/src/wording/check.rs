@@ -7,6 +7,7 @@ use crate::model::{Class, Kind, Latency, Snapshot};
 use crate::text::{counted, duration, listed, percent, plural, when};
 
 pub const SAMPLED: &str = "the mirror is sampled";
+pub const NO_REQUESTS: &str = "the mirror shows no requests";
 pub const NO_RATE: &str = "too little data to measure a rate";
 pub const NO_LATENCY: &str = "no request was timed to its ACK; that takes both directions";
 pub const NOT_SHOWN: &str = "no traffic of a kind that would show any";
@@ -42,7 +43,10 @@ pub fn incomplete(snapshot: &Snapshot) -> String {
         "" if snapshot.capture.sampled_one_in.is_some() => {
             format!("{SAMPLED}, which allows no sequence analysis")
         }
-        "" => "none seen, but the tap shows too little to tell".to_owned(),
+        "" => match snapshot.capture.filter {
+            Some(filter) => format!("none seen, but {}", super::tap::filter(filter)),
+            None => "none seen, but the tap shows too little to tell".to_owned(),
+        },
         losses => format!("none seen, but rocemon itself missed some traffic: {losses}"),
     }
 }

@@ -7,8 +7,10 @@ mod foreign;
 mod harmless;
 mod jobs;
 mod location;
+mod memory;
 mod outages;
 mod overload;
+mod thin;
 
 use rocemon_testkit::host;
 use rocemon_testkit::monitor::Monitor;

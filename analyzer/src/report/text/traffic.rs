@@ -39,10 +39,10 @@ fn write_workers(workers: &[Worker], shows_loss: bool, page: &mut Page) {
     let mut columns = vec![
         Column::text(heading::WORKER, |worker: &Worker| name(&worker.name)),
         Column::text(heading::STATE, state),
-        Column::figure(heading::PACKETS, |worker: &Worker| count(worker.sent.packets)),
-        Column::figure(heading::MESSAGES, |worker: &Worker| count(worker.sent.messages)),
-        Column::bit_rate(heading::RATE, |worker: &Worker| worker.sent.rates.bytes_per_s),
-        Column::bit_rate(heading::GOODPUT, |worker: &Worker| worker.sent.rates.goodput_bytes_per_s),
+        Column::figure(heading::PACKETS, |worker: &Worker| marked(worker, worker.passed()[0].packets)),
+        Column::figure(heading::MESSAGES, |worker: &Worker| marked(worker, worker.passed()[0].messages)),
+        Column::bit_rate(heading::RATE, |worker: &Worker| worker.passed()[0].rates.bytes_per_s),
+        Column::bit_rate(heading::GOODPUT, |worker: &Worker| worker.passed()[0].rates.goodput_bytes_per_s),
         Column::figure(heading::VIOLATIONS, |worker: &Worker| count(worker.violations)),
         Column::duration(heading::TIME_LOST, |worker: &Worker| worker.time_lost_s),
     ];
@@ -70,7 +70,14 @@ fn write_workers(workers: &[Worker], shows_loss: bool, page: &mut Page) {
     ]);
     let shown: Vec<&Worker> = workers.iter().take(MAX_WORKERS).collect();
     page.table(&columns, &shown);
+    if shown.iter().any(|worker| worker.inferred.is_some()) {
+        page.paragraph(0, "~ The mirror is thin, so these counts and their rates are inferred.");
+    }
     page.more(shown.len(), workers.len() as u64, "worker", "--format csv --table workers");
+}
+
+fn marked(worker: &Worker, figure: u64) -> String {
+    when(worker.inferred.is_some(), "~") + &count(figure)
 }
 
 /// Whether it carries nothing but the ACKs of another flow, which has its own row.
