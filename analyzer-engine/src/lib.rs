@@ -9,6 +9,7 @@
 //! | [`diagnose`] | Pure functions from a window of evidence, or from a job's logs, to findings | `evidence` |
 //! | [`track`] | The life of each diagnosis | `diagnose` |
 //! | `engine` | What joins them | all |
+//! | [`fleet`] | The same over the merged evidence of many collectors | all |
 //!
 //! This crate is an implementation detail of the `rocemon` program: nothing in it is a stable interface.
 #![doc(hidden)]
@@ -19,6 +20,7 @@ pub mod collect;
 pub mod diagnose;
 mod engine;
 pub mod evidence;
+pub mod fleet;
 pub mod model;
 pub mod track;
 

@@ -12,6 +12,7 @@ mod demo;
 mod extract;
 mod history;
 mod host;
+mod http;
 mod metrics;
 mod names;
 mod netlink;
@@ -50,6 +51,10 @@ pub mod internal {
     pub use crate::text::saved::decode as decode_text;
     pub use crate::tui::{App, Look};
     pub use crate::wording::why::LogReport;
+
+    pub mod store {
+        pub use crate::store::{Access, Author, Location, Retention, Store, Writer};
+    }
 }
 
 pub use cli::run;

@@ -2,6 +2,7 @@
 
 pub mod analysis;
 pub mod capture;
+pub mod clickhouse;
 pub mod fabric;
 pub mod fuzz;
 pub mod monitor;

@@ -10,8 +10,9 @@ use crate::{artifacts, tools};
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Each file or folder of the checkout, and where it goes under the prefix.
-const COPIED: [(&str, &str); 8] = [
+const COPIED: [(&str, &str); 9] = [
     ("deploy/systemd/rocemon.service", "lib/systemd/system"),
+    ("deploy/systemd/rocemon-fleet.service", "lib/systemd/system"),
     ("deploy/systemd/rocemon.toml", "share/rocemon"),
     ("deploy/prometheus/rules.yml", "share/rocemon"),
     ("deploy/grafana/dashboard.json", "share/rocemon"),

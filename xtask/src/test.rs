@@ -5,15 +5,17 @@ use xshell::{Shell, cmd};
 
 use crate::{fuzz, grade, probe, tools};
 
-const PACKAGES: [&str; 11] = [
+const PACKAGES: [&str; 13] = [
     "bpftool",
     "chromium",
+    "clickhouse-server",
     "ethtool",
     "iproute2",
     "pmacct",
     "prometheus",
     "prometheus-alertmanager",
     "python3",
+    "python3-venv",
     "systemd",
     "tshark",
     "util-linux",
@@ -23,6 +25,7 @@ pub fn run(shell: &Shell) -> Result<()> {
     let is_root = tools::is_root(shell);
     if is_root {
         tools::debian_packages(shell, &PACKAGES)?;
+        shell.set_var("ROCEMON_CHDB_PYTHON", tools::python_with(shell, "chdb-core", "26.9.0")?);
     }
 
     cmd!(shell, "cargo fmt --all --check").run()?;

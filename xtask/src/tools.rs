@@ -38,3 +38,15 @@ pub fn cargo_program(shell: &Shell, name: &str, version: &str) -> Result<PathBuf
     }
     Ok(program)
 }
+
+/// Installs a package from PyPI under `target/tools`, once, and returns the Python that has it.
+pub fn python_with(shell: &Shell, name: &str, version: &str) -> Result<PathBuf> {
+    let root = shell.current_dir().join(format!("target/tools/{name}-{version}"));
+    let (python, is_whole) = (root.join("bin/python"), root.join("installed"));
+    if !is_whole.exists() {
+        cmd!(shell, "python3 -m venv {root}").run()?;
+        cmd!(shell, "{python} -m pip install --quiet --no-compile {name}=={version}").run()?;
+        shell.write_file(is_whole, "")?;
+    }
+    Ok(python)
+}

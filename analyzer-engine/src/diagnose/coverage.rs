@@ -20,6 +20,10 @@ pub enum Doubt {
     },
     /// These collectors of a fleet have fallen silent.
     Silent(Vec<Name>),
+    /// One collector of a fleet has this doubt.
+    OfCollector(Name, Box<Doubt>),
+    /// Its evidence cannot be set beside the others'.
+    ClockOff,
     Sampled {
         one_in: u32,
     },

@@ -54,6 +54,17 @@ impl Diagnoser {
         }
     }
 
+    /// One round of a fleet: what each collector saw, and the `sum` in which all counts once.
+    pub fn add_merged<'a>(&mut self, views: impl Iterator<Item = (&'a Name, &'a Evidence)>, sum: Evidence) {
+        views.for_each(|(collector, view)| self.window.add_view(collector, view));
+        self.window.add_sum(&sum);
+        self.fresh = sum;
+    }
+
+    pub fn forget(&mut self, collector: &Name) {
+        self.window.forget_view(collector);
+    }
+
     pub fn is_due(&self, now: Timestamp) -> bool {
         let seconds = if self.size <= SMALL_WINDOW { 1 } else { (self.size / ROWS_PER_SECOND).max(2) };
         let period = Duration::from_secs(seconds as u64).min(INTERVAL);

@@ -13,6 +13,7 @@ use crate::collect::table::FlowTable;
 use crate::collect::verdict::HangFacts;
 use crate::collect::{self, Collector, Event, IncidentWording};
 use crate::diagnose::Basis;
+use crate::diagnose::coverage::Doubt;
 use crate::diagnose::health::Headline;
 use crate::evidence::Evidence;
 use crate::model::{
@@ -28,6 +29,8 @@ const MAX_UNEXPLAINED: usize = 1024;
 pub trait Wording: IncidentWording + DiagnosisWording {
     fn headline(&self, headline: &Headline, snapshot: &Snapshot) -> String;
     fn note(&self, note: &Note) -> String;
+    /// Of one collector in a fleet.
+    fn doubt(&self, doubt: &Doubt) -> String;
 }
 
 pub struct Settings {

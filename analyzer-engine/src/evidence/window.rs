@@ -74,9 +74,23 @@ impl View {
 }
 
 impl Window {
-    /// Routes must be counted by one collector only. Edges and coverage may be counted by several.
+    /// Of the only collector.
     pub fn add(&mut self, collector: &Name, new: &Evidence) {
+        self.add_view(collector, new);
+        self.add_sum(new);
+    }
+
+    /// Takes its edges and coverage, which other collectors may have too.
+    pub fn add_view(&mut self, collector: &Name, new: &Evidence) {
         self.views.entry(collector.clone()).or_default().add(new);
+    }
+
+    pub fn forget_view(&mut self, collector: &Name) {
+        self.views.remove(collector);
+    }
+
+    /// Takes the rest, in which nothing may count twice.
+    pub fn add_sum(&mut self, new: &Evidence) {
         self.add_routes(new);
         self.hosts.add(&new.hosts);
         if self.recent.back().is_none_or(|last| last.interval() < new.interval()) {

@@ -39,6 +39,8 @@ pub struct StoreCounters {
     pub dropped: u64,
     /// Tries to write that failed.
     pub failures: u64,
+    /// Rows that a fleet has read, and that made no sense.
+    pub skipped: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

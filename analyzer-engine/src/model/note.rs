@@ -44,6 +44,12 @@ pub enum Note {
     NoRoceAtTap {
         frames: u64,
     },
+    SilentCollectors(Vec<Name>),
+    ClockOff {
+        collector: Name,
+        ahead_s: f64,
+        is_corrected: bool,
+    },
     TableOverflow,
     RingOverflow,
     DeviceDrops,
@@ -87,7 +93,9 @@ impl Note {
         match self {
             Self::Devices(_) => Topic::Device,
             Self::Stopped { .. } | Self::Retrying(_) | Self::Quiet(_) => Topic::Job,
-            Self::TableOverflow
+            Self::SilentCollectors(_)
+            | Self::ClockOff { .. }
+            | Self::TableOverflow
             | Self::RingOverflow
             | Self::DeviceDrops
             | Self::UnjudgedGaps

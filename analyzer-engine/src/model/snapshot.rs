@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::{
-    Capture, Congestion, Connection, Device, Diagnosis, DropReport, Flow, FlowDetail, FlowId, Health,
-    Histogram, Incident, IncidentTrace, Interval, Job, Kind, Monitor, MulticastGroup, Pair, QueuePair, Rates,
-    Segment, Severity, Sflow, Tap, Timestamp, Worker,
+    Capture, Collector, Congestion, Connection, Device, Diagnosis, DropReport, Flow, FlowDetail, FlowId,
+    Health, Histogram, Incident, IncidentTrace, Interval, Job, Kind, Monitor, MulticastGroup, Pair,
+    QueuePair, Rates, Segment, Severity, Sflow, Tap, Timestamp, Worker,
 };
 
 /// The version of the JSON report and events. Fields are added without changing it, never removed.
@@ -30,6 +30,9 @@ pub struct Snapshot {
     pub earlier_diagnoses: Vec<Arc<Diagnosis>>,
     /// The largest first.
     pub jobs: Vec<Job>,
+    /// Only of a fleet, by name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub collectors: Option<Vec<Collector>>,
     pub totals: Totals,
     pub rates: Rates,
     /// Exact, even when `incidents` is capped. Kinds that never occurred are absent.

@@ -3,6 +3,7 @@
 mod diagnosis;
 mod driver;
 mod endpoint;
+mod fleet;
 mod footprint;
 mod probe;
 mod replay;
@@ -10,13 +11,14 @@ mod traffic;
 
 fn main() {
     let parts: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let all: [(&str, fn()); 6] = [
+    let all: [(&str, fn()); 7] = [
         ("probe", probe::run),
         ("replay", replay::run),
         ("screen", screen),
         ("diagnosis", diagnosis::run),
         ("footprint", footprint::run),
         ("endpoint", endpoint::run),
+        ("fleet", fleet::run),
     ];
     println!("| Work | Measured | Against | Result | Target |\n|---|---|---|---|---|");
     all.iter()

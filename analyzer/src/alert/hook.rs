@@ -70,7 +70,7 @@ fn start(
     rustix::fs::fchmod(&output, Mode::from_raw_mode(0o622))?;
 
     let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", "--", command]).envs(environment);
+    shell.args(["-c", "--", command]).envs(environment).env_remove(crate::store::PASSWORD_VARIABLE);
     shell.stdin(input).stdout(output.try_clone()?).stderr(output);
     if let Some(entry) = user.and_then(|user| user.entry.as_ref()) {
         shell.env("HOME", &entry.dir).env("USER", &entry.name).env("LOGNAME", &entry.name);

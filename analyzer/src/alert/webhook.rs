@@ -1,16 +1,15 @@
 //! `--webhook`. A webhook's URL is its password, so no message here holds more of it than the host.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use ureq::http::header::RETRY_AFTER;
 use ureq::http::{StatusCode, Uri};
-use ureq::tls::{RootCerts, TlsConfig};
 
 use super::message::Message;
 use super::webhook_format::WebhookFormat;
+use crate::http;
 
 /// The pause before the second try. Each later one is twice as long.
 const FIRST_BACK_OFF: Duration = Duration::from_millis(500);
@@ -53,19 +52,7 @@ impl Webhook {
             parts.path_and_query = Some("/api/v2/alerts".parse()?);
             url = Uri::from_parts(parts)?;
         }
-        #[allow(deprecated, reason = "the other provider is a far larger C build")]
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-        let config = ureq::Agent::config_builder()
-            .tls_config(tls.build())
-            .proxy(ureq::Proxy::try_from_env().filter(|_| !is_local(&url)))
-            .timeout_global(Some(timeout))
-            .max_redirects(0)
-            .max_idle_connections(0)
-            .http_status_as_error(false)
-            .user_agent(concat!("rocemon/", env!("CARGO_PKG_VERSION")));
-        Ok(Self { url, format, agent: config.build().new_agent(), paused_until: Instant::now().into() })
+        Ok(Self { agent: http::agent(&url, timeout), url, format, paused_until: Instant::now().into() })
     }
 
     /// All of the URL that may be shown.
@@ -101,7 +88,8 @@ impl Webhook {
 
     fn try_post(&self, body: &[u8]) -> Result<(), Failure> {
         let response = self.agent.post(&self.url).content_type("application/json").send(body);
-        let response = response.map_err(|error| Failure { why: describe(&error), worth_retrying: true })?;
+        let response =
+            response.map_err(|error| Failure { why: http::describe(&error), worth_retrying: true })?;
         let status = response.status();
         if status.is_success() {
             return Ok(());
@@ -127,26 +115,6 @@ fn retry_after(value: &str, now: SystemTime) -> Option<Duration> {
         httpdate::parse_http_date(value).ok()?.duration_since(now).ok()?
     };
     Some(pause.min(MAX_RETRY_AFTER))
-}
-
-/// A proxy cannot reach this host's loopback.
-fn is_local(url: &Uri) -> bool {
-    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
-}
-
-/// Some of the library's messages quote the URL, so only those known not to are passed on.
-fn describe(error: &ureq::Error) -> String {
-    use ureq::Error;
-    match error {
-        Error::Timeout(_) => "it did not respond in time".to_owned(),
-        Error::Io(error) => error.to_string(),
-        Error::HostNotFound | Error::ConnectionFailed | Error::Tls(_) | Error::Rustls(_) => error.to_string(),
-        Error::ConnectProxyFailed(_) | Error::InvalidProxyUrl => {
-            "the proxy did not let it through".to_owned()
-        }
-        _ => "it did not respond in HTTP".to_owned(),
-    }
 }
 
 #[cfg(test)]

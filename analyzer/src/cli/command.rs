@@ -1,7 +1,7 @@
 use clap::{Parser, Subcommand};
 
 use super::flags::Common;
-use super::{alert_test, attach, compare, demo, extract, history, host, live, replay, why};
+use super::{alert_test, attach, compare, demo, extract, fleet, history, host, live, replay, why};
 
 /// Watches RoCEv2 traffic, and says which worker, which queue pair, and whether the network lost the packets,
 /// reordered them, or only the mirror did.
@@ -37,6 +37,8 @@ pub enum Command {
     Replay(replay::Replay),
     /// Show the screen on a made-up training job, with no RDMA hardware
     Demo(demo::Demo),
+    /// Judge the evidence of many collectors together: as it arrives, or of a span of time
+    Fleet(fleet::Fleet),
     /// Open the screen of a running `live`
     Attach(attach::Attach),
     /// Tell why a job failed, from its logs, or what happened to a host or a queue pair
@@ -64,6 +66,7 @@ impl Command {
             Self::Live(live) => Some(live.common),
             Self::Replay(replay) => Some(replay.common),
             Self::Demo(demo) => Some(demo.common),
+            Self::Fleet(fleet) => Some(fleet.common()),
             _ => None,
         }
     }

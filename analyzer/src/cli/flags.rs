@@ -28,10 +28,8 @@ pub struct Common {
     pub config: ConfigFlag,
     #[command(flatten)]
     pub output: Output,
-    /// Exit with status 1 if any of these kinds of incident or diagnosis occurred, separated by commas
-    #[arg(long, value_name = "KINDS", value_delimiter = ',', ignore_case = true, value_parser = FailOn::parser())]
-    #[arg(help_heading = "Output")]
-    pub fail_on: Vec<FailOn>,
+    #[command(flatten)]
+    pub fail_on: FailOnFlag,
     #[command(flatten)]
     pub analysis: Analysis,
     #[command(flatten)]
@@ -64,6 +62,14 @@ impl Common {
 }
 
 #[derive(Clone, Args)]
+pub struct FailOnFlag {
+    /// Exit with status 1 if any of these kinds of incident or diagnosis occurred, separated by commas
+    #[arg(long = "fail-on", id = "fail_on", value_name = "KINDS", value_delimiter = ',', ignore_case = true, value_parser = FailOn::parser())]
+    #[arg(help_heading = "Output")]
+    pub kinds: Vec<FailOn>,
+}
+
+#[derive(Clone, Args)]
 pub struct ConfigFlag {
     /// Read settings from a TOML file whose keys are the long flags; flags win
     #[arg(short = 'c', long = "config", id = "config", value_name = "FILE", value_hint = ValueHint::FilePath)]
@@ -87,12 +93,8 @@ pub struct Output {
 #[derive(Clone, Args)]
 #[command(next_help_heading = "Analysis")]
 pub struct Analysis {
-    /// What a worker is: address, switchml, or a file of names (TOML, hosts or CSV)
-    #[arg(long, value_name = "address|switchml|FILE", default_value = "address", value_hint = ValueHint::FilePath)]
-    pub workers: String,
-    /// Use DNS to name workers
-    #[arg(long)]
-    pub resolve: bool,
+    #[command(flatten)]
+    pub naming: Naming,
     /// RoCEv2's UDP port
     #[arg(long, default_value_t = AnalysisOptions::default().port, value_parser = value_parser!(u16).range(1..))]
     pub port: u16,
@@ -114,9 +116,27 @@ pub struct Analysis {
     pub flow_expiry: Duration,
 }
 
+#[derive(Clone, Args)]
+#[command(next_help_heading = "Analysis")]
+pub struct Naming {
+    /// What a worker is: address, switchml, or a file of names (TOML, hosts or CSV)
+    #[arg(long, value_name = "address|switchml|FILE", default_value = "address", value_hint = ValueHint::FilePath)]
+    pub workers: String,
+    /// Use DNS to name workers
+    #[arg(long)]
+    pub resolve: bool,
+}
+
 impl Analysis {
+    /// With the defaults of all else.
+    pub fn of(naming: Naming) -> Self {
+        let AnalysisOptions { port, setup_port, drop_session, max_flows, gap_wait, flow_expiry, .. } =
+            Default::default();
+        Self { naming, port, setup_port, drop_session, max_flows, gap_wait, flow_expiry }
+    }
+
     pub fn worker_rules(&self) -> Result<WorkerRules> {
-        WorkerRules::load(&self.workers, self.resolve)
+        WorkerRules::load(&self.naming.workers, self.naming.resolve)
     }
 
     pub fn options(&self) -> Result<AnalysisOptions> {
@@ -135,7 +155,7 @@ impl Analysis {
     }
 }
 
-#[derive(Clone, Args)]
+#[derive(Clone, Default, Args)]
 #[command(next_help_heading = "Filters (up to 8 values each, repeated or separated by commas)")]
 pub struct FilterFlags {
     /// Only packets from or to this address or subnet

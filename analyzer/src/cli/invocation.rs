@@ -63,7 +63,14 @@ impl Invocation {
                 // The `live` that the file was written for may be using these.
                 let is_taken =
                     self.is_replay() && ["metrics", "socket", "store", "collector"].contains(&&*setting.key);
-                !is_given(flag.get_id().as_str()) && !is_contradicted && !is_taken
+                // The report of a span must not page again what the running `fleet` has paged.
+                let is_report = command.get_name() == "fleet" && (is_given("from") || is_given("until"));
+                let is_of_a_service = ["metrics", "socket"].contains(&&*setting.key)
+                    || flag.get_help_heading() == Some("Alerts");
+                !(is_given(flag.get_id().as_str())
+                    || is_contradicted
+                    || is_taken
+                    || is_report && is_of_a_service)
             })
         };
         let from_file = config::load(path, &settings())?.into_iter().filter(is_wanted);

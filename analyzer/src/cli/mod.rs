@@ -8,6 +8,7 @@ mod console;
 mod demo;
 mod extract;
 mod flags;
+mod fleet;
 mod history;
 mod host;
 mod invocation;
@@ -68,6 +69,7 @@ fn dispatch(command: Command, invocation: Invocation) -> Result<ExitCode> {
         Command::Live(live) => live.run(invocation),
         Command::Replay(replay) => replay.run(invocation),
         Command::Demo(demo) => demo.run(invocation),
+        Command::Fleet(fleet) => fleet.run(invocation),
         Command::Attach(attach) => attach.run(),
         Command::Why(why) => why.run(),
         Command::History(history) => history.run(),

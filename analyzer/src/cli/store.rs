@@ -8,15 +8,15 @@ use clap::{Args, ValueHint};
 use rocemon_engine::track::Memory;
 
 use crate::model::Name;
-use crate::store::{Access, Author, Location, Retention, Store, Writer};
+use crate::store::{Access, Author, Location, Retention, Store, Writer, is_unreachable};
 use crate::text::values;
 
 const MIN_LIMIT: u64 = 1_000_000;
 
 #[derive(Clone, Args)]
 pub struct StoreFlag {
-    /// The store, an SQLite file [default: that of `live`, in the state folder; `replay` has none]
-    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = "Store")]
+    /// An SQLite file, or http(s)://HOST:PORT/DATABASE for ClickHouse [default: that of `live`, in the state folder; `replay` has none]
+    #[arg(long, value_name = "FILE|URL", value_hint = ValueHint::FilePath, help_heading = "Store")]
     store: Option<OsString>,
 }
 
@@ -97,19 +97,27 @@ impl Storing {
     pub fn open(&self, notes: &mut Vec<String>) -> Result<Option<Opened>> {
         match self.flags.store.named()? {
             _ if self.flags.no_store => Ok(None),
-            Some(location) => self.open_at(location).map(Some),
+            Some(location) => self.open_at(location, notes).map(Some),
             None if self.author.source.is_none() => Ok(None),
             None => {
-                let opened = Location::default_for_writing().and_then(|location| self.open_at(location));
+                let opened =
+                    Location::default_for_writing().and_then(|location| self.open_at(location, notes));
                 Ok(opened.map_err(|error| notes.push(format!("Keeping no history: {error:#}."))).ok())
             }
         }
     }
 
-    fn open_at(&self, location: Location) -> Result<Opened> {
+    fn open_at(&self, location: Location, notes: &mut Vec<String>) -> Result<Opened> {
         let mut store = Store::open(&location, Access::Write)?;
-        let memory =
-            store.memory(&self.author).with_context(|| format!("cannot read the store {location}"))?;
+        let memory = match store.memory(&self.author) {
+            Err(error) if is_unreachable(&error) => {
+                notes.push(format!(
+                    "The store {location} was down at the start, so an open fault may page again: {error}."
+                ));
+                Memory::default()
+            }
+            memory => memory.with_context(|| format!("cannot read the store {location}"))?,
+        };
         let retention = Retention { keep: self.flags.store_keep, bytes: self.flags.store_limit };
         Ok(Opened { store, location, author: self.author.clone(), retention, memory })
     }

@@ -109,10 +109,12 @@ fn rebased(flag: &Arg, value: &str, folder: &Path) -> OsString {
 }
 
 fn names_a_file(flag: &Arg, value: &str) -> bool {
+    let is_url = flag.get_long() == Some("store") && value.contains("://");
     let is_keyword =
         value == "-" || flag.get_long() == Some("workers") && WorkerRules::file_of(value).is_none();
     matches!(flag.get_value_hint(), ValueHint::FilePath | ValueHint::DirPath | ValueHint::AnyPath)
         && !is_keyword
+        && !is_url
 }
 
 /// Puts one value through its flag's own parser.

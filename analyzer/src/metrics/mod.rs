@@ -1,5 +1,6 @@
 //! Prometheus metrics.
 
+mod collectors;
 mod devices;
 mod jobs;
 mod location;

@@ -53,6 +53,7 @@ fn write(page: &mut Page, snapshot: &Snapshot, limits: Limits) -> Result {
         &snapshot.latency,
     )?;
     workers(page, &snapshot.workers, limits.workers)?;
+    super::collectors::write(page, snapshot.collectors.as_deref().unwrap_or_default())?;
     super::jobs::write(page, &snapshot.jobs, limits.workers)?;
     congestion(page, &snapshot.congestion)?;
     capture(page, &snapshot.capture)?;

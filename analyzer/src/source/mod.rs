@@ -3,6 +3,7 @@
 pub mod datapath;
 mod devices;
 pub mod file;
+mod fleet;
 pub mod job_log;
 pub mod live;
 mod options;
@@ -17,6 +18,7 @@ mod with_probe;
 mod without_probe;
 
 pub use devices::DeviceOptions;
+pub use fleet::open_fleet;
 pub use options::*;
 pub use replay::{Feeder, Inputs, open_replay};
 pub use session::*;

@@ -1,4 +1,6 @@
-//! Reading evidence back.
+//! What a fleet reads.
+
+use std::time::Duration;
 
 use anyhow::Result;
 use rocemon_engine::evidence::{Evidence, INTERVAL, Load, Route, VERSION};
@@ -7,10 +9,12 @@ use super::read::within;
 use super::rows::unpacked;
 use super::tables::{self, Select, Type, Value};
 use super::{Span, Store};
-use crate::model::{Name, Timestamp};
+use crate::model::{Incident, Name, Timestamp};
 
 /// Of one collector in one interval.
 const MAX_ROUTES: usize = 4_000_000;
+/// An hour of the most collectors that a fleet takes.
+const MAX_LISTED: usize = 6_000_000;
 /// No collector counts more of anything in one interval.
 const MAX_COUNT: u64 = 1 << 50;
 
@@ -23,7 +27,82 @@ pub struct Batch {
     id: u64,
 }
 
+/// A collector's latest evidence.
+pub struct Arrival {
+    pub collector: Name,
+    /// The end of its interval, by the collector's clock.
+    pub until: Timestamp,
+    /// By the store's.
+    pub stored: Timestamp,
+}
+
+fn written_since(time: Timestamp) -> (&'static str, Value) {
+    ("written >=", time.since(Timestamp(0)).as_secs().into())
+}
+
+fn written(value: &Value) -> Option<Timestamp> {
+    Some(Timestamp(0).plus(Duration::from_secs(value.as_number()?)))
+}
+
 impl Store {
+    fn all<T>(&mut self, select: &Select, decode: impl Fn(&[Value]) -> Option<T>) -> Result<Vec<T>> {
+        let mut all = Vec::new();
+        self.read(select, decode, |item| {
+            all.push(item);
+            all.len() < MAX_LISTED
+        })?;
+        Ok(all)
+    }
+
+    /// From the first interval that begins in the span to the last. Empty if there is none.
+    pub fn extent(&mut self, span: &Span) -> Result<Span> {
+        let mut end = |order| -> Result<_> {
+            let select = Select {
+                columns: &[("time", Type::Integer)],
+                ..Select::of(&tables::INTERVALS, within(span))
+            };
+            Ok(self.all(&select.then(order), |row| row[0].as_time())?.pop())
+        };
+        let (first, last) = (end("ORDER BY time LIMIT 1")?, end("ORDER BY time DESC LIMIT 1")?);
+        Ok(first.unwrap_or(Timestamp(u64::MAX))..=last.unwrap_or_default())
+    }
+
+    /// Of each collector that has an interval in the span.
+    pub fn arrivals(&mut self, span: &Span, stored_since: Option<Timestamp>) -> Result<Vec<Arrival>> {
+        let columns =
+            &[("collector", Type::Text), ("max(time)", Type::Integer), ("max(written)", Type::Integer)];
+        let conditions = within(span).into_iter().chain(stored_since.map(written_since));
+        let select = Select { columns, ..Select::of(&tables::INTERVALS, conditions) };
+        self.all(&select.then("GROUP BY collector"), |row| {
+            let [collector, time, stored] = row else { return None };
+            Some(Arrival {
+                collector: collector.as_text()?.into(),
+                until: time.as_time()?.plus(INTERVAL),
+                stored: written(stored)?,
+            })
+        })
+    }
+
+    /// The worst incidents from `warning` up, and when the latest of them was stored.
+    pub fn faults(&mut self, span: &Span, stored_since: Timestamp) -> Result<(Vec<Incident>, Timestamp)> {
+        let columns = &[("incident", Type::Text), ("written", Type::Integer)];
+        let conditions = within(span)
+            .into_iter()
+            .chain([written_since(stored_since), ("severity !=", Value::text("info"))]);
+        let select = Select { columns, ..Select::of(&tables::INCIDENTS, conditions) };
+        // By its name too, `critical` comes before `warning`.
+        let rows = self.all(&select.then("ORDER BY severity, time DESC LIMIT 4096"), |row| {
+            Some((
+                serde_json::from_str::<Incident>(row[0].as_text()?)
+                    .ok()
+                    .filter(|it| span.contains(&it.time))?,
+                written(&row[1])?,
+            ))
+        })?;
+        let latest = rows.iter().map(|&(_, stored)| stored).max().unwrap_or_default();
+        Ok((rows.into_iter().map(|(incident, _)| incident).collect(), latest))
+    }
+
     /// Those whose intervals begin in the span, oldest first, each once.
     pub fn batches(&mut self, span: &Span) -> Result<Vec<Batch>> {
         const COLUMNS: &[(&str, Type)] = tables::INTERVALS.columns.split_at(3).0;
@@ -31,13 +110,11 @@ impl Store {
             let [time, id, collector] = row else { return None };
             Some(Batch { time: time.as_time()?, collector: collector.as_text()?.into(), id: id.as_number()? })
         };
-        let mut batches = std::collections::BTreeSet::new();
         let select = Select { columns: COLUMNS, ..Select::of(&tables::INTERVALS, within(span)) };
-        self.read(&select, decode, |batch| {
-            batches.insert(batch);
-            true
-        })?;
-        Ok(Vec::from_iter(batches))
+        let mut batches = self.all(&select, decode)?;
+        batches.sort_unstable();
+        batches.dedup();
+        Ok(batches)
     }
 
     /// `None` if it makes no sense, or has expired meanwhile.

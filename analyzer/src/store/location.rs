@@ -8,19 +8,25 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use nix::unistd::{User, geteuid};
 
+use super::clickhouse::Url;
+
 const FILE_NAME: &str = "history.db";
 /// The systemd unit's `StateDirectory=`.
 const SERVICE_FOLDER: &str = "/var/lib/rocemon";
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone)]
 pub enum Location {
     File(PathBuf),
+    Server(Url),
 }
 
 impl Location {
     pub fn parse(text: OsString) -> Result<Self> {
         ensure!(!text.is_empty() && text != "-", "--store needs the name of a file");
-        Ok(Self::File(text.into()))
+        match text.to_string_lossy() {
+            url if url.contains("://") => Url::parse(&url).map(Self::Server),
+            _ => Ok(Self::File(PathBuf::from(&text))),
+        }
     }
 
     /// Where `live` keeps its own.
@@ -52,8 +58,7 @@ impl Location {
     }
 
     pub fn path(&self) -> Option<&Path> {
-        let Self::File(path) = self;
-        Some(path)
+        if let Self::File(path) = self { Some(path) } else { None }
     }
 }
 
@@ -78,7 +83,9 @@ fn user_folder() -> Option<PathBuf> {
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self::File(path) = self;
-        std::path::absolute(path).as_ref().unwrap_or(path).display().fmt(f)
+        match self {
+            Self::File(path) => std::path::absolute(path).as_ref().unwrap_or(path).display().fmt(f),
+            Self::Server(url) => url.fmt(f),
+        }
     }
 }

@@ -3,13 +3,13 @@
 //! | Module | Holds |
 //! |---|---|
 //! | `tables` | The one set of tables, as data |
-//! | `sqlite` | An engine behind [`Database`] |
-//! | `rows`, `read` | Records as rows, and back |
+//! | `sqlite`, `clickhouse` | The two engines behind [`Database`] |
+//! | `rows`, `read`, `evidence` | Records as rows, and back |
 //! | `backlog`, `writer` | The bounded queue, and the thread that empties it |
 //! | `location` | Where a store is |
 
 mod backlog;
-#[cfg(test)]
+mod clickhouse;
 mod evidence;
 mod location;
 mod read;
@@ -24,6 +24,8 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use anyhow::Result;
+pub use clickhouse::{PASSWORD_VARIABLE, is_unreachable};
+pub use evidence::{Arrival, Batch};
 pub use location::Location;
 pub use read::{Span, StoredDiagnosis, StoredSteps};
 pub use writer::Writer;
@@ -63,7 +65,10 @@ pub enum Access {
 impl Store {
     pub fn open(location: &Location, access: Access) -> Result<Self> {
         let database = match location {
-            Location::File(path) => sqlite::Sqlite::open(path, access).map(Box::new),
+            Location::File(path) => {
+                sqlite::Sqlite::open(path, access).map(|it| Box::new(it) as Box<dyn Database>)
+            }
+            Location::Server(url) => clickhouse::ClickHouse::open(url, access).map(|it| Box::new(it) as _),
         };
         let database =
             anyhow::Context::with_context(database, || format!("cannot use the store {location}"))?;

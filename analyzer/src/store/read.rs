@@ -62,10 +62,11 @@ impl Store {
         let (mut memory, Some(source)) = (Memory::default(), source) else { return Ok(Memory::default()) };
         let own = ("collector =", Value::text(collector));
         let open = [own.clone(), ("source =", Value::text(source)), ("until =", STILL_OPEN.into())];
-        let select = Select::of(&tables::DIAGNOSES, open).by("began DESC");
+        let select = Select::of(&tables::DIAGNOSES, open).then("ORDER BY began DESC");
         self.read(&select, |row| unpacked(row.last()?), |open| push(&mut memory.open, open))?;
 
-        let select = Select::of(&tables::DIAGNOSES, [own, ("until <", STILL_OPEN.into())]).by("until DESC");
+        let select =
+            Select::of(&tables::DIAGNOSES, [own, ("until <", STILL_OPEN.into())]).then("ORDER BY until DESC");
         self.read(&select, diagnosis, |it| {
             it.diagnosis.is_open() || push(&mut memory.resolved, it.diagnosis)
         })?;
@@ -76,7 +77,7 @@ impl Store {
     /// Those that lasted into the span, the latest first.
     pub fn diagnoses(&mut self, span: &Span, each: impl FnMut(StoredDiagnosis) -> bool) -> Result<()> {
         let overlaps = [("until >=", (*span.start()).into()), ("began <=", (*span.end()).into())];
-        self.read(&Select::of(&tables::DIAGNOSES, overlaps).by("began DESC"), diagnosis, each)
+        self.read(&Select::of(&tables::DIAGNOSES, overlaps).then("ORDER BY began DESC"), diagnosis, each)
     }
 
     /// The latest first, each with its collector.
@@ -85,7 +86,7 @@ impl Store {
             let [_, collector, .., incident] = row else { return None };
             Some((serde_json::from_str(incident.as_text()?).ok()?, collector.as_text()?.into()))
         };
-        let select = Select::of(&tables::INCIDENTS, within(span)).by("time DESC");
+        let select = Select::of(&tables::INCIDENTS, within(span)).then("ORDER BY time DESC");
         self.read(&select, decode, |(incident, collector)| each(incident, collector))
     }
 
@@ -109,7 +110,7 @@ impl Store {
             })
         };
         let overlaps = [("ended >=", (*span.start()).into()), ("time <=", (*span.end()).into())];
-        self.read(&Select::of(&tables::STEPS, overlaps).by("time DESC"), decode, each)
+        self.read(&Select::of(&tables::STEPS, overlaps).then("ORDER BY time DESC"), decode, each)
     }
 }
 

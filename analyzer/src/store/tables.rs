@@ -182,17 +182,17 @@ pub struct Select {
     pub columns: &'static [(&'static str, Type)],
     /// Such as `("time >=", ...)`. All must hold.
     pub conditions: Vec<(&'static str, Value)>,
-    /// Such as `time DESC`.
-    pub order: Option<&'static str>,
+    /// What follows them, such as `ORDER BY time DESC`.
+    pub rest: &'static str,
 }
 
 impl Select {
     pub fn of(table: &'static Table, conditions: impl IntoIterator<Item = (&'static str, Value)>) -> Self {
-        Self { table, columns: table.columns, conditions: conditions.into_iter().collect(), order: None }
+        Self { table, columns: table.columns, conditions: conditions.into_iter().collect(), rest: "" }
     }
 
-    pub fn by(self, order: &'static str) -> Self {
-        Self { order: Some(order), ..self }
+    pub fn then(self, rest: &'static str) -> Self {
+        Self { rest, ..self }
     }
 
     /// `from` names the table, and `value` gives what stands for a value.
@@ -203,7 +203,7 @@ impl Select {
             "SELECT {} FROM {from}{}{}",
             names(self.columns),
             prefixed(" WHERE ", &joined(" AND ", conditions)),
-            prefixed(" ORDER BY ", self.order.unwrap_or_default())
+            prefixed(" ", self.rest)
         )
     }
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use parking_lot::{Condvar, Mutex};
 use rocemon_engine::News;
+use rocemon_engine::evidence::INTERVAL;
 
 use super::backlog::{Backlog, Intervals, Record};
 use super::{Author, Location, Retention, Store};
@@ -55,7 +56,16 @@ impl Writer {
         let (shared, name) = (Arc::<Shared>::default(), location.to_string());
         let needs = privilege::to_reach(&[], location.path().as_slice());
         let (backlog, intervals, failure) = Default::default();
-        let work = Work { store, author, retention, shared: shared.clone(), backlog, intervals, failure };
+        let work = Work {
+            store,
+            author,
+            retention,
+            shared: shared.clone(),
+            backlog,
+            intervals,
+            failure,
+            tried_at: Instant::now(),
+        };
         let tell = move |failure: Option<&str>| {
             notify(match failure {
                 Some(why) => format!("cannot write to the store {name}: {why}"),
@@ -125,6 +135,7 @@ struct Work {
     backlog: Backlog,
     intervals: Intervals,
     failure: Option<Failure>,
+    tried_at: Instant,
 }
 
 struct Failure {
@@ -136,12 +147,10 @@ struct Failure {
 impl Work {
     fn run(mut self, tell: impl Fn(Option<&str>)) {
         loop {
-            let (mut is_due, is_last) = self.receive();
-            if let Some(failure) = &self.failure {
-                is_due = Instant::now() >= failure.retry_at;
-            }
+            let (is_due, is_last) = self.receive();
             if is_due || is_last {
                 let before = self.failure.take();
+                self.tried_at = Instant::now();
                 if let Err(error) = self.write() {
                     let pause = before.as_ref().map_or(FIRST_PAUSE, |it| (it.pause * 2).min(MAX_PAUSE));
                     self.failure =
@@ -162,11 +171,10 @@ impl Work {
     /// Waits for news. Returns whether it is time to write, and whether the run is over.
     fn receive(&mut self) -> (bool, bool) {
         let mut inbox = self.shared.inbox.lock();
+        // A fleet has no evidence of its own to set the pace.
+        let deadline = self.failure.as_ref().map_or(self.tried_at + INTERVAL, |failure| failure.retry_at);
         if inbox.new.len() == 0 && !inbox.is_closed {
-            match &self.failure {
-                Some(failure) => drop(self.shared.has_news.wait_until(&mut inbox, failure.retry_at)),
-                None => self.shared.has_news.wait(&mut inbox),
-            }
+            self.shared.has_news.wait_until(&mut inbox, deadline);
         }
         let mut new = std::mem::take(&mut inbox.new);
         let (mut is_due, is_last) = (std::mem::take(&mut inbox.is_urgent), inbox.is_closed);
@@ -189,23 +197,25 @@ impl Work {
         }
         let dropped = self.backlog.trim();
         self.count(0, dropped);
-        (is_due || self.backlog.has_a_batch(), is_last)
+        let is_overdue = Instant::now() >= deadline;
+        (is_overdue || self.failure.is_none() && (is_due || self.backlog.has_a_batch()), is_last)
     }
 
     fn write(&mut self) -> Result<()> {
-        while self.backlog.len() > 0 {
-            let (batch, diagnoses) = (self.backlog.batch(), &self.backlog.diagnoses);
-            let result = self.store.write(&self.author, &batch, diagnoses.values(), self.backlog.until);
-            let records = batch.len();
-            if result.is_ok() {
+        loop {
+            if self.backlog.len() > 0 {
+                let (batch, diagnoses) = (self.backlog.batch(), &self.backlog.diagnoses);
+                self.store.write(&self.author, &batch, diagnoses.values(), self.backlog.until)?;
+                let records = batch.len();
                 (0..records).for_each(|_| drop(self.backlog.pop()));
                 let diagnoses = std::mem::take(&mut self.backlog.diagnoses).len();
                 self.count(records + diagnoses, 0);
             }
-            result?;
             self.store.database.expire(self.retention, crate::clock::now())?;
+            if self.backlog.len() == 0 {
+                return Ok(());
+            }
         }
-        Ok(())
     }
 
     fn count(&self, written: usize, dropped: usize) {

@@ -158,6 +158,7 @@ fn traffic_of(&Flow { packets, bytes, goodput_bytes, messages, rates, .. }: &Flo
 fn without_flows_or_pairs(whole: &Snapshot) -> Snapshot {
     Snapshot {
         jobs: whole.jobs.clone(),
+        collectors: whole.collectors.clone(),
         taps: whole.taps.clone(),
         segments: whole.segments.clone(),
         drop_reports: whole.drop_reports.clone(),

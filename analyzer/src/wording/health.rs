@@ -30,6 +30,9 @@ pub fn headline(headline: &Headline, snapshot: &Snapshot) -> String {
 }
 
 fn no_roce(snapshot: &Snapshot, is_live: bool, is_final: bool) -> String {
+    if let Some(collectors) = &snapshot.collectors {
+        return super::fleet::no_roce(collectors);
+    }
     let (capture, frames) = (&snapshot.capture, snapshot.totals.frames);
     let has = |name: &str| capture.other.contains_key(name);
     let unknown: u64 = capture.unknown_encapsulations.values().sum();
@@ -76,7 +79,12 @@ fn no_roce(snapshot: &Snapshot, is_live: bool, is_final: bool) -> String {
     format!("No RoCE in {}: {cause}.", plural(frames, "frame"))
 }
 
-pub fn unsure(doubt: &Doubt, Snapshot { capture, .. }: &Snapshot) -> String {
+pub fn unsure(doubt: &Doubt, snapshot: &Snapshot) -> String {
+    doubted("No network fault seen, but", doubt, snapshot)
+}
+
+/// `lead` goes before a reason that is no sentence by itself.
+pub fn doubted(lead: &str, doubt: &Doubt, snapshot @ Snapshot { capture, .. }: &Snapshot) -> String {
     let but = match *doubt {
         Doubt::Unwatched { ref taps, is_over: false } => {
             return format!(
@@ -87,6 +95,10 @@ pub fn unsure(doubt: &Doubt, Snapshot { capture, .. }: &Snapshot) -> String {
         Doubt::Unwatched { ref taps, .. } => {
             format!("part of the time rocemon could not watch {}", listed_up_to(3, taps))
         }
+        Doubt::OfCollector(ref name, ref doubt) => {
+            return format!("At {name}: {}", doubted(lead, doubt, snapshot));
+        }
+        Doubt::ClockOff => "its clock is far off, or its evidence is late".to_owned(),
         Doubt::Silent(ref collectors) => {
             format!("nothing has come from the collector {}", listed_up_to(3, collectors))
         }
@@ -119,7 +131,7 @@ pub fn unsure(doubt: &Doubt, Snapshot { capture, .. }: &Snapshot) -> String {
         Doubt::SignalsDropped(signals) => format!("rocemon lost {}", plural(signals, "signal")),
         Doubt::Incomplete { share } => format!("the mirror delivered only {} of the packets", percent(share)),
     };
-    format!("No network fault seen, but {but}.")
+    format!("{lead} {but}.")
 }
 
 fn healthy(snapshot: &Snapshot, period: &IncidentSummary) -> String {

@@ -6,6 +6,7 @@ pub mod compare;
 pub mod connection;
 pub mod device;
 pub mod diagnosis;
+pub mod fleet;
 mod health;
 pub mod history;
 mod incident;
@@ -26,6 +27,7 @@ use rocemon_engine::collect::IncidentWording;
 use rocemon_engine::collect::devices::DeviceVerdict;
 use rocemon_engine::collect::verdict::{Evidence, Verdict};
 use rocemon_engine::diagnose::Basis;
+use rocemon_engine::diagnose::coverage::Doubt;
 use rocemon_engine::diagnose::health::Headline;
 use rocemon_engine::track::DiagnosisWording;
 
@@ -64,6 +66,10 @@ impl Wording for English {
 
     fn note(&self, note: &Note) -> String {
         notes::text(note)
+    }
+
+    fn doubt(&self, doubt: &Doubt) -> String {
+        health::doubted("Partial:", doubt, &Snapshot::default())
     }
 }
 

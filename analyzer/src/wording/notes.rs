@@ -17,6 +17,10 @@ pub fn text(note: &Note) -> String {
         Note::Devices(finding) => super::device::finding(finding),
         Note::NoRoceAtTap { frames: 0 } => "No frames have arrived at the interfaces.".into(),
         &Note::NoRoceAtTap { frames } => format!("No RoCE in {} at the interfaces.", plural(frames, "frame")),
+        Note::SilentCollectors(names) => super::fleet::silent(names),
+        &Note::ClockOff { ref collector, ahead_s, is_corrected } => {
+            super::fleet::clock_off(collector, ahead_s, is_corrected)
+        }
         Note::TableOverflow => {
             "The flow table overflowed, so some flows were not analysed: raise --max-flows, or filter.".into()
         }

@@ -1,7 +1,10 @@
-//! What `deploy/` ships, held against real rocemons and a real Prometheus.
+//! What `deploy/` ships, held against real rocemons and a real Prometheus; and `rocemon fleet`.
 
 mod alertmanager;
+mod clickhouse;
 mod prometheus;
+mod running;
+mod verdict;
 
 use std::collections::BTreeSet;
 use std::io::{Seek, Write};

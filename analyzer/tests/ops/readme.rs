@@ -23,7 +23,9 @@ fn run(line: &str) -> String {
 fn its_commands_on_the_samples_work() {
     let printed: Vec<String> = README
         .lines()
-        .filter(|line| line.starts_with("rocemon ") && line.contains("captures/"))
+        .filter(|line| {
+            line.starts_with("rocemon ") && line.contains("captures/") && !line.contains("--store")
+        })
         .map(run)
         .collect();
     assert_eq!(printed.len(), 4);
@@ -32,6 +34,18 @@ fn its_commands_on_the_samples_work() {
     {
         assert!(printed.contains(expected), "{printed}");
     }
+}
+
+#[test]
+fn its_fleet_names_the_slow_rank() {
+    let folder = tempfile::tempdir().unwrap();
+    let lines = README.lines().filter(|line| line.contains("/tmp/fleet.db"));
+    let printed =
+        Vec::from_iter(lines.map(|line| run(&line.replace("/tmp", folder.path().to_str().unwrap()))));
+    assert!(
+        printed.len() == 3 && ["late", "leaf-1", "leaf-2"].iter().all(|part| printed[2].contains(part)),
+        "{printed:?}"
+    );
 }
 
 #[test]

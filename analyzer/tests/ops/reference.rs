@@ -45,6 +45,7 @@ fn the_reference_has_every_variable_of_a_hook() {
     scene.run("alert-test --on-alert", &["env >> env", "--on-diagnosis", "env >> env"]).expect(0);
     let mut set = words(&scene.read("env"), "ROCEMON_");
     set.remove("ROCEMON_BINARY");
+    set.remove("ROCEMON_CHDB_PYTHON");
     assert_eq!(set, words(&page("reference.md"), "ROCEMON_"));
 }
 

@@ -1,4 +1,4 @@
-//! Running a session for `live`, `replay` and `demo`. The thread that analyses does nothing that could wait:
+//! Running a session for `live`, `replay`, `demo` and `fleet`. The thread that analyses does nothing that could wait:
 //! the screen, stdout, stderr, each kind of alert, the servers and reloading have threads of their own.
 
 mod display;
@@ -114,7 +114,7 @@ impl Job {
             && (outputs.alerts.lost_events() || snapshot.monitor.store.dropped > 0);
         let status = if is_interrupted || driver.damaged || lost_events {
             TROUBLE
-        } else if self.common.fail_on.iter().any(|kind| kind.occurred(&snapshot)) {
+        } else if self.common.fail_on.kinds.iter().any(|kind| kind.occurred(&snapshot)) {
             FINDING
         } else {
             0

@@ -150,6 +150,9 @@ impl Outputs {
             .sflow
             .iter()
             .for_each(|address| console::say(format!("listening on {address} (sFlow)")));
+        if let (Some(store), Some(_)) = (&snapshot.source.store, &snapshot.collectors) {
+            console::say(format!("following the store {store}"));
+        }
         for device in &snapshot.devices {
             console::say(match device.state {
                 Some(_) => format!("listening on {} (counters and QPs)", device.port_name()),

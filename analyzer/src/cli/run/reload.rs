@@ -56,7 +56,7 @@ pub fn start(invocation: Invocation, current: Common) -> Result<mpsc::Receiver<R
 }
 
 fn workers_file(common: &Common) -> Option<&Path> {
-    WorkerRules::file_of(&common.analysis.workers)
+    WorkerRules::file_of(&common.analysis.naming.workers)
 }
 
 /// `None` while there is no regular file; a pipe can be read only once.
@@ -104,7 +104,7 @@ impl Reloader {
         self.read = version;
         let (workers, notice) = match self.current.analysis.worker_rules() {
             Ok(rules) => {
-                (Some(rules), format!("reloaded the workers from {}", self.current.analysis.workers))
+                (Some(rules), format!("reloaded the workers from {}", self.current.analysis.naming.workers))
             }
             Err(error) => (None, format!("keeping the old workers: {error:#}")),
         };

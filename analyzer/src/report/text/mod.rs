@@ -1,5 +1,6 @@
 //! The text report: the conclusion first, then the evidence. Empty sections are left out.
 
+mod collectors;
 pub(super) mod connections;
 mod devices;
 mod diagnoses;
@@ -32,6 +33,7 @@ pub fn render(snapshot: &Snapshot) -> String {
 }
 
 pub(super) fn write_tables(snapshot: &Snapshot, page: &mut Page) {
+    collectors::write(snapshot, page);
     devices::write(snapshot, page);
     if !snapshot.devices.is_empty() && snapshot.totals.packets == 0 {
         return;

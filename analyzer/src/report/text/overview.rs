@@ -22,8 +22,12 @@ pub fn write(snapshot: &Snapshot, page: &mut Page) {
     if snapshot.totals.packets > 0 {
         page.labelled("Traffic", traffic(snapshot));
     }
-    page.labelled("Tap", tap(snapshot).into_iter().chain(findings(Topic::Capture)));
-    if !snapshot.is_of_devices_only() {
+    if snapshot.collectors.is_some() {
+        page.labelled("Collectors", findings(Topic::Monitor).take(MAX_ROWS));
+    } else {
+        page.labelled("Tap", tap(snapshot).into_iter().chain(findings(Topic::Capture)));
+    }
+    if !snapshot.is_of_devices_only() && snapshot.collectors.is_none() {
         page.labelled("Taps", snapshot.taps.iter().take(MAX_ROWS).map(location::tap));
         page.labelled("Segments", location::worst_segments(snapshot).take(MAX_ROWS).map(location::segment));
         page.labelled("sFlow", [location::sflow(&snapshot.sflow)]);

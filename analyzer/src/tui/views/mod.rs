@@ -2,6 +2,7 @@
 //! has more state. Then give it a [`Tab`] or a [`Link`].
 
 mod adapters;
+mod collectors;
 mod congestion;
 mod connections;
 mod devices;
@@ -85,6 +86,7 @@ pub enum Tab {
     #[strum(serialize = "QPs")]
     QueuePairs,
     Job,
+    Collectors,
 }
 
 impl Tab {
@@ -98,6 +100,8 @@ impl Tab {
             Self::SwitchMl => has_switchml,
             Self::Devices | Self::QueuePairs => !snapshot.devices.is_empty(),
             Self::Job => !snapshot.jobs.is_empty(),
+            Self::Collectors => snapshot.collectors.is_some(),
+            Self::Flows | Self::Connections | Self::Tap => snapshot.collectors.is_none(),
             _ => true,
         };
         Self::VARIANTS.iter().copied().filter(is_offered).collect()
@@ -129,6 +133,7 @@ impl Tab {
             Self::QueuePairs => table_page(None, queue_pairs::draw),
             Self::Map => Box::<heat_map::HeatMap>::default(),
             Self::Job => Box::<job::JobView>::default(),
+            Self::Collectors => table_view(collectors::draw),
             Self::Tap => document_view(tap::describe),
             Self::SwitchMl => Box::<switchml::SwitchMl>::default(),
         }
