@@ -16,7 +16,8 @@ pub fn source(snapshot: &Snapshot) -> String {
             .cloned()
             .chain(interfaces)
             .chain(snapshot.source.sflow.iter().map(|at| format!("sFlow at {at}")))
-            .chain(ports),
+            .chain(ports)
+            .chain(snapshot.source.store.clone().filter(|_| snapshot.collectors.is_some())),
     );
     let read = if snapshot.is_of_devices_only() {
         "counters read".to_owned()

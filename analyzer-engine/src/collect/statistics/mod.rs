@@ -341,7 +341,10 @@ impl Statistics {
             self.traces.note(flows[slot].id, signal);
         }
         // The response to a packet that is sent again measures the recovery.
-        if signal.event == Event::OldPsn && signal.role == Role::Request && !signal.marks.has(Marks::FILLS_GAP) {
+        if signal.event == Event::OldPsn
+            && signal.role == Role::Request
+            && !signal.marks.has(Marks::FILLS_GAP)
+        {
             self.abandon_sample(slot);
         } else if let Some(requester) = peer.filter(|_| signal.event == Event::Nak) {
             self.abandon_sample(requester);

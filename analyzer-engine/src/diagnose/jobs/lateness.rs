@@ -90,7 +90,10 @@ fn compare(edges: &BTreeSet<EdgeId>, group: &Group, graph: &Graph<'_>) -> BTreeM
         let arrival = |pause| {
             let arrival = arrival(pause, peers(), is_all_to_all)?;
             let has_held_up = !is_ring || do_most_go_on_after(pause, peers());
-            Some(Arrival { late_s: if has_held_up { arrival.late_s } else { arrival.late_s.min(0.0) }, pause })
+            Some(Arrival {
+                late_s: if has_held_up { arrival.late_s } else { arrival.late_s.min(0.0) },
+                pause,
+            })
         };
         (host, Vec::from_iter(timeline.pauses().filter_map(arrival)))
     };
@@ -169,7 +172,9 @@ fn arrival<'a>(
 /// A whole ring goes on when its last rank has arrived. Where ranks wait only for their neighbours, some always seem late.
 fn do_most_go_on_after<'a>(pause: Span, peers: impl Iterator<Item = &'a Timeline>) -> bool {
     let [from, until] = [pause.end.minus(MIN_PAUSE), pause.end.plus((pause.length() / 8).max(2 * MIN_PAUSE))];
-    let goes_on = |peer: &Timeline| peer.spans.get(peer.spans.partition_point(|it| it.end < from)).is_some_and(|it| it.start <= until);
+    let goes_on = |peer: &Timeline| {
+        peer.spans.get(peer.spans.partition_point(|it| it.end < from)).is_some_and(|it| it.start <= until)
+    };
     peers.map(|peer| if goes_on(peer) { 1 } else { -2 }).sum::<i32>() >= 0
 }
 

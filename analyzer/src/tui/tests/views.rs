@@ -96,6 +96,20 @@ fn recurring() -> Snapshot {
 }
 
 #[test]
+fn a_fleet_lists_its_collectors_with_the_silent_one_first_and_has_no_flows() {
+    let collector =
+        |name: &str, silent| crate::model::Collector { name: name.into(), silent, ..Default::default() };
+    let fleet = Snapshot {
+        collectors: Some(vec![collector("leaf-1", false), collector("leaf-2", true)]),
+        ..recurring()
+    };
+    let tab = crate::tui::views::Tab::offered(&fleet).len() - 1;
+    let mut user = User::new(fleet, WIDE, Look::default());
+    let row = user.types(&tab.to_string()).does_not_see("Flows").sees_rows(2).selected();
+    assert!(row[0] == "leaf-2" && row.contains(&"silent".to_owned()), "{row:?}");
+}
+
+#[test]
 fn open_diagnoses_come_first_and_each_leads_to_its_own_incidents() {
     let mut report = recurring();
     let [open, resolved] = [0, 1].map(|at| report.diagnoses[at].clone());
