@@ -6,6 +6,7 @@ pub mod clickhouse;
 pub mod fabric;
 pub mod fuzz;
 pub mod monitor;
+pub mod overlapped;
 pub mod probe;
 pub mod process;
 pub mod screen;

@@ -156,7 +156,7 @@ impl Fleet {
         let mut views = self.merger.take_views();
         self.clocks.align(&mut views);
         let mut sum = self.merger.sum(&mut views, self.diagnoser.window());
-        let is_current = sum.until > end.minus(INTERVAL);
+        let is_current = views.values().any(|view| !view.is_late) || sum.until > end.minus(INTERVAL);
         sum.until = self.now.max(if is_current { sum.until } else { end });
         if self.started.is_some() {
             sum.from = self.now.into();

@@ -51,10 +51,9 @@ impl Fleet {
             doubts.into_iter().next().map(|(name, doubt)| Doubt::OfCollector(name.clone(), Box::new(doubt)));
         if !silent.is_empty() {
             // Nothing shows whether the hosts that it watched have gone quiet.
-            snapshot
-                .workers
-                .iter_mut()
-                .for_each(|it| drop(it.last_sent.take_if(|sent| time.since(*sent) >= SILENCE)));
+            for worker in &mut snapshot.workers {
+                worker.last_sent.take_if(|sent| time.since(*sent) >= SILENCE);
+            }
             notes.insert(0, Note::SilentCollectors(silent.clone()));
             doubt = Some(Doubt::Silent(silent));
         }

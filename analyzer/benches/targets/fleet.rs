@@ -127,7 +127,7 @@ fn fill(store: &Location, cluster: &Cluster) {
         writer.take(&mut News { evidence, ..News::default() }, std::iter::empty());
         let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
         runtime.block_on(writer.close(std::future::pending::<()>()));
-        assert_eq!(writer.counters().written, ROUNDS.into());
+        assert_eq!(writer.counters().written, u64::from(ROUNDS));
     }
 }
 
