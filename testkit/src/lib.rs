@@ -12,6 +12,8 @@ pub mod process;
 pub mod screen;
 pub mod sflow;
 pub mod spraying;
+pub mod storage;
+pub mod thin;
 pub mod traffic;
 pub mod training;
 pub mod tunnel;

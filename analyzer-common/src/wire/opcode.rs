@@ -58,6 +58,12 @@ impl Opcode {
         TABLE[usize::from(self.0)]
     }
 
+    /// A SEND First or Only, with or without immediate data or an invalidate.
+    #[inline(always)]
+    pub const fn starts_rc_send(self) -> bool {
+        matches!(self.0, 0x00 | 0x04 | 0x05 | 0x17)
+    }
+
     pub const fn service(self) -> Service {
         match self.0 >> 5 {
             0 => Service::Rc,
@@ -208,6 +214,18 @@ impl OpcodeInfo {
     #[inline(always)]
     pub const fn ends(self) -> bool {
         self.0 & Self::ENDS != 0
+    }
+
+    /// Of a SEND, a WRITE or a READ response.
+    #[inline(always)]
+    pub const fn is_middle(self) -> bool {
+        !self.starts() & !self.ends() & (self.0 & Self::OPERATION <= Operation::ReadResponse as u32)
+    }
+
+    /// And not Only.
+    #[inline(always)]
+    pub const fn is_last(self) -> bool {
+        self.ends() & !self.starts()
     }
 
     /// UC: sequenced, but never acknowledged or retransmitted.

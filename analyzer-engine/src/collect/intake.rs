@@ -45,10 +45,15 @@ impl Collector {
                     let uses_roce = |host| self.statistics.fabric().last_heard(host).is_some();
                     self.taps.neighbours.take(&message, uses_roce);
                 }
+                Record::Storage(packet) => {
+                    self.discover_flow(SlotId(packet.slot), table);
+                    self.storage.take(&packet, &self.flows, table);
+                }
                 Record::Headers(ring) => self.recorder.iter_mut().for_each(|recorder| recorder.take(&ring)),
             }
         }
         self.deliver(&mut waiting, table);
+        self.storage.recognise(&self.clock, &self.flows, table);
         self.monitor.count_signals(signals);
     }
 
@@ -75,6 +80,7 @@ impl Collector {
         {
             self.end_connection(slot, None, &mut Vec::new(), table);
         }
+        self.taps.filters.take_signal(self.flows[slot].tap, &signal);
         self.connections.note_progress(slot, &self.flows, signal.is_for_the_judge());
         waiting.push(signal);
     }
@@ -85,11 +91,14 @@ impl Collector {
         for slot in self.connections.pair_by_psn(now, is_final, &mut self.flows, table) {
             self.statistics.rename(slot);
         }
-        for signal in waiting.drain(..) {
+        for mut signal in waiting.drain(..) {
+            self.allow_for_filter(&mut signal, table);
             if let Some((requester, rtt)) = self.statistics.take_signal(&signal, &self.flows, table) {
                 self.flows.note_rtt(requester, rtt);
             }
-            self.progress.take_signal(&signal);
+            if !self.storage.has(SlotId(signal.slot)) {
+                self.progress.take_signal(&signal);
+            }
             if signal.is_for_the_judge() {
                 self.judge.take(&signal, lend!(self, table));
             } else if signal.event == Event::RepeatedAck {
@@ -100,7 +109,7 @@ impl Collector {
     }
 
     /// Settles and unpairs a flow whose QPN now stands for another connection.
-    fn end_connection(
+    pub(super) fn end_connection(
         &mut self,
         slot: SlotId,
         restart: Option<&Signal>,
@@ -114,6 +123,9 @@ impl Collector {
         if waiting.iter().rev().take(MAX_SIGNALS_SEARCHED).any(is_concerned) {
             self.deliver(waiting, table);
         }
+        self.storage.read(slot, &self.clock, table);
+        self.storage.remove_flow(slot);
+        self.start_inference_afresh(slot);
         self.judge.end_connection(slot, restart, lend!(self, table));
         self.take_outcomes(table);
         self.connections
@@ -132,6 +144,7 @@ impl Collector {
         {
             self.flows.add(slot, &contents, self.taps.of(&contents.origin));
             self.statistics.add_flow(slot, &contents);
+            self.storage.add_flow(slot, &contents);
             self.progress.add_flow(slot, &contents, self.clock.now());
             self.connections.add_flow(slot, &contents.key, &mut self.flows, table);
         }
@@ -184,6 +197,7 @@ impl Collector {
                 self.flows.reset(slot, table);
             }
         }
+        self.storage.connect(connection, &self.flows, table);
         for slot in self.connections.connect(connection, &mut self.flows, table) {
             self.statistics.rename(slot);
         }

@@ -12,6 +12,7 @@ mod labels;
 mod loss;
 mod pause;
 mod scope;
+pub mod storage;
 pub mod summary;
 mod unreachable;
 
@@ -86,14 +87,17 @@ pub fn diagnose(window: &Window, directory: &dyn Directory) -> Assessment {
     );
 
     let mut lossy = loss::diagnose(faults, window, directory);
-    let congested = congestion::diagnose(&recent, directory);
+    let congested = congestion::diagnose(&recent, window.has_lately(|it| it.has_only_naks), directory);
     for finding in &mut lossy {
         if let Basis::Loss(loss) = &mut finding.basis {
             loss.is_congested = congested.iter().any(|it| it.diagnosis.workers.contains(&loss.main_pair[1]));
         }
     }
     let dropping = drops::diagnose(window, &mut lossy, directory);
-    let (jobs, of_jobs) = jobs::diagnose(window, &recent, &stopped, directory);
+    let (jobs, mut of_jobs) = jobs::diagnose(window, &recent, &stopped, directory);
+    // ACKs do not show what the messages are, so only a rank among its peers is sure to be part of a job.
+    of_jobs.retain(|it| !it.diagnosis.workers.is_empty() || !window.has_lately(|it| it.has_only_acks));
     findings.extend([lossy, congested, dropping, of_jobs].into_iter().flatten());
+    findings.extend(storage::diagnose(window, &findings, directory));
     Assessment { findings, jobs }
 }

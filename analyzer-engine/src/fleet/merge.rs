@@ -9,8 +9,8 @@ use std::hash::BuildHasher;
 use foldhash::{HashMap, HashSet};
 
 use super::faults::FaultMerger;
-use crate::evidence::{Evidence, Loads, Route, Sum, Table, Window};
-use crate::model::{Address, Mac, Name};
+use crate::evidence::{Evidence, Loads, Pair, Route, Sum, Table, Window};
+use crate::model::{Mac, Name};
 
 /// In one round. Further ones are not weighed.
 const MAX_ROUTES: usize = 1 << 21;
@@ -33,7 +33,15 @@ struct Owner {
     /// As it sees them. They change from hop to hop.
     dscp: Option<u8>,
     next_hop: Option<Mac>,
-    is_before_ecmp: bool,
+    reach: Reach,
+}
+
+/// How far a next hop is from the receivers. The view that is furthest shows which spine a flow takes.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Reach {
+    /// Between two hosts, ECMP chooses this hop for one flow and another for the next.
+    is_chosen_by_ecmp: bool,
+    receivers: u16,
 }
 
 #[derive(Default)]
@@ -52,21 +60,20 @@ fn key(value: impl std::hash::Hash) -> Key {
 impl Merger {
     pub fn add(&mut self, name: &Name, mut evidence: Evidence, is_late: bool) {
         let ([earlier, current], collector) = (&mut self.owners, key(name));
-        let multipath = multipath_receivers(&evidence.loads);
+        let hops = reach_of_hops(&evidence.loads);
         for (route, load) in std::mem::take(&mut evidence.loads) {
             let (flow, Route { dscp, next_hop, .. }) = (key((route.ends, route.port)), route);
-            let is_before_ecmp = multipath.contains(&route.ends[1]);
+            let reach = hops.get(&next_hop).copied().unwrap_or_default();
             match (earlier.get(&flow), current.get(&flow)) {
                 _ if self.loads.len() >= MAX_ROUTES => break,
                 (_, Some(owner)) | (Some(owner), None) if owner.collector == collector => {}
                 (None, None) => {}
-                // Of a new flow, the better view is the one that shows which spine it takes.
-                (None, Some(owner)) if is_before_ecmp && !owner.is_before_ecmp => {
+                (None, Some(owner)) if reach > owner.reach => {
                     self.loads.remove(&Route { dscp: owner.dscp, next_hop: owner.next_hop, ..route });
                 }
                 _ => continue,
             }
-            current.insert(flow, Owner { collector, dscp, next_hop, is_before_ecmp });
+            current.insert(flow, Owner { collector, dscp, next_hop, reach });
             self.loads.entry(route).or_default().add(&load);
         }
         let view = self.views.entry(name.clone()).or_default();
@@ -78,8 +85,20 @@ impl Merger {
         std::mem::take(&mut self.views)
     }
 
+    /// A tap that shows only ACKs infers the traffic and not its port. That gives way to what another has seen.
+    fn drop_inferred(&mut self) {
+        let owner = |ends: Pair, port: u16| self.owners[1].get(&key((ends, port))).map(|it| it.collector);
+        let inferred = HashSet::from_iter(self.loads.keys().filter(|it| it.port == 0).map(|it| it.ends));
+        let seen = self.loads.keys().filter(|it| it.port != 0 && inferred.contains(&it.ends));
+        let seen = HashSet::from_iter(
+            seen.filter(|it| owner(it.ends, it.port) != owner(it.ends, 0)).map(|it| it.ends),
+        );
+        self.loads.retain(|route, _| route.port != 0 || !seen.contains(&route.ends));
+    }
+
     /// Ends the round.
-    pub fn sum(&mut self, views: &mut Views, window: &Window) -> Evidence {
+    pub fn sum(&mut self, views: &Views, window: &Window) -> Evidence {
+        self.drop_inferred();
         let mut sum = Evidence { loads: std::mem::take(&mut self.loads), ..Evidence::default() };
         for View { evidence, .. } in views.values() {
             sum.from.add(&evidence.from);
@@ -90,6 +109,17 @@ impl Merger {
             keep_larger(&mut sum.drops, &evidence.drops, |it| it.packets);
             keep_larger(&mut sum.pauses, &evidence.pauses, |it| it.paused_ns);
             keep_larger(&mut sum.congestion, &evidence.congestion, |it| it.marks + it.cnps);
+            for (&service, served) in evidence.storage.iter() {
+                // A command that waits counts whoever has seen it, and an initiator's state is the same if told twice.
+                let known = sum.storage.at(service);
+                let mut initiators = std::mem::take(&mut known.initiators);
+                initiators.add(&served.initiators);
+                let last_completion = known.last_completion.max(served.last_completion);
+                if (served.commands, served.unanswered) >= (known.commands, known.unanswered) {
+                    known.clone_from(served);
+                }
+                (known.initiators, known.last_completion) = (initiators, last_completion);
+            }
             for (&address, host) in evidence.hosts.iter() {
                 let known = sum.hosts.at(address);
                 let received = known.received.max(host.received);
@@ -127,12 +157,17 @@ impl Merger {
     }
 }
 
-/// Those to which packets go from this tap by more than one next hop.
-fn multipath_receivers(loads: &Loads) -> HashSet<Address> {
-    let mut first_hops = HashMap::default();
-    let differs =
-        |route: &&Route| *first_hops.entry(route.ends[1]).or_insert(route.next_hop) != route.next_hop;
-    loads.keys().filter(differs).map(|route| route.ends[1]).collect()
+fn reach_of_hops(loads: &Loads) -> HashMap<Option<Mac>, Reach> {
+    let mut hops = HashMap::<_, Reach>::default();
+    let (mut first_hops, mut receivers) = (HashMap::default(), HashSet::default());
+    for &Route { ends, next_hop, .. } in loads.keys().filter(|route| route.next_hop.is_some()) {
+        let (reach, first) = (hops.entry(next_hop).or_default(), *first_hops.entry(ends).or_insert(next_hop));
+        reach.receivers = reach.receivers.saturating_add(receivers.insert((next_hop, ends[1])).into());
+        for hop in [first, next_hop].into_iter().filter(|_| first != next_hop) {
+            hops.entry(hop).or_default().is_chosen_by_ecmp = true;
+        }
+    }
+    hops
 }
 
 fn keep_larger<K: Clone + Ord, V: Clone + Default>(

@@ -155,7 +155,7 @@ impl Fleet {
     pub fn end_round(&mut self, end: Timestamp, is_last: bool) {
         let mut views = self.merger.take_views();
         self.clocks.align(&mut views);
-        let mut sum = self.merger.sum(&mut views, self.diagnoser.window());
+        let mut sum = self.merger.sum(&views, self.diagnoser.window());
         let is_current = views.values().any(|view| !view.is_late) || sum.until > end.minus(INTERVAL);
         sum.until = self.now.max(if is_current { sum.until } else { end });
         if self.started.is_some() {

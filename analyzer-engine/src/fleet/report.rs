@@ -24,7 +24,7 @@ impl Fleet {
 
         let (mut collectors, mut doubts, mut notes) = (Vec::new(), Vec::new(), Vec::new());
         for (name, member) in &self.members {
-            let (_, doubt) = self.diagnoser.coverage(name, &Coverage::default(), is_final);
+            let (coverage, doubt) = self.diagnoser.coverage(name, &Coverage::default(), is_final);
             let far_off = member.far_off.map(|ahead| ahead.as_secs_f64());
             let (doubt, clock_ahead_s) =
                 (far_off.map(|_| Doubt::ClockOff).or(doubt), far_off.or(self.clocks.ahead_s(name)));
@@ -39,6 +39,7 @@ impl Fleet {
                 last_heard: member.last_heard,
                 silent: now.since(member.last_heard) >= SILENT_AFTER || is_final && member.had_gap,
                 packets: self.diagnoser.window().views().get(name).map_or(0, |view| view.whole_run.packets),
+                filter: coverage.filter(),
                 clock_ahead_s,
                 doubt: doubt.as_ref().map(|doubt| self.wording.doubt(doubt)),
             });

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Name, Timestamp};
+use super::{MirrorFilter, Name, Timestamp};
 
 /// One collector, as its fleet knows it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -14,6 +14,8 @@ pub struct Collector {
     pub silent: bool,
     /// All that it has seen, whether others have too or not.
     pub packets: u64,
+    /// What its mirror was found to leave out.
+    pub filter: Option<MirrorFilter>,
     /// How far its clock is ahead of the others'. Null if nothing shows that.
     pub clock_ahead_s: Option<f64>,
     /// Why its finding no fault proves little. Null if it saw enough.

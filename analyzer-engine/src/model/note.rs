@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use rocemon_common::wire::FlowKey;
 
-use super::{Address, Class, Incident, Kind, KindTotal, Mrc, Name, PortName, Stop, Timestamp, Topic};
+use super::{
+    Address, Class, Incident, Kind, KindTotal, MirrorFilter, Mrc, Name, PortName, Stop, Timestamp, Topic,
+};
 
 /// After this long without a packet, a worker is quiet and a job has stopped.
 pub const SILENCE: Duration = Duration::from_secs(3);
@@ -93,6 +95,11 @@ pub enum Note {
     },
     Retrying(Vec<String>),
     Quiet(Vec<String>),
+    /// Storage commands wait for this target, and no diagnosis says why.
+    Unanswered {
+        target: Name,
+        commands: u64,
+    },
     Devices(DeviceFinding),
     /// Beside devices, which then decide the health.
     NoRoceAtTap {
@@ -113,6 +120,7 @@ pub enum Note {
     HeadersRewritten,
     CorruptPackets,
     OneDirection,
+    Filtered(MirrorFilter),
     /// Packets by transport.
     NotSequenced(BTreeMap<String, u64>, Option<Mrc>),
     /// Frames by the header's name.
@@ -147,7 +155,7 @@ impl Note {
     pub fn topic(&self) -> Topic {
         match self {
             Self::Devices(_) => Topic::Device,
-            Self::Stopped { .. } | Self::Retrying(_) | Self::Quiet(_) => Topic::Job,
+            Self::Stopped { .. } | Self::Retrying(_) | Self::Quiet(_) | Self::Unanswered { .. } => Topic::Job,
             Self::LimitsReached(_)
             | Self::SilentCollectors(_)
             | Self::ClockOff { .. }
@@ -160,6 +168,7 @@ impl Note {
             | Self::HeadersRewritten
             | Self::CorruptPackets
             | Self::OneDirection
+            | Self::Filtered(_)
             | Self::UnmatchedNaks(_)
             | Self::NotSequenced(..)
             | Self::UnknownEncapsulation(_)

@@ -44,6 +44,7 @@ pub fn run() {
         ("inside ERSPAN III", 0.9, in_form(Form::Erspan, tunnel::erspan3(ends, 1, 0, &plain.frame))),
         ("IPv6", 0.9, in_form(Form::Ipv6, ipv6.cut(128))),
         ("READ traffic", 0.9, Case { script: Script::Reads, ..plain.clone() }),
+        ("NVMe traffic", 0.9, Case { script: Script::Nvme, ..plain.clone() }),
         ("headers outside the first buffer", 0.9, Case { is_copied: true, ..plain.clone() }),
         ("sprayed traffic", 0.9, Case { script: Script::Sprayed, ..plain.clone() }),
         ("with `--record`", 1.5, Case { is_recorded: true, ..plain.clone() }),
@@ -73,7 +74,30 @@ pub fn run() {
             &format!("at most {target}"),
         );
     }
+    let thin = [("thin mirror: no-middle", Script::NoMiddle), ("thin mirror: acks", Script::Acks)];
+    for (work, script) in thin.into_iter().filter(|(work, _)| work.contains(&only)) {
+        against_a_whole_mirror(work, &Case { script, ..plain.clone() }, &plain);
+    }
     sched_setaffinity(None, &allowed).unwrap();
+}
+
+fn against_a_whole_mirror(work: &str, thin: &Case, whole: &Case) {
+    let [thin_empty, whole_empty] = [thin, whole].map(|case| case.driver().aimed_at_own("empty"));
+    let [mut ours, mut theirs] = [thin, whole].map(Contestant::new);
+    let (signals, frames) = (ours.probe.snapshot().monitor.signals, ours.driver.made());
+    let rounds = Rounds::of(
+        ROUNDS,
+        [&mut || ours.time() - thin_empty.drive(&thin.frame, PACKETS), &mut || {
+            theirs.time() - whole_empty.drive(&whole.frame, PACKETS)
+        }],
+    );
+    let snapshot = ours.probe.snapshot();
+    let signals = (snapshot.monitor.signals - signals) as f64 / (ours.driver.made() - frames) as f64;
+    assert!(snapshot.capture.filter.is_some() && signals < 0.01, "{signals} signals a frame");
+    [ours, theirs].into_iter().for_each(Contestant::check);
+    let (thin, whole) = rounds.pair(0, 1);
+    let (measured, against) = (format!("{thin:.1} ns"), format!("a whole mirror, {whole:.1} ns"));
+    row(&format!("Probe, {work}"), &measured, &against, &rounds.ratio(0, 1), "at most 1.2");
 }
 
 impl Case {
@@ -118,6 +142,7 @@ impl<'a> Contestant<'a> {
             (totals.frames, totals.packets),
             (made, if self.case.form == Form::Untouched { 0 } else { made })
         );
+        assert_eq!(snapshot.storage.iter().any(|it| it.latency.is_some()), self.case.script == Script::Nvme);
         let trouble =
             [totals.resent_packets, totals.incidents - self.incidents_in_warm_up, monitor.untracked_packets];
         assert_eq!((trouble, monitor.signals_dropped), ([0; 3], 0));

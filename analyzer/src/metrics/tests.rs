@@ -3,8 +3,8 @@ use strum::VariantArray;
 use super::series::render;
 use super::{Limits, parse_address};
 use crate::model::{
-    Bucket, Diagnosis, DiagnosisId, DiagnosisState, Flow, FlowId, Job, Kind, KindTotal, Snapshot, Worker,
-    WorkerState,
+    Bucket, CommandKind, Diagnosis, DiagnosisId, DiagnosisState, Flow, FlowId, Histogram, Job, Kind,
+    KindTotal, Snapshot, StorageTarget, Worker, WorkerState,
 };
 
 fn lines(snapshot: Snapshot, flows: usize, name: &str) -> Vec<String> {
@@ -52,6 +52,19 @@ fn a_diagnosis_has_series_only_while_it_is_open() {
         let found = lines(snapshot.clone(), 0, name);
         assert!(found.len() == 1 && found[0].contains(r#"="a""#), "{found:?}");
     }
+}
+
+#[test]
+fn a_storage_target_has_a_histogram_for_each_kind_of_command() {
+    let buckets = vec![Bucket { up_to_s: 0.001, count: 3 }, Bucket { up_to_s: 1.0, count: 4 }];
+    let by_kind = [(CommandKind::Read, Histogram { buckets, ..Histogram::default() })].into();
+    let (worker, target) = ("disks".into(), "10.0.0.1".parse().unwrap());
+    let storage = vec![StorageTarget { worker, target, by_kind, ..StorageTarget::default() }];
+    let found =
+        lines(Snapshot { storage, ..Snapshot::default() }, 0, "rocemon_storage_latency_seconds_bucket");
+    let labels = r#"worker="disks",target="10.0.0.1",protocol="nvme",command="read""#;
+    assert!(found.iter().all(|line| line.contains(labels)), "{found:?}");
+    assert_eq!(Vec::from_iter(found.iter().map(|line| line.rsplit(' ').next().unwrap())), ["3", "7"]);
 }
 
 #[test]

@@ -28,7 +28,8 @@ impl Record {
                 let rows =
                     it.loads.len() + it.hosts.len() + it.faults.len() + it.congestion.len() + it.drops.len();
                 let edges = it.edges.values().map(|edge| 128 + size_of_val(&edge.bursts[..]));
-                1024 + 160 * rows + edges.sum::<usize>()
+                let storage = it.storage.values().map(|served| 4096 + 128 * served.initiators.len());
+                1024 + 160 * rows + edges.chain(storage).sum::<usize>()
             }
             Self::Incident(_) => 2048,
             Self::Steps(job) => 512 + 16 * job.workers.len(),

@@ -29,11 +29,15 @@ pub fn clock(collector: &Collector) -> String {
     known(collector.clock_ahead_s, offset)
 }
 
+pub fn filter(collector: &Collector) -> &str {
+    collector.filter.map_or("", |filter| filter.name())
+}
+
 pub fn coverage(collector: &Collector) -> String {
     match (&collector.doubt, collector.silent) {
         (_, true) => "silent".to_owned(),
         (Some(doubt), _) => doubt.clone(),
-        (None, _) => "whole".to_owned(),
+        (None, _) => "enough".to_owned(),
     }
 }
 

@@ -7,6 +7,7 @@ use rocemon_testkit::capture::{EPOCH_NS, capture};
 use rocemon_testkit::fabric::{self, worker};
 use rocemon_testkit::host;
 use rocemon_testkit::process::{json_of, rocemon};
+use rocemon_testkit::storage::{Commands, Fate, Queue};
 use rocemon_testkit::training::{self, MS, Training};
 use serde_json::{Value, json};
 
@@ -100,7 +101,7 @@ fn a_lossy_link_is_named_and_each_loss_counts_once() {
     let (store, _folder) = file_store();
     holds_for_a_lossy_link(&store);
     let text = succeed(rocemon().args(["fleet", "--until", "2030-01-01", "--store", &store]));
-    assert!(["10.1.0.0", "COLLECTOR", "whole"].iter().all(|part| text.contains(part)), "{text}");
+    assert!(["10.1.0.0", "COLLECTOR", "enough"].iter().all(|part| text.contains(part)), "{text}");
 }
 
 #[test]
@@ -138,6 +139,34 @@ fn a_collector_that_falls_silent_is_named_and_its_hosts_are_not_blamed() {
         );
         assert_eq!([0, 1, 2].map(|at| report["collectors"][at]["silent"] == true), [false, true, false]);
     }
+}
+
+#[test]
+fn a_thin_mirror_beside_a_whole_one_has_its_filter_shown_and_adds_no_traffic() {
+    let ((store, _folder), packets, hosts) = (file_store(), ring(None), [1, 2, 3, 4, 5, 6].map(host));
+    let acks = Vec::from_iter(packets.iter().filter(|(_, it)| it.payload_len == 0).cloned());
+    collect(&store, "thin", &hosts, &acks, 0);
+    collect(&store, "whole", &hosts, &packets, 0);
+    let report = report(&store);
+    assert_eq!(json!([0, 1].map(|at| &report["collectors"][at]["filter"])), json!(["acks", null]));
+    assert_eq!([&report["totals"]["packets"], &suspects(&report)], [&json!(packets.len()), &json!([])]);
+}
+
+#[test]
+fn a_slow_target_that_two_collectors_see_is_named_and_its_commands_count_once() {
+    let ((store, _folder), queue) =
+        (file_store(), Queue { initiator: 2, target: 1, commands: Commands::Nvme });
+    let file = capture(queue.frames(0..25_000 * MS, 50 * MS, |_| Fate::after(320 * MS)));
+    let replay = |name| {
+        json_of(
+            rocemon()
+                .args(["replay", "--format=json", "--store", &store, "--collector", name])
+                .arg(file.path()),
+        )
+    };
+    let ([alone, _], report) = (["a", "b"].map(replay), report(&store));
+    assert_eq!(suspects(&report), json!([["slow-target", ["10.0.0.1"]]]));
+    assert_eq!(report["storage"][0]["commands"], alone["storage"][0]["commands"]);
 }
 
 #[test]

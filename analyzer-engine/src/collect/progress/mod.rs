@@ -1,6 +1,7 @@
 //! Polls the slots for how far the data of each pair of addresses has come. It takes only counters that every slot
 //! keeps anyway, so the probe does nothing for it, and no flow is left out.
 
+mod acks;
 mod edge;
 mod level;
 mod rate;
@@ -12,6 +13,7 @@ use rocemon_common::flow::{Signal, Slot};
 
 use self::edge::{LiveEdge, Reply};
 use super::flows::Flows;
+use super::storage::Storage;
 use super::table::{FlowTable, PerSlot, SlotId, TICK};
 use crate::evidence::{Edge, Latest, Pair, Table};
 use crate::model::{Address, Qpn, Timestamp};
@@ -64,6 +66,8 @@ pub struct Progress {
     /// Those that have moved within [`POLLED_FOR`], or whose receiver is waiting.
     active: Vec<EdgeId>,
     rates: rate::Rates,
+    /// The flows of mirrors that show only ACKs.
+    acks: HashMap<SlotId, acks::Acknowledged>,
     found: Table<Pair, Edge>,
     polled_at: Timestamp,
     read_budget: usize,
@@ -77,9 +81,7 @@ impl Progress {
     pub fn add_flow(&mut self, slot: SlotId, contents: &Slot, now: Timestamp) {
         let (key, mut flow) = (&contents.key, FlowProgress { version: u32::MAX, ..FlowProgress::default() });
         if key.qpn() != Qpn::MANAGEMENT && key.src != key.dst && !key.dst.is_multicast() {
-            let edge = self.edge_between(key.src, key.dst);
-            (flow.edge, self.edges[edge.index()].newest_flow) =
-                (Some(edge), Timestamp(contents.origin.first_seen));
+            flow.edge = Some(self.edge_between(key.src, key.dst));
         }
         self.flows.set(slot, flow);
         self.watch(slot, now);
@@ -99,6 +101,7 @@ impl Progress {
     }
 
     pub fn remove_flow(&mut self, slot: SlotId) {
+        self.acks.remove(&slot);
         let flow = &mut self.flows[slot];
         let Some(id) = flow.edge.take() else { return };
         self.rates.forget(id);
@@ -130,7 +133,14 @@ impl Progress {
     }
 
     /// `frames` have come since the last tick, if that is known. With `is_forced` it polls whatever that costs.
-    pub fn poll(&mut self, now: Timestamp, frames: Option<u64>, is_forced: bool, table: &dyn FlowTable) {
+    pub fn poll(
+        &mut self,
+        now: Timestamp,
+        frames: Option<u64>,
+        is_forced: bool,
+        storage: &Storage,
+        table: &dyn FlowTable,
+    ) {
         self.read_budget += frames.unwrap_or(0) as usize / 8;
         let by_time =
             READS_PER_TICK as f64 * now.since(self.polled_at).div_duration_f64(TICK).round().max(1.0);
@@ -144,7 +154,7 @@ impl Progress {
         // Slots are not read at one instant. In turns from either end, no edge always seems to be behind.
         polled.reverse();
         polled.retain_mut(|(slot, moved_at)| {
-            if self.read_flow(*slot, table) {
+            if self.read_flow(*slot, storage, table) {
                 *moved_at = now;
             }
             let flow = &mut self.flows[*slot];
@@ -154,8 +164,10 @@ impl Progress {
         self.polled = polled;
         let elapsed = now.since(std::mem::replace(&mut self.polled_at, now));
         for &id in &self.active {
-            let lead = self.edges[id.index()].level.next.map(|next| self.edges[next.index()].got);
-            self.edges[id.index()].compare(lead, now);
+            let next = self.edges[id.index()].level.next;
+            let after = next.and_then(|next| self.edges[next.index()].level.next);
+            let got = [next, after].map(|edge| Some(self.edges[edge?.index()].got));
+            self.edges[id.index()].compare(got, now);
         }
         level::count_laggards(&mut self.edges, &self.active);
         for &id in &self.active {
@@ -170,22 +182,29 @@ impl Progress {
     }
 
     /// True if it has had packets.
-    fn read_flow(&mut self, slot: SlotId, table: &dyn FlowTable) -> bool {
+    fn read_flow(&mut self, slot: SlotId, storage: &Storage, table: &dyn FlowTable) -> bool {
         let flow = &mut self.flows[slot];
         let Some(id) = flow.edge else { return false };
         let version = table.version(slot);
-        let Some(Slot { flow: state, .. }) = (version != flow.version).then(|| table.read(slot)).flatten()
+        let Some(Slot { flow: state, origin, .. }) =
+            (version != flow.version).then(|| table.read(slot)).flatten()
         else {
             return false;
         };
         flow.version = version;
-        let new_bytes =
-            (state.goodput as u32).wrapping_sub(std::mem::replace(&mut flow.goodput, state.goodput as u32));
+        let goodput = state.proven_goodput();
+        let new_bytes = (goodput as u32).wrapping_sub(std::mem::replace(&mut flow.goodput, goodput as u32));
         let has_new_message = std::mem::replace(&mut flow.messages, state.messages as u32) != flow.messages;
+        if storage.has(slot) {
+            self.edges[id.reverse().index()].replace_reply(std::mem::take(&mut flow.reply), Reply::default());
+            return false;
+        }
+        let newest_flow = &mut self.edges[id.index()].newest_flow;
+        *newest_flow = Timestamp(origin.first_seen).max(*newest_flow);
         let [requested, responded] = state.last_seen.map(Timestamp);
         flow.awaits_ack |= has_new_message;
 
-        let is_data = state.goodput > MAX_CONTROL_BYTES * state.messages.max(1);
+        let is_data = goodput > MAX_CONTROL_BYTES * state.messages.max(1);
         let reply = if is_data { Reply::default() } else { Reply::of(&state) };
         let opposite = &mut self.edges[id.reverse().index()];
         opposite.replace_reply(std::mem::replace(&mut flow.reply, reply), reply);
@@ -202,6 +221,7 @@ impl Progress {
                 .note_data(new_bytes, if is_by_requests { requested } else { requested.max(responded) });
             self.activate(id);
         }
+        self.read_acks(slot, id.reverse(), &state);
         true
     }
 

@@ -16,6 +16,7 @@ pub fn write(snapshot: &Snapshot, page: &mut Page) {
         Column::text("LAST HEARD", |it: &Collector| date_and_time(it.last_heard)),
         Column::figure("PACKETS", |it: &Collector| count(it.packets)),
         Column::figure("CLOCK", fleet::clock),
+        Column::name("FILTER", fleet::filter),
         Column::text("COVERAGE", fleet::coverage),
     ];
     page.table(&columns, &collectors[..collectors.len().min(MAX_ROWS)]);

@@ -41,6 +41,7 @@ fn columns<'a>() -> Vec<Column<'a, Collector>> {
         ),
         Column::count("PACKETS", |it: &Collector| it.packets).rank(2),
         Column::words("CLOCK", |it: &Collector| span(fleet::clock(it), PLAIN), offset).rank(1),
+        Column::name("FILTER", fleet::filter).rank(1),
         Column::words("COVERAGE", coverage, |it| rank(it) as u128).prose(12),
     ]
 }

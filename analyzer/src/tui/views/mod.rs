@@ -17,6 +17,7 @@ mod incidents;
 mod job;
 mod overview;
 mod queue_pairs;
+mod storage;
 mod switchml;
 mod tap;
 pub mod waiting;
@@ -85,6 +86,7 @@ pub enum Tab {
     Devices,
     #[strum(serialize = "QPs")]
     QueuePairs,
+    Storage,
     Job,
     Collectors,
 }
@@ -99,6 +101,7 @@ impl Tab {
         let is_offered = |tab: &Self| match tab {
             Self::SwitchMl => has_switchml,
             Self::Devices | Self::QueuePairs => !snapshot.devices.is_empty(),
+            Self::Storage => !snapshot.storage.is_empty(),
             Self::Job => !snapshot.jobs.is_empty(),
             Self::Collectors => snapshot.collectors.is_some(),
             Self::Flows | Self::Connections | Self::Tap => snapshot.collectors.is_none(),
@@ -133,6 +136,7 @@ impl Tab {
             Self::QueuePairs => table_page(None, queue_pairs::draw),
             Self::Map => Box::<heat_map::HeatMap>::default(),
             Self::Job => Box::<job::JobView>::default(),
+            Self::Storage => table_view(storage::draw),
             Self::Collectors => table_view(collectors::draw),
             Self::Tap => document_view(tap::describe),
             Self::SwitchMl => Box::<switchml::SwitchMl>::default(),
