@@ -93,6 +93,7 @@ impl Collector {
         Coverage {
             taps: self.taps.states(),
             sampled_one_in: Latest::at(now, sampled),
+            lacks_middles: has(MirrorFilter::NoMiddle),
             has_only_acks: has(MirrorFilter::Acks),
             has_only_naks: has(MirrorFilter::Naks),
             lacks_unreliable_middles: has(MirrorFilter::NoMiddle) && self.thin.has_unreliable_skips,

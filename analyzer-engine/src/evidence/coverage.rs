@@ -29,6 +29,7 @@ summed! {
         /// The mirror kept about one packet in so many.
         pub sampled_one_in: Latest<Option<u32>>,
         /// What thin mirrors have shown.
+        pub lacks_middles: bool,
         pub has_only_acks: bool,
         pub has_only_naks: bool,
         /// One has left out Middle packets of UC, whose loss nothing else shows.
@@ -43,6 +44,11 @@ summed! {
 }
 
 impl Coverage {
+    /// The thinnest of its taps'.
+    pub fn filter(&self) -> Option<MirrorFilter> {
+        self.hiding_filter().or(self.lacks_middles.then_some(MirrorFilter::NoMiddle))
+    }
+
     /// The thinnest filter that has hidden requests.
     pub fn hiding_filter(&self) -> Option<MirrorFilter> {
         self.has_only_naks.then_some(MirrorFilter::Naks).or(self.has_only_acks.then_some(MirrorFilter::Acks))

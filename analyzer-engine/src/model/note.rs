@@ -107,6 +107,12 @@ pub enum Note {
         frames: u64,
     },
     LimitsReached(Vec<Limit>),
+    SilentCollectors(Vec<Name>),
+    ClockOff {
+        collector: Name,
+        ahead_s: f64,
+        is_corrected: bool,
+    },
     TableOverflow,
     RingOverflow,
     DeviceDrops,
@@ -152,6 +158,8 @@ impl Note {
             Self::Devices(_) => Topic::Device,
             Self::Stopped { .. } | Self::Retrying(_) | Self::Quiet(_) | Self::Unanswered { .. } => Topic::Job,
             Self::LimitsReached(_)
+            | Self::SilentCollectors(_)
+            | Self::ClockOff { .. }
             | Self::TableOverflow
             | Self::RingOverflow
             | Self::DeviceDrops

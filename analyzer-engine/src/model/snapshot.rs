@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::{
-    Capture, Congestion, Connection, Device, Diagnosis, DropReport, Flow, FlowDetail, FlowId, Health,
-    Histogram, Incident, IncidentTrace, Interval, Job, Kind, Monitor, MulticastGroup, Pair, QueuePair, Rates,
-    Segment, Severity, Sflow, StorageTarget, Tap, Timestamp, Worker,
+    Capture, Collector, Congestion, Connection, Device, Diagnosis, DropReport, Flow, FlowDetail, FlowId,
+    Health, Histogram, Incident, IncidentTrace, Interval, Job, Kind, Monitor, MulticastGroup, Pair,
+    QueuePair, Rates, Segment, Severity, Sflow, StorageTarget, Tap, Timestamp, Worker,
 };
 
 /// The version of the JSON report and events. Fields are added without changing it, never removed.
@@ -32,6 +32,9 @@ pub struct Snapshot {
     pub jobs: Vec<Job>,
     /// NVMe and NFS targets, the busiest first.
     pub storage: Vec<StorageTarget>,
+    /// Only of a fleet, by name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub collectors: Option<Vec<Collector>>,
     pub totals: Totals,
     /// On a thin mirror they include what is inferred.
     pub rates: Rates,

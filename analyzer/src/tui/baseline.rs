@@ -159,6 +159,7 @@ fn without_flows_or_pairs(whole: &Snapshot) -> Snapshot {
     Snapshot {
         jobs: whole.jobs.clone(),
         storage: whole.storage.clone(),
+        collectors: whole.collectors.clone(),
         taps: whole.taps.clone(),
         segments: whole.segments.clone(),
         drop_reports: whole.drop_reports.clone(),

@@ -24,6 +24,10 @@ pub fn text(note: &Note) -> String {
                 listed(limits.iter().map(limit))
             )
         }
+        Note::SilentCollectors(names) => super::fleet::silent(names),
+        &Note::ClockOff { ref collector, ahead_s, is_corrected } => {
+            super::fleet::clock_off(collector, ahead_s, is_corrected)
+        }
         Note::TableOverflow => {
             "The flow table overflowed, so some flows were not analysed: raise --max-flows, or filter.".into()
         }

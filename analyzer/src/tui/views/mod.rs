@@ -2,6 +2,7 @@
 //! has more state. Then give it a [`Tab`] or a [`Link`].
 
 mod adapters;
+mod collectors;
 mod congestion;
 mod connections;
 mod devices;
@@ -87,6 +88,7 @@ pub enum Tab {
     QueuePairs,
     Storage,
     Job,
+    Collectors,
 }
 
 impl Tab {
@@ -101,6 +103,8 @@ impl Tab {
             Self::Devices | Self::QueuePairs => !snapshot.devices.is_empty(),
             Self::Storage => !snapshot.storage.is_empty(),
             Self::Job => !snapshot.jobs.is_empty(),
+            Self::Collectors => snapshot.collectors.is_some(),
+            Self::Flows | Self::Connections | Self::Tap => snapshot.collectors.is_none(),
             _ => true,
         };
         Self::VARIANTS.iter().copied().filter(is_offered).collect()
@@ -133,6 +137,7 @@ impl Tab {
             Self::Map => Box::<heat_map::HeatMap>::default(),
             Self::Job => Box::<job::JobView>::default(),
             Self::Storage => table_view(storage::draw),
+            Self::Collectors => table_view(collectors::draw),
             Self::Tap => document_view(tap::describe),
             Self::SwitchMl => Box::<switchml::SwitchMl>::default(),
         }
