@@ -90,7 +90,11 @@ impl Level {
 pub fn count_laggards(edges: &mut [LiveEdge], active: &[EdgeId]) {
     for id in active {
         let edge = &edges[id.index()];
-        if let Some(next) = edge.level.next.filter(|_| edge.is_known_to_be_cleared() || edge.is_cleared() && edge.level.is_behind()) {
+        if let Some(next) = edge
+            .level
+            .next
+            .filter(|_| edge.is_known_to_be_cleared() || edge.is_cleared() && edge.level.is_behind())
+        {
             edges[next.index()].level.before = edge.level.standing;
         }
     }

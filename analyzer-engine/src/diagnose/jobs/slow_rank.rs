@@ -29,9 +29,7 @@ pub fn find(
         pace.late.is_some_and(|late| {
             // Where counts tell, it must have been the only one waited for during most of that time.
             late.steady >= if pace.is_late_each_time { LATE_SHARE } else { OVERLAPPED_SHARE }
-                && pace
-                    .behind
-                    .is_none_or(|behind| !pace.is_counted || behind.steady >= AS_SLOW * late.steady)
+                && pace.behind.is_none_or(|behind| !pace.is_counted || behind.steady >= AS_SLOW * late.steady)
         })
     };
     let is_behind = |pace: &Pace| pace.behind.is_some_and(|it| it.steady >= OVERLAPPED_SHARE);
