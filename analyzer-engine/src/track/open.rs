@@ -104,6 +104,12 @@ impl Open {
     /// Whether a finding with other suspects is of the same fault.
     pub(super) fn may_be_corrected_by(&self, finding: &Finding, window: &Window, now: Timestamp) -> bool {
         let (own, found) = (self.diagnosis.kind, finding.diagnosis.kind);
+        // A pulled cable may show as a hang first.
+        if let (Some(Basis::Hang(hang)), DiagnosisKind::Unreachable) = (&self.basis, found) {
+            let is_of_the_job = |name| hang.waiting.contains(name) || self.diagnosis.workers.contains(name);
+            return finding.began <= self.period()[0].plus(CORRECTION_WAIT)
+                && finding.diagnosis.workers.iter().any(is_of_the_job);
+        }
         let is_related = own == found
             || own.is_of_packets() && found.is_of_packets()
             || own.is_of_storage() && found.is_of_storage()

@@ -397,6 +397,21 @@ fn a_rank_whose_link_is_dead_is_not_called_hung() {
 }
 
 #[test]
+fn a_hang_that_turns_out_to_be_a_pulled_cable_is_corrected() {
+    let request =
+        [&[0xff; 12][..], &[8, 6, 0, 1, 8, 0, 6, 4, 0, 1], &[2; 6], &[10, 0, 0, 2], &[0; 6], &[10, 0, 0, 6]]
+            .concat();
+    let hung = then_silence(hanging(500).frames(), 20_000);
+    let asked =
+        [hung.clone(), Vec::from_iter((25..30).map(|second| (second * 1000 * MS, request.clone())))].concat();
+    let (before, after) = (analyse(hung), analyse(asked));
+    assert_eq!(
+        (diagnoses(&after), &after.diagnoses[0].id),
+        (vec!["unreachable 6".into()], &before.diagnoses[0].id)
+    );
+}
+
+#[test]
 fn a_rank_that_is_late_because_of_timeouts_is_not_called_slow() {
     // After each step, the ACK for its last message is lost, and it waits 200 ms to retransmit.
     let mut packets = slow_by(500, 200).packets();

@@ -87,6 +87,12 @@ fn a_job_that_stops_after_one_worker_has_never_reads_as_healthy() {
 }
 
 #[test]
+fn a_job_whose_workers_end_one_after_another_blames_none() {
+    let health = &job(|worker, round| round < 30 + 5 * u64::from(worker))["health"];
+    assert_eq!(health["stop"]["first_quiet"], Value::Null, "{health}");
+}
+
+#[test]
 fn a_job_that_stops_all_at_once_with_nothing_outstanding_has_ended() {
     let health = job(|_, round| round < 50)["health"].to_string();
     assert!(health.contains("with every request acknowledged") && !health.contains("died"), "{health}");

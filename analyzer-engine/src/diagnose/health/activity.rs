@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::model::{Diagnosis, DiagnosisKind, Note, SILENCE, Severity, Stop, Timestamp, Worker, WorkerState};
 
-/// A worker went quiet first if it did so this much before the next.
+/// A worker went quiet first if it did so this much before the next, and the others stopped closer together than that.
 const CLEARLY_EARLIER: Duration = Duration::from_millis(100);
 /// A quiet worker that has sent fewer messages is left out of the finding.
 const MIN_MESSAGES: u64 = 20;
@@ -23,7 +23,11 @@ pub fn find_stop(workers: &[Worker], now: Timestamp) -> Option<Stop> {
     // Whoever fell silent long before has no part in this stop.
     last_sent.retain(|&(sent, _)| time.since(sent) < 20 * SILENCE);
     let first_quiet = match last_sent[..] {
-        [(first, name), (second, _), ..] if second.since(first) >= CLEARLY_EARLIER => Some(name.to_string()),
+        [(first, name), (second, _), ..]
+            if second.since(first) >= CLEARLY_EARLIER.max(time.since(second)) =>
+        {
+            Some(name.to_string())
+        }
         [(_, name)] if !retrying.is_empty() => Some(name.to_string()),
         _ => None,
     };

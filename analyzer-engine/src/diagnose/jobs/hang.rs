@@ -62,7 +62,10 @@ pub fn find(
         return None;
     }
 
-    let origins = origins(&waits, &last_sent, graph);
+    // Without NCCL's counts, those that missed the same round cannot be told apart.
+    let is_counted = edges.iter().any(|&edge| graph[edge].state.is_counted);
+    let origins =
+        origins(&waits, &last_sent, if is_counted { MIN_PAUSE } else { (pause / 2).max(MIN_PAUSE) }, graph);
     let (in_view, beyond): (Vec<_>, Vec<_>) =
         origins.into_iter().partition(|&it| group.has_senders_in_view(it, graph));
     let origins = if in_view.is_empty() { beyond.get(..1)? } else { &in_view };
@@ -127,7 +130,12 @@ fn wait_on(
 }
 
 /// Of several, only those that stopped first: the others got further before they were held up.
-fn origins(waits: &[Wait], last_sent: &BTreeMap<HostId, Timestamp>, graph: &Graph<'_>) -> Vec<HostId> {
+fn origins(
+    waits: &[Wait],
+    last_sent: &BTreeMap<HostId, Timestamp>,
+    margin: Duration,
+    graph: &Graph<'_>,
+) -> Vec<HostId> {
     let awaited = BTreeSet::from_iter(waits.iter().map(|it| graph[it.edge].hosts[0]));
     let without = |is_real: fn(&Wait) -> bool| {
         let waiting =
@@ -140,7 +148,7 @@ fn origins(waits: &[Wait], last_sent: &BTreeMap<HostId, Timestamp>, graph: &Grap
         origins = without(|it| it.is_shown_by_data);
     }
     let first = origins.iter().map(|origin| last_sent[origin]).min().unwrap_or_default();
-    origins.retain(|origin| last_sent[origin].since(first) < MIN_PAUSE);
+    origins.retain(|origin| last_sent[origin].since(first) < margin);
     origins
 }
 

@@ -13,9 +13,10 @@ use super::timeline::{MIN_PAUSE, MIN_ROUNDS, Span, Timeline, median, quantile};
 use crate::evidence::{Burst, Receive};
 use crate::model::Timestamp;
 
-/// A host is judged over this long, or over so many of its rounds if those take longer.
-const JUDGED_FOR: Duration = Duration::from_secs(30);
-const JUDGED_ROUNDS: usize = 7;
+/// A host is judged over its last 20 rounds, in which chance makes none late each time, but over 10 to 30 s and no fewer
+/// than 7. NCCL's rounds may be only layers, so there it takes the 30 s.
+const JUDGED_ROUNDS: [usize; 2] = [7, 20];
+const JUDGED_FOR: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(30)];
 /// That time is divided into so many parts, and all but one must agree. One long pause then proves nothing.
 const PARTS: usize = 5;
 /// So many peers stand for all.
@@ -98,7 +99,10 @@ fn compare(edges: &BTreeSet<EdgeId>, group: &Group, graph: &Graph<'_>) -> BTreeM
         (host, Vec::from_iter(timeline.pauses().filter_map(arrival)))
     };
     let raw = BTreeMap::from_iter(timelines.iter().map(arrivals));
-    let span = judged_span(models.iter().map(|&(_, timeline)| timeline));
+    let span = judged_span(
+        models.iter().map(|&(_, timeline)| timeline),
+        edges.iter().any(|&edge| graph[edge].state.is_counted),
+    );
 
     let has_clear_to_sends = edges.iter().any(|&edge| graph[edge].state.receive != Receive::Unknown);
     let mut paces = BTreeMap::new();
@@ -138,15 +142,22 @@ fn compare(edges: &BTreeSet<EdgeId>, group: &Group, graph: &Graph<'_>) -> BTreeM
     paces
 }
 
-fn judged_span<'a>(models: impl Iterator<Item = &'a Timeline> + Clone) -> Span {
+fn judged_span<'a>(models: impl Iterator<Item = &'a Timeline> + Clone, is_nccls: bool) -> Span {
     let all = Span::covering(models.clone().flat_map(|timeline| &timeline.spans));
-    let start_of_rounds = |timeline: &Timeline| {
+    let start_of_rounds = |timeline: &Timeline, count| {
         let usual = timeline.usual_pause();
         let rounds = timeline.pauses().rev().filter(|pause| pause.length() * 2 >= usual);
-        rounds.take(JUDGED_ROUNDS).last().map(|pause| pause.start)
+        rounds.take(count).last().map(|pause| pause.start)
     };
-    let rounds = models.filter_map(start_of_rounds).min().unwrap_or(all.end);
-    Span { start: rounds.min(all.end.minus(JUDGED_FOR)).max(all.start), ..all }
+    let [fewest, enough] =
+        JUDGED_ROUNDS.map(|count| models.clone().filter_map(|it| start_of_rounds(it, count)).min());
+    let [latest, earliest] = JUDGED_FOR.map(|time| all.end.minus(time));
+    let start = enough
+        .filter(|_| !is_nccls)
+        .unwrap_or(earliest)
+        .clamp(earliest, latest)
+        .min(fewest.unwrap_or(latest));
+    Span { start: start.max(all.start), ..all }
 }
 
 /// A pause must both be longer than its peers' and end after theirs. A host that merely finishes early has only the
