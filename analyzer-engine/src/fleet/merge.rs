@@ -39,6 +39,8 @@ struct Owner {
 /// How far a next hop is from the receivers. The view that is furthest shows which spine a flow takes.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Reach {
+    /// Any view of the packets themselves goes before one of their ACKs alone.
+    shows_requests: bool,
     /// Between two hosts, ECMP chooses this hop for one flow and another for the next.
     is_chosen_by_ecmp: bool,
     receivers: u16,
@@ -61,9 +63,10 @@ impl Merger {
     pub fn add(&mut self, name: &Name, mut evidence: Evidence, is_late: bool) {
         let ([earlier, current], collector) = (&mut self.owners, key(name));
         let hops = reach_of_hops(&evidence.loads);
+        let shows_requests = evidence.coverage.has_requests && evidence.coverage.hiding_filter().is_none();
         for (route, load) in std::mem::take(&mut evidence.loads) {
             let (flow, Route { dscp, next_hop, .. }) = (key((route.ends, route.port)), route);
-            let reach = hops.get(&next_hop).copied().unwrap_or_default();
+            let reach = Reach { shows_requests, ..hops.get(&next_hop).copied().unwrap_or_default() };
             match (earlier.get(&flow), current.get(&flow)) {
                 _ if self.loads.len() >= MAX_ROUTES => break,
                 (_, Some(owner)) | (Some(owner), None) if owner.collector == collector => {}
