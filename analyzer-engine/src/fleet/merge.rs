@@ -9,7 +9,7 @@ use std::hash::BuildHasher;
 use foldhash::{HashMap, HashSet};
 
 use super::faults::FaultMerger;
-use crate::evidence::{Evidence, Loads, Pair, Route, Sum, Table, Window};
+use crate::evidence::{Evidence, Loads, Route, Sum, Table, Window};
 use crate::model::{Mac, Name};
 
 /// In one round. Further ones are not weighed.
@@ -51,6 +51,8 @@ pub struct Merger {
     /// Of the flows that were reported in the last round, and in this one.
     owners: [HashMap<Key, Owner>; 2],
     loads: Loads,
+    /// Of the few flows that their owner reports by several routes: those besides the one in `owners`.
+    further_routes: HashMap<Key, Vec<Route>>,
     views: Views,
     faults: FaultMerger,
 }
@@ -69,10 +71,20 @@ impl Merger {
             let reach = Reach { shows_requests, ..hops.get(&next_hop).copied().unwrap_or_default() };
             match (earlier.get(&flow), current.get(&flow)) {
                 _ if self.loads.len() >= MAX_ROUTES => break,
-                (_, Some(owner)) | (Some(owner), None) if owner.collector == collector => {}
+                (_, Some(owner)) if owner.collector == collector => {
+                    self.further_routes.entry(flow).or_default().push(Route {
+                        dscp: owner.dscp,
+                        next_hop: owner.next_hop,
+                        ..route
+                    });
+                }
+                (Some(owner), None) if owner.collector == collector => {}
                 (None, None) => {}
                 (None, Some(owner)) if reach > owner.reach => {
                     self.loads.remove(&Route { dscp: owner.dscp, next_hop: owner.next_hop, ..route });
+                    for route in self.further_routes.remove(&flow).into_iter().flatten() {
+                        self.loads.remove(&route);
+                    }
                 }
                 _ => continue,
             }
@@ -88,20 +100,22 @@ impl Merger {
         std::mem::take(&mut self.views)
     }
 
-    /// A tap that shows only ACKs infers the traffic and not its port. That gives way to what another has seen.
+    /// A tap that shows only ACKs infers packets, with no bytes and no sure port. That gives way to what has been seen.
     fn drop_inferred(&mut self) {
-        let owner = |ends: Pair, port: u16| self.owners[1].get(&key((ends, port))).map(|it| it.collector);
-        let inferred = HashSet::from_iter(self.loads.keys().filter(|it| it.port == 0).map(|it| it.ends));
-        let seen = self.loads.keys().filter(|it| it.port != 0 && inferred.contains(&it.ends));
-        let seen = HashSet::from_iter(
-            seen.filter(|it| owner(it.ends, it.port) != owner(it.ends, 0)).map(|it| it.ends),
-        );
-        self.loads.retain(|route, _| route.port != 0 || !seen.contains(&route.ends));
+        let inferred =
+            HashSet::from_iter(self.loads.iter().filter(|(_, load)| load.bytes == 0).map(|(it, _)| it.ends));
+        let seen = self
+            .loads
+            .iter()
+            .filter(|(it, load)| load.bytes > 0 && load.carries_data() && inferred.contains(&it.ends));
+        let seen = HashSet::from_iter(seen.map(|(it, _)| it.ends));
+        self.loads.retain(|route, load| load.bytes > 0 || !seen.contains(&route.ends));
     }
 
     /// Ends the round.
     pub fn sum(&mut self, views: &Views, window: &Window) -> Evidence {
         self.drop_inferred();
+        self.further_routes.clear();
         let mut sum = Evidence { loads: std::mem::take(&mut self.loads), ..Evidence::default() };
         for View { evidence, .. } in views.values() {
             sum.from.add(&evidence.from);
