@@ -57,6 +57,9 @@ fn with_seed(seed: u32) -> impl Iterator<Item = String> {
 
 fn run_each(shell: &Shell, lines: impl Iterator<Item = String>) -> Result<()> {
     let (rocemon, is_root) = (artifacts::rocemon(shell, None)?, tools::is_root(shell));
+    // Otherwise `live` would keep its history in the user's own folder.
+    let state = tempfile::tempdir()?;
+    let _state = shell.push_env("STATE_DIRECTORY", state.path());
     let mut failed = Vec::new();
     for line in lines {
         let mut words = line.split(' ');

@@ -95,6 +95,30 @@ impl Census {
         let routes: f64 = self.0.values().sum();
         let shares =
             (0..).map(|step| (-f64::from(step) / 2.0).exp2()).take_while(|share| share * routes >= 0.5);
-        shares.map(|share| self.fit(share)).reduce(f64::max).unwrap_or(0.0)
+        // With many faults on each troubled route, a share that is a little off costs more than any suspect gains.
+        let traffic = |least: f64| {
+            self.entries()
+                .filter(|it| it.0 >= least)
+                .map(|(_, traffic, routes)| traffic * routes)
+                .sum::<f64>()
+        };
+        let troubled = Some(traffic(1.0) / traffic(0.0)).filter(|&share| share > 0.0);
+        shares.chain(troubled).map(|share| self.fit(share)).reduce(f64::max).unwrap_or(0.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_of_many_bad_links_beats_a_path_however_long_it_has_lost() {
+        for (links, faults) in (2..12).flat_map(|links| [(links, 5), (links, 80), (links, 5000)]) {
+            let census =
+                |links: u32, clean| Census([((faults, 80), f64::from(64 * links)), ((0, 80), clean)].into());
+            let odds =
+                census(1, 0.0).fit(1.0) + census(links - 1, 1e5).best_fit() - census(links, 1e5).best_fit();
+            assert!(odds > 100.0, "{links} links, {faults} faults: {odds}");
+        }
     }
 }
