@@ -28,6 +28,7 @@ const ON_SEEDS: &[&str] = &[
     "fabric/grade.py --via kernel",
     "fabric/monitor.py --group lifecycle",
     "fabric/monitor.py --group thin",
+    "fabric/monitor.py --group fleet",
     "fabric/monitor.py --group workloads",
 ];
 
