@@ -128,9 +128,11 @@ impl Open {
                 && routes
                     .any(|it| self.scope.is_crossed_by(&it.ends) && finding.scope.is_crossed_by(&it.ends))
         };
+        let is_one_of_own =
+            finding.diagnosis.addresses.iter().any(|it| self.diagnosis.addresses.contains(it));
         is_related
             && self.course.was_active_since(now.minus(2 * RECENT))
-            && (is_same_job || self.scope.overlaps(&finding.scope) || has_same_faults())
+            && (is_same_job || is_one_of_own || self.scope.overlaps(&finding.scope) || has_same_faults())
     }
 
     /// Takes what a window says now. As evidence ages it says less, and that changes nothing.

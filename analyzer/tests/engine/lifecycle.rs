@@ -13,6 +13,8 @@ use rocemon_testkit::training::MS;
 enum Link {
     Well,
     Lossy,
+    /// So far only one sender has lost anything.
+    LossyForOne,
     Dead,
     /// Nobody calls the host.
     Unused,
@@ -29,7 +31,10 @@ fn fabric(seconds: u64, link: impl Fn(u64) -> Link) -> Snapshot {
         let mut time = (second * 1000 * MS..).step_by(1000);
         for (route, connection) in routes.iter().zip(&mut connections) {
             let packets = match (link(second), route.from, route.to) {
-                (Link::Lossy, _, 2) => [connection.exchange(8), connection.loss_after_tap()].concat(),
+                (Link::LossyForOne, 1.., 2) | (Link::LossyForOne, 0, 1 | 3..) => Vec::new(),
+                (Link::Lossy | Link::LossyForOne, _, 2) => {
+                    [connection.exchange(8), connection.loss_after_tap()].concat()
+                }
                 (Link::Dead, _, 2) => {
                     let retry = connection.write();
                     connection.psn -= 1;
@@ -64,6 +69,15 @@ fn loss_that_is_over_is_told_in_the_past_and_a_second_time_is_known_as_such() {
     let of_first =
         report.incidents.iter().filter(|it| it.diagnosis.as_ref().is_some_and(|it| *it.id() == first.id));
     assert_eq!(of_first.count(), 4 * 30);
+}
+
+#[test]
+fn a_pair_is_narrowed_to_its_receiver_under_the_same_id() {
+    let link = |second| if second < 15 { Link::LossyForOne } else { Link::Lossy };
+    let (early, late) = (fabric(15, link), fabric(40, link));
+    assert_eq!(early.diagnoses[0].workers.len(), 2);
+    assert_eq!(stories(&late), [(DiagnosisKind::LossyLink, DiagnosisState::Open)]);
+    assert_eq!(early.diagnoses[0].id, late.diagnoses[0].id);
 }
 
 #[test]
