@@ -1,8 +1,9 @@
 //! Names the hosts that their peers keep waiting for.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::graph::{Graph, HostId};
+use super::graph::{EdgeId, Graph, HostId};
 use super::grouping::Group;
 use super::lateness::{Lateness, Pace};
 use super::timeline::median;
@@ -49,12 +50,19 @@ pub fn find(
         // A job goes at the pace of its slowest. Whoever is less late costs it nothing, or is only held up in turn.
         let most = slow.iter().filter_map(|&(&host, _)| lateness.share(host)).fold(0.0, f64::max);
         slow.retain(|&(&host, _)| lateness.share(host) >= Some(AS_SLOW * most));
+        // A slow stage makes the other stages of its pipeline late in their own rings, by about as much.
+        let own_part = |&(&host, pace): &(&HostId, &Pace)| lateness.share(host).unwrap_or(0.0) - pace.waiting;
+        let origin = slow.iter().max_by(|a, b| own_part(a).total_cmp(&own_part(b))).map(|&(&host, _)| host);
+        let has = |ring: &BTreeSet<EdgeId>, host| group.sending(host, graph).any(|edge| ring.contains(&edge));
+        let is_its_peer = |host| {
+            origin.is_some_and(|origin| group.peers.iter().any(|ring| has(ring, origin) && has(ring, host)))
+        };
+        slow.retain(|&(&host, _)| is_its_peer(host));
     } else {
         slow.truncate(1);
     }
 
-    let addresses =
-        std::collections::BTreeSet::from_iter(group.edges.iter().flat_map(|&edge| graph[edge].ends));
+    let addresses = BTreeSet::from_iter(group.edges.iter().flat_map(|&edge| graph[edge].ends));
     let describe = |entry @ (&host, pace): (&HostId, &Pace)| {
         let (span, share) =
             (pace.span, if is_late(pace) { pace.late } else { pace.behind }?.overall.min(1.0));
