@@ -10,6 +10,7 @@ struct Host {
     unreadable: Vec<Name>,
     state: Option<&'static str>,
     seconds: u64,
+    is_told_by_tap: bool,
     /// Each as it last stood.
     incidents: Vec<Incident>,
 }
@@ -30,7 +31,7 @@ impl Host {
             last_id
         };
         for (verdict, is_new) in
-            self.devices.take(reading, Timestamp(self.seconds * 1_000_000_000), false, next_id)
+            self.devices.take(reading, Timestamp(self.seconds * 1_000_000_000), self.is_told_by_tap, next_id)
         {
             self.incidents.extend(is_new.then(Incident::default));
             self.incidents[verdict.id as usize - 1] = self.devices.incident(&verdict);
@@ -363,4 +364,16 @@ fn counters_and_addresses_past_their_limits_are_a_finding() {
     let omitted =
         crate::model::DeviceFinding::Omitted { port: PortName::default(), counters: 3, addresses: 2 };
     assert_eq!(devices.findings(&devices.rows()), [omitted]);
+}
+
+#[test]
+fn what_a_tap_has_reported_is_not_reported_again_unless_the_counters_know_more() {
+    let beside_a_tap =
+        |counter| Host { is_told_by_tap: true, ..Host::with(&[counter]) }.rises(&[(counter, 1)]).verdicts();
+    assert_eq!(
+        Host::with(&["packet_seq_err"]).rises(&[("packet_seq_err", 1)]).verdicts(),
+        ["warning counter-sequence-nak"]
+    );
+    assert_eq!(beside_a_tap("packet_seq_err"), [""; 0]);
+    assert_eq!(beside_a_tap("rx_icrc_encapsulated"), ["warning counter-bad-icrc"]);
 }
