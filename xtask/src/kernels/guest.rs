@@ -29,10 +29,7 @@ impl Guest<'_> {
         let shares = [&[PathBuf::from("/usr")], self.shares].concat();
         let lines: String = shares.iter().map(|folder| format!("{}\n", folder.display())).collect();
         shell.write_file(job.join("shares"), lines)?;
-        shell.write_file(
-            job.join("run"),
-            format!("touch /job/booted\n(\n{script}\n)\necho $? >/job/status\n"),
-        )?;
+        shell.write_file(job.join("run"), format!("(\n{script}\n)\necho $? >/job/status\n"))?;
 
         let mut folders = virtfs("job", &job, "off").to_vec();
         for (number, folder) in shares.iter().enumerate() {
@@ -48,12 +45,14 @@ impl Guest<'_> {
              {folders...}"
         );
         let ran = ran.quiet();
-        // With two emulated CPUs, one now and then runs code that the booting kernel is patching, and it panics.
+        // With two emulated CPUs, one now and then runs code that the kernel is patching, at boot or for a hook, and it
+        // panics on `int3`. A test that fails leaves a status, and is not run again.
         for _ in 0..MAX_BOOTS {
             ran.run().with_context(|| format!("QEMU failed, or took over {seconds} s"))?;
-            if shell.path_exists(job.join("booted")) {
+            if shell.path_exists(job.join("status")) {
                 break;
             }
+            eprintln!("Linux {}: the guest crashed", self.image.release);
         }
 
         let status = shell.read_file(job.join("status")).context("the guest crashed")?;
