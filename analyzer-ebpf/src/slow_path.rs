@@ -113,7 +113,6 @@ fn step_locked(cpu: &mut Cpu, line: u32) -> Option<()> {
     if has_contended {
         Contended(swap(&slot.contended, Contended::NONE.0)).add_to(&mut cpu.scratch.get()?.slot.flow);
     }
-    window::look_up(cpu, index);
     let urgency = stages::run(cpu, index, line, has_contended);
     if cpu.scratch.get().is_some_and(|it| it.slot.flow.needs_window(&it.packet, &it.window)) {
         window::update(cpu, index, line);
@@ -132,11 +131,12 @@ fn step_locked(cpu: &mut Cpu, line: u32) -> Option<()> {
 }
 
 global! {
-    /// Unpacks a locked slot into the scratch. Returns 0 if it is not the packet's.
+    /// Unpacks a locked slot into the scratch, with what its window says. Returns 0 if it is not the packet's.
     fn unpack as rocemon_unpack(cpu, index: u32, line: u32) -> u32 {
         let Some(scratch) = cpu.scratch.get() else { return 0 };
         let Some(stored) = table::slot_if_it_holds(index, line, &scratch.packet.key) else { return 0 };
         table::unpack(index, stored, &mut scratch.slot);
+        window::look_up(scratch, index);
         1
     }
 }

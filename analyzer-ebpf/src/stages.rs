@@ -1,4 +1,4 @@
-//! The stages of [`rocemon_common::flow::slow_step`], each a function of its own, which the verifier checks apart.
+//! The stages of [`rocemon_common::flow::slow_step`], in functions of their own, which the verifier checks apart.
 //! They work on the slot in the scratch.
 
 use rocemon_common::flow::{Now, finish_step};
@@ -13,7 +13,6 @@ use crate::ring;
 #[inline(always)]
 pub fn run(cpu: &mut Cpu, index: u32, line: u32, has_contended: bool) -> u32 {
     take_over(cpu, index, line, has_contended.into());
-    check_for_duplicate(cpu);
     sequence(cpu);
     finish(cpu, line)
 }
@@ -27,14 +26,7 @@ global! {
         let signal = &mut scratch.news.signal;
         (signal.kind, signal.slot, signal.frame) = (RecordKind::SIGNAL, index, control.frame.get());
         scratch.slot.flow.take_over(line, &scratch.now);
-        0
-    }
-}
-
-global! {
-    fn check_for_duplicate as rocemon_check_for_duplicate(cpu) -> u32 {
-        let Some(it) = cpu.scratch.get() else { return 0 };
-        it.slot.flow.check_for_duplicate(&it.packet, &it.now, &mut it.window, &mut it.news.signal);
+        scratch.slot.flow.check_for_duplicate(&scratch.packet, &scratch.now, &mut scratch.window, &mut scratch.news.signal);
         0
     }
 }

@@ -45,18 +45,24 @@ pub fn find_in_buckets(
     None
 }
 
+/// The line of the packet in the scratch, or [`NONE`].
+#[inline(always)]
+pub fn find(cpu: &mut Cpu) -> u32 {
+    let Some(scratch) = cpu.scratch.get() else { return NONE };
+    let (hosts, qpn) = short_key(&scratch.packet.key);
+    let direct = direct_line(hosts, qpn);
+    // A line that has never been used holds the key of all zeros.
+    let is_direct = maps::line(direct).is_some_and(|line| line.holds(hosts, qpn) && !line.is_free());
+    if is_direct { direct } else { search(cpu) }
+}
+
 global! {
-    /// The line of the packet in the scratch, or [`NONE`].
-    pub fn find as rocemon_find(cpu) -> u32 {
+    /// As [`find`], in the buckets.
+    fn search as rocemon_search(cpu) -> u32 {
         let Some((scratch, control)) = cpu.scratch.get().zip(maps::control()) else { return NONE };
-        let (hosts, qpn) = short_key(&scratch.packet.key);
-        let direct = direct_line(hosts, qpn);
-        // A line that has never been used holds the key of all zeros.
-        if maps::line(direct).is_some_and(|line| line.holds(hosts, qpn) && !line.is_free()) {
-            return direct;
-        }
+        let key = short_key(&scratch.packet.key);
         let (choices, number) = (control.choices_used.get().min(BUCKET_CHOICES), Cell::new(NONE));
-        find_in_buckets(|| (hosts, qpn), choices, &number).map_or(NONE, |_| number.get())
+        find_in_buckets(|| key, choices, &number).map_or(NONE, |_| number.get())
     }
 }
 
@@ -70,8 +76,11 @@ pub fn slot_if_it_holds(index: u32, line: u32, key: &FlowKey) -> Option<&'static
 #[inline(always)]
 pub fn unpack(index: u32, stored: &StoredSlot, slot: &mut Slot) {
     slot.generation = stored.generation.get();
-    slot.flow
-        .unpack(&stored.state, |flow| maps::spills().get(index).map(|spill| flow.unpack_rare(&spill.state)));
+    slot.flow.unpack(
+        &stored.state,
+        #[inline(always)]
+        |flow| maps::spills().get(index).map(|spill| flow.unpack_rare(&spill.state)),
+    );
 }
 
 #[inline(always)]

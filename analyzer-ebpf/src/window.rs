@@ -1,20 +1,18 @@
-//! The slow path's work on reorder windows. It is done in functions of its own, which the verifier checks apart.
+//! The slow path's work on reorder windows. Most is done in functions of its own, which the verifier checks apart.
 
 use rocemon_common::flow::{Lookup, Role, Window};
 
 use crate::machine::{global, swap_if};
-use crate::maps::{self, Cpu, settings};
+use crate::maps::{self, Cpu, Scratch, settings};
 use crate::ring;
 
-global! {
-    /// What the window of this slot says of the packet in the scratch.
-    pub fn look_up as rocemon_look_up(cpu, index: u32) -> u32 {
-        let (Some(scratch), Some(asked_for)) = (cpu.scratch.get(), maps::asked_for()) else { return 0 };
-        let role = Role::of(scratch.packet.info);
-        let window = scratch.slot.flow.has_window(role).then(|| maps::window(index, role)).flatten();
-        scratch.window.lookup = Lookup::of(scratch.packet.psn, window, asked_for);
-        0
-    }
+/// What the window of this slot says of the packet in the scratch.
+#[inline(always)]
+pub fn look_up(scratch: &mut Scratch, index: u32) -> Option<()> {
+    let role = Role::of(scratch.packet.info);
+    let window = scratch.slot.flow.has_window(role).then(|| maps::window(index, role)).flatten();
+    scratch.window.lookup = Lookup::of(scratch.packet.psn, window, maps::asked_for()?);
+    Some(())
 }
 
 /// Follows a slow step of a flow that needs a window.

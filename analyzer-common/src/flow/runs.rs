@@ -70,6 +70,7 @@ impl FlowState {
         }
         if continues && run.end == signal.expected {
             self.close_run(role, signal);
+            self.expected[role as usize].unlock_if(role == Role::Request);
         }
         fills
     }

@@ -44,7 +44,7 @@ pub struct Now {
 
 /// Takes a flow over its next packet. The caller has put the slot and the frame in `signal`.
 ///
-/// The probe calls its four stages one by one, since the verifiers up to Linux 6.12 give up on all their branches together.
+/// The probe calls its stages from several functions, since the verifiers up to Linux 6.12 give up on all their branches together.
 #[inline(always)]
 pub fn slow_step(
     slot: &mut Slot,

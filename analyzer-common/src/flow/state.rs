@@ -176,6 +176,12 @@ impl Expected {
         self.0 >> 24 & OpcodeInfo::UC_WRITE != 0
     }
 
+    /// Undoes [`Expected::lock`].
+    #[inline(always)]
+    pub fn unlock_if(&mut self, condition: bool) {
+        self.0 |= u32::from(condition) * Self::PREDICTABLE;
+    }
+
     /// Sends the next packet down the slow path, whatever it is.
     #[inline(always)]
     pub fn lock(&mut self) {

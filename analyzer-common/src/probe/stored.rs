@@ -10,8 +10,10 @@ use crate::wire::{FlowKey, Headers, Qpn};
 /// Spills and windows are arrays of this many at most. Those with higher numbers lie in pages of [`PAGE`], which the
 /// kernel allocates when they are first needed, and which userspace cannot map.
 pub const MAPPED_ITEMS: u32 = 4096;
-/// With the kernel's header, so many fill 2 KiB or 4 KiB.
-pub const PAGE: usize = 7;
+/// With the kernel's header, so many fit 2 KiB or 4 KiB.
+pub const PAGE: usize = 6;
+
+const _: () = assert!(PAGE * size_of::<Spill>() + 64 <= 2048);
 
 #[derive(FromBytes)]
 #[repr(C)]
