@@ -31,16 +31,17 @@ impl<K: Hash + Eq, V> RecentMap<K, V> {
     where
         V: Default,
     {
-        if !self.young.contains_key(&key) {
+        if self.young.len() >= self.capacity / 2 && !self.young.contains_key(&key) {
             let value = self.old.remove(&key).unwrap_or_default();
             return self.insert(key, value);
         }
-        self.young.entry(key).or_default()
+        self.young.entry(key).or_insert_with_key(|key| self.old.remove(key).unwrap_or_default())
     }
 
     pub fn insert(&mut self, key: K, value: V) -> &mut V {
         if self.young.len() >= self.capacity / 2 {
-            self.old = std::mem::take(&mut self.young);
+            std::mem::swap(&mut self.old, &mut self.young);
+            self.young.clear();
         }
         self.old.remove(&key);
         self.young.entry(key).insert_entry(value).into_mut()
@@ -65,10 +66,6 @@ impl<K: Ord, V, const CAPACITY: usize> CappedMap<K, V, CAPACITY> {
 
     pub fn is_full(&self) -> bool {
         self.0.len() >= CAPACITY
-    }
-
-    pub fn take(&mut self) -> BTreeMap<K, V> {
-        std::mem::take(&mut self.0)
     }
 }
 

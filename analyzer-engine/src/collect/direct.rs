@@ -1,5 +1,7 @@
 //! Raises the incidents that are no episode of a PSN space: failed connects, pause storms and hangs.
 
+use std::sync::Arc;
+
 use rocemon_common::flow::{Origin, Role};
 use rocemon_common::probe::SetupHeader;
 use rocemon_common::tap::Counters;
@@ -14,7 +16,7 @@ use crate::collect::statistics::Charged;
 use crate::collect::table::FlowTable;
 use crate::collect::verdict::{Detail, Evidence, HangFacts, Moment, Verdict, rules};
 use crate::evidence::Pair;
-use crate::model::{Connection, Incident, Psn, Qpn, Timestamp};
+use crate::model::{Connection, Psn, Qpn, Timestamp};
 
 impl Collector {
     pub(super) fn report_unanswered_connects(&mut self) {
@@ -45,21 +47,17 @@ impl Collector {
 
         let ends = FlowEnds { src, dst, qpn: Qpn::MANAGEMENT, peer_qpn, pkey: packet.pkey };
         let charged = Charged { flow: None, workers: self.statistics.workers_at(&ends) };
-        let incident = Incident {
-            src,
-            dst,
-            qpn: connection.server_qpn,
-            peer_qpn,
+        let subject = Subject {
+            qpns: [peer_qpn, connection.server_qpn],
             vni: connection.vni,
-            udp_source_port: Some(packet.source_port).filter(|&port| port != 0),
+            source_port: packet.source_port,
             reason,
-            seen: self.taps.describe(&Origin::of(packet, 0)),
-            ..Incident::default()
+            ..Subject::new([src, dst], charged, self.taps.describe(&Origin::of(packet, 0)))
         };
         let recording =
             |reason| Recording::Rejection { header: Box::new(*header), datagram: cm::rejection(reason) };
         let recording = reason.filter(|_| self.recorder.is_some()).map(recording).unwrap_or_default();
-        self.publish(Subject::new(incident, charged, &self.statistics), &verdict, recording);
+        self.publish(subject, verdict, recording);
     }
 
     /// `ends` are the absent rank and one that it owes data. Give the `id` that it returns with each later account.
@@ -74,12 +72,12 @@ impl Collector {
         (verdict.id, verdict.detail) = (id.unwrap_or_else(|| self.judge.next_id()), Detail::Hang(facts));
         verdict.lasted_until(until);
         let charged = Charged { flow: None, workers: self.statistics.workers_of_hosts([src, dst]) };
-        let subject = Subject::new(Incident { src, dst, ..Incident::default() }, charged, &self.statistics);
+        let (subject, given) = (Subject::new([src, dst], charged, Arc::default()), verdict.id);
         match id {
-            Some(_) => self.amend(subject, &verdict),
-            None => self.publish(subject, &verdict, Recording::None),
+            Some(_) => self.amend(subject, verdict),
+            None => self.publish(subject, verdict, Recording::None),
         }
-        verdict.id
+        given
     }
 
     pub(super) fn report_pause_storms(&mut self, counters: &[Counters], table: &dyn FlowTable) {
@@ -97,11 +95,11 @@ impl Collector {
             };
             if let Some(id) = id {
                 verdict.id = id;
-                self.amend(subject, &verdict);
+                self.amend(subject, verdict);
             } else {
                 verdict.id = self.judge.next_id();
                 self.pauses.note_id(verdict.id, storm);
-                self.publish(subject, &verdict, Recording::None);
+                self.publish(subject, verdict, Recording::None);
             }
         }
     }

@@ -1,9 +1,8 @@
 //! Takes in the readings of this host's RDMA devices, and adds what they show to the snapshot.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Collector, Event};
+use super::Collector;
 use crate::collect::devices::Reading;
 use crate::collect::recorder::Recording;
 use crate::model::{
@@ -26,9 +25,8 @@ impl Collector {
             // Counters do not show what time was lost.
             let period = [time; 2];
             if is_new {
-                let incident = Arc::new(incident);
                 self.statistics.count_incident(&incident);
-                self.incidents.add(Event { incident, recording: Recording::None }, period, now);
+                self.incidents.add(incident, Recording::None, period, now);
             } else {
                 self.incidents.amend(incident, period, now);
             }

@@ -1,8 +1,10 @@
 //! Adds up, by route, the incidents that show the network at fault.
 
+use foldhash::HashMap;
+
 use super::verdict::Verdict;
 use super::wall_time::WallTime;
-use crate::bounded::{CappedMap, RecentMap};
+use crate::bounded::RecentMap;
 use crate::evidence::{Faults, Latest, Place, Route, Stall, Sum, Table};
 use crate::model::{Cause, Incident, Kind, Side, Timestamp, nanos};
 
@@ -10,7 +12,8 @@ use crate::model::{Cause, Incident, Kind, Side, Timestamp, nanos};
 const MAX_ROUTES: usize = 262_144;
 
 pub struct FaultLog {
-    routes: CappedMap<Route, Faults, MAX_ROUTES>,
+    /// Hashed, since each loss looks its route up.
+    routes: HashMap<Route, Faults>,
     pub has_been_full: bool,
     /// The end of the time that has been counted as lost on each route.
     lost_until: RecentMap<Route, Timestamp>,
@@ -42,10 +45,11 @@ impl FaultLog {
 
     /// Takes a later account of an incident.
     pub fn amend(&mut self, incident: &Incident, verdict: &Verdict, route: Route) -> Option<&mut Faults> {
-        if !incident.is_network_fault() {
+        let has_room = self.routes.len() < MAX_ROUTES || self.routes.contains_key(&route);
+        if !incident.is_network_fault() || !has_room {
             return None;
         }
-        let (faults, period @ [start, end]) = (self.routes.entry(route)?, verdict.period());
+        let (faults, period @ [start, end]) = (self.routes.entry(route).or_default(), verdict.period());
         let lost_until = self.lost_until.entry(route);
         faults.time_lost_ns += nanos(end.since(start.max(*lost_until)));
         lost_until.add(&end);
@@ -63,7 +67,7 @@ impl FaultLog {
 
     /// What has been added since the last call, and the time that it cost.
     pub fn take(&mut self) -> (Table<Route, Faults>, u64) {
-        self.has_been_full |= self.routes.is_full();
-        (self.routes.take().into_iter().collect(), std::mem::take(&mut self.time_lost_ns))
+        self.has_been_full |= self.routes.len() >= MAX_ROUTES;
+        (std::mem::take(&mut self.routes).into_iter().collect(), std::mem::take(&mut self.time_lost_ns))
     }
 }

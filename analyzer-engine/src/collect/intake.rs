@@ -14,14 +14,14 @@ const MAX_SIGNALS_SEARCHED: usize = 4096;
 
 impl Collector {
     pub(super) fn take_records(&mut self, table: &mut dyn FlowTable) {
-        let mut records = Vec::new();
-        table.drain(&mut records);
+        let records = table.drain();
+        self.preload(&records);
         if self.monitor.has_ring_overflowed(table.signals_dropped()) {
             self.judge.note_ring_overflow(self.clock.now());
         }
 
         // Signals wait until every flow of the batch has had its chance to pair, unless their connection ends.
-        let (mut waiting, mut signals) = (Vec::new(), 0);
+        let (mut waiting, mut signals) = (Vec::with_capacity(records.len()), 0);
         for record in records {
             match record {
                 Record::Signal(signal) => {
@@ -55,6 +55,22 @@ impl Collector {
         self.deliver(&mut waiting, table);
         self.storage.recognise(&self.clock, &self.flows, table);
         self.monitor.count_signals(signals);
+    }
+
+    /// Reads what the signals will need. In so short a loop the CPU waits for many flows' cache misses at once.
+    fn preload(&self, records: &[Record]) {
+        for record in records {
+            let Record::Signal(signal) = record else { continue };
+            let slot = SlotId(signal.slot);
+            std::hint::black_box(self.flows.get(slot).map(|flow| flow.peer));
+            self.statistics.preload(slot);
+            self.progress.preload(slot);
+        }
+        for record in records {
+            if let Record::Signal(signal @ Signal { event: Event::Gap | Event::OldPsn, .. }) = record {
+                self.judge.preload(SlotId(signal.slot));
+            }
+        }
     }
 
     /// Adds the signal to those `waiting`, unless it is from a flow or a connection that is no more.

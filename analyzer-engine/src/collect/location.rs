@@ -71,8 +71,8 @@ impl Collector {
         verdict.note(began, Evidence::Gap(missing.psns));
         verdict.id = self.judge.next_id();
         if let Some(mut subject) = Subject::of(qps, &verdict, &mut self.statistics, lend!(self, table)) {
-            subject.incident.between = Some(missing.between.map(|name| name.to_string()));
-            self.publish(subject, &verdict, Recording::None);
+            subject.between = Some(missing.between.map(|name| name.to_string()));
+            self.publish(subject, verdict, Recording::None);
         }
     }
 

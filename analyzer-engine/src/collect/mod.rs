@@ -76,7 +76,7 @@ use crate::collect::storage::Storage;
 use crate::collect::table::{FlowTable, SlotId};
 use crate::collect::taps::{Taps, counters};
 use crate::collect::verdict::Verdict;
-use crate::model::{DiagnosisId, Incident, Timestamp};
+use crate::model::{Diagnosis, DiagnosisId, Incident, Timestamp};
 
 pub struct Settings {
     pub names: Box<dyn Names>,
@@ -293,8 +293,8 @@ impl Collector {
         self.incidents.take_amended()
     }
 
-    pub(crate) fn name_diagnosis(&mut self, incident: u64, diagnosis: DiagnosisId) {
-        self.incidents.name_diagnosis(incident, diagnosis);
+    pub(crate) fn explain(&mut self, event: Event, diagnosis: &Arc<Diagnosis>) -> Event {
+        self.incidents.explain(event, diagnosis)
     }
 
     /// Gives the incidents that have no diagnosis yet the one that `explaining` finds for them.
@@ -422,13 +422,13 @@ impl Collector {
                         recorder.around(verdict.began.time, &qps.flows_from(verdict.harmed), table)
                     };
                     let recording = self.recorder.as_mut().map(around).unwrap_or_default();
-                    self.publish(subject, &verdict, recording);
+                    self.publish(subject, verdict, recording);
                 }
                 Outcome::Amended(qps, verdict) => {
                     if let Some(subject) =
                         Subject::of(qps, &verdict, &mut self.statistics, lend!(self, table))
                     {
-                        self.amend(subject, &verdict);
+                        self.amend(subject, verdict);
                     }
                 }
                 Outcome::Count(slot, tally) => self.statistics.add_tally(slot, tally, &self.flows, table),
@@ -437,25 +437,26 @@ impl Collector {
         }
     }
 
-    fn publish(&mut self, subject: Subject, verdict: &Verdict, recording: Recording) {
-        let Subject { charged, route, .. } = subject;
-        let mut incident = subject.with(verdict, &self.clock, self.incidents.wording);
+    fn publish(&mut self, subject: Subject, verdict: Verdict, recording: Recording) {
+        let (charged, route, period) = (subject.charged, subject.route, verdict.period());
+        let mut incident = subject.with(&verdict, &self.clock, self.statistics.workers());
         let place = self.locate(&mut incident);
-        self.incidents.faults.add(&incident, verdict, route, place);
-        let incident = Arc::new(incident);
+        self.incidents.faults.add(&incident, &verdict, route, place);
         self.statistics.charge(&incident, charged, self.clock.now());
-        self.statistics.charge_time(charged, verdict.period());
-        self.statistics.chart(&incident, verdict, true, &self.clock);
-        self.incidents.add(Event { incident, recording }, verdict.period(), self.clock.now());
+        self.statistics.charge_time(charged, period);
+        self.statistics.chart(&incident, &verdict, true, &self.clock);
+        self.incidents.word(&mut incident, verdict, &self.clock);
+        self.incidents.add(incident, recording, period, self.clock.now());
     }
 
     /// Replaces an incident with a later account of it.
-    fn amend(&mut self, subject: Subject, verdict: &Verdict) {
-        self.statistics.charge_time(subject.charged, verdict.period());
-        let route = subject.route;
-        let incident = subject.with(verdict, &self.clock, self.incidents.wording);
-        self.statistics.chart(&incident, verdict, false, &self.clock);
-        self.incidents.faults.amend(&incident, verdict, route);
-        self.incidents.amend(incident, verdict.period(), self.clock.now());
+    fn amend(&mut self, subject: Subject, verdict: Verdict) {
+        let (route, period) = (subject.route, verdict.period());
+        self.statistics.charge_time(subject.charged, period);
+        let mut incident = subject.with(&verdict, &self.clock, self.statistics.workers());
+        self.statistics.chart(&incident, &verdict, false, &self.clock);
+        self.incidents.faults.amend(&incident, &verdict, route);
+        self.incidents.word(&mut incident, verdict, &self.clock);
+        self.incidents.amend(incident, period, self.clock.now());
     }
 }

@@ -125,7 +125,9 @@ impl Collector {
         let (verdicts, total) = self.judge.pending(MAX_PENDING);
         let incident = |(qps, verdict)| {
             let subject = Subject::of(qps, &verdict, &mut self.statistics, lend!(self, table))?;
-            Some(subject.with(&verdict, &self.clock, self.incidents.wording))
+            let mut incident = subject.with(&verdict, &self.clock, self.statistics.workers());
+            self.incidents.word(&mut incident, verdict, &self.clock);
+            Some(incident)
         };
         (verdicts.into_iter().filter_map(incident).collect(), total)
     }

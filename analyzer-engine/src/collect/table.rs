@@ -94,8 +94,8 @@ pub trait FlowTable {
     /// The reorder window of a flow's requests, if it has one.
     fn window(&self, slot: SlotId) -> Option<WindowCopy>;
 
-    /// Appends the records that have come since the last call.
-    fn drain(&mut self, records: &mut Vec<Record>);
+    /// The records that have come since the last call.
+    fn drain(&mut self) -> Vec<Record>;
 
     /// Makes a flow drop its sequence state. False if that could not be done.
     fn reset(&mut self, slot: SlotId) -> bool;

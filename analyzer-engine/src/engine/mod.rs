@@ -16,9 +16,7 @@ use crate::diagnose::Basis;
 use crate::diagnose::coverage::Doubt;
 use crate::diagnose::health::Headline;
 use crate::evidence::Evidence;
-use crate::model::{
-    Diagnosis, DiagnosisId, Explanation, Incident, Job, Kind, Name, Note, Severity, Snapshot, Timestamp,
-};
+use crate::model::{Diagnosis, DiagnosisId, Incident, Job, Kind, Name, Note, Severity, Snapshot, Timestamp};
 use crate::track::{DiagnosisWording, Memory, Open, Page};
 
 /// A critical incident waits this long for a diagnosis, before it is told of as one that has none.
@@ -185,8 +183,7 @@ impl Engine {
         for mut event in self.collector.take_events() {
             let incident = &event.incident;
             if let Some(diagnosis) = tracker.explaining(incident) {
-                self.collector.name_diagnosis(incident.id, diagnosis.id.clone());
-                Arc::make_mut(&mut event.incident).diagnosis = Some(Explanation::Whole(diagnosis.clone()));
+                event = self.collector.explain(event, diagnosis);
             } else if incident.severity == Severity::Critical {
                 let may_be_explained =
                     incident.is_network_fault() || matches!(incident.kind, Kind::PauseStorm | Kind::PortDown);

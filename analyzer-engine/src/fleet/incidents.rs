@@ -68,7 +68,7 @@ impl Incidents {
             if incident.severity == Severity::Critical {
                 self.waiting.push((now.plus(EXPLANATION_WAIT), told.clone()));
             }
-            news.events.push(Event { incident: told, recording: Default::default() });
+            news.events.push(Event { incident: told, diagnosis: None, recording: Default::default() });
             self.listed.push_back(Arc::new(incident));
         }
         for incident in self.listed.iter_mut().chain(&mut self.worst).filter(|it| it.diagnosis.is_none()) {

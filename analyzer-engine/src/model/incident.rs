@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::{
-    Address, DropSite, Explanation, FlowId, IncidentDevice, Labels, Name, Psn, Qpn, Seen, Timestamp,
+    Address, DropSite, Explanation, FlowId, IncidentDevice, Labels, LazySentences, Name, Psn, Qpn, Seen,
+    Sentences, Timestamp,
 };
 
 /// One cause and all that followed from it. `src` sent the harmed data and `dst` should have got it.
@@ -69,13 +70,9 @@ pub struct Incident {
     pub reason: Option<u16>,
     /// The monitor lost something that could have changed this verdict.
     pub uncertain: bool,
-    /// What happened, in a sentence or two.
-    pub summary: String,
-    /// What the application is told, now or if this goes on.
-    pub application_error: Option<String>,
-    pub usual_causes: Option<String>,
-    /// In order; the first few and the last.
-    pub evidence: Vec<Evidence>,
+    #[serde(flatten)]
+    #[schemars(with = "Sentences")]
+    pub sentences: LazySentences,
 }
 
 impl Incident {
@@ -96,14 +93,6 @@ impl Incident {
     pub fn has_psn(&self) -> bool {
         self.device.is_none() && self.kind != Kind::Hang
     }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Evidence {
-    pub time: Timestamp,
-    pub frame: Option<u64>,
-    pub text: String,
 }
 
 #[derive(

@@ -35,7 +35,7 @@ pub struct Monitor {
 pub struct StoreCounters {
     pub written: u64,
     pub waiting: u64,
-    /// Never stored, because the queue was full or the run ended.
+    /// Never stored, because incidents came too fast, the queue was full or the run ended.
     pub dropped: u64,
     /// Tries to write that failed.
     pub failures: u64,

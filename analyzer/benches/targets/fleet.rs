@@ -124,7 +124,7 @@ fn fill(store: &Location, cluster: &Cluster) {
         let mut writer =
             Writer::start(opened, store.clone(), author, retention, |why| panic!("{why}")).unwrap();
         let evidence = (0..ROUNDS).map(|round| cluster.evidence(collector, round)).collect();
-        writer.take(&mut News { evidence, ..News::default() }, std::iter::empty());
+        writer.take(&mut News { evidence, ..News::default() }, &[], false);
         let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
         runtime.block_on(writer.close(std::future::pending::<()>()));
         assert_eq!(writer.counters().written, u64::from(ROUNDS));

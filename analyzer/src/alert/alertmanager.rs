@@ -96,7 +96,7 @@ fn of_incident(alert: &Alert) -> PostableAlert {
     ];
     let annotations = [
         ("summary", Some(seen_by(&alert.text, &alert.collector))),
-        ("description", incident.usual_causes.clone()),
+        ("description", incident.sentences.usual_causes.clone()),
         ("next_step", diagnosis.map(|it| it.next_step.clone())),
         ("time", Some(incident.time.to_string())),
         ("incident", Some(incident.id.to_string())),

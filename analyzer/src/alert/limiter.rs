@@ -122,6 +122,7 @@ mod tests {
 
     fn on(qpn: u32) -> Settled {
         Settled {
+            diagnosis: None,
             incident: Arc::new(Incident { qpn: Some(qpn.into()), ..Incident::default() }),
             headers: vec![],
         }

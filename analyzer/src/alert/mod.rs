@@ -156,8 +156,7 @@ impl Alerts {
             }
         }
         for incident in news.unexplained.iter().filter(|it| options.is_posted_unexplained(it)) {
-            let (alert, limits) =
-                (Settled { incident: incident.clone(), headers: Vec::new() }, self.limits());
+            let (alert, limits) = (Settled::new(incident.clone()), self.limits());
             let passed = if is_live { self.unexplained.admit(alert, limits, now) } else { Some((alert, 0)) };
             passed.into_iter().for_each(|passed| self.post_unexplained(passed, is_live));
         }
@@ -196,12 +195,13 @@ impl Alerts {
         }
         self.sinks.unwritten_events.fetch_add(settled.len(), Ordering::Relaxed);
         for each in settled {
-            self.sinks.events.add((Arc::clone(&self.to), Some(Arc::clone(&each.incident))), false);
+            self.sinks.events.add((Arc::clone(&self.to), Some(each.explained())), false);
         }
     }
 
-    fn dispatch(&self, (Settled { incident, headers }, folded): Passed, is_live: bool) {
-        self.sinks.send(self.delivery(Alert::new(incident, folded, &self.sinks.collector), is_live), headers);
+    fn dispatch(&self, (settled, folded): Passed, is_live: bool) {
+        let alert = Alert::new(settled.explained(), folded, &self.sinks.collector);
+        self.sinks.send(self.delivery(alert, is_live), settled.headers);
     }
 
     fn post_unexplained(&self, (Settled { incident, .. }, folded): Passed, is_live: bool) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rocemon_engine::track::{Page, PageEvent};
 
 use crate::model::{
-    Diagnosis, DiagnosisId, DiagnosisState, Incident, Kind, RecordedFrame, Settled, Severity,
+    Diagnosis, DiagnosisId, DiagnosisState, Incident, Kind, RecordedFrame, Sentences, Settled, Severity,
 };
 use crate::synth::{Packet, op, syndrome};
 use crate::wording::alert::TEST;
@@ -40,10 +40,10 @@ pub fn sample_incident() -> Settled {
         worker: "test-sender".into(),
         peer_worker: "test-receiver".into(),
         status: Some("REM_ACCESS_ERR".to_owned()),
-        summary: TEST.to_owned(),
+        sentences: Sentences { summary: TEST.to_owned(), ..Sentences::default() }.into(),
         ..Incident::default()
     };
-    Settled { incident: Arc::new(incident), headers: vec![frame(write, false), frame(nak, true)] }
+    Settled { headers: vec![frame(write, false), frame(nak, true)], ..Settled::new(Arc::new(incident)) }
 }
 
 /// The pages of a made-up lossy link, which opens and resolves.

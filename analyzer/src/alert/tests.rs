@@ -15,7 +15,7 @@ fn stalled(destination: &[&str]) -> Alerts {
 
 fn incidents(count: usize, severity: Severity) -> Vec<Settled> {
     let incident = Arc::new(Incident { severity, ..Incident::default() });
-    vec![Settled { incident, headers: Vec::new() }; count]
+    vec![Settled::new(incident); count]
 }
 
 #[test]

@@ -15,7 +15,7 @@ impl Comments {
     pub fn of<'a>(incidents: impl Iterator<Item = &'a Arc<Incident>>) -> Self {
         let mut by_frame = HashMap::<_, Vec<Arc<Incident>>>::default();
         for incident in incidents {
-            for frame in incident.evidence.iter().filter_map(|it| it.frame).chain(incident.frame) {
+            for frame in incident.sentences.evidence.iter().filter_map(|it| it.frame).chain(incident.frame) {
                 let known = by_frame.entry(frame).or_default();
                 if known.last().is_none_or(|last| last.id != incident.id) {
                     known.push(incident.clone());
@@ -30,7 +30,7 @@ impl Comments {
         let mut lines = Vec::new();
         for incident in self.0.get(&frame)? {
             lines.extend((incident.frame == Some(frame)).then(|| verdict(incident)));
-            let evidence = incident.evidence.iter().filter(|it| it.frame == Some(frame));
+            let evidence = incident.sentences.evidence.iter().filter(|it| it.frame == Some(frame));
             lines.extend(evidence.map(|it| format!("incident {}: {}", incident.id, text::safe(&it.text))));
         }
         Some(lines.join("\n"))

@@ -134,7 +134,7 @@ fn is_of(incident: &Incident, key: &FlowKey) -> bool {
 
 /// The time lost may lie before the first evidence, as that of a timeout does, or after the last.
 fn period_of(incident: &Incident) -> RangeInclusive<Timestamp> {
-    let times = incident.evidence.iter().map(|evidence| evidence.time);
+    let times = incident.sentences.evidence.iter().map(|evidence| evidence.time);
     let margin = MARGIN + Duration::try_from_secs_f64(incident.time_lost_s).unwrap_or_default();
     let first = times.clone().fold(incident.time, Ord::min);
     first.minus(margin)..=times.fold(incident.time, Ord::max).plus(margin)

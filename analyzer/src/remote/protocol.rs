@@ -104,11 +104,16 @@ fn unpack<T>(last: &mut Vec<Arc<T>>, rows: Vec<Row<T>>) -> Vec<Arc<T>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::Sentences;
 
     #[test]
     fn an_incident_crosses_once_and_the_snapshots_still_agree() {
-        let incident =
-            |summary: &str| Arc::new(Incident { summary: summary.to_owned(), ..Incident::default() });
+        let incident = |summary: &str| {
+            Arc::new(Incident {
+                sentences: Sentences { summary: summary.to_owned(), ..Sentences::default() }.into(),
+                ..Incident::default()
+            })
+        };
         let (first, second, third) = (incident("first"), incident("second"), incident("third"));
         let (mut server, mut client, mut wire) = (LastLists::default(), LastLists::default(), String::new());
         for incidents in [vec![first, second.clone()], vec![third.clone(), second], vec![third]] {

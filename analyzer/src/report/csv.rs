@@ -157,8 +157,8 @@ fn incidents() -> Vec<Column<'static, Incident>> {
         Column::text("vni", |it: &Incident| cell(it.vni)),
         Column::text("erspan_source", |it: &Incident| cell(it.seen.erspan_source)),
         Column::text("erspan_session", |it: &Incident| cell(it.seen.erspan_session)),
-        Column::text("application_error", |it: &Incident| cell(&it.application_error)),
-        Column::text("summary", |it: &Incident| cell(&it.summary)),
+        Column::text("application_error", |it: &Incident| cell(&it.sentences.application_error)),
+        Column::text("summary", |it: &Incident| cell(&it.sentences.summary)),
     ]
 }
 

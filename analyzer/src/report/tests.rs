@@ -1,3 +1,4 @@
+use crate::model::Sentences;
 use std::sync::Arc;
 
 use super::*;
@@ -17,8 +18,12 @@ fn plain_text(snapshot: &Snapshot) -> String {
 fn holding(text: &str) -> Snapshot {
     let seen = Arc::new(Seen { interface: Some(text.into()), ..Seen::default() });
     let labels = [(text.to_owned(), text.to_owned())].into();
-    let incident =
-        Incident { worker: text.into(), seen: seen.clone(), summary: text.into(), ..Incident::default() };
+    let incident = Incident {
+        worker: text.into(),
+        seen: seen.clone(),
+        sentences: Sentences { summary: text.into(), ..Sentences::default() }.into(),
+        ..Incident::default()
+    };
     Snapshot {
         source: Source { files: vec![text.into(); 2], notes: vec![text.into()], ..Source::default() },
         health: Health { headline: text.into(), ..Health::default() },

@@ -66,10 +66,10 @@ impl Advance {
     /// `port` is RoCE's, for the frames of recordings.
     pub fn of(engine: &mut Engine, port: u16) -> Self {
         let mut news = engine.news();
-        let settled = |Event { incident, recording }| {
+        let settled = |Event { incident, diagnosis, recording }| {
             let mut headers = super::recording::frames(recording, port);
             headers.iter_mut().for_each(|frame| frame.time = engine.collector.capture_time(frame.time));
-            Settled { incident, headers }
+            Settled { incident, diagnosis, headers }
         };
         Self { settled: news.events.drain(..).map(settled).collect(), news, ..Self::default() }
     }

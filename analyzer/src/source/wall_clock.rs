@@ -90,8 +90,12 @@ mod tests {
             engine.collector.take_reading(steady, reading(1));
             let (event, report) =
                 (engine.news().events.remove(0), engine.snapshot(Scope::FULL, None, &table));
-            let times =
-                [report.time, report.history[0].time, event.incident.time, event.incident.evidence[0].time];
+            let times = [
+                report.time,
+                report.history[0].time,
+                event.incident.time,
+                event.incident.sentences.evidence[0].time,
+            ];
             assert!(times.iter().all(|time| meanwhile.contains(time)), "{times:?} in {meanwhile:?}");
             assert_eq!(report.started, Some(report.time.minus(Duration::from_secs(2))));
             assert_eq!((report.capture.clock_steps, report.incidents[0].time), (1, event.incident.time));

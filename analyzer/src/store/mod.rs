@@ -5,13 +5,14 @@
 //! | `tables` | The one set of tables, as data |
 //! | `sqlite`, `clickhouse` | The two engines behind [`Database`] |
 //! | `rows`, `read`, `evidence` | Records as rows, and back |
-//! | `backlog`, `writer` | The bounded queue, and the thread that empties it |
+//! | `quota`, `backlog`, `writer` | Which incidents are stored, the bounded queue, and the thread that empties it |
 //! | `location` | Where a store is |
 
 mod backlog;
 mod clickhouse;
 mod evidence;
 mod location;
+mod quota;
 mod read;
 mod rows;
 mod sqlite;

@@ -10,19 +10,23 @@ use rocemon_engine::News;
 use rocemon_engine::evidence::INTERVAL;
 
 use super::backlog::{Backlog, Intervals, Record};
+use super::quota::Quota;
 use super::{Author, Location, Retention, Store};
-use crate::model::{Incident, Job, StoreCounters};
+use crate::model::{Job, Settled, StoreCounters};
 use crate::privilege;
 use crate::runtime::{self, Thread};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const MAX_PAUSE: Duration = Duration::from_secs(30);
+/// On a core that it shares with a busy analysis, the store gets a quarter.
+const NICENESS: i32 = 5;
 /// How often a recording that waits for the store looks again.
 const ROOM_POLL: Duration = Duration::from_millis(2);
 
 pub struct Writer {
     shared: Arc<Shared>,
     thread: Thread<()>,
+    quota: Quota,
     pub location: Location,
 }
 
@@ -73,12 +77,16 @@ impl Writer {
             })
         };
         let thread = runtime::spawn_blocking("store", needs, move || work.run(tell))?;
-        Ok(Self { shared, thread, location })
+        Ok(Self { shared, thread, quota: Quota::default(), location })
     }
 
-    /// Takes out of the news what is only for the store.
-    pub fn take(&self, news: &mut News, settled: impl Iterator<Item = Arc<Incident>>) {
-        let incidents = settled.chain(std::mem::take(&mut news.amended).into_values()).map(Record::Incident);
+    /// Takes out of the news what is only for the store. A recording has all its incidents stored.
+    pub fn take(&mut self, news: &mut News, settled: &[Settled], is_live: bool) {
+        let (amended, now) = (std::mem::take(&mut news.amended), Instant::now());
+        let incidents = settled.iter().map(|it| &it.incident).chain(amended.values());
+        let incidents =
+            Vec::from_iter(incidents.filter(|it| !is_live || self.quota.admits(it, now)).cloned());
+        let left_out = settled.len() + amended.len() - incidents.len();
         let steps = news.jobs.drain(..).map(|job| {
             let Job { workers, began, ended, steps, step_time_s, waiting_s, communication_s, .. } = job;
             Job { workers, began, ended, steps, step_time_s, waiting_s, communication_s, ..Job::default() }
@@ -89,11 +97,13 @@ impl Writer {
         let mut inbox = self.shared.inbox.lock();
         let wakes = is_urgent || evidence.len() > 0;
         incidents
+            .into_iter()
+            .map(Record::Incident)
             .chain(steps.map(|it| Record::Steps(Box::new(it))))
             .chain(evidence)
             .for_each(|it| inbox.new.push(it));
         inbox.new.diagnoses.append(&mut news.diagnoses);
-        inbox.counters.dropped += inbox.new.trim() as u64;
+        inbox.counters.dropped += (left_out + inbox.new.trim()) as u64;
         inbox.is_urgent |= is_urgent;
         if wakes || inbox.new.has_a_batch() {
             self.shared.has_news.notify_one();
@@ -146,6 +156,8 @@ struct Failure {
 
 impl Work {
     fn run(mut self, tell: impl Fn(Option<&str>)) {
+        // Linux gives each thread its own. Without it the store works as well, and only competes for the core.
+        let _ = rustix::process::nice(NICENESS);
         loop {
             let (is_due, is_last) = self.receive();
             if is_due || is_last {

@@ -52,7 +52,7 @@ impl<'a> Repeats<'a> {
     }
 
     pub fn holds(&self, incident: &Incident) -> bool {
-        fold_key(self.worst) == fold_key(incident)
+        (self.is_of_tap() || self.worst.qpn == incident.qpn) && fold_key(self.worst) == fold_key(incident)
     }
 
     fn empty(incident: &'a Incident) -> Self {

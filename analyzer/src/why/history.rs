@@ -59,7 +59,7 @@ impl History {
     pub fn add_replayed(&mut self, settled: Vec<Settled>, notices: Vec<String>, question: &Question) {
         let until = question.until.filter(|until| matches!(until, When::At(_)));
         self.notes.extend(notices.into_iter().map(Note::OfCapture));
-        settled.into_iter().for_each(|settled| self.add(settled.incident, None, question, until));
+        settled.into_iter().for_each(|settled| self.add(settled.explained(), None, question, until));
     }
 
     /// Completes the history with the capture's final snapshot.

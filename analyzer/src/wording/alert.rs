@@ -12,14 +12,14 @@ pub const TEST: &str = "This is a test from `rocemon alert-test`; nothing is wro
 /// `warning loss (before-tap), A to B: what happened`.
 pub fn incident(incident: &Incident) -> String {
     if incident.device.is_some() {
-        return format!("{} {}: {}", incident.severity, incident.kind, safe(&incident.summary));
+        return format!("{} {}: {}", incident.severity, incident.kind, safe(&incident.sentences.summary));
     }
     let [sender, receiver] = End::of_incident(incident);
     let side = known(incident.side, |side| format!(" ({side})"));
     let diagnosis = known(incident.diagnosis.as_ref().and_then(Explanation::whole), |it| {
         format!("Diagnosis: {}", it.summary)
     });
-    let summary = joined(" ", [&incident.summary, &location::of_incident(incident), &diagnosis]);
+    let summary = joined(" ", [&incident.sentences.summary, &location::of_incident(incident), &diagnosis]);
     format!("{} {}{side}, {sender} to {receiver}: {}", incident.severity, incident.kind, safe(&summary))
 }
 

@@ -6,7 +6,7 @@ use rocemon_engine::model::{DeviceFinding, DeviceHeadline};
 use super::incident::{RETRY_EXCEEDED, RNR_RETRY_EXCEEDED, TIMEOUT_CAUSES};
 use crate::model::{
     Device, DeviceCounters, Evidence, Incident, IncidentDevice, Kind, PortName, PortTraffic, Process,
-    Progress, QueuePair, Severity, Snapshot,
+    Progress, QueuePair, Sentences, Severity, Snapshot,
 };
 use crate::text::{
     bit_rate, clock, compact, count, counted, duration, known, listed, listed_up_to, percent, plural,
@@ -113,7 +113,7 @@ pub fn fill_in(incident: &mut Incident, verdict: &DeviceVerdict) {
         }
     };
     summary += &when(verdict.is_sustained && verdict.rule.meaning.is_some(), " It is sustained.");
-    incident.application_error = match (verdict.rule.meaning, incident.kind) {
+    let application_error = match (verdict.rule.meaning, incident.kind) {
         (Some(Meaning::RnrRetryExceeded), _) => Some(RNR_RETRY_EXCEEDED.to_owned()),
         (Some(Meaning::RetryExceeded), _) => Some(RETRY_EXCEEDED.to_owned()),
         (_, Kind::Stall | Kind::Timeout | Kind::PortDown) => Some(format!("{RETRY_EXCEEDED} if it lasts")),
@@ -124,13 +124,14 @@ pub fn fill_in(incident: &mut Incident, verdict: &DeviceVerdict) {
     };
     incident.status =
         (verdict.rule.meaning == Some(Meaning::RnrRetryExceeded)).then(|| "RNR_RETRY_EXC_ERR".into());
-    (incident.summary, incident.usual_causes) = (summary, Some(causes.to_owned()));
     let evidence = verdict.counters.iter().take(8).map(|(name, &rise)| Evidence {
         time: verdict.until,
         frame: None,
         text: format!("{name} has risen by {}: {}", count(rise), explanation(name)),
     });
-    incident.evidence = evidence.collect();
+    let usual_causes = Some(causes.to_owned());
+    incident.sentences =
+        Sentences { summary, application_error, usual_causes, evidence: evidence.collect() }.into();
 }
 
 fn qp_error(incident: &Incident, verdict: &DeviceVerdict) -> String {

@@ -189,7 +189,7 @@ fn in_brief(incident: &Incident) -> String {
             )
         }
         (Kind::Rejected, _) => format!("A connection from {from} to {to} was rejected"),
-        (Kind::PortDown | Kind::QpError | Kind::NicError, _) => incident.summary.clone(),
+        (Kind::PortDown | Kind::QpError | Kind::NicError, _) => incident.sentences.summary.clone(),
         (Kind::Protocol, _) => format!("{from} broke the protocol, sending to {to}"),
     }
 }

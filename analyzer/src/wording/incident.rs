@@ -4,53 +4,58 @@ use rocemon_common::flow::Role;
 use rocemon_common::wire::Syndrome;
 use rocemon_engine::collect::verdict::{Detail, Evidence, PsnRange, Verdict};
 
-use crate::model::{Cause, Incident, Kind, Side};
+use crate::model::{self, Cause, Kind, Name, Sentences, Side};
 use crate::text::{duration, plural};
 
 pub const RETRY_EXCEEDED: &str = "retry exceeded (IBV_WC_RETRY_EXC_ERR, status 12)";
 pub const RNR_RETRY_EXCEEDED: &str = "RNR retry exceeded (IBV_WC_RNR_RETRY_EXC_ERR, status 13)";
 pub const TIMEOUT_CAUSES: &str = "the last packet of a burst, its ACK or a NAK was lost; a long PFC pause";
 
-/// The incident's `summary`, `application_error` and `usual_causes`.
-type Sentences = (String, Option<String>, &'static str);
+pub fn status(verdict: &Verdict) -> Option<&'static str> {
+    match (verdict.rule.kind, &verdict.detail) {
+        _ if verdict.rule.ends_the_connection => Some("RNR_RETRY_EXC_ERR"),
+        (Kind::FatalNak, &Detail::Nak(syndrome)) => Some(fatal_error(syndrome).0),
+        _ => None,
+    }
+}
 
-pub fn fill_in(incident: &mut Incident, verdict: &Verdict) {
-    if let (Kind::FatalNak, &Detail::Nak(syndrome)) = (incident.kind, &verdict.detail) {
-        incident.status = Some(fatal_error(syndrome).0.to_owned());
-    }
-    if verdict.rule.ends_the_connection {
-        incident.status = Some("RNR_RETRY_EXC_ERR".to_owned());
-    }
-    let (mut summary, application_error, usual_causes) = sentences(incident, verdict);
-    summary += &match (verdict.sustained, incident.kind) {
+pub fn sentences(verdict: &Verdict, workers: &[Name; 2]) -> Sentences {
+    let (mut summary, application_error, usual_causes) = by_kind(verdict, workers);
+    summary += &match (verdict.sustained, verdict.rule.kind) {
         (Some(count), Kind::Rnr) => {
             format!(" The last {count} such waits have taken most of this flow's time.")
         }
         (Some(count), _) => format!(" Loss is sustained: {count} times on this flow without a pause."),
         (None, _) => String::new(),
     };
-    if incident.uncertain {
+    if verdict.is_uncertain {
         summary += " rocemon itself missed something around then, so this verdict is uncertain.";
     }
-    (incident.summary, incident.application_error) = (summary, application_error);
-    incident.usual_causes = Some(usual_causes.to_owned());
+    let evidence = verdict.evidence.iter().map(|(moment, it)| model::Evidence {
+        time: moment.time,
+        frame: moment.known_frame(),
+        text: evidence(it),
+    });
+    let usual_causes = Some(usual_causes.to_owned());
+    Sentences { summary, application_error, usual_causes, evidence: evidence.collect() }
 }
 
-fn sentences(incident: &Incident, verdict: &Verdict) -> Sentences {
-    let (from, to, psn) = (&incident.worker, &incident.peer_worker, incident.psn);
+/// The summary, the application's error and the usual causes.
+fn by_kind(verdict: &Verdict, [from, to]: &[Name; 2]) -> (String, Option<String>, &'static str) {
+    let psn = verdict.psn;
     let what = if verdict.harmed == Role::Response { "READ response" } else { "packet" };
-    let packets = match incident.missing {
+    let packets = match verdict.missing {
         0 => format!("the {what} at PSN {psn}"),
         missing => format!("{} at PSN {psn}", plural(missing.into(), what)),
     };
-    let time_lost = duration(incident.time_lost_s);
-    let cost = match incident.resent_packets {
+    let time_lost = duration(verdict.time_lost.as_secs_f64());
+    let cost = match verdict.retransmitted_packets {
         0 => String::new(),
         count => format!(" Recovery took {time_lost} and {}.", plural(count, "retransmitted packet")),
     };
 
-    match incident.kind {
-        Kind::Loss if incident.cause == Some(Cause::Trimmed) => (
+    match verdict.rule.kind {
+        Kind::Loss if verdict.rule.cause == Some(Cause::Trimmed) => (
             format!(
                 "A switch between {from} and the tap trimmed {packets}, and {to} sent a NAK for it.{cost}"
             ),
@@ -66,12 +71,12 @@ fn sentences(incident: &Incident, verdict: &Verdict) -> Sentences {
             "congestion on a class without PFC, a bad cable or optic",
         ),
         Kind::Loss => {
-            let place = match incident.side {
+            let place = match verdict.rule.side {
                 Some(Side::BeforeTap) => format!("between {from} and the tap"),
                 Some(Side::AfterTap) => format!("between the tap and {to}"),
                 None => format!("between {from} and {to}"),
             };
-            let proof = match (incident.naks, verdict.harmed) {
+            let proof = match (verdict.naks, verdict.harmed) {
                 (0, Role::Response) => "the READ was issued again",
                 (0, Role::Request) => "the sender retransmitted it",
                 _ => "the receiver sent a NAK for it",
@@ -94,7 +99,7 @@ fn sentences(incident: &Incident, verdict: &Verdict) -> Sentences {
             "an overloaded mirror port or collector, a tap on only one of several paths",
         ),
         Kind::Gap => (
-            match incident.id {
+            match verdict.id {
                 0 => format!("A PSN gap at {psn} from {from} to {to} awaits evidence."),
                 _ => format!(
                     "The tap did not see {packets} from {from} to {to}, and nothing shows whether the network or \
@@ -104,7 +109,7 @@ fn sentences(incident: &Incident, verdict: &Verdict) -> Sentences {
             None,
             "UC traffic, which is never acknowledged; a tap that sees one direction; a capture that ends here",
         ),
-        Kind::Timeout if incident.cause == Some(Cause::Spurious) => (
+        Kind::Timeout if verdict.rule.cause == Some(Cause::Spurious) => (
             format!(
                 "{from} retransmitted from PSN {psn} though {to} had got it and answered. Its timer fired too soon.{cost}"
             ),
@@ -126,14 +131,14 @@ fn sentences(incident: &Incident, verdict: &Verdict) -> Sentences {
             "one lost packet or ACK, with the QP's timeout set to 0; a mirror that missed the ACK looks the same",
         ),
         Kind::Stall => {
-            let (reason, causes) = reason_for_stall(incident, verdict);
-            let times = incident.rewinds;
+            let (reason, causes) = reason_for_stall(verdict, to);
+            let times = verdict.retransmissions;
             let summary = format!(
                 "{from} has retransmitted PSN {psn} {times} times and {to} has not acknowledged it. {reason}"
             );
             (summary, Some(RETRY_EXCEEDED.to_owned()), causes)
         }
-        Kind::Rnr if incident.status.is_some() => (
+        Kind::Rnr if verdict.rule.ends_the_connection => (
             format!(
                 "{to} had no receive buffer for PSN {psn}, and {from} has stopped retrying. The network is not at fault."
             ),
@@ -182,7 +187,7 @@ fn sentences(incident: &Incident, verdict: &Verdict) -> Sentences {
         ),
         Kind::Hang => (
             match &verdict.detail {
-                Detail::Hang(facts) => super::job::hang_summary(incident, facts),
+                Detail::Hang(facts) => super::job::hang_summary(from, &time_lost, facts),
                 _ => String::new(),
             },
             Some("none until the collective's own timeout, if it has one".to_owned()),
@@ -204,7 +209,7 @@ fn sentences(incident: &Incident, verdict: &Verdict) -> Sentences {
             )
         }
         // Only a device shows these, and `device` has their words.
-        Kind::PortDown | Kind::QpError | Kind::NicError => Sentences::default(),
+        Kind::PortDown | Kind::QpError | Kind::NicError => Default::default(),
         Kind::Rejected => {
             let (port, reason) = connect_details(verdict);
             (
@@ -225,9 +230,8 @@ fn connect_details(verdict: &Verdict) -> (String, &str) {
     )
 }
 
-fn reason_for_stall(incident: &Incident, verdict: &Verdict) -> (String, &'static str) {
-    let peer = &incident.peer_worker;
-    match (incident.cause, &verdict.detail) {
+fn reason_for_stall(verdict: &Verdict, peer: &Name) -> (String, &'static str) {
+    match (verdict.rule.cause, &verdict.detail) {
         (Some(Cause::Mtu), Detail::Payload(bytes)) => (
             format!("Only large packets ({bytes} bytes) go unacknowledged, which points at an MTU mismatch."),
             "a link MTU on the path that is below the connection's path MTU",
@@ -281,7 +285,7 @@ fn fatal_error(syndrome: Syndrome) -> (&'static str, u8, &'static str, &'static 
     }
 }
 
-pub fn evidence(evidence: &Evidence) -> String {
+fn evidence(evidence: &Evidence) -> String {
     let psns = |range: &PsnRange| match range.count() {
         1 => format!("PSN {}", range.start),
         _ => format!("PSNs {} to {}", range.start, range.end.minus(1)),

@@ -4,7 +4,7 @@ use rocemon_engine::collect::verdict::HangFacts;
 use rocemon_engine::diagnose::{Hang, SlowRank};
 
 use super::diagnosis::Sentences;
-use crate::model::{Diagnosis, Incident, Job, Pattern};
+use crate::model::{Diagnosis, Job, Pattern};
 use crate::text::{
     bit_rate, clock, count, duration, joined, known, listed, listed_up_to, percent, plural, when,
 };
@@ -52,9 +52,8 @@ pub fn workers(job: &Job, limit: usize) -> String {
     }
 }
 
-pub fn hang_summary(incident: &Incident, facts: &HangFacts) -> String {
-    let (worker, waited, peers) =
-        (&incident.worker, duration(incident.time_lost_s), plural(facts.peers, "other worker"));
+pub fn hang_summary(worker: &str, waited: &str, facts: &HangFacts) -> String {
+    let peers = plural(facts.peers, "other worker");
     match facts.is_over {
         true => format!("{worker} kept {peers} waiting for {waited}."),
         false => format!("{worker} has kept {peers} waiting for {waited}."),

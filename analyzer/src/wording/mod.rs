@@ -26,13 +26,13 @@ pub mod why;
 use rocemon_engine::Wording;
 use rocemon_engine::collect::IncidentWording;
 use rocemon_engine::collect::devices::DeviceVerdict;
-use rocemon_engine::collect::verdict::{Evidence, Verdict};
+use rocemon_engine::collect::verdict::Verdict;
 use rocemon_engine::diagnose::Basis;
 use rocemon_engine::diagnose::coverage::Doubt;
 use rocemon_engine::diagnose::health::Headline;
 use rocemon_engine::track::DiagnosisWording;
 
-use crate::model::{Diagnosis, Incident, Note, Snapshot, Topic};
+use crate::model::{Diagnosis, Incident, Name, Note, Sentences, Snapshot, Topic};
 
 /// How many items a list within a line shows.
 pub const MAX_LISTED: usize = 3;
@@ -41,16 +41,16 @@ pub const MAX_LISTED: usize = 3;
 pub struct English;
 
 impl IncidentWording for English {
-    fn incident(&self, incident: &mut Incident, verdict: &Verdict) {
-        incident::fill_in(incident, verdict);
+    fn incident(&self, verdict: &Verdict, workers: &[Name; 2]) -> Sentences {
+        incident::sentences(verdict, workers)
+    }
+
+    fn status(&self, verdict: &Verdict) -> Option<&'static str> {
+        incident::status(verdict)
     }
 
     fn device_incident(&self, incident: &mut Incident, verdict: &DeviceVerdict) {
         device::fill_in(incident, verdict);
-    }
-
-    fn evidence(&self, evidence: &Evidence) -> String {
-        incident::evidence(evidence)
     }
 }
 

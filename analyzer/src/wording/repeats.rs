@@ -77,7 +77,7 @@ pub fn summary(row: &Repeats<'_>) -> String {
             "The receivers got these packets, and {} did not: the network lost nothing.",
             tap(row.worst)
         ),
-        false => row.worst.summary.clone(),
+        false => row.worst.sentences.summary.clone(),
     }
 }
 
@@ -93,8 +93,8 @@ pub fn explanation(row: &Repeats<'_>) -> String {
     let sentences = [
         of_worst(row),
         location::of_incident(worst),
-        known(worst.application_error.as_ref(), |error| sentence("Application error: ", error)),
-        known(worst.usual_causes.as_ref(), |causes| sentence("Usual causes: ", causes)),
+        known(worst.sentences.application_error.as_ref(), |error| sentence("Application error: ", error)),
+        known(worst.sentences.usual_causes.as_ref(), |causes| sentence("Usual causes: ", causes)),
     ];
     joined(" ", sentences)
 }

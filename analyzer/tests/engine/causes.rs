@@ -68,7 +68,7 @@ fn a_host_that_holds_its_link_paused_is_not_unreachable() {
     }));
     let report = analyse(sorted(frames));
     assert_eq!(diagnoses(&report), [(DiagnosisKind::Pause, "10.0.0.2".to_owned())]);
-    assert!(report.incidents.iter().all(|it| !it.summary.contains("sent nothing")));
+    assert!(report.incidents.iter().all(|it| !it.sentences.summary.contains("sent nothing")));
 }
 
 #[test]

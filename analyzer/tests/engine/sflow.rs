@@ -211,6 +211,8 @@ fn live_sflow_needs_no_mirror_and_shows_in_the_metrics() {
         r#"rocemon_switch_dropped_packets_total{switch="10.9.0.1",port="9",reason="no-buffer"}"#,
         r#"rocemon_diagnosis{kind="lossy-link",severity="warning",worker="",place="switch 10.9.0.1 port 9"}"#,
     ];
+    // The diagnosis comes with the next assessment.
+    monitor.wait_until(series[2], 1);
     assert_eq!(series.map(|series| monitor.metric(series)), [1.0; 3], "{}", monitor.page());
     assert_eq!(monitor.process.report()["drop_reports"][0]["senders"], json!(["10.0.0.1"]));
 }

@@ -146,3 +146,33 @@ fn verdicts_from_when_the_ring_overflowed_say_so() {
     let last = report["incidents"].as_array().unwrap().last().unwrap();
     assert_eq!(last["uncertain"], true);
 }
+
+#[test]
+#[ignore = "needs root"]
+fn when_most_signals_are_dropped_the_totals_stay_exact_and_the_lossy_link_is_named() {
+    const ROUNDS: u32 = 100;
+    let wire = lab();
+    let monitor = Monitor::run(
+        Monitor::command("-i mirror0").env("ROCEMON_KERNEL_LACKS", "ring-space"),
+        "listening on",
+    );
+    let link = |(from, to): (u8, u8)| Connection::new(host(from), host(to), 2 * u32::from(from * 16 + to));
+    let mut lossy = [(1, 11), (1, 12), (1, 13)].map(link);
+    let mut healthy = [(2, 11), (3, 12), (4, 13)].map(link);
+    let mut sent = send(&wire, lossy.iter_mut().chain(&mut healthy).flat_map(|link| link.exchange(4)));
+    monitor.wait_until("rocemon_frames_total", sent);
+    monitor.process.signal(Signal::SIGSTOP);
+    for _ in 0..ROUNDS {
+        sent += send(&wire, lossy.iter_mut().flat_map(|link| [link.loss(), link.exchange(4)].concat()));
+        sent += send(&wire, healthy.iter_mut().flat_map(|link| link.exchange(7)));
+    }
+    monitor.process.signal(Signal::SIGCONT);
+
+    let report = monitor.report(sent);
+    let [taken, dropped] = ["signals", "signals_dropped"].map(|it| report["monitor"][it].as_u64().unwrap());
+    assert!(dropped > taken, "{}", report["monitor"]);
+    assert_eq!([&report["totals"]["packets"], &report["totals"]["seq_naks"]], [sent, 3 * u64::from(ROUNDS)]);
+    let diagnoses = report["diagnoses"].as_array().unwrap();
+    let named = Vec::from_iter(diagnoses.iter().map(|it| (it["kind"].clone(), it["workers"].clone())));
+    assert_eq!(named, [("lossy-link".into(), [host(1).to_string()].into())], "{diagnoses:?}");
+}

@@ -1,19 +1,13 @@
 //! The list of settled incidents, which is capped, and their totals, which are exact.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::kept::Kept;
 use crate::collect::wall_time::WallTime;
 use crate::evidence::RECENT;
 use crate::model::{Incident, IncidentSummary, Kind, KindTotal, Severity, Timestamp};
-
-const MAX_INCIDENTS: usize = 10_000;
-/// Incidents that cost this much outlast cheaper ones, however old.
-const COSTLY_S: f64 = 0.05;
-
-/// The least important is the first to be dropped from the list.
-type Rank = (Severity, bool, u64);
 
 fn add_to(
     summary: &mut IncidentSummary,
@@ -40,8 +34,7 @@ fn consider(summary: &mut IncidentSummary, incident: &Arc<Incident>) {
 
 #[derive(Default)]
 pub struct IncidentLog {
-    kept: BTreeMap<u64, Arc<Incident>>,
-    ranks: BTreeSet<Rank>,
+    kept: Kept,
     pub(super) omitted: u64,
     whole_run: IncidentSummary,
     /// How many incidents of a kind have been amended from one severity to another.
@@ -55,19 +48,12 @@ pub struct IncidentLog {
 impl IncidentLog {
     pub fn add(&mut self, incident: Arc<Incident>, period: [Timestamp; 2], now: Timestamp) {
         self.count(&incident, true, period, now);
-        self.ranks.insert(rank(&incident));
-        self.kept.insert(incident.id, incident);
-        if self.kept.len() > MAX_INCIDENTS
-            && let Some((_, _, id)) = self.ranks.pop_first()
-        {
-            self.kept.remove(&id);
-            self.omitted += 1;
-        }
+        self.omitted += u64::from(self.kept.insert(incident).is_some());
     }
 
     /// Replaces an incident with a later account of it.
     pub fn amend(&mut self, mut incident: Incident, period: [Timestamp; 2], now: Timestamp) {
-        let earlier = self.kept.get(&incident.id).cloned();
+        let earlier = self.kept.remove(incident.id);
         if let Some(earlier) = &earlier {
             (incident.labels, incident.peer_labels) = (earlier.labels.clone(), earlier.peer_labels.clone());
             (incident.between, incident.dropped_at) = (earlier.between.clone(), earlier.dropped_at.clone());
@@ -78,19 +64,17 @@ impl IncidentLog {
         }
         let incident = Arc::new(incident);
         self.count(&incident, false, period, now);
-        if let Some(earlier) = earlier {
-            self.ranks.remove(&rank(&earlier));
-            self.ranks.insert(rank(&incident));
-            self.kept.insert(incident.id, incident);
+        if earlier.is_some() {
+            self.kept.insert(incident);
         }
     }
 
     pub fn get_mut(&mut self, id: u64) -> Option<&mut Arc<Incident>> {
-        self.kept.get_mut(&id)
+        self.kept.get_mut(id)
     }
 
     pub fn all_mut(&mut self) -> impl Iterator<Item = &mut Arc<Incident>> {
-        self.kept.values_mut()
+        self.kept.iter_mut()
     }
 
     pub fn kinds(&self, is_regraded: bool) -> BTreeMap<Kind, KindTotal> {
@@ -107,7 +91,7 @@ impl IncidentLog {
     pub fn whole_run(&self) -> IncidentSummary {
         let mut all =
             IncidentSummary { is_whole_run: true, kinds: self.kinds(true), worst: None, ..self.whole_run };
-        self.kept.values().for_each(|incident| consider(&mut all, incident));
+        self.kept.in_order_of_id().into_iter().for_each(|incident| consider(&mut all, incident));
         all
     }
 
@@ -138,18 +122,14 @@ impl IncidentLog {
             summary
                 .worst
                 .iter()
-                .for_each(|worst| consider(&mut sum, self.kept.get(&worst.id).unwrap_or(worst)));
+                .for_each(|worst| consider(&mut sum, self.kept.get(worst.id).unwrap_or(worst)));
         }
         sum
     }
 
     pub fn in_order_of_time(&self) -> Vec<Arc<Incident>> {
-        let mut incidents: Vec<_> = self.kept.values().cloned().collect();
+        let mut incidents: Vec<_> = self.kept.in_order_of_id().into_iter().cloned().collect();
         incidents.sort_by_key(|incident| (incident.time, incident.frame));
         incidents
     }
-}
-
-fn rank(incident: &Incident) -> Rank {
-    (incident.severity, incident.time_lost_s >= COSTLY_S, incident.id)
 }

@@ -1,113 +1,30 @@
-//! Turns verdicts into incidents: adds who was concerned, has them put into words, and keeps them.
+//! Keeps the incidents that verdicts have become, and hands out the new ones.
 
+mod kept;
 mod log;
+mod subject;
 
 use std::sync::Arc;
 
 use log::IncidentLog;
+pub use subject::Subject;
 
 use crate::collect::clock::Clock;
 use crate::collect::faults::FaultLog;
 use crate::collect::recorder::Recording;
-use crate::collect::recovery::QpPair;
-use crate::collect::statistics::{Charged, Statistics, acknowledged_route, route_of};
+use crate::collect::verdict::Verdict;
 use crate::collect::verdict::rules::GAP_BETWEEN_TAPS;
-use crate::collect::verdict::{Verdict, severity};
-use crate::collect::view::View;
 use crate::collect::wording::IncidentWording;
-use crate::evidence::Route;
-use crate::model::{self, DiagnosisId, DropSite, Explanation, Incident, IncidentSummary, Kind, Timestamp};
-
-/// Who a verdict is about. Of `incident`, only the fields that name the two ends and the tap are set.
-pub struct Subject {
-    pub incident: Incident,
-    pub charged: Charged,
-    pub route: Route,
-}
-
-impl Subject {
-    /// `None` if the flow's slot cannot be read.
-    pub fn of(
-        qps: QpPair,
-        verdict: &Verdict,
-        statistics: &mut Statistics,
-        view: &mut View<'_>,
-    ) -> Option<Self> {
-        // When the harmed flow is not seen, the opposite one stands in for it, turned round.
-        let flow = qps.flow(verdict.harmed);
-        let seen_flow = flow.or(qps.responder).or(qps.requester)?;
-        let contents = view.table.read(seen_flow)?;
-        let mut workers = statistics.workers_when(verdict.began.time, seen_flow, &contents, view.flows);
-        let peer_qpn = view.flows[seen_flow].peer_qpn.map(|(qpn, _)| qpn);
-        let mut ends = [(contents.key.src, peer_qpn), (contents.key.dst, Some(contents.key.qpn()))];
-        if flow.is_none() {
-            workers.reverse();
-            ends.reverse();
-        }
-        let [(src, peer_qpn), (dst, qpn)] = ends;
-        let incident = Incident {
-            flow: flow.map(|slot| view.flows[slot].id),
-            src,
-            dst,
-            qpn,
-            peer_qpn,
-            vni: contents.key.vni(),
-            udp_source_port: Some(contents.flow.source_port).filter(|&port| port != 0 && flow.is_some()),
-            seen: view.taps.describe(&contents.origin),
-            ..Incident::default()
-        };
-        let subject = Self::new(incident, Charged { flow, workers }, statistics);
-        let route = match flow {
-            Some(_) => route_of(&contents),
-            None if view.taps.filters.hides_requests(qps.tap) => acknowledged_route(&contents),
-            None => subject.route,
-        };
-        Some(Self { route, ..subject })
-    }
-
-    pub fn new(incident: Incident, charged: Charged, statistics: &Statistics) -> Self {
-        let [worker, peer_worker] = charged.workers.map(|id| statistics.workers().name(id));
-        let [labels, peer_labels] = charged.workers.map(|id| statistics.workers().labels(id));
-        let route = Route::between([incident.src, incident.dst]);
-        Self { incident: Incident { worker, peer_worker, labels, peer_labels, ..incident }, charged, route }
-    }
-
-    pub fn with(self, verdict: &Verdict, clock: &Clock, wording: &dyn IncidentWording) -> Incident {
-        let mut evidence: Vec<_> = verdict.evidence.iter().collect();
-        evidence.sort_by_key(|(moment, _)| moment.time);
-        let evidence = evidence.into_iter().map(|(moment, evidence)| model::Evidence {
-            time: clock.capture_time(moment.time),
-            frame: Some(moment.frame).filter(|&frame| frame != 0),
-            text: wording.evidence(evidence),
-        });
-        let mut incident = Incident {
-            id: verdict.id,
-            kind: verdict.rule.kind,
-            rule: verdict.rule.name.into(),
-            side: verdict.rule.side,
-            cause: verdict.rule.cause,
-            severity: severity(verdict),
-            time: clock.capture_time(verdict.began.time),
-            frame: Some(verdict.began.frame).filter(|&frame| frame != 0),
-            psn: verdict.psn,
-            missing: verdict.missing,
-            naks: verdict.naks,
-            rewinds: verdict.retransmissions,
-            resent_packets: verdict.retransmitted_packets,
-            resent_bytes: verdict.retransmitted_bytes,
-            time_lost_s: verdict.time_lost.as_secs_f64(),
-            uncertain: verdict.is_uncertain,
-            evidence: evidence.collect(),
-            ..self.incident
-        };
-        wording.incident(&mut incident, verdict);
-        incident
-    }
-}
+use crate::model::{
+    self, Diagnosis, DiagnosisId, DropSite, Explanation, Incident, IncidentSummary, Kind, LazySentences,
+    Timestamp,
+};
 
 /// An incident that has just got its verdict.
 pub struct Event {
     pub incident: Arc<Incident>,
+    /// As [`model::Settled::diagnosis`].
+    pub diagnosis: Option<Arc<Diagnosis>>,
     pub recording: Recording,
 }
 
@@ -128,9 +45,18 @@ impl Incidents {
         Self { wording, faults, events, amended, log, missed_psns: 0, unexplained_psns: 0 }
     }
 
-    pub fn add(&mut self, event: Event, period: [Timestamp; 2], now: Timestamp) {
-        let incident = event.incident.clone();
-        self.events.push(event);
+    /// Gives the incident its status, and its verdict to be worded from.
+    pub fn word(&self, incident: &mut Incident, mut verdict: Verdict, clock: &Clock) {
+        let (wording, workers) = (self.wording, [incident.worker.clone(), incident.peer_worker.clone()]);
+        verdict.evidence.sort_by_key(|(moment, _)| moment.time);
+        verdict.evidence.iter_mut().for_each(|(moment, _)| moment.time = clock.capture_time(moment.time));
+        incident.status = wording.status(&verdict).map(str::to_owned);
+        incident.sentences = LazySentences::new(move || wording.incident(&verdict, &workers));
+    }
+
+    pub fn add(&mut self, incident: Incident, recording: Recording, period: [Timestamp; 2], now: Timestamp) {
+        let incident = Arc::new(incident);
+        self.events.push(Event { incident: incident.clone(), diagnosis: None, recording });
         match incident.kind {
             Kind::CaptureLoss => self.missed_psns += u64::from(incident.missing),
             Kind::Gap if incident.rule != GAP_BETWEEN_TAPS.name => {
@@ -151,10 +77,25 @@ impl Incidents {
         self.amended.drain(..).filter_map(|id| self.log.get_mut(id).cloned()).collect()
     }
 
-    pub fn name_diagnosis(&mut self, incident: u64, id: DiagnosisId) {
-        if let Some(incident) = self.log.get_mut(incident) {
-            Arc::make_mut(incident).diagnosis = Some(Explanation::Named { id });
+    /// Names the diagnosis in the event, and in the list.
+    pub fn explain(
+        &mut self,
+        Event { mut incident, recording, .. }: Event,
+        diagnosis: &Arc<Diagnosis>,
+    ) -> Event {
+        let name = |incident: &mut Arc<Incident>| {
+            Arc::make_mut(incident).diagnosis = Some(Explanation::Named { id: diagnosis.id.clone() });
+        };
+        match self.log.get_mut(incident.id) {
+            // With one owner it is changed in place.
+            Some(listed) if Arc::ptr_eq(listed, &incident) => {
+                drop(incident);
+                name(listed);
+                incident = listed.clone();
+            }
+            amended => amended.into_iter().chain([&mut incident]).for_each(name),
         }
+        Event { incident, diagnosis: Some(diagnosis.clone()), recording }
     }
 
     pub fn name_diagnoses(&mut self, explaining: impl Fn(&Incident) -> Option<DiagnosisId>) {

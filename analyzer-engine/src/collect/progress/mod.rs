@@ -6,6 +6,7 @@ mod edge;
 mod level;
 mod rate;
 
+use std::hint::black_box;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -22,6 +23,8 @@ use crate::model::{Address, Qpn, Timestamp};
 const POLLED_FOR: Duration = Duration::from_secs(10);
 /// Each tick may read so many slots, which takes about 1% of a core. With more flows, polls are further apart.
 const READS_PER_TICK: usize = 2000;
+/// A replay may read one more for so many frames. A read costs about five frames, so that adds a sixth at most.
+const FRAMES_PER_READ: usize = 32;
 /// NCCL's clear-to-send has 64 bytes for each of up to eight receives. Anything larger is data.
 const MAX_CONTROL_BYTES: u64 = 512;
 /// An ACK that has not come after this long is not merely on its way.
@@ -125,6 +128,10 @@ impl Progress {
         }
     }
 
+    pub fn preload(&self, slot: SlotId) {
+        black_box(self.flows.get(slot).map(|flow| flow.edge));
+    }
+
     pub fn take_signal(&mut self, signal: &Signal) {
         let Some(edge) = self.flows[SlotId(signal.slot)].edge else { return };
         if let Some(rate) = self.rates.take(edge, signal) {
@@ -141,7 +148,7 @@ impl Progress {
         storage: &Storage,
         table: &dyn FlowTable,
     ) {
-        self.read_budget += frames.unwrap_or(0) as usize / 8;
+        self.read_budget += frames.unwrap_or(0) as usize / FRAMES_PER_READ;
         let by_time =
             READS_PER_TICK as f64 * now.since(self.polled_at).div_duration_f64(TICK).round().max(1.0);
         if !is_forced

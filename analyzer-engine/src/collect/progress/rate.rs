@@ -20,8 +20,8 @@ const MAX_TIME: Duration = Duration::from_secs(1);
 #[derive(Default)]
 struct Overlapping {
     since: Timestamp,
-    /// The flow, and the PSN and the payload of its First packet.
-    open: Vec<(SlotId, Psn, u16)>,
+    /// By flow: the PSN and the payload of its First packet.
+    open: HashMap<SlotId, (Psn, u16)>,
     bytes: u64,
     /// One was too short, or had a gap or a retransmission.
     is_spoilt: bool,
@@ -38,14 +38,14 @@ impl Rates {
             return None;
         } else if signal.event == Event::Timed && info.starts() {
             let all = self.0.entry(edge).or_default();
-            if time.since(all.since) > MAX_TIME || all.open.iter().any(|it| it.0 == slot) {
+            if time.since(all.since) > MAX_TIME || all.open.contains_key(&slot) {
                 *all = Overlapping { since: time, ..Overlapping::default() };
             }
-            all.open.push((slot, signal.psn, signal.payload));
+            all.open.insert(slot, (signal.psn, signal.payload));
             return None;
         }
         let all = self.0.get_mut(&edge).filter(|_| info.ends() || signal.is_for_the_judge())?;
-        let (_, first, payload) = all.open.swap_remove(all.open.iter().position(|it| it.0 == slot)?);
+        let (first, payload) = all.open.remove(&slot)?;
         all.is_spoilt |= signal.is_for_the_judge() || signal.psn.ahead_of(first) < MIN_PACKETS - 1;
         // A packet is stamped when it has passed, so the First is not part of the time.
         all.bytes += u64::from(signal.psn.since(first).saturating_sub(1)) * u64::from(payload)

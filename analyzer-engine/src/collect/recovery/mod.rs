@@ -6,12 +6,14 @@ mod episode;
 mod gaps;
 mod open_messages;
 mod psn_space;
+mod sent_psns;
+mod spaces;
 mod state;
 mod unanswered;
 mod windows;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use context::{Context, Shared};
@@ -20,7 +22,9 @@ use open_messages::{Interruption, OpenMessages};
 use psn_space::PsnSpace;
 use rocemon_common::flow::{Event, Role, Signal, Slot};
 use rocemon_common::probe::Expired;
-use rocemon_common::wire::{Operation, Syndrome};
+use rocemon_common::wire::Syndrome;
+use sent_psns::{UNSEEN_PSNS, asks_for_what_was_never_sent, may_reuse_a_reads_psn, reuses_a_reads_psn};
+use spaces::{Key, Spaces};
 use unanswered::Unanswered;
 use windows::Windows;
 
@@ -41,8 +45,6 @@ const MAX_GAPS: usize = 200_000;
 const MANY_PSN_SPACES: usize = 16_384;
 const MAX_SPRAYED_HOST_PAIRS: usize = 65_536;
 const MAX_UNCLAIMED_NAKS: usize = 16_384;
-/// A mirror may miss this many PSNs at either end of what a young flow has sent.
-const UNSEEN_PSNS: u32 = 4096;
 const MAX_UNCLAIMED_NAKS_OF_A_PSN: usize = 8;
 
 /// Shows that the slots have been read. A slot can show an ACK whose NAK is still in the ring, and real loss would
@@ -50,22 +52,22 @@ const MAX_UNCLAIMED_NAKS_OF_A_PSN: usize = 8;
 #[must_use]
 pub struct SlotsRead {
     pub is_any_due: bool,
+    due: Vec<Key>,
 }
 
-pub struct RingDrained(());
+pub struct RingDrained(Vec<Key>);
 
 impl SlotsRead {
     /// `drain` must give the judge every signal that is in the ring.
     pub fn then_drain(self, drain: impl FnOnce()) -> RingDrained {
         drain();
-        RingDrained(())
+        RingDrained(self.due)
     }
 }
 
 pub struct Judge {
     shared: Shared,
-    /// By the requester's slot, or by the responder's while that is unpaired.
-    spaces: BTreeMap<(SlotId, Role), PsnSpace>,
+    spaces: Spaces,
     /// NAKs of unpaired flows, by the PSN they name, until a retransmission or a pairing shows whose they are.
     unclaimed_naks: BTreeMap<(HostPair, u32), Vec<Signal>>,
     /// The latest sequence NAK between two hosts, until a retransmission follows it.
@@ -77,7 +79,6 @@ pub struct Judge {
     unanswered: Unanswered,
     /// They wait for the ring to be drained, since a signal may explain them.
     interruptions: Vec<(SlotId, Interruption)>,
-    gap_count: usize,
 }
 
 impl Judge {
@@ -97,12 +98,11 @@ impl Judge {
             open_messages,
             unanswered: Unanswered::default(),
             interruptions,
-            gap_count: 0,
         }
     }
 
     pub fn is_idle(&self) -> bool {
-        self.spaces.is_empty() && self.unclaimed_naks.is_empty() && self.interruptions.is_empty()
+        self.spaces.is_idle() && self.unclaimed_naks.is_empty() && self.interruptions.is_empty()
     }
 
     pub fn shortfalls(&self) -> Shortfalls {
@@ -153,8 +153,12 @@ impl Judge {
 
     /// Gaps at these taps since `time` may be the monitor's own.
     pub fn note_outage(&mut self, is_affected: impl Fn(TapId) -> bool, time: Timestamp) {
-        let affected = self.spaces.values_mut().filter(|space| is_affected(space.qps.tap));
+        let affected = self.spaces.iter_mut().filter(|space| is_affected(space.qps.tap));
         affected.for_each(|space| space.mark_unwatched_since(time));
+    }
+
+    pub fn preload(&self, requester: SlotId) {
+        self.spaces.get((requester, Role::Request)).into_iter().for_each(PsnSpace::preload);
     }
 
     pub fn take(&mut self, signal: &Signal, view: &mut View<'_>) {
@@ -191,7 +195,7 @@ impl Judge {
 
     pub fn take_repeated_ack(&mut self, ack: &Signal, flows: &Flows) {
         if let Some(space) =
-            flows[SlotId(ack.slot)].peer.and_then(|peer| self.spaces.get_mut(&(peer, Role::Request)))
+            flows[SlotId(ack.slot)].peer.and_then(|peer| self.spaces.get_mut((peer, Role::Request)))
         {
             space.take_repeated_ack(ack);
         }
@@ -240,50 +244,51 @@ impl Judge {
         let may_be_middles = signal.event == Event::Gap
             && self.windows.is_reordered(qps.requester, Role::Request)
             && view.taps.filters.may_lack_middles(qps.tap, view.clock.now());
-        if may_be_middles || asks_for_what_was_never_sent(signal, qps, view) {
-            return;
-        }
         let key = match (qps.requester, qps.responder) {
             (Some(requester), _) => (requester, Role::Request),
             (None, _) => (SlotId(signal.slot), Role::Response),
         };
+        let is_near_latest =
+            || self.spaces.get(key).is_some_and(|it| it.has_sent_near(signal.psn, UNSEEN_PSNS));
+        let is_sequence_nak = signal.event == Event::Nak && signal.syndrome == Syndrome::SEQUENCE_ERROR;
+        if may_be_middles
+            || is_sequence_nak && !is_near_latest() && asks_for_what_was_never_sent(signal, qps, view)
+        {
+            return;
+        }
         let from_before_pairing = qps
             .responder
             .filter(|_| qps.is_paired())
-            .and_then(|slot| self.spaces.remove(&(slot, Role::Response)));
-        let space = self.spaces.entry(key).or_insert_with(|| {
-            let first = |slot: Slot| Some((slot.flow.first_request()?, Timestamp(slot.origin.first_seen)));
-            PsnSpace::new(qps, qps.requester.and_then(|slot| view.table.read(slot)).and_then(first))
-        });
-        space.qps = qps;
-        space.is_reordered =
-            [Role::Request, Role::Response].map(|role| self.windows.is_reordered(qps.flow(role), role));
-        if let Some(unpaired) = from_before_pairing {
-            space.merge(unpaired);
-        }
-        let is_reused = reuses_a_reads_psn(signal, qps, view);
+            .and_then(|slot| self.spaces.remove((slot, Role::Response)));
+        let is_asked_for = || self.spaces.get(key).is_some_and(|space| space.awaits(signal.psn));
+        let is_reused =
+            may_reuse_a_reads_psn(signal) && !is_asked_for() && reuses_a_reads_psn(signal, qps, view);
+        let is_full = self.spaces.gap_count() >= MAX_GAPS;
         let context = &mut Context { now: view.clock.now(), shared: &mut self.shared, taps: view.taps };
-        let gaps_before = space.gap_count();
-        if is_reused {
-            let evidence = Evidence::PsnReused(signal.psn);
-            return space.report_sender_fault(
-                SenderFault::PsnReused,
-                signal.into(),
-                signal.psn,
-                evidence,
-                context,
-            );
-        }
-        space.take(signal, context);
-        if signal.event == Event::Reordered {
-            self.windows.watch(SlotId(signal.slot), signal.role, space.give_gaps_to_window(signal));
-            self.sprayed.insert(view.flows[SlotId(signal.slot)].hosts, ());
-            context.taps.sampling.take_back(qps.tap, SlotId(signal.slot));
-        }
-        if self.gap_count >= MAX_GAPS && space.gap_count() > gaps_before {
-            space.settle_oldest_gap(context);
-        }
-        self.gap_count = (self.gap_count + space.gap_count()).saturating_sub(gaps_before);
+        let first = |slot: Slot| Some((slot.flow.first_request()?, Timestamp(slot.origin.first_seen)));
+        let new = || PsnSpace::new(qps, qps.requester.and_then(|slot| view.table.read(slot)).and_then(first));
+        self.spaces.change(key, new, |space| {
+            space.qps = qps;
+            space.is_reordered =
+                [Role::Request, Role::Response].map(|role| self.windows.is_reordered(qps.flow(role), role));
+            if let Some(unpaired) = from_before_pairing {
+                space.merge(unpaired);
+            }
+            if is_reused {
+                let (fault, evidence) = (SenderFault::PsnReused, Evidence::PsnReused(signal.psn));
+                return space.report_sender_fault(fault, signal.into(), signal.psn, evidence, context);
+            }
+            let gaps_before = space.gap_count();
+            space.take(signal, context);
+            if signal.event == Event::Reordered {
+                self.windows.watch(SlotId(signal.slot), signal.role, space.give_gaps_to_window(signal));
+                self.sprayed.insert(view.flows[SlotId(signal.slot)].hosts, ());
+                context.taps.sampling.take_back(qps.tap, SlotId(signal.slot));
+            }
+            if is_full && space.gap_count() > gaps_before {
+                space.settle_oldest_gap(context);
+            }
+        });
     }
 
     /// Settles all that concerns a flow whose connection is over. `restart` is the restart that the probe reported,
@@ -300,7 +305,7 @@ impl Judge {
         }
         let context = &mut Context { now: view.clock.now(), shared: &mut self.shared, taps: view.taps };
         for key in keys_of(slot, peer) {
-            if let Some(mut space) = self.spaces.remove(&key) {
+            if let Some(mut space) = self.spaces.remove(key) {
                 // The slot of a flow that has restarted no longer shows the old connection.
                 let read = |other| view.table.read(other).filter(|_| restart.is_none() || other != slot);
                 space.read_slots(read, &|_| None, None);
@@ -315,10 +320,12 @@ impl Judge {
     fn restart_requesters(&mut self, restart: &Signal, view: &View<'_>) {
         let responder = &view.flows[SlotId(restart.slot)];
         let amid_silence = Timestamp(restart.time.saturating_sub(restart.silence / 2));
-        let candidates = responder.peer.map_or((SlotId(0), SlotId(u32::MAX)), |peer| (peer, peer));
-        for (&(slot, _), space) in
-            self.spaces.range_mut((candidates.0, Role::Request)..=(candidates.1, Role::Request))
-        {
+        let all =
+            self.spaces.iter().filter(|&((_, role), _)| role == Role::Request).map(|((slot, _), _)| slot);
+        let mut candidates = responder.peer.map_or_else(|| Vec::from_iter(all), |peer| vec![peer]);
+        candidates.sort_unstable();
+        for slot in candidates {
+            let Some(space) = self.spaces.get_mut((slot, Role::Request)) else { continue };
             let flow = &view.flows[slot];
             let is_its_requester = responder.peer.is_some()
                 || flow.peer.is_none()
@@ -334,17 +341,18 @@ impl Judge {
     }
 
     pub fn is_waiting_on(&self, slot: SlotId, peer: Option<SlotId>) -> bool {
-        keys_of(slot, peer).filter_map(|key| self.spaces.get(&key)).any(|space| space.unsettled_count() > 0)
+        keys_of(slot, peer).filter_map(|key| self.spaces.get(key)).any(|space| space.unsettled_count() > 0)
     }
 
     /// Whether there has been a NAK or a retransmission.
     pub fn has_seen_recovery_since(&self, time: Timestamp) -> bool {
-        self.spaces.values().any(|space| space.last_episode_time() >= Some(time))
+        self.spaces.iter().any(|(_, space)| space.last_episode_time() >= Some(time))
     }
 
-    /// Whether a verdict is about to depend on which hosts have been heard lately.
+    /// Whether a verdict is about to depend on which hosts have been heard lately. A stall does not outlast a
+    /// review unsettled, so only a space that has changed can have one.
     pub fn has_unsettled_stall(&self) -> bool {
-        self.spaces.values().any(PsnSpace::has_unsettled_stall)
+        self.spaces.changed().any(PsnSpace::has_unsettled_stall)
     }
 
     /// The first step of a review. `last_heard` gives the time of a host's latest packet to anyone.
@@ -354,9 +362,10 @@ impl Judge {
         view: &mut View<'_>,
     ) -> SlotsRead {
         self.release_unclaimed_naks(view);
-        let mut is_any_due = false;
-        for (&(slot, role), space) in &mut self.spaces {
-            if view.clock.is_finished() || space.is_due_for_review(view.clock.now()) {
+        let (now, is_final) = (view.clock.now(), view.clock.is_finished());
+        let (due, mut is_any_due) = (self.spaces.take_due(now, is_final), false);
+        for &key @ (slot, role) in &due {
+            if let Some(space) = self.spaces.get_mut(key).filter(|it| is_final || it.next_review() <= now) {
                 space.qps = QpPair::of(slot, role, view.flows);
                 space.is_sprayed = self.sprayed.get(&view.flows[slot].hosts).is_some();
                 let stray_nak = self.stray_naks.get(&view.flows[slot].hosts).copied();
@@ -365,7 +374,7 @@ impl Judge {
                 is_any_due = true;
             }
         }
-        SlotsRead { is_any_due: is_any_due || !self.interruptions.is_empty() }
+        SlotsRead { is_any_due: is_any_due || !self.interruptions.is_empty(), due }
     }
 
     /// A NAK is judged once its flow is paired, or is known to have no requester at this tap. One that several
@@ -392,7 +401,7 @@ impl Judge {
     }
 
     /// The last step of a review: settles what is due.
-    pub fn decide(&mut self, _: RingDrained, view: &mut View<'_>) {
+    pub fn decide(&mut self, RingDrained(due): RingDrained, view: &mut View<'_>) {
         let is_final = view.clock.is_finished();
         let context = &mut Context { now: view.clock.now(), shared: &mut self.shared, taps: view.taps };
         for (slot, interruption) in
@@ -401,24 +410,27 @@ impl Judge {
             settle_interruption(QpPair::of(slot, Role::Request, view.flows), interruption, context);
         }
         let is_crowded = self.spaces.len() > MANY_PSN_SPACES;
-        // After the final review they stay, to tell who was still retransmitting.
-        self.spaces.retain(|_, space| space.review(is_final, is_crowded, context) || is_final);
-        self.gap_count = self.spaces.values().map(PsnSpace::gap_count).sum();
+        for key in due {
+            // After the final review they stay, to tell who was still retransmitting.
+            self.spaces.review(key, |space| space.review(is_final, is_crowded, context) || is_final);
+        }
     }
 
     /// The newest of what awaits a verdict, and how many there are in all.
     pub fn pending(&self, limit: usize) -> (Vec<(QpPair, Verdict)>, u64) {
-        let mut waiting: Vec<_> = self.spaces.values().filter(|space| space.unsettled_count() > 0).collect();
-        let total = waiting.iter().map(|space| space.unsettled_count() as u64).sum();
-        waiting.sort_by_key(|space| Reverse(space.last_signal()));
+        let mut waiting: Vec<_> = self.spaces.iter().filter(|(_, it)| it.unsettled_count() > 0).collect();
+        let total = waiting.iter().map(|(_, space)| space.unsettled_count() as u64).sum();
+        waiting.sort_by_key(|&(key, space)| (Reverse(space.last_signal()), key));
         let each = (limit / waiting.len().max(1)).max(1);
-        let verdicts = waiting.iter().flat_map(|space| space.pending().take(each).map(|it| (space.qps, it)));
+        let verdicts =
+            waiting.iter().flat_map(|(_, space)| space.pending().take(each).map(|it| (space.qps, it)));
         (verdicts.take(limit).collect(), total)
     }
 
     /// The flows that are retransmitting with no response.
     pub fn retrying(&self) -> impl Iterator<Item = SlotId> {
-        self.spaces.values().filter(|space| space.is_retrying()).filter_map(|space| space.qps.requester)
+        let retrying = self.spaces.iter().filter(|(_, space)| space.is_retrying());
+        BTreeSet::from_iter(retrying.filter_map(|(_, space)| space.qps.requester)).into_iter()
     }
 }
 
@@ -441,36 +453,7 @@ fn is_without_requester(flow: &TrackedFlow, view: &View<'_>) -> bool {
     flow.has_no_requester || view.taps.filters.hides_requests(flow.tap)
 }
 
-/// Such a NAK shows no loss. If it is meant for this flow, the flow will stall, and the NAK explains that.
-fn asks_for_what_was_never_sent(signal: &Signal, qps: QpPair, view: &View<'_>) -> bool {
-    let requester =
-        qps.requester.filter(|_| signal.event == Event::Nak && signal.syndrome == Syndrome::SEQUENCE_ERROR);
-    let young = requester
-        .and_then(|slot| view.table.read(slot))
-        .filter(|it| it.flow.packets + it.flow.left_out.new < UNSEEN_PSNS.into());
-    let sent = young.and_then(|it| it.flow.first_request().zip(it.flow.next_request()));
-    sent.is_some_and(|(first, next)| {
-        !signal.psn.within(first.minus(UNSEEN_PSNS), next.since(first) + 2 * UNSEEN_PSNS)
-    })
-}
-
-/// A READ takes one PSN for each packet of its response, and only the rest of that READ may be asked for with one.
-fn reuses_a_reads_psn(signal: &Signal, qps: QpPair, view: &View<'_>) -> bool {
-    let is_suspect = signal.role == Role::Request
-        && matches!(signal.event, Event::Gap | Event::OldPsn)
-        && !signal.opcode.info().is(Operation::Read);
-    let last_read = || {
-        let (requester, responder) = (view.table.read(qps.requester?)?, view.table.read(qps.responder?)?);
-        let set_up = Some(view.flows[qps.requester?].path_mtu.into()).filter(|&mtu| mtu != 0);
-        requester.flow.last_read(responder.flow.path_mtu().or(set_up)?)
-    };
-    is_suspect
-        && last_read().is_some_and(|(first, count)| {
-            signal.psn.within(first, count) && signal.expected.since(first) <= count
-        })
-}
-
 /// Of every PSN space that a flow takes part in.
-fn keys_of(slot: SlotId, peer: Option<SlotId>) -> impl Iterator<Item = (SlotId, Role)> {
+fn keys_of(slot: SlotId, peer: Option<SlotId>) -> impl Iterator<Item = Key> {
     [(slot, Role::Request), (slot, Role::Response)].into_iter().chain(peer.map(|peer| (peer, Role::Request)))
 }

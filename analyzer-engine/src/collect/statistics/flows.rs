@@ -1,6 +1,7 @@
 //! What has been counted for each flow, and its row in the snapshot.
 
 use std::cmp::Reverse;
+use std::hint::black_box;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -65,6 +66,10 @@ impl FlowAccount {
 
     pub fn uncounted_bytes(&self, contents: &Slot) -> u64 {
         Counts::of(contents).since(self.counted).bytes
+    }
+
+    pub fn preload(&self) {
+        black_box((self.workers, self.latency.as_ref().map(|it| it.is_waiting())));
     }
 
     pub fn trouble(&mut self) -> &mut Trouble {

@@ -55,9 +55,13 @@ pub struct FlowLatency {
 impl FlowLatency {
     /// An older sample is kept while its response may still come.
     pub fn request(&mut self, psn: Psn, time: Timestamp) {
-        if self.sent == Timestamp(0) || psn.since(self.psn) > 32 * RESPONSE_WINDOW {
+        if !self.is_waiting() || psn.since(self.psn) > 32 * RESPONSE_WINDOW {
             (self.sent, self.psn) = (time, psn);
         }
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.sent != Timestamp(0)
     }
 
     pub fn abandon(&mut self) {
@@ -66,7 +70,7 @@ impl FlowLatency {
 
     /// `unacked` is the first PSN that no earlier response had covered.
     pub fn response(&mut self, unacked: Psn, psn: Psn, time: Timestamp) -> Option<Duration> {
-        if self.sent == Timestamp(0) || psn.ahead_of(self.psn) < 0 {
+        if !self.is_waiting() || psn.ahead_of(self.psn) < 0 {
             return None;
         }
         let sent = std::mem::take(&mut self.sent);

@@ -332,6 +332,10 @@ impl Statistics {
         Counts::default().close_interval(&mut self.overall.traffic, run);
     }
 
+    pub fn preload(&self, slot: SlotId) {
+        self.flows.get(slot).into_iter().for_each(FlowAccount::preload);
+    }
+
     /// Takes the signal for the flow's PSN plot and, if it is a sample, for its RTT.
     /// Returns the RTT that it has measured, and whose requests had it.
     pub fn take_signal(

@@ -5,7 +5,6 @@
 
 use std::time::Duration;
 
-use foldhash::HashMap;
 use rocemon_common::flow::{Event, Marks, Role, SKIPS_FOR_A_GAP, SKIPS_TO_LEARN, Signal};
 
 use super::TapId;
@@ -109,24 +108,36 @@ impl Recognition {
     }
 }
 
+/// By [`TapId`].
 #[derive(Default)]
-pub struct Filters(HashMap<TapId, Recognition>);
+pub struct Filters(Vec<Recognition>);
 
 impl Filters {
+    fn get(&self, tap: TapId) -> Option<&Recognition> {
+        self.0.get(usize::from(tap.0))
+    }
+
+    fn entry(&mut self, tap: TapId) -> &mut Recognition {
+        if self.get(tap).is_none() {
+            self.0.resize_with(usize::from(tap.0) + 1, Recognition::default);
+        }
+        &mut self.0[usize::from(tap.0)]
+    }
+
     pub fn take_signal(&mut self, tap: TapId, signal: &Signal) {
-        self.0.entry(tap).or_default().take_signal(signal);
+        self.entry(tap).take_signal(signal);
     }
 
     pub fn take_scan(&mut self, tap: TapId, shown: Shown, now: Timestamp) {
-        self.0.entry(tap).or_default().take_scan(shown, now);
+        self.entry(tap).take_scan(shown, now);
     }
 
     pub fn of(&self, tap: TapId) -> Option<MirrorFilter> {
-        self.0.get(&tap)?.filter
+        self.get(tap)?.filter
     }
 
     pub fn all(&self) -> impl Iterator<Item = (TapId, MirrorFilter)> {
-        self.0.iter().filter_map(|(&tap, it)| Some((tap, it.filter?)))
+        self.0.iter().zip(0..).filter_map(|(it, tap)| Some((TapId(tap), it.filter?)))
     }
 
     pub fn thinnest(&self) -> Option<MirrorFilter> {
@@ -134,12 +145,12 @@ impl Filters {
     }
 
     pub fn hides_requests(&self, tap: TapId) -> bool {
-        self.0.get(&tap).is_some_and(Recognition::hides_requests)
+        self.get(tap).is_some_and(Recognition::hides_requests)
     }
 
     /// Whether a packet that the tap did not show may have been a Middle packet that passed it.
     pub fn may_lack_middles(&self, tap: TapId, now: Timestamp) -> bool {
-        self.0.get(&tap).is_some_and(|it| {
+        self.get(tap).is_some_and(|it| {
             it.filter == Some(MirrorFilter::NoMiddle)
                 || it.skips >= SKIPS_AT_FIRST
                 || it.last_without_middles.is_some_and(|time| now.since(time) < MIXED_FOR)
@@ -148,7 +159,7 @@ impl Filters {
 
     /// For how long a gap that Middle packets may fill is to wait, in case the tap turns out to leave those out.
     pub fn wait_for_middles(&self, tap: TapId, gap_wait: Duration) -> Duration {
-        match self.0.get(&tap).filter(|it| it.awaits_middle) {
+        match self.get(tap).filter(|it| it.awaits_middle) {
             Some(it) if !it.has_shown_middles_or_gaps => gap_wait.max(FIRST_SKIPS_WITHIN),
             Some(_) => gap_wait,
             None => Duration::ZERO,
@@ -156,6 +167,6 @@ impl Filters {
     }
 
     pub fn has_shown_requests(&self, tap: TapId) -> bool {
-        self.0.get(&tap).is_some_and(|it| it.has_shown_requests)
+        self.get(tap).is_some_and(|it| it.has_shown_requests)
     }
 }

@@ -25,6 +25,10 @@ impl Moment {
         Self { time, frame: 0 }
     }
 
+    pub fn known_frame(self) -> Option<u64> {
+        Some(self.frame).filter(|&frame| frame != 0)
+    }
+
     /// Frame numbers order packets whose times are equal.
     pub fn is_before(self, other: Self) -> bool {
         self.time < other.time || (self.time == other.time && self.frame != 0 && self.frame < other.frame)

@@ -120,9 +120,12 @@ impl Job {
             0
         };
         if result.is_ok() || snapshot.totals.frames > 0 {
+            let writer = display::write_report(snapshot, &self.common)?;
+            // Freeing a large table takes about as long as the report.
+            drop(driver);
             tokio::select! {
                 biased;
-                written = display::write_report(snapshot, &self.common)? => written??,
+                written = writer => written??,
                 // Nobody may be reading, and then the writer holds stdout's lock for good.
                 () = signals.stop() => std::process::exit(TROUBLE.into()),
             }

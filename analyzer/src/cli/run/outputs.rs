@@ -37,8 +37,8 @@ pub struct Outputs {
 impl Consumer for Outputs {
     fn consume(&mut self, mut advance: Advance, session: &dyn Session) {
         self.alerts.page(&advance.news, session.is_live());
-        if let Some(store) = &self.store {
-            store.take(&mut advance.news, advance.settled.iter().map(|it| it.incident.clone()));
+        if let Some(store) = &mut self.store {
+            store.take(&mut advance.news, &advance.settled, session.is_live());
         }
         self.alerts.raise(advance.settled, session.is_live());
         advance.notices.into_iter().for_each(|notice| self.tell(notice));

@@ -94,7 +94,8 @@ fn incidents(snapshot: &Snapshot, check: &'static str, [errors, suspect]: [&[Kin
     let of = |kinds, verdict| Some((harm(snapshot, kinds)?, verdict));
     let (harm, verdict) = of(errors, Verdict::Fail).or_else(|| of(suspect, Verdict::Warn))?;
     let verdict = if harm.is_uncertain { Verdict::Warn } else { verdict };
-    let item = verdict.on(check, wording::harm(&harm)).with(harm.costliest.map(|it| it.summary.clone()));
+    let item =
+        verdict.on(check, wording::harm(&harm)).with(harm.costliest.map(|it| it.sentences.summary.clone()));
     Some(item.with(harm.is_uncertain.then(|| verdict::UNCERTAIN.to_owned())))
 }
 

@@ -34,8 +34,8 @@ fn row(row: &Repeats<'_>, is_open: bool, snapshot: &Snapshot) -> Markup {
     let place = if row.is_of_tap() { tap(worst) } else { format!("{sender} → {receiver}") };
     let mut facts = Page::default();
     facts.labelled("Where", whereabouts(row, snapshot));
-    facts.labelled("Application", worst.application_error.clone());
-    facts.labelled("Usual causes", worst.usual_causes.clone());
+    facts.labelled("Application", worst.sentences.application_error.clone());
+    facts.labelled("Usual causes", worst.sentences.usual_causes.clone());
     let plot = snapshot.incident_traces.iter().find(|it| it.incident == worst.id);
     html! {
         details class=(class_of(worst.severity)) open[is_open] {
@@ -43,7 +43,7 @@ fn row(row: &Repeats<'_>, is_open: bool, snapshot: &Snapshot) -> Markup {
             p { (text(&of_worst(row))) }
             @if let Some(plot) = plot { (psn_plot::render(worst, &plot.trace)) }
             div.scroll { table.rows.evidence {
-                @for evidence in &worst.evidence {
+                @for evidence in &worst.sentences.evidence {
                     tr {
                         td { (evidence.time.time_of_day()) }
                         td { (known(evidence.frame, |frame| format!("frame {frame}"))) }

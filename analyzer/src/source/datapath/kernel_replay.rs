@@ -43,11 +43,11 @@ impl ReplayTable for KernelReplay {
     /// The ring is emptied after every frame, so that it never overflows where the other engine would not.
     fn feed(&mut self, frame: &Numbered<'_>) -> Result<bool> {
         self.run(frame)?;
-        let mut records = std::mem::take(&mut self.probe.backlog);
-        let earlier = records.len();
-        self.probe.drain(&mut records);
-        let has_setup = records[earlier..].iter().any(|record| matches!(record, Record::Setup(_)));
-        self.probe.backlog = records;
+        let mut backlog = std::mem::take(&mut self.probe.backlog);
+        let new = self.probe.drain();
+        let has_setup = new.iter().any(|record| matches!(record, Record::Setup(_)));
+        backlog.extend(new);
+        self.probe.backlog = backlog;
         Ok(has_setup)
     }
 

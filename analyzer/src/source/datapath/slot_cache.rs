@@ -23,16 +23,18 @@ pub struct FlowHint(u32);
 impl FlowHint {
     #[inline(always)]
     pub fn of(frame: &[u8]) -> Self {
-        let hash = || {
-            let ip = past_ethernet(frame)?;
-            if ip[0] >> 4 == 4 && ip[9] == GRE {
-                let erspan_len = if ip[22] == ERSPAN_III { 12 + 8 * usize::from(ip.get(39)? & 1) } else { 8 };
-                return hash_of_packet(past_ethernet(ip.get(28 + erspan_len..)?)?);
-            }
-            hash_of_packet(ip)
-        };
-        Self((hash().unwrap_or(0) >> 32) as u32)
+        Self((hash_of_frame(frame).unwrap_or(0) >> 32) as u32)
     }
+}
+
+#[inline(always)]
+fn hash_of_frame(frame: &[u8]) -> Option<u64> {
+    let ip = past_ethernet(frame)?;
+    if ip[0] >> 4 == 4 && ip[9] == GRE {
+        let erspan_len = if ip[22] == ERSPAN_III { 12 + 8 * usize::from(ip.get(39)? & 1) } else { 8 };
+        return hash_of_packet(past_ethernet(ip.get(28 + erspan_len..)?)?);
+    }
+    hash_of_packet(ip)
 }
 
 /// At least 36 bytes.

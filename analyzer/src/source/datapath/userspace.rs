@@ -86,11 +86,12 @@ impl tap::Datapath for FastPath<'_> {
     #[inline(always)]
     fn line(&self, packet: &impl PacketFields, slot: &Cell<u32>) -> Option<&HotLine> {
         let (hosts, qpn) = (packet.hosts(), packet.qpn());
-        let line = || self.table.lines.get(slot.get() as usize).filter(|line| line.holds(hosts, qpn));
-        line().or_else(|| {
-            slot.set(self.table.slot_by_digest(hosts, qpn)?.0);
-            line()
-        })
+        let line = self.table.lines.get(slot.get() as usize);
+        if line.is_some_and(|line| line.holds(hosts, qpn)) {
+            return line;
+        }
+        slot.set(self.table.slot_by_digest(hosts, qpn)?.0);
+        self.table.lines.get(slot.get() as usize).filter(|line| line.holds(hosts, qpn))
     }
 
     #[inline(always)]
@@ -239,7 +240,11 @@ impl Userspace {
             (self.window_index(id, role), WindowStep::default(), Signal::new_zeroed());
         (signal.kind, signal.slot, signal.frame) = (RecordKind::SIGNAL, id.0, frame.number);
         let (slot, line, packet) = (&mut self.slots[id.index()], &self.lines[id.index()], &self.packet);
-        step.lookup = Lookup::of(packet.psn, self.windows[at].as_deref(), &self.asked_for);
+        step.lookup = Lookup::of(
+            packet.psn,
+            slot.flow.has_window(role).then(|| self.windows[at].as_deref()).flatten(),
+            &self.asked_for,
+        );
         let urgency = slow_step(slot, line, packet, &now, &mut step, &mut signal);
 
         if slot.flow.needs_window(packet, &step) {
@@ -364,8 +369,9 @@ impl FlowTable for Userspace {
         self.windows[self.window_index(slot, Role::Request)].as_ref()?.copy(slot.0)
     }
 
-    fn drain(&mut self, records: &mut Vec<Record>) {
-        records.append(&mut self.records);
+    fn drain(&mut self) -> Vec<Record> {
+        let next = Vec::with_capacity(self.records.len());
+        std::mem::replace(&mut self.records, next)
     }
 
     fn reset(&mut self, slot: SlotId) -> bool {

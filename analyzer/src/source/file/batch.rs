@@ -59,7 +59,7 @@ impl<'a> Frames<'a> for Run<'a> {
         let record = self.records.get(position)?;
         Some(Frame {
             time: record.time(),
-            link: record.link,
+            link: record.link(),
             data: record.data(self.bytes)?,
             interface: *self.interfaces.get(usize::from(record.interface))?,
         })

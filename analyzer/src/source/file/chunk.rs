@@ -44,7 +44,31 @@ pub struct Record {
     end: u32,
     pub interface: u16,
     pub flow_hint: FlowHint,
-    pub link: Option<Link>,
+    link: PackedLink,
+}
+
+// One core writes the records and another reads them, so each byte of one costs time.
+const _: () = assert!(size_of::<Record>() == 24);
+
+/// An EtherType, or one of the highest four values, which are reserved.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct PackedLink(u16);
+
+impl PackedLink {
+    const ETHERNET: Self = Self(u16::MAX);
+    const IP: Self = Self(u16::MAX - 1);
+    const INFINIBAND: Self = Self(u16::MAX - 2);
+    const UNKNOWN: Self = Self(u16::MAX - 3);
+
+    fn of(link: Option<Link>) -> Self {
+        match link {
+            Some(Link::Ethernet) => Self::ETHERNET,
+            Some(Link::Ip) => Self::IP,
+            Some(Link::InfiniBand) => Self::INFINIBAND,
+            Some(Link::EtherType(number)) => Self(number.min(Self::UNKNOWN.0 - 1)),
+            None => Self::UNKNOWN,
+        }
+    }
 }
 
 impl Record {
@@ -55,13 +79,32 @@ impl Record {
     pub fn new(bytes: &[u8], frame: Range<usize>, link_type: LinkType, nanos: u64, interface: u16) -> Self {
         let whole = &bytes[frame.clone()];
         let (start, end, flow_hint) = (frame.start as u32, frame.end as u32, FlowHint::of(whole));
-        let record = Self { nanos, start, end, interface, flow_hint, link: Some(Link::Ethernet) };
+        let record = Self { nanos, start, end, interface, flow_hint, link: PackedLink::ETHERNET };
         // Returning here keeps the usual frame's fields in registers.
         if link_type == LinkType::ETHERNET {
             return record;
         }
         let (link, inner) = link_type.unwrap_frame(whole);
-        Self { start: start + inner.start as u32, end: start + inner.end as u32, link, ..record }
+        Self {
+            start: start + inner.start as u32,
+            end: start + inner.end as u32,
+            link: PackedLink::of(link),
+            ..record
+        }
+    }
+
+    #[inline(always)]
+    pub fn link(&self) -> Option<Link> {
+        if self.link == PackedLink::ETHERNET {
+            return Some(Link::Ethernet);
+        }
+        std::hint::cold_path();
+        match self.link {
+            PackedLink::IP => Some(Link::Ip),
+            PackedLink::INFINIBAND => Some(Link::InfiniBand),
+            PackedLink::UNKNOWN => None,
+            PackedLink(number) => Some(Link::EtherType(number)),
+        }
     }
 
     #[inline(always)]

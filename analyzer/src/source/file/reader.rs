@@ -79,7 +79,8 @@ impl<'a> Reader<'a> {
     fn count(&mut self, indexed: usize, index: &Index) {
         self.offset += indexed as u64;
         self.frames += index.records.len() as u64;
-        self.any_link_known = self.any_link_known || index.records.iter().any(|record| record.link.is_some());
+        self.any_link_known =
+            self.any_link_known || index.records.iter().any(|record| record.link().is_some());
     }
 
     /// Replaces what `chunk` holds with about `size` bytes more. Its frames are valid even if the capture ends.

@@ -92,8 +92,7 @@ impl Session for FleetSession {
         }
         advance.news = self.fleet.news();
         let events = advance.news.events.drain(..);
-        advance.settled =
-            events.map(|event| Settled { incident: event.incident, headers: Vec::new() }).collect();
+        advance.settled = events.map(|event| Settled::new(event.incident)).collect();
         match self.is_running {
             true if !self.is_in_a_round => advance.wait = IDLE_WAIT,
             true => {}

@@ -15,8 +15,10 @@ use crate::source::file::{Batch, Frame, Frames};
 use crate::source::{AnalysisOptions, ReplayOptions, sflow};
 use rocemon_engine::{Engine, Observation, TICK};
 
-/// A capture with no times, or a very fast one, is ticked this often as well.
-const FRAMES_PER_TICK: u64 = 1 << 15;
+/// The signals of so many frames are still in the CPU's cache when they are taken.
+const FRAMES_PER_DRAIN: u64 = 1 << 15;
+/// A capture with no times, or one faster than a full 400G link, is ticked this often as well.
+const FRAMES_PER_TICK: u64 = 1 << 18;
 
 const SILENT_TICK: Duration = Duration::from_secs(1);
 /// How many frames ahead a flow's hot line is prefetched.
@@ -31,6 +33,7 @@ pub struct Feeder<D> {
     range: Option<Range>,
     frames: u64,
     frames_at_tick: u64,
+    frames_at_drain: u64,
     /// 0 until the first frame in range.
     next_tick: Timestamp,
 }
@@ -46,6 +49,7 @@ impl<D: ReplayTable> Feeder<D> {
             range: Range::of(replay),
             frames: 0,
             frames_at_tick: 0,
+            frames_at_drain: 0,
             next_tick: Timestamp(0),
         })
     }
@@ -81,7 +85,7 @@ impl<D: ReplayTable> Feeder<D> {
         let Some(skew) = self.clock.steady_skew().filter(|_| !self.checks_each_frame()) else {
             return first;
         };
-        let end = first + (self.frames_at_tick + FRAMES_PER_TICK - 1).saturating_sub(self.frames) as usize;
+        let end = first + (self.frames_at_drain + FRAMES_PER_DRAIN - 1).saturating_sub(self.frames) as usize;
         let (mut position, mut now, next_tick) = (first, self.clock.now, self.next_tick);
         while position < end
             && let Some(Frame { time: Some(time), link: Some(link @ Link::Ethernet), data, interface }) =
@@ -127,6 +131,9 @@ impl<D: ReplayTable> Feeder<D> {
         }
         if self.clock.now >= self.next_tick || self.frames >= self.frames_at_tick + FRAMES_PER_TICK {
             self.tick();
+        } else if self.frames >= self.frames_at_drain + FRAMES_PER_DRAIN {
+            self.engine.collector.drain(self.clock.now, self.datapath.table());
+            self.frames_at_drain = self.frames;
         }
         let Some(link) = frame.link else {
             self.datapath.skip(Class::UnknownLink);
@@ -197,6 +204,7 @@ impl<D: ReplayTable> Feeder<D> {
             self.engine.collector.start(now);
         }
         (self.next_tick, self.frames_at_tick) = (now.floor(TICK).plus(TICK), self.frames);
+        self.frames_at_drain = self.frames;
     }
 
     /// Lets time pass while no frame comes.

@@ -122,15 +122,19 @@ pub fn incident(id: u64, rank: u8, kind: Kind, seconds: f64) -> Incident {
             .iter()
             .find(|cost| cost.0 == kind)
             .map_or(0.0, |cost| cost.1),
-        summary: format!(
-            "PSN {psn} from {} to {} was not seen; the verdict is {kind}.",
-            flow.worker, flow.peer_worker
-        ),
-        usual_causes: is_loss.then(|| "a bad cable or optic, or a full switch buffer".to_owned()),
-        evidence: vec![
-            evidence(0.0, format!("PSN {} arrived, and {psn} was expected", psn + 1)),
-            evidence(0.000_012, format!("the receiver asked for PSN {psn}")),
-        ],
+        sentences: Sentences {
+            summary: format!(
+                "PSN {psn} from {} to {} was not seen; the verdict is {kind}.",
+                flow.worker, flow.peer_worker
+            ),
+            usual_causes: is_loss.then(|| "a bad cable or optic, or a full switch buffer".to_owned()),
+            evidence: vec![
+                evidence(0.0, format!("PSN {} arrived, and {psn} was expected", psn + 1)),
+                evidence(0.000_012, format!("the receiver asked for PSN {psn}")),
+            ],
+            application_error: None,
+        }
+        .into(),
         worker: flow.worker,
         peer_worker: flow.peer_worker,
         seen: flow.seen,

@@ -79,7 +79,7 @@ fn describe(incident: &Incident, width: u16) -> Document {
             FAINT,
         ),
     ]));
-    page.prose(&incident.summary, STRONG);
+    page.prose(&incident.sentences.summary, STRONG);
     page.styled_fact("Verdict", &when(incident.uncertain, UNCERTAIN), WARNING);
     let [sender, receiver] = End::of_incident(incident);
     page.fact("Sender", &sender.to_string());
@@ -91,14 +91,14 @@ fn describe(incident: &Incident, width: u16) -> Document {
     ];
     page.fact("Cost", &listed(effects));
     page.fact("Where", &location::of_incident(incident));
-    page.fact("The job sees", incident.application_error.as_deref().unwrap_or_default());
-    page.fact("Usual causes", incident.usual_causes.as_deref().unwrap_or_default());
+    page.fact("The job sees", incident.sentences.application_error.as_deref().unwrap_or_default());
+    page.fact("Usual causes", incident.sentences.usual_causes.as_deref().unwrap_or_default());
     page.fact("Seen", &seen(&incident.seen, incident.udp_source_port, incident.vni));
     page.fact("Port", &known(incident.device.as_deref(), device::place));
 
     page.heading("Evidence");
-    for (index, evidence) in incident.evidence.iter().enumerate() {
-        let since_first = evidence.time.since(incident.evidence[0].time).as_secs_f64();
+    for (index, evidence) in incident.sentences.evidence.iter().enumerate() {
+        let since_first = evidence.time.since(incident.sentences.evidence[0].time).as_secs_f64();
         let when = match index {
             0 => evidence.time.time_of_day(),
             _ => format!("{:>12}", format!("+{}", text::duration(since_first))),

@@ -160,7 +160,7 @@ fn verdict_columns<'a, R: 'a>(of: fn(&R) -> &Incident) -> [Column<'a, R>; 3] {
     [
         Column::words("SEVERITY", severity_cell, move |row| !(of(row).severity as u128)),
         Column::words("VERDICT", verdict_cell, move |row| of(row).kind as u128).prose(20),
-        Column::name("WHAT HAPPENED", move |row| &of(row).summary).prose(48).rank(6),
+        Column::name("WHAT HAPPENED", move |row| &of(row).sentences.summary).prose(48).rank(6),
     ]
 }
 

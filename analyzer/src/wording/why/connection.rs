@@ -40,8 +40,10 @@ pub fn incidents(all: &[Arc<Incident>]) -> Vec<String> {
         sentences.push(format!("It had {} besides.", plural(omitted, "lesser incident")));
     }
     if let Some(worst) = worst {
-        let parts =
-            [("The application gets", &worst.application_error), ("Usual causes", &worst.usual_causes)];
+        let parts = [
+            ("The application gets", &worst.sentences.application_error),
+            ("Usual causes", &worst.sentences.usual_causes),
+        ];
         let told = parts.into_iter().filter_map(|(label, text)| Some((label, text.as_deref()?)));
         sentences.extend(told.map(|(label, text)| format!("{label}: {}.", text.trim_end_matches('.'))));
         if worst.device.is_none() {
@@ -105,8 +107,8 @@ fn traffic(connection: &ConnectionHistory, now: Timestamp) -> Vec<String> {
 }
 
 fn incident(row: &Repeats<'_>) -> String {
-    let Incident { time, severity, kind, summary, .. } = row.worst;
-    let mut sentence = format!("At {}, {} ({severity}): {summary}", moment(*time), kind.label());
+    let Incident { time, severity, kind, sentences, .. } = row.worst;
+    let mut sentence = format!("At {}, {} ({severity}): {}", moment(*time), kind.label(), sentences.summary);
     sentence += &text::prefixed(" ", &crate::wording::location::of_incident(row.worst));
     if row.count > 1 {
         let (first, last) = (moment(row.first), moment(row.last));

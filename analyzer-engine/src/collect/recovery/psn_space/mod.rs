@@ -8,6 +8,7 @@ mod retransmissions;
 mod review;
 mod runs;
 
+use std::hint::black_box;
 use std::time::Duration;
 
 use review::SlotSnapshot;
@@ -125,6 +126,21 @@ impl PsnSpace {
 
     pub fn unsettled_count(&self) -> usize {
         self.gap_count() + self.episodes.iter().filter(|episode| !episode.is_settled()).count()
+    }
+
+    /// Whether a NAK has asked for this PSN, and its retransmission has not come yet.
+    pub fn awaits(&self, psn: Psn) -> bool {
+        self.episodes.last().is_some_and(|episode| episode.awaited() == Some(psn))
+    }
+
+    pub fn preload(&self) {
+        let requests = &self.directions[Role::Request as usize];
+        black_box((self.gap_count(), self.acked, requests.previous_run.as_ref().map(|run| run.episode)));
+        self.episodes
+            .iter()
+            .rev()
+            .take(4)
+            .for_each(|it| _ = black_box((it.kind(), it.awaited(), it.verdict().psn)));
     }
 
     /// Whether the requester is retransmitting with no response.

@@ -42,8 +42,16 @@ pub struct SlotSnapshot {
 }
 
 impl PsnSpace {
-    pub fn is_due_for_review(&self, now: Timestamp) -> bool {
-        self.next_review <= now
+    pub fn next_review(&self) -> Timestamp {
+        self.next_review
+    }
+
+    /// Whether the requester had come to less than `distance` from `psn` at its latest gap, or when its slot was
+    /// last read.
+    pub fn has_sent_near(&self, psn: Psn, distance: u32) -> bool {
+        let latest_gap = self.directions[Role::Request as usize].gaps.0.back().map(|gap| gap.range.end);
+        let next = latest_gap.or_else(|| self.slots.as_ref()?.next_request);
+        next.is_some_and(|next| psn.ahead_of(next).unsigned_abs() < distance)
     }
 
     pub fn has_unsettled_stall(&self) -> bool {
@@ -167,8 +175,15 @@ impl PsnSpace {
 
     fn forget_old_episodes(&mut self, slots: &SlotSnapshot, now: Timestamp) {
         let newest = self.episodes.last().map(|episode| episode.id);
+        // A sender that has recovered from one loss has all before it acknowledged, and never goes back there. One
+        // more is kept for what a mirror's queues deliver out of order.
+        let is_repaired = |it: &Episode| it.kind() == Kind::Loss && it.recovery() == Recovery::Recovered;
+        let mut repaired = self.episodes.iter().filter(|it| is_repaired(it)).count();
+        let is_in_order = self.is_reordered == [false; 2];
         self.episodes.retain(|episode| {
-            let is_recent = now.since(episode.last_active()) < REORDER_WAIT;
+            let is_outdated = is_in_order && is_repaired(episode) && repaired > 2;
+            repaired -= usize::from(is_outdated);
+            let is_recent = now.since(episode.last_active()) < REORDER_WAIT && !is_outdated;
             let is_distant = |next: Psn| next.ahead_of(episode.wanted()).unsigned_abs() > MAX_PSN_DISTANCE;
             !episode.is_settled()
                 || !slots.next_request.is_some_and(is_distant) && (is_recent || Some(episode.id) == newest)

@@ -257,15 +257,16 @@ impl FlowTable for Probe {
         self.windows.read(number, |window| window.copy(slot.0))?
     }
 
-    fn drain(&mut self, records: &mut Vec<Record>) {
+    fn drain(&mut self) -> Vec<Record> {
         self.logger.flush();
         self.free_lines();
-        records.append(&mut self.backlog);
+        let mut records = std::mem::take(&mut self.backlog);
         // A ring's worth at most, or a storm would never let the analysis go on.
         for _ in 0..RING_BYTES as usize / size_of::<Signal>() {
-            let Some(bytes) = self.ring.next() else { return };
+            let Some(bytes) = self.ring.next() else { break };
             records.extend(decode(&bytes));
         }
+        records
     }
 
     fn reset(&mut self, slot: SlotId) -> bool {

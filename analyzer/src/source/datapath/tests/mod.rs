@@ -49,7 +49,9 @@ impl Replayed {
 }
 
 pub fn signals(table: &mut dyn FlowTable) -> Vec<Signal> {
-    let mut records = Vec::new();
-    table.drain(&mut records);
-    records.into_iter().filter_map(|it| if let Record::Signal(it) = it { Some(it) } else { None }).collect()
+    table
+        .drain()
+        .into_iter()
+        .filter_map(|it| if let Record::Signal(it) = it { Some(it) } else { None })
+        .collect()
 }

@@ -39,7 +39,7 @@ fn assert_messages(mut table: impl ReplayTable) {
         for data in mirrored.into_iter().chain([bare]) {
             let (frame, mut records) = (numbered(&data, 7), Vec::new());
             table.feed(&frame).unwrap();
-            table.table().drain(&mut records);
+            records.extend(table.table().drain());
             let describe = |record| {
                 let Record::Neighbour(message) = record else { panic!("{data:x?}") };
                 assert_eq!(message.time, frame.time.0);
