@@ -4,6 +4,8 @@
 #![feature(core_intrinsics)]
 #![allow(internal_features, reason = "the target has no other way to atomic read-modify-write")]
 
+mod flood;
+
 use core::intrinsics::{
     AtomicOrdering::{Relaxed, SeqCst},
     atomic_xadd,

@@ -8,7 +8,7 @@ use crate::{probe, tools};
 #[derive(clap::Args)]
 pub struct Args {
     /// Which to run [default: all]
-    #[arg(value_parser = ["probe", "replay", "screen", "footprint", "endpoint", "diagnosis", "fleet"])]
+    #[arg(value_parser = ["probe", "replay", "end-to-end", "screen", "footprint", "endpoint", "diagnosis", "fleet"])]
     parts: Vec<String>,
 }
 

@@ -21,7 +21,7 @@ pub enum Form {
 }
 
 pub struct Driver {
-    object: Ebpf,
+    pub object: Ebpf,
 }
 
 impl Driver {

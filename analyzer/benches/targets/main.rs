@@ -2,6 +2,7 @@
 
 mod diagnosis;
 mod driver;
+mod end_to_end;
 mod endpoint;
 mod fleet;
 mod footprint;
@@ -11,9 +12,10 @@ mod traffic;
 
 fn main() {
     let parts: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let all: [(&str, fn()); 7] = [
+    let all: [(&str, fn()); 8] = [
         ("probe", probe::run),
         ("replay", replay::run),
+        ("end-to-end", end_to_end::run),
         ("screen", screen),
         ("diagnosis", diagnosis::run),
         ("footprint", footprint::run),

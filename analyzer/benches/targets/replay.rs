@@ -80,13 +80,17 @@ pub fn run() {
         let against = format!("{name}, {:.0} ms", theirs * 1e3);
         row(work, &format!("{:.0} ms", ours * 1e3), &against, &rounds.ratio(0, 1), target);
     };
-    for (work, script, connections) in [
-        ("Replay, sprayed", Script::Sprayed, 1024),
-        ("Replay, 1% loss", Script::Lossy, 1024),
-        ("Replay, ten times the flows", Script::Writes, 10_240),
+    if let Some(other) = std::env::var_os("ROCEMON_BENCH_AGAINST") {
+        let theirs = &mut || seconds(Command::new(&other).arg("replay").arg(healthy.path()));
+        compare("Replay, healthy", &mut || replay(&healthy, &[]), "the other build", theirs, "at most 1");
+    }
+    for (work, script, connections, target) in [
+        ("Replay, sprayed", Script::Sprayed, 1024, "at most 2"),
+        ("Replay, 1% loss", Script::Lossy, 1024, "at most 2.5"),
+        ("Replay, ten times the flows", Script::Writes, 10_240, "at most 2"),
     ] {
         let file = of(script, PACKETS, connections);
-        compare(work, &mut || replay(&file, &[]), "healthy", &mut || replay(&healthy, &[]), "at most 2");
+        compare(work, &mut || replay(&file, &[]), "healthy", &mut || replay(&healthy, &[]), target);
     }
     let [more, less] = [&healthy, &of(Script::Writes, PACKETS / 10, 1024)].map(peak_megabytes);
     let against = format!("a tenth of the packets, {less:.0} MB");

@@ -23,6 +23,8 @@ pub enum Script {
     Writes,
     /// One packet in a hundred is lost before the tap, and the four that follow it are retransmitted.
     Lossy,
+    /// Likewise, one packet of each message.
+    VeryLossy,
     /// The packets of eight WRITEs at a time arrive in any order.
     Sprayed,
     Reads,
@@ -43,9 +45,11 @@ impl Script {
             Self::Writes => message(0).collect(),
             Self::NoMiddle => message(0).filter(|step| step.0 != op::WRITE_MIDDLE).collect(),
             Self::Acks => vec![ack(0)],
-            Self::Lossy => {
-                let mut steps: Vec<Step> = (0..12).flat_map(message).collect();
-                steps.splice(100..100, (90..94).map(write).chain([(op::ACK, 89, syndrome::SEQUENCE.into())]));
+            Self::Lossy | Self::VeryLossy => {
+                let last = if self == Self::Lossy { 11 } else { 0 };
+                let (mut steps, lost) = (Vec::from_iter((0..=last).flat_map(message)), 8 * last + 1);
+                let (at, nak) = (9 * last as usize + 1, (op::ACK, lost, syndrome::SEQUENCE.into()));
+                steps.splice(at..at, (lost + 1..lost + 5).map(write).chain([nak]));
                 steps
             }
             Self::Sprayed => {
