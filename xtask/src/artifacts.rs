@@ -14,6 +14,11 @@ pub fn rocemon(shell: &Shell, named: Option<&Path>) -> Result<PathBuf> {
     }
 }
 
+/// Builds the tests, and returns the rocemon that they run.
+pub fn tested_rocemon(shell: &Shell) -> Result<PathBuf> {
+    build(shell, "rocemon", &["test", "--workspace", "--locked", "--no-run"])
+}
+
 pub fn integration_test(shell: &Shell, name: &str) -> Result<PathBuf> {
     build(shell, name, &["test", "--workspace", "--no-run", "--test", name])
 }
@@ -24,6 +29,8 @@ fn build(shell: &Shell, target: &str, arguments: &[&str]) -> Result<PathBuf> {
         .lines()
         .filter_map(|line| serde_json::from_str::<Value>(line).ok())
         .filter(|artifact| artifact["target"]["name"] == target)
+        // A program's own unit tests have its name.
+        .filter(|artifact| artifact["profile"]["test"] == (artifact["target"]["kind"][0] == "test"))
         .find_map(|artifact| Some(artifact["executable"].as_str()?.into()))
         .with_context(|| format!("cargo built no program {target}"))
 }

@@ -52,7 +52,8 @@ pub fn run(shell: &Shell, args: &Args) -> Result<()> {
 pub fn lint(shell: &Shell) -> Result<()> {
     prepare(shell)?;
     cmd!(shell, "cargo fmt --check --manifest-path fuzz/Cargo.toml").run()?;
-    Ok(cmd!(shell, "cargo clippy --manifest-path fuzz/Cargo.toml -- -Dwarnings").run()?)
+    // In the same folder, most dependencies have been checked already.
+    Ok(cmd!(shell, "cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target -- -Dwarnings").run()?)
 }
 
 fn prepare(shell: &Shell) -> Result<()> {

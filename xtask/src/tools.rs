@@ -27,12 +27,13 @@ pub fn debian_packages(shell: &Shell, packages: &[&str]) -> Result<()> {
     Ok(())
 }
 
-/// Builds a crate's program of the same name under `target/tools`, once, and returns its path.
+/// Builds a crate's program of the same name under `target/tools`, once, and returns its path. Such a program
+/// leaves the work to LLVM or cargo, so it is not optimised.
 pub fn cargo_program(shell: &Shell, name: &str, version: &str) -> Result<PathBuf> {
     let root = shell.current_dir().join("target/tools");
     let program = root.join("bin").join(name);
     if !program.exists() {
-        cmd!(shell, "cargo install {name}@{version} --locked --root {root}")
+        cmd!(shell, "cargo install {name}@{version} --locked --debug --root {root}")
             .run()
             .with_context(|| format!("cannot install {name}"))?;
     }

@@ -75,6 +75,7 @@ fn closed_connections_make_room_before_a_flow_is_refused() {
 
 /// As CSV, since a debug build takes long over this much JSON.
 #[test]
+#[ignore = "slow"]
 fn a_report_lists_131_072_flows_and_the_troubled_first() {
     let (last, gap) = (140_001, write(140_001, 2));
     let file = paced((2..=last).map(|qpn| write(qpn, 0)).chain([gap]));

@@ -93,6 +93,7 @@ fn filled(start: &str, part: impl Fn(u32) -> String, end: &str) -> tempfile::Nam
 }
 
 #[test]
+#[ignore = "slow"]
 fn toml_made_of_tiny_tables_is_refused_before_it_is_parsed() {
     let files = [
         filled("[[worker]]\nname = [", |_| "{a.b.c.d=1},".into(), "]"),

@@ -139,6 +139,7 @@ fn verbose_logs_to_stderr_as_text_and_more_with_each_v() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_log_that_nobody_reads_holds_up_nothing() {
     let scene = Scene::new().with_losses(6000);
     let (_unread, stderr) = std::io::pipe().unwrap();

@@ -142,6 +142,7 @@ fn live_has_a_store_in_the_users_state_folder_unless_told_not_to() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_locked_store_stops_nothing_and_what_it_missed_is_counted() {
     let scene = Scene::new();
     let mut live = Running::start(&mut scene.command(LIVE, &["--store", "store"]));

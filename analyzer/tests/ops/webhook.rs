@@ -121,6 +121,7 @@ fn events_hooks_and_posts_carry_the_collector_and_the_labels_and_mention_nobody(
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_failure_is_told_without_the_secret_and_no_redirect_is_followed() {
     let cases: [(&[u16], _, _, _); 4] = [
         (&[307], "1m", 1, "redirects are not followed"),

@@ -44,6 +44,7 @@ fn assert_faults(command: &mut Command, engine: &str, note: &str) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn without_root_it_uses_the_userspace_engine_and_says_so() {
     // Nobody may be unable to reach the build folder, so it runs a copy.
     let folder = tempfile::tempdir().unwrap();

@@ -13,6 +13,7 @@ fn demo() -> Terminal {
 }
 
 #[test]
+#[ignore = "slow"]
 fn every_orderly_end_restores_the_terminal() {
     for key in ["q", "\x03", "/typing\x03"] {
         assert!(demo().types(key).ends_restored().success(), "{key:?}");

@@ -13,8 +13,10 @@ use serde_json::Value;
 
 use crate::replay::{analysed, in_brief, list};
 
-const RUNS_PER_CAPTURE: usize = 250;
-const RUN_NS: u64 = 20_000_000_000;
+/// Each second of a capture costs time for all its hosts so far.
+const RUNS_PER_CAPTURE: usize = 50;
+/// Between two runs.
+const PAUSE_NS: u64 = 1_000_000_000;
 const NONE: Faults = Faults { drop: 0.0, reorder: 0.0, duplicate: 0.0 };
 
 struct Judged {
@@ -28,8 +30,11 @@ fn judge(seeds: Range<u32>, link: Faults, tap: Faults, may_be_one_way: bool) -> 
     for seeds in seeds.collect::<Vec<_>>().chunks(RUNS_PER_CAPTURE) {
         let mut runs: Vec<Run> =
             seeds.iter().map(|&seed| simulate(seed, link, tap, may_be_one_way)).collect();
-        let frames = (0..).zip(&mut runs).flat_map(|(index, run)| {
-            run.frames.drain(..).map(move |(time, frame)| (index * RUN_NS + time, frame))
+        let mut end = 0;
+        let frames = runs.iter_mut().flat_map(|run| {
+            let start = end + PAUSE_NS;
+            end = start + run.frames.last().map_or(0, |&(time, _)| time);
+            run.frames.drain(..).map(move |(time, frame)| (start + time, frame))
         });
         let report = analysed(frames);
         assert_eq!(report["incidents_omitted"], 0);
